@@ -1,0 +1,30 @@
+# The private environment that ./circuitsweep and tests/run build in.
+name: circuitsweep
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - cxx-compiler
+  - cmake
+  - ninja
+  - ccache
+  - libtorch >=2.13 cpu*
+  - onednn=*=omp*
+  - openmpi>=5
+  - hdf5=*=nompi*
+  - highfive
+  - nlohmann_json
+  - yaml-cpp
+  - cli11
+  - fmt
+  - xxhash
+  - libutf8proc
+  - oniguruma=6.9.10 # its Unicode tables match those of the `tokenizers` library
+  - libcurl
+  - libarrow
+  - gtest
+  - gmock
+  - clang-tools
+  - ruff
+  - mypy
+  - shellcheck

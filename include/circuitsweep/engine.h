@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "circuitsweep/circuit.h"
+#include "circuitsweep/intervention.h"
+#include "circuitsweep/means.h"
+#include "circuitsweep/pair.h"
+#include "circuitsweep/weights.h"
+
+namespace circuitsweep {
+
+// Splits pairs into the blocks that the engine runs at once, as indices into `pairs`. Prompts that start
+// alike land together. Nothing but the arguments decides, so every rank count gives the same bits.
+std::vector<std::vector<std::size_t>> split_into_blocks(const Architecture& model, DeviceKind device,
+                                                        std::span<const Pair> pairs);
+
+// What one block asks of the engine, worked out without weights.
+struct BlockCost {
+  std::size_t reference_bytes = 0;    // a Reference, in memory or in the cache
+  std::size_t attribution_bytes = 0;  // working memory; the engine keeps the largest it has needed
+  std::size_t patching_bytes = 0;     // the same under patching, restore and knockout
+  std::size_t ablation_bytes = 0;     // and under zero or a mean
+  double reference_flops = 0;
+  double attribution_step_flops = 0;
+  double patching_flops = 0;  // of a circuit in which every node is computed
+  double ablation_flops = 0;
+};
+BlockCost block_cost(const Architecture& model, DeviceKind device, std::span<const Pair> block);
+
+// A block's reference activations in host memory, for a cache to store or to fill.
+struct HostActivations {
+  struct Array {
+    std::string name;
+    std::vector<std::size_t> shape;
+    std::span<float> values;
+  };
+  std::vector<Array> arrays;
+  // [pair][position]: the arrays' row for that token. Prompts share the rows of a common start.
+  std::vector<std::vector<std::int32_t>> clean_rows;
+  std::vector<std::vector<std::int32_t>> corrupted_rows;
+  std::shared_ptr<const void> owner;  // keeps `values` alive, on any thread
+};
+
+// The clean and the corrupted run of one block. Immutable; copies share it.
+struct ReferenceRuns;
+using Reference = std::shared_ptr<const ReferenceRuns>;
+
+// Attribution scores are whole multiples of this step, so that their sum over blocks has no order.
+inline constexpr double kScoreStep = 0x1p-48;
+
+struct Attribution {
+  enum class Method { Eap, EapIg };
+  Method method = Method::EapIg;
+  int steps = 5;  // of EapIg
+  Metric metric = Metric::LogitDiff;
+};
+
+using MetricValues = std::vector<std::vector<double>>;  // [metric][pair]; a NaN stays a NaN
+
+// Runs one model on one device, for one caller at a time. No result depends on `threads`, nor on the CPU
+// on which other circuits are evaluated in the same call.
+class Engine {
+ public:
+  Engine(Weights weights, int threads);
+  Engine(Engine&&) noexcept;
+  Engine& operator=(Engine&&) noexcept;
+  ~Engine();
+
+  Reference run_reference(std::span<const Pair> block);
+
+  // To and from a cache: fill the arrays of blank_activations(block), then adopt them.
+  HostActivations to_host(const Reference& reference) const;
+  HostActivations blank_activations(std::span<const Pair> block) const;
+  Reference adopt(std::span<const Pair> block, const HostActivations& filled) const;
+
+  MetricValues clean_metrics(const Reference& reference, std::span<const Metric> metrics);
+  MetricValues corrupted_metrics(const Reference& reference, std::span<const Metric> metrics);
+
+  // One result for each circuit. `means` is needed under the two mean fills. The empty and the full
+  // circuit cost next to nothing.
+  std::vector<MetricValues> evaluate(const Reference& reference, std::span<const Circuit> circuits,
+                                     Intervention intervention, std::span<const Metric> metrics,
+                                     const Means* means = nullptr);
+
+  // The block's share of the mean edge scores over `population` pairs: [sources, destinations], in
+  // units of kScoreStep. Throws NumericError.
+  std::vector<std::int64_t> attribute(const Reference& reference, const Attribution& attribution,
+                                      std::size_t population);
+
+  // The block's share of the means. Throws NumericError.
+  MeanShare mean_share(const Reference& reference, const MeanSlots& slots);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace circuitsweep

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+#include <utility>
+
+namespace circuitsweep {
+
+// What a fixed edge carries.
+enum class Fill { Corrupted, Clean, Zero, Mean, MeanPositional };
+
+// One run in which some edges carry a fixed value and all the others carry this run's own.
+// The prompt is the corrupted one under Fill::Clean, and otherwise the clean one.
+struct Intervention {
+  Fill fill = Fill::Corrupted;
+  bool fixes_circuit = false;  // the circuit's edges are the fixed ones, not those outside it
+
+  bool operator==(const Intervention&) const = default;
+};
+
+inline constexpr std::array<std::pair<std::string_view, Intervention>, 9> kInterventions{{
+    {"patching", {Fill::Corrupted, false}},
+    {"zero", {Fill::Zero, false}},
+    {"mean", {Fill::Mean, false}},
+    {"mean-positional", {Fill::MeanPositional, false}},
+    {"restore", {Fill::Clean, true}},
+    {"knockout", {Fill::Corrupted, true}},
+    {"knockout-zero", {Fill::Zero, true}},
+    {"knockout-mean", {Fill::Mean, true}},
+    {"knockout-mean-positional", {Fill::MeanPositional, true}},
+}};
+
+enum class Metric { LogitDiff, ProbDiff, Kl, Accuracy };
+
+inline constexpr std::array<std::pair<std::string_view, Metric>, 4> kMetrics{{
+    {"logit_diff", Metric::LogitDiff},
+    {"prob_diff", Metric::ProbDiff},
+    {"kl", Metric::Kl},
+    {"accuracy", Metric::Accuracy},
+}};
+
+}  // namespace circuitsweep

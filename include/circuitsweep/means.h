@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "circuitsweep/architecture.h"
+#include "circuitsweep/pair.h"
+
+namespace circuitsweep {
+
+struct MeanOptions {
+  bool positional = false;
+  bool over_corrupted = false;
+  bool align_end = false;  // positions count back from the last token; BOS keeps its own
+};
+
+// Which tokens of a population of pairs are averaged together. A slot is a group, or one position of it.
+class MeanSlots {
+ public:
+  MeanSlots(std::span<const Pair> population, MeanOptions options);
+
+  const MeanOptions& options() const { return options_; }
+  int size() const { return static_cast<int>(tokens_.size()); }
+  int slot(const Pair& pair, int position) const;
+  std::int64_t tokens(int slot) const { return tokens_[slot]; }
+
+ private:
+  int offset(const Pair& pair, int position) const;
+
+  MeanOptions options_;
+  std::map<std::string, int> first_slot_;  // by group
+  std::vector<std::int64_t> tokens_;
+};
+
+// Values in a slot: the token embedding, then each layer's z and MLP output.
+std::size_t mean_width(const Architecture& model);
+
+// Means are whole multiples of this step, so that their sum over blocks does not depend on its order.
+inline constexpr double kMeanStep = 0x1p-32;
+
+// One block's share of the means, already divided by the slots' token counts.
+struct MeanShare {
+  std::vector<std::int32_t> slots;
+  std::vector<std::int64_t> values;  // [slots, mean_width]
+};
+
+struct Means {
+  MeanSlots slots;
+  std::vector<std::int64_t> values;  // [slots.size(), mean_width]: the sum of every block's share
+
+  Means(MeanSlots layout, const Architecture& model);  // zeros
+  void add(const MeanShare& share);
+};
+
+}  // namespace circuitsweep

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <string_view>
+
+namespace circuitsweep {
+
+using Json = nlohmann::json;
+
+inline constexpr int kMaxJsonDepth = 64;
+
+// Throws InputError, which starts with `origin`, on bad syntax or nesting beyond kMaxJsonDepth.
+Json parse_json(std::string_view text, std::string_view origin);
+Json read_json(const std::filesystem::path& path, std::size_t byte_limit);
+
+}  // namespace circuitsweep
