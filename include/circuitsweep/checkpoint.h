@@ -19,7 +19,7 @@ namespace circuitsweep {
 enum class Parameter {
   Embedding,    // [vocab, d_model]
   Positions,    // [context, d_model]
-  Unembedding,  // [vocab, d_model]
+  Unembedding,  // [vocab, d_model]; the embedding itself where they are tied
   FinalNorm,    // [d_model]
   // Those of a layer:
   AttentionNorm,      // [d_model]
@@ -36,6 +36,14 @@ enum class Parameter {
   Down,               // [d_model, d_mlp]
   PostMlpNorm,        // [d_model]
 };
+
+// What config.json alone says, for checking a job before its weights are fetched. A Checkpoint's architecture
+// can differ in one respect: a stored unembedding is used even where the config ties it.
+struct ModelConfig {
+  Architecture architecture;
+  std::optional<Token> bos_token;
+};
+ModelConfig read_model_config(const std::filesystem::path& folder);
 
 // A Hugging Face model folder. Opening it reads config.json and the safetensors headers, and checks every
 // parameter's presence, type and shape, but reads no weights.

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "circuitsweep/architecture.h"
+#include "circuitsweep/circuit.h"
+#include "circuitsweep/intervention.h"
+#include "circuitsweep/means.h"
+#include "circuitsweep/pair.h"
+
+namespace circuitsweep::testing {
+
+using DenseValues = std::vector<std::vector<double>>;  // [metric][pair]
+
+// Where the mean fills take their means. The fill, not `options.positional`, says whether by position.
+struct DenseMeans {
+  std::span<const Pair> population;  // empty: the pairs being evaluated
+  MeanOptions options;
+};
+
+struct DenseAttribution {
+  Metric metric = Metric::LogitDiff;
+  int steps = 0;  // of eap-ig; 0: eap
+  Fill against = Fill::Corrupted;
+};
+
+// The definitions, written out plainly in float64: one prompt at a time, every token, and every destination
+// summing its sources. It shares nothing with the engine but the checkpoint reader.
+class DenseModel {
+ public:
+  explicit DenseModel(const std::filesystem::path& folder);
+
+  const Architecture& architecture() const;
+  std::vector<double> logits(std::span<const Token> prompt) const;  // [vocab], at the last token
+
+  DenseValues clean_metrics(std::span<const Pair> pairs, std::span<const Metric> metrics) const;
+  DenseValues corrupted_metrics(std::span<const Pair> pairs, std::span<const Metric> metrics) const;
+
+  // One result for each circuit. The runs that supply the fixed values are made once a call.
+  std::vector<DenseValues> evaluate(std::span<const Pair> pairs, std::span<const Circuit> circuits,
+                                    Intervention intervention, std::span<const Metric> metrics,
+                                    const DenseMeans& means = {}) const;
+
+  // Mean edge scores: [sources, destinations], 0 where there is no edge.
+  std::vector<double> attribute(std::span<const Pair> pairs, const DenseAttribution& attribution,
+                                const DenseMeans& means = {}) const;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace circuitsweep::testing
