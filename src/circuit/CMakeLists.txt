@@ -1,0 +1,1 @@
+circuitsweep_library(circuit SOURCES circuit.cpp PUBLIC cs_base)

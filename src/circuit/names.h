@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "circuitsweep/circuit.h"
+
+namespace circuitsweep {
+
+inline constexpr std::array<std::pair<std::string_view, Level>, 2> kLevels{{
+    {"edge", Level::Edge},
+    {"node", Level::Node},
+}};
+
+struct Edge {
+  int source = 0;
+  int destination = 0;
+
+  bool operator==(const Edge&) const = default;
+};
+
+// Names are those of EAP-IG and MIB.
+std::string node_name(const Graph& graph, int source);              // input, a9.h9, m0
+std::string destination_name(const Graph& graph, int destination);  // a9.h9<q>, m0, logits
+std::string edge_name(const Graph& graph, Edge edge);               // m0->a9.h9<q>
+
+// Empty where the graph has nothing of that name.
+std::optional<int> find_node(const Graph& graph, std::string_view name);
+std::optional<int> find_destination(const Graph& graph, std::string_view name);
+std::optional<Edge> find_edge(const Graph& graph, std::string_view name);
+
+std::string describe(const Graph& graph);  // "12 layers of 12 heads"
+
+}  // namespace circuitsweep

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "stats/bootstrap.h"
+
+namespace circuitsweep {
+
+enum class Criterion { Score, ScoreVsCorrupt, Ratio };
+
+inline constexpr std::array<std::pair<std::string_view, Criterion>, 3> kCriteria{{
+    {"score", Criterion::Score},
+    {"score_vs_corrupt", Criterion::ScoreVsCorrupt},
+    {"ratio", Criterion::Ratio},
+}};
+
+// The metric of one cell's five runs, each from Bootstrap::mean on the same rows.
+struct Terms {
+  Resampled clean;
+  Resampled corrupt;
+  Resampled empty;
+  Resampled full;
+  Resampled raw;
+};
+
+enum class ScoreStatus {
+  Ok,
+  Degenerate,  // the full and the empty circuit do not differ: a finding, not a failure
+  NotFinite,   // an example's metric is NaN or infinite: a failure
+};
+
+struct Faithfulness {
+  ScoreStatus status = ScoreStatus::Ok;
+  // Each is empty where its denominator vanishes, and all are under NotFinite.
+  std::optional<Estimate> score;             // (raw - empty) / (full - empty)
+  std::optional<Estimate> score_vs_corrupt;  // (raw - corrupt) / (clean - corrupt)
+  std::optional<Estimate> ratio;             // raw / clean
+  std::optional<double> score_sd;            // between seeds, where there are several
+  std::string_view verdict;                  // met, not met or inconclusive; empty without the criterion
+  std::string_view band;                     // of `score`: strong, moderate, weak or poor; empty without it
+};
+
+// The `status` column: "ok", or the reason why there is no score.
+std::string_view status_text(ScoreStatus status);
+
+// One cell, or the same cell under several seeds. The values are then means over the seeds, and one that any
+// seed lacks is empty.
+Faithfulness faithfulness(const Terms& cell, Criterion criterion, double threshold);
+Faithfulness faithfulness(std::span<const Terms> seeds, Criterion criterion, double threshold);
+
+struct CurvePoint {
+  double fraction = 0;  // Size::fraction
+  Terms terms;
+};
+using Curve = std::vector<CurvePoint>;  // one seed's sizes, in any order
+
+struct Areas {
+  Estimate cpr;  // under the score
+  Estimate cmd;  // under |1 - score|
+};
+
+// Trapezoid areas between the least and the greatest size; for several seeds, their mean. Empty where a curve
+// has fewer than two sizes or a point has no score.
+std::optional<Areas> areas(const Curve& curve);
+std::optional<Areas> areas(std::span<const Curve> seeds);
+
+}  // namespace circuitsweep
