@@ -22,6 +22,8 @@ dependencies:
   - oniguruma=6.9.10 # its Unicode tables match those of the `tokenizers` library
   - libcurl
   - libarrow
+  - libparquet
+  - simdjson
   - gtest
   - gmock
   - clang-tools
