@@ -1,0 +1,120 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/json.h"
+#include "circuit/names.h"
+#include "circuit/select.h"
+#include "circuit/size.h"
+#include "circuitsweep/device.h"
+#include "circuitsweep/intervention.h"
+#include "data/dataset.h"
+#include "stats/faithfulness.h"
+
+// A job file as a plain value (docs/job.md). Defaults are filled in and paths are absolute. An `origin` is
+// where an entry was written, such as "job.yaml:7", for the messages of later checks.
+namespace circuitsweep {
+
+inline constexpr std::size_t kMaxCells = 10'000'000;
+
+struct ModelEntry {
+  std::string name;
+  std::string source;                    // a folder, which is absolute, or a hub id: ID or ID@REVISION
+  Precision dtype = Precision::Float32;  // its own, or else the job's
+  std::string prompt_before;
+  std::string prompt_after;
+  std::string origin;
+
+  bool is_folder() const { return source.starts_with('/'); }
+};
+
+struct DatasetEntry {
+  std::string name;
+  DatasetSpec spec;
+  Metric metric = Metric::LogitDiff;  // drives discovery
+  std::vector<Metric> metrics;        // evaluated; at least one
+  bool mean_over_corrupted = false;
+  bool align_end = false;
+  std::vector<std::string> models;  // names; every model's unless the entry chose
+  std::string origin;
+
+  bool applies_to(const ModelEntry& model) const;
+};
+
+struct CircuitEntry {
+  enum class Method { Eap, EapIg, Random, Scores, File };
+
+  std::string name;
+  Method method = Method::EapIg;
+  int steps = 5;               // of EapIg
+  std::filesystem::path path;  // of Scores and File
+  // The entry's own, or else the job's. A File has no levels, rankings or sizes.
+  std::vector<std::string> models;
+  std::vector<std::string> datasets;
+  std::vector<Level> levels;
+  std::vector<Size> sizes;
+  std::string origin;
+  std::string sizes_origin;
+
+  bool applies_to(const ModelEntry& model, const DatasetEntry& dataset) const;  // the dataset's filter too
+};
+
+// Disjoint draws for each seed, or every row for both.
+struct Examples {
+  bool all = false;
+  std::size_t discover = 100;
+  std::size_t evaluate = 256;
+  std::string origin;
+};
+
+struct CacheSettings {
+  std::filesystem::path path;
+  std::uint64_t limit = 50'000'000'000;  // bytes
+};
+
+struct Job {
+  std::vector<ModelEntry> models;
+  std::vector<DatasetEntry> datasets;
+  std::vector<CircuitEntry> circuits;
+  std::vector<Ranking> rankings{Ranking::Absolute};
+  std::vector<Intervention> interventions{Intervention{}};
+  std::vector<std::uint64_t> seeds{0};
+  Examples examples;
+  double threshold = 0.70;
+  bool default_threshold = true;
+  Criterion criterion = Criterion::Score;
+  std::optional<DeviceKind> device;    // empty for `auto`
+  std::optional<CacheSettings> cache;  // empty for `off`
+};
+
+// Each of `overrides` is a --set KEY=VALUE. Throws InputError. Opens no file but the job.
+Job read_job(const std::filesystem::path& file, std::span<const std::string> overrides = {});
+
+// The resolved job, for the manifest, and back. It is a job file too. `origin` starts the reader's messages.
+Json to_json(const Job& job);
+Job job_from_json(const Json& resolved, std::string_view origin, std::span<const std::string> overrides = {});
+
+std::size_t count_cells(const Job& job);  // at most kMaxCells in a job that was read
+
+inline constexpr std::array<std::pair<std::string_view, Precision>, 2> kPrecisions{{
+    {"float32", Precision::Float32},
+    {"bfloat16", Precision::BFloat16},
+}};
+
+// What a job and sweep.csv call a value, from kLevels, kRankings, kInterventions, kMetrics and the like.
+template <class Table, class T>
+std::string_view name_in(const Table& table, const T& value) {
+  return std::ranges::find(table, value, &Table::value_type::second)->first;
+}
+
+}  // namespace circuitsweep
