@@ -1,0 +1,3 @@
+add_executable(tokenize EXCLUDE_FROM_ALL tokenize.cpp)
+circuitsweep_configure(tokenize)
+target_link_libraries(tokenize PRIVATE cs_data)

@@ -1,0 +1,138 @@
+#include "data/answers.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.h"
+#include "data/unicode.h"
+
+namespace circuitsweep {
+namespace {
+
+using Tokens = std::vector<Token>;
+
+bool starts_with(const Tokens& tokens, const Tokens& prefix) {
+  return std::ranges::mismatch(tokens, prefix).in2 == prefix.end();
+}
+
+Tokens common_prefix(const std::vector<Tokens>& sequences) {
+  Tokens prefix = sequences.front();
+  for (const Tokens& tokens : sequences)
+    prefix.erase(std::ranges::mismatch(prefix, tokens).in1, prefix.end());
+  return prefix;
+}
+
+void add_once(Tokens& tokens, Token token) {
+  if (std::ranges::find(tokens, token) == tokens.end()) tokens.push_back(token);
+}
+
+std::string shown(const Answer& answer) {
+  const auto* text = std::get_if<std::string>(&answer);
+  return text ? quote(*text) : fmt::format("token {}", std::get<Token>(answer));
+}
+
+Tokens continuation(const std::string& prompt, const Tokens& prompt_tokens, const std::string& answer,
+                    Tokenizer& tokenizer) {
+  if (joins_last_word(prompt, answer)) {
+    throw InputError(fmt::format(
+        "the answer {} would join the prompt's last word; write {}, or give token ids if that is meant",
+        quote(answer), quote(" " + answer)));
+  }
+  Tokens tokens = tokenizer.encode(prompt + answer);
+  const bool kept = starts_with(tokens, prompt_tokens);
+  if (prompt.ends_with(' ') && (!kept || answer.starts_with(' '))) {
+    throw InputError(fmt::format("the prompt ends in a space; remove it, and write the answer as {}",
+                                 quote(" " + std::string(trim(answer)))));
+  }
+  if (!kept) {
+    throw InputError(
+        fmt::format("the answer {} changes the prompt's last tokens; give it as a token id in "
+                    "`correct_idx` or `incorrect_idx`",
+                    quote(answer)));
+  }
+  tokens.erase(tokens.begin(), tokens.begin() + std::ssize(prompt_tokens));
+  return tokens;
+}
+
+}  // namespace
+
+bool joins_last_word(std::string_view prompt, std::string_view answer) {
+  const char32_t last = last_character(prompt).code;
+  const char32_t first = first_character(answer).code;
+  const auto is_digit = [](char32_t code) { return code >= '0' && code <= '9'; };
+  return (is_cased(last) && (is_cased(first) || is_digit(first))) || (is_digit(last) && is_cased(first));
+}
+
+AnswerTokens encode_answers(const Row& row, const std::string* prompt, Tokenizer* tokenizer) {
+  std::vector<Answer> answers = row.correct;
+  answers.insert(answers.end(), row.incorrect.begin(), row.incorrect.end());
+  if (answers.empty()) return {};
+  const Tokens prompt_tokens = prompt ? tokenizer->encode(*prompt) : Tokens();
+  std::vector<Tokens> sequences;
+  for (const Answer& answer : answers) {
+    const auto* text = std::get_if<std::string>(&answer);
+    if (text != nullptr && prompt == nullptr)
+      throw InputError(
+          "a prompt of token ids needs its answers as ids, in `correct_idx` and `incorrect_idx`");
+    sequences.push_back(text ? continuation(*prompt, prompt_tokens, *text, *tokenizer)
+                             : Tokens{std::get<Token>(answer)});
+    if (sequences.back().empty()) throw InputError(fmt::format("the answer {} has no tokens", shown(answer)));
+  }
+  AnswerTokens tokens;
+  if (!row.correct.empty() && !row.incorrect.empty()) tokens.shared = common_prefix(sequences);
+  const std::size_t parting = tokens.shared.size();
+  for (std::size_t i = 0; i < answers.size(); ++i) {
+    const bool correct = i < row.correct.size();
+    if (sequences[i].size() == parting ||
+        (!correct && std::ranges::count(tokens.correct, sequences[i][parting]) > 0)) {
+      throw InputError(fmt::format("no one token tells the correct answers from the incorrect: see {}",
+                                   shown(answers[i])));
+    }
+    add_once(correct ? tokens.correct : tokens.incorrect, sequences[i][parting]);
+  }
+  return tokens;
+}
+
+Century::Century(Tokenizer& tokenizer, std::string_view digits) {
+  // A word before the year keeps a tokenizer from treating it as the start of a text.
+  const auto after = [&](const std::string& context, std::string_view text) {
+    const Tokens tokens = tokenizer.encode(context + std::string(text));
+    return Tokens(std::ranges::mismatch(tokens, tokenizer.encode(context)).in1, tokens.end());
+  };
+  stem_ = after("year", digits);
+  std::vector<Tokens> whole;
+  int in_two_parts = 0;
+  for (int year = 0; year < 100; ++year) {
+    whole.push_back(after("year", fmt::format("{}{:02}", digits, year)));
+    if (const auto token = tokenizer.find(fmt::format("{:02}", year))) years_.push_back(*token);
+    if (whole.back().size() == stem_.size() + 1 && starts_with(whole.back(), stem_)) ++in_two_parts;
+  }
+  // GPT-2's kind has a token for every two digits, though it writes a few common years whole.
+  if (years_.size() == whole.size() && in_two_parts > 0) return;
+  stem_ = common_prefix(whole);
+  years_.clear();
+  for (const Tokens& tokens : whole) {
+    if (tokens.size() == stem_.size()) throw Misaligned("the tokenizer cannot write every year");
+    years_.push_back(tokens[stem_.size()]);
+  }
+}
+
+AnswerTokens Century::answers(int start_year) const {
+  // A token that starts years on both sides, such as the start year's decade, counts for neither.
+  const auto boundary = years_.begin() + start_year + 1;
+  AnswerTokens tokens{.shared = stem_};
+  for (auto year = years_.begin(); year != years_.end(); ++year) {
+    if (year != years_.begin() && *year == year[-1]) continue;
+    if (year < boundary && std::find(boundary, years_.end(), *year) == years_.end())
+      add_once(tokens.incorrect, *year);
+    if (year >= boundary && std::find(years_.begin(), boundary, *year) == boundary)
+      add_once(tokens.correct, *year);
+  }
+  if (tokens.correct.empty() || tokens.incorrect.empty())
+    throw Misaligned("no one token tells the later years from the earlier");
+  return tokens;
+}
+
+}  // namespace circuitsweep

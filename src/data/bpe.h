@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "circuitsweep/pair.h"
+
+namespace circuitsweep {
+
+// Byte-pair encoding of one piece of text, as the `tokenizers` library does it.
+class Bpe {
+ public:
+  struct Options {
+    std::string unknown;         // the token for a character outside the vocabulary; empty: it vanishes
+    bool fuse_unknown = false;   // one such token for a run of them
+    bool byte_fallback = false;  // "<0xHH>" tokens come before `unknown`
+    bool ignore_merges = false;  // a piece that is a token is taken whole
+  };
+
+  Bpe(std::vector<std::string> tokens, Options options);  // `tokens` by id; an unused id is empty
+  Bpe(const Bpe&) = delete;
+  Bpe& operator=(const Bpe&) = delete;
+  ~Bpe() = default;
+
+  void reserve_merges(std::size_t count) { merges_.reserve(count); }
+  void add_merge(std::string_view left, std::string_view right);  // in order of rank
+  void encode(std::string_view piece, std::vector<Token>& out) const;
+
+  std::optional<Token> find(std::string_view token) const;
+  const std::vector<std::string>& tokens() const { return tokens_; }
+
+ private:
+  struct Merge {
+    int rank;
+    Token result;
+  };
+
+  Token require(std::string_view token) const;
+  const Merge* find_merge(Token left, Token right) const;
+  bool append_bytes(std::string_view character, std::vector<Token>& out) const;
+  std::vector<Token> characters(std::string_view piece) const;
+
+  std::vector<std::string> tokens_;
+  Options options_;
+  std::unordered_map<std::string_view, Token> ids_;  // views of `tokens_`
+  std::unordered_map<std::uint64_t, Merge> merges_;
+  int next_rank_ = 0;
+};
+
+}  // namespace circuitsweep

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+struct re_pattern_buffer;
+
+// Operations on UTF-8 text: the only users of utf8proc and Oniguruma.
+namespace circuitsweep {
+
+struct Character {
+  char32_t code = 0;
+  std::size_t bytes = 0;
+};
+
+// Empty text gives a NUL of no bytes, and a stray byte U+FFFD.
+Character first_character(std::string_view text);
+Character last_character(std::string_view text);
+
+// Whether it is a letter of a script with upper and lower case. Those scripts put spaces between words.
+bool is_cased(char32_t code);
+bool is_upper(char32_t code);
+
+std::size_t valid_utf8_prefix(std::string_view text);  // its length in bytes
+std::string to_utf8(char32_t code);
+std::string nfc(std::string_view text);
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
+std::string_view trim(std::string_view text);  // of ASCII white space
+
+class Regex {
+ public:
+  explicit Regex(std::string_view pattern, bool literal = false);  // throws InputError
+
+  // The begin and end of each match, left to right. `text` must be valid UTF-8.
+  std::vector<std::pair<std::size_t, std::size_t>> find_all(std::string_view text) const;
+
+ private:
+  std::shared_ptr<re_pattern_buffer> compiled_;
+};
+
+}  // namespace circuitsweep
