@@ -1,5 +1,7 @@
 #include "circuitsweep/circuit.h"
 
+#include "circuit/edges.h"
+
 namespace circuitsweep {
 
 Circuit Circuit::empty(const Graph& graph) {
@@ -10,10 +12,8 @@ Circuit Circuit::empty(const Graph& graph) {
 
 Circuit Circuit::full(const Graph& graph) {
   Circuit circuit = empty(graph);
-  for (int destination = 0; destination < graph.destinations(); ++destination) {
-    const int reach = graph.reach(destination);
-    for (int source = 0; source < reach; ++source) circuit.edges[graph.entry(source, destination)] = true;
-  }
+  for_each_edge(graph,
+                [&](int source, int destination) { circuit.edges[graph.entry(source, destination)] = true; });
   circuit.nodes.flip();
   circuit.nodes[Graph::kInput] = false;
   return circuit;

@@ -8,7 +8,7 @@
 
 namespace circuitsweep {
 
-inline constexpr std::size_t kMaxCircuitFileBytes = std::size_t{2} << 30;
+inline constexpr std::size_t kMaxCircuitFileBytes = std::size_t{1} << 30;
 
 // The model that a file is read or written for. EAP-IG's JSON records its width beside its graph.
 struct ModelShape {

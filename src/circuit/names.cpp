@@ -1,0 +1,89 @@
+#include "circuit/names.h"
+
+#include <fmt/format.h>
+
+#include <charconv>
+
+namespace circuitsweep {
+namespace {
+
+constexpr std::array<std::string_view, 3> kPorts{"<q>", "<k>", "<v>"};
+
+// Takes `prefix` and a number below `bound` off the front of `text`.
+std::optional<int> take_index(std::string_view& text, std::string_view prefix, int bound) {
+  if (!text.starts_with(prefix)) return std::nullopt;
+  unsigned index = 0;
+  const auto [end, error] = std::from_chars(text.data() + prefix.size(), text.data() + text.size(), index);
+  if (error != std::errc{} || index >= static_cast<unsigned>(bound)) return std::nullopt;
+  text.remove_prefix(end - text.data());
+  return static_cast<int>(index);
+}
+
+struct Place {
+  int layer = 0;
+  int column = 0;  // a head, or Graph::heads for the MLP
+};
+
+Place place_of(const Graph& graph, int source) {
+  return {(source - 1) / (graph.heads + 1), (source - 1) % (graph.heads + 1)};
+}
+
+}  // namespace
+
+std::string node_name(const Graph& graph, int source) {
+  if (source == Graph::kInput) return "input";
+  const auto [layer, column] = place_of(graph, source);
+  return column == graph.heads ? fmt::format("m{}", layer) : fmt::format("a{}.h{}", layer, column);
+}
+
+std::string destination_name(const Graph& graph, int destination) {
+  if (destination == graph.logits()) return "logits";
+  const int node = graph.node_of(destination);
+  const auto [layer, column] = place_of(graph, node);
+  if (column == graph.heads) return node_name(graph, node);
+  return node_name(graph, node)
+      .append(kPorts[(destination - graph.head_input(layer, 0, Port::Q)) / graph.heads]);
+}
+
+std::string edge_name(const Graph& graph, Edge edge) {
+  return fmt::format("{}->{}", node_name(graph, edge.source), destination_name(graph, edge.destination));
+}
+
+std::optional<int> find_node(const Graph& graph, std::string_view name) {
+  if (name == "input") return Graph::kInput;
+  const bool mlp = name.starts_with('m');
+  const auto layer = take_index(name, mlp ? "m" : "a", graph.layers);
+  const auto column = mlp ? graph.heads : take_index(name, ".h", graph.heads);
+  if (!layer || !column || !name.empty()) return std::nullopt;
+  return graph.head(*layer, *column);
+}
+
+std::optional<int> find_destination(const Graph& graph, std::string_view name) {
+  if (name == "logits") return graph.logits();
+  const std::string_view node_part = name.substr(0, name.find('<'));
+  const std::string_view port_part = name.substr(node_part.size());
+  const auto node = find_node(graph, node_part);
+  if (!node || *node == Graph::kInput) return std::nullopt;
+  const auto [layer, column] = place_of(graph, *node);
+  if (column == graph.heads) return port_part.empty() ? std::optional(graph.mlp_input(layer)) : std::nullopt;
+  for (const Port port : {Port::Q, Port::K, Port::V}) {
+    if (port_part == kPorts[static_cast<int>(port)]) return graph.head_input(layer, column, port);
+  }
+  return std::nullopt;
+}
+
+std::optional<Edge> find_edge(const Graph& graph, std::string_view name) {
+  const std::size_t arrow = name.find("->");
+  if (arrow == std::string_view::npos) return std::nullopt;
+  const auto source = find_node(graph, name.substr(0, arrow));
+  const auto destination = find_destination(graph, name.substr(arrow + 2));
+  if (!source || !destination || *source >= graph.reach(*destination)) return std::nullopt;
+  return Edge{*source, *destination};
+}
+
+std::string describe(const Graph& graph) {
+  return fmt::format("{} {}layers of {} heads", graph.layers, graph.parallel_block ? "parallel " : "",
+                     graph.heads);
+}
+
+}  // namespace circuitsweep

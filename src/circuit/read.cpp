@@ -1,0 +1,207 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <set>
+#include <span>
+
+#include "base/text.h"
+#include "circuit/files.h"
+#include "circuit/listing.h"
+#include "circuit/names.h"
+#include "circuit/select.h"
+#include "circuitsweep/error.h"
+
+namespace circuitsweep {
+namespace {
+
+using Form = Listing::Form;
+
+// Faults are thrown without the file's name, which this adds.
+template <class Read>
+auto in_file(const std::filesystem::path& path, const Read& read) {
+  const Listing listing = read_listing(path);
+  try {
+    return read(listing);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", path.string(), error.what()));
+  }
+}
+
+bool is_hand_written(const Listing& listing) {
+  return listing.nodes.form == Form::Names || listing.edges.form == Form::Names;
+}
+
+void check_shape(const Listing& listing, const ModelShape& model) {
+  const auto setting = [&](const std::string& key, std::optional<int> otherwise) {
+    const auto found = listing.cfg.find(key);
+    if (found != listing.cfg.end()) return static_cast<int>(std::clamp(found->second, -1.0, 1e9));
+    if (otherwise) return *otherwise;
+    throw InputError(fmt::format(R"(not EAP-IG's JSON: it has no "cfg" with "{}")", key));
+  };
+  const Graph graph{setting("n_layers", std::nullopt), setting("n_heads", std::nullopt),
+                    setting("parallel_attn_mlp", static_cast<int>(model.graph.parallel_block)) != 0};
+  const int d_model = setting("d_model", model.d_model);
+  if (graph != model.graph || d_model != model.d_model) {
+    throw InputError(
+        fmt::format("made for another model, with {} and d_model {}; this one has {} and d_model {}",
+                    describe(graph), d_model, describe(model.graph), model.d_model));
+  }
+}
+
+int node_named(const Graph& graph, std::string_view name) {
+  if (const auto node = find_node(graph, name)) return *node;
+  throw InputError(
+      fmt::format("{} is not a node of this model, which has {}: a0.h0 to a{}.h{}, and m0 to m{}",
+                  quote(name), describe(graph), graph.layers - 1, graph.heads - 1, graph.layers - 1));
+}
+
+// Calls visit(entry, item) for each listed edge.
+template <class Visit>
+void for_each_listed_edge(const Listing& listing, const Graph& graph, const Visit& visit) {
+  std::vector<bool> seen(graph.entries());
+  std::string name;
+  for (const Listing::Item& item : listing.edges.items) {
+    name = item.name;
+    std::erase(name, ' ');
+    const auto edge = find_edge(graph, name);
+    if (!edge) {
+      throw InputError(fmt::format(
+          "{} is not an edge of this model, which has {}. An edge leads to a later MLP, to logits, "
+          "or to a later head's <q>, <k> or <v>, as in m0->a1.h0<v>",
+          quote(item.name), describe(graph)));
+    }
+    const std::size_t entry = graph.entry(edge->source, edge->destination);
+    if (seen[entry]) throw InputError(fmt::format("{} is listed twice", quote(item.name)));
+    seen[entry] = true;
+    visit(entry, item);
+  }
+}
+
+bool flagged(const Listing::Item& item) {
+  if (!item.in_graph) throw InputError(fmt::format(R"({} has no "in_graph")", quote(item.name)));
+  return *item.in_graph;
+}
+
+bool says_something(double score) { return score != 0 && !std::isnan(score); }
+
+// Empty where the file scores no head or MLP.
+std::vector<double> listed_node_scores(const Listing& listing, const Graph& graph) {
+  std::vector<double> scores(graph.sources(), std::numeric_limits<double>::quiet_NaN());
+  for (const Listing::Item& item : listing.nodes.items) {
+    if (item.name != "logits") scores[node_named(graph, item.name)] = item.score;
+  }
+  if (std::ranges::none_of(std::span(scores).subspan(1), says_something)) scores.clear();
+  return scores;
+}
+
+Scores scores_in(const Listing& listing, const ModelShape& model, Level level) {
+  if (is_hand_written(listing)) {
+    throw InputError("a list of names has no scores to rank; name it with `file:` in place of `scores:`");
+  }
+  check_shape(listing, model);
+  const Graph& graph = model.graph;
+  Scores scores{graph, std::vector<double>(graph.entries()), listed_node_scores(listing, graph)};
+  const bool needs_edges = level == Level::Edge || scores.nodes.empty();
+  for_each_listed_edge(listing, graph, [&](std::size_t entry, const Listing::Item& item) {
+    if (needs_edges && std::isnan(item.score)) {
+      throw InputError(fmt::format("the score of {} is missing, NaN or infinite", quote(item.name)));
+    }
+    scores.edges[entry] = item.score;
+  });
+  if (std::ranges::none_of(scores.edges, says_something)) {
+    if (scores.nodes.empty())
+      throw InputError("every score is 0 or missing; a fixed circuit is named with `file:`");
+    if (needs_edges) throw InputError("only nodes are scored; give this circuit `levels: node`");
+    scores.edges.clear();
+  }
+  for (int node = Graph::kInput + 1; !needs_edges && node < graph.sources(); ++node) {
+    if (std::isnan(scores.nodes[node])) {
+      throw InputError(
+          fmt::format("the score of {} is missing, NaN or infinite", quote(node_name(graph, node))));
+    }
+  }
+  return scores;
+}
+
+Circuit listed_edges(const Listing& listing, const Graph& graph) {
+  std::vector<bool> edges(graph.entries());
+  for_each_listed_edge(listing, graph,
+                       [&](std::size_t entry, const Listing::Item& item) { edges[entry] = flagged(item); });
+  return circuit_of_edges(graph, std::move(edges));
+}
+
+Circuit listed_nodes(const Listing& listing, const Graph& graph) {
+  std::map<int, std::set<std::string>> listed;  // each node's positions; "" stands for all of them
+  for (const Listing::Item& item : listing.nodes.items) {
+    if (item.name == "input" || item.name == "logits" || !flagged(item)) continue;
+    const std::size_t at = item.name.find('@');
+    const int node = node_named(graph, std::string_view(item.name).substr(0, at));
+    if (node == Graph::kInput || at + 1 == item.name.size()) {
+      throw InputError(
+          fmt::format("{}: a position is written after a head or an MLP, as in a5.h5@S2", quote(item.name)));
+    }
+    std::set<std::string>& positions = listed[node];
+    const bool is_new = positions.insert(at == std::string::npos ? "" : item.name.substr(at + 1)).second;
+    if (!is_new) throw InputError(fmt::format("{} is listed twice", quote(item.name)));
+    if (positions.size() > 1 && positions.contains("")) {
+      throw InputError(fmt::format("{} is listed both with and without a position", node_name(graph, node)));
+    }
+  }
+  std::vector<bool> nodes(graph.sources());
+  for (const auto& [node, positions] : listed) nodes[node] = true;
+  Circuit circuit = circuit_of_nodes(graph, std::move(nodes));
+  for (const auto& [node, positions] : listed) {
+    if (!positions.contains("")) circuit.positions[node].assign(positions.begin(), positions.end());
+  }
+  return circuit;
+}
+
+Circuit hand_written_circuit(const Listing& listing, const ModelShape& model) {
+  if (!listing.other_key.empty()) {
+    throw InputError(
+        fmt::format(R"(unknown key {}; a circuit lists "nodes" or "edges")", quote(listing.other_key)));
+  }
+  if (listing.nodes.form != Form::Absent && listing.edges.form != Form::Absent) {
+    throw InputError(R"(a circuit lists either "nodes" or "edges", not both)");
+  }
+  const bool of_nodes = listing.nodes.form == Form::Names;
+  if (!listing.level.empty() && listing.level != (of_nodes ? "node" : "edge")) {
+    throw InputError(fmt::format(R"("level" is {}, which is not what the file lists)", quote(listing.level)));
+  }
+  if (!listing.cfg.empty()) check_shape(listing, model);
+  return of_nodes ? listed_nodes(listing, model.graph) : listed_edges(listing, model.graph);
+}
+
+Circuit circuit_in(const Listing& listing, const ModelShape& model) {
+  if (listing.nodes.form == Form::Absent && listing.edges.form == Form::Absent) {
+    throw InputError(R"(has neither "nodes" nor "edges")");
+  }
+  if (is_hand_written(listing)) return hand_written_circuit(listing, model);
+  check_shape(listing, model);
+  if (listing.level == "node") return listed_nodes(listing, model.graph);
+  Circuit circuit = listed_edges(listing, model.graph);
+  // The empty circuit is seldom what is meant by a file of scores, or by one that flags only nodes.
+  const auto has_score = [](const Listing::Item& item) { return says_something(item.score); };
+  if (listing.level.empty() && count_edges(circuit) == 0 &&
+      (std::ranges::any_of(listing.edges.items, has_score) ||
+       std::ranges::any_of(listing.nodes.items, has_score) ||
+       count_nodes(listed_nodes(listing, model.graph)) > 0)) {
+    throw InputError(
+        R"(no edge is "in_graph". Rank its scores with `scores:`, or list nodes as {"nodes": ["m0"]})");
+  }
+  return circuit;
+}
+
+}  // namespace
+
+Scores read_scores(const std::filesystem::path& path, const ModelShape& model, Level level) {
+  return in_file(path, [&](const Listing& listing) { return scores_in(listing, model, level); });
+}
+
+Circuit read_circuit(const std::filesystem::path& path, const ModelShape& model) {
+  return in_file(path, [&](const Listing& listing) { return circuit_in(listing, model); });
+}
+
+}  // namespace circuitsweep

@@ -1,0 +1,73 @@
+#include "circuit/size.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <optional>
+
+#include "base/text.h"
+#include "circuitsweep/error.h"
+
+namespace circuitsweep {
+namespace {
+
+constexpr std::size_t kDecimals = 7;
+constexpr std::uint64_t kWhole = 1'000'000'000;  // 100% with that many decimals
+
+std::optional<std::uint64_t> whole_number(const std::string& digits) {
+  std::uint64_t value = 0;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+  return error == std::errc{} && end == digits.data() + digits.size() ? std::optional(value) : std::nullopt;
+}
+
+std::optional<std::uint64_t> billionths(std::string_view percent) {
+  while (percent.ends_with(' ')) percent.remove_suffix(1);
+  const std::string_view whole = percent.substr(0, percent.find('.'));
+  const std::string_view decimals = percent.substr(std::min(whole.size() + 1, percent.size()));
+  if (decimals.size() > kDecimals || (whole.empty() && decimals.empty())) return std::nullopt;
+  const auto value = whole_number(fmt::format("{}{:0<{}}", whole, decimals, kDecimals));
+  return value > kWhole ? std::nullopt : value;
+}
+
+}  // namespace
+
+Size Size::parse(std::string_view text, std::string_view origin) {
+  Size size;
+  size.text_ = text;
+  size.percentage_ = text.ends_with('%');
+  const auto units =
+      size.percentage_ ? billionths(text.substr(0, text.size() - 1)) : whole_number(size.text_);
+  if (!units) {
+    throw InputError(fmt::format(
+        "{}: the size {} is neither a count, such as 100, nor a percentage up to 100% with at most "
+        "{} decimals, such as 0.5%",
+        origin, quote(text), kDecimals));
+  }
+  size.units_ = *units;
+  return size;
+}
+
+std::vector<Size> Size::mib() {
+  std::vector<Size> sizes;
+  for (const char* text : {"0.1%", "0.2%", "0.5%", "1%", "2%", "5%", "10%", "20%", "50%", "100%"}) {
+    sizes.push_back(parse(text, "mib"));
+  }
+  return sizes;
+}
+
+std::size_t Size::count(std::size_t total, std::string_view origin) const {
+  if (percentage_) return total / kWhole * units_ + total % kWhole * units_ / kWhole;  // neither overflows
+  if (units_ > total) {
+    throw InputError(
+        fmt::format("{}: the size {} is above the {} that there are to choose from; 100% takes all", origin,
+                    text_, total));
+  }
+  return units_;
+}
+
+double Size::fraction(std::size_t total) const {
+  return static_cast<double>(units_) / static_cast<double>(percentage_ ? kWhole : total);
+}
+
+}  // namespace circuitsweep

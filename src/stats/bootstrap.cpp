@@ -1,0 +1,104 @@
+#include "stats/bootstrap.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <map>
+#include <numeric>
+#include <stdexcept>
+
+#include "base/hash.h"
+#include "base/random.h"
+
+namespace circuitsweep {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr std::size_t kTail = (kResamples + 1) * 25 / 1000;  // an end is this order statistic, from its side
+
+// The kTail-th least of sign * replicate. An undefined replicate could be anything, so it counts as least.
+double lower_end(std::span<const double> replicates, double sign) {
+  std::array<double, kTail> least{};  // ascending; few replicates get in, which makes this beat a partition
+  least.fill(kInfinity);
+  for (const double replicate : replicates) {
+    if (sign * replicate >= least.back()) continue;
+    const double value = std::isnan(replicate) ? -kInfinity : sign * replicate;
+    std::size_t place = kTail - 1;
+    for (; place > 0 && least[place - 1] > value; --place) least[place] = least[place - 1];
+    least[place] = value;
+  }
+  return least.back();
+}
+
+// Vectorised across resamples and built without fused multiply-adds, so every processor gives the same bits.
+#ifdef __x86_64__
+[[gnu::target_clones("arch=x86-64-v4", "avx2", "default")]]
+#endif
+void add_weighted(const std::uint8_t* __restrict counts, std::span<const double> values,
+                  double* __restrict sums) {
+  for (const double value : values) {
+    for (std::size_t i = 0; i < kResamples; ++i) sums[i] += counts[i] * value;
+    counts += kResamples;
+  }
+}
+
+}  // namespace
+
+Estimate estimate(const Resampled& statistic) {
+  return {statistic.value, lower_end(statistic.replicates, 1), -lower_end(statistic.replicates, -1)};
+}
+
+Bootstrap::Bootstrap(std::span<const std::int64_t> rows)
+    : seed_(Hasher().add("bootstrap").add_bytes(std::as_bytes(rows)).seed()),
+      counts_(rows.size() * kResamples) {
+  if (rows.empty()) throw std::invalid_argument("a bootstrap needs at least one row");
+  Random random(seed_);
+  for (std::size_t resample = 0; resample < kResamples; ++resample) {
+    for (std::size_t draw = 0; draw < rows.size(); ++draw) {
+      ++counts_[random.below(rows.size()) * kResamples + resample];
+    }
+  }
+}
+
+Resampled Bootstrap::mean(std::span<const double> values) const {
+  if (values.size() * kResamples != counts_.size()) throw std::invalid_argument("not one value for each row");
+  const auto count = static_cast<double>(values.size());
+  // One example says nothing about the spread; its resamples would claim that there is none.
+  const double start = values.size() > 1 ? 0 : std::numeric_limits<double>::quiet_NaN();
+  Resampled mean{std::accumulate(values.begin(), values.end(), 0.0) / count, std::vector(kResamples, start),
+                 seed_};
+  add_weighted(counts_.data(), values, mean.replicates.data());
+  for (double& replicate : mean.replicates) replicate /= count;
+  return mean;
+}
+
+Resampled mean_over_seeds(std::span<const Resampled> seeds) {
+  if (seeds.empty()) throw std::invalid_argument("a mean needs at least one seed");
+  if (seeds.size() == 1) return seeds.front();
+  const auto count = static_cast<double>(seeds.size());
+  Hasher all_rows;
+  std::map<std::uint64_t, std::size_t> seeds_on_rows;
+  double sum = 0;
+  for (const Resampled& seed : seeds) {
+    all_rows.add(seed.rows);
+    ++seeds_on_rows[seed.rows];
+    sum += seed.value;
+  }
+  std::vector<bool> shares_rows(seeds.size());
+  for (std::size_t i = 0; i < seeds.size(); ++i) shares_rows[i] = seeds_on_rows[seeds[i].rows] > 1;
+
+  Resampled mean{sum / count, std::vector<double>(kResamples), all_rows.seed()};
+  Random random(mean.rows);
+  for (std::size_t resample = 0; resample < kResamples; ++resample) {
+    double total = 0;
+    for (std::size_t draw = 0; draw < seeds.size(); ++draw) {
+      const std::size_t seed = random.below(seeds.size());
+      total += seeds[seed].replicates[shares_rows[seed] ? resample : random.below(kResamples)];
+    }
+    mean.replicates[resample] = total / count;
+  }
+  return mean;
+}
+
+}  // namespace circuitsweep

@@ -1,0 +1,155 @@
+#include "stats/faithfulness.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <limits>
+#include <stdexcept>
+
+namespace circuitsweep {
+namespace {
+
+bool is_finite(const Terms& terms) {
+  return std::ranges::all_of(std::array{terms.clean.value, terms.corrupt.value, terms.empty.value,
+                                        terms.full.value, terms.raw.value},
+                             [](double value) { return std::isfinite(value); });
+}
+
+template <class Function>
+Resampled combine(const Resampled& a, const Resampled& b, const Function& function) {
+  if (a.rows != b.rows) throw std::invalid_argument("terms that were measured on different rows");
+  Resampled result{function(a.value, b.value), std::vector<double>(kResamples), a.rows};
+  std::ranges::transform(a.replicates, b.replicates, result.replicates.begin(), function);
+  return result;
+}
+
+// What a criterion counts as 1.
+const Resampled& top_of(const Terms& terms, Criterion criterion) {
+  return criterion == Criterion::Score ? terms.full : terms.clean;
+}
+
+// How far `term` lies above what the criterion counts as 0.
+Resampled above_floor(const Resampled& term, const Terms& terms, Criterion criterion) {
+  if (criterion == Criterion::Ratio) return term;
+  return combine(term, criterion == Criterion::Score ? terms.empty : terms.corrupt, std::minus<>());
+}
+
+Resampled denominator(const Terms& terms, Criterion criterion) {
+  return above_floor(top_of(terms, criterion), terms, criterion);
+}
+
+std::optional<Resampled> normalized(const Terms& terms, Criterion criterion) {
+  const double least = 1e-6 * std::max(1.0, std::abs(top_of(terms, criterion).value));
+  const auto divide = [least](double above, double whole) {
+    // Adding 0 turns -0 into 0, for the tables.
+    return std::abs(whole) < least ? std::numeric_limits<double>::quiet_NaN() : above / whole + 0.0;
+  };
+  Resampled share = combine(above_floor(terms.raw, terms, criterion), denominator(terms, criterion), divide);
+  if (!is_finite(terms) || std::isnan(share.value)) return std::nullopt;
+  return share;
+}
+
+// Empty where any seed has no value.
+std::vector<Resampled> each_normalized(std::span<const Terms> seeds, Criterion criterion) {
+  std::vector<Resampled> shares;
+  for (const Terms& terms : seeds) {
+    std::optional<Resampled> share = normalized(terms, criterion);
+    if (!share) return {};
+    shares.push_back(std::move(*share));
+  }
+  return shares;
+}
+
+std::optional<Estimate> mean_estimate(std::span<const Resampled> seeds) {
+  if (seeds.empty()) return std::nullopt;
+  return estimate(mean_over_seeds(seeds));
+}
+
+double standard_deviation(std::span<const Resampled> seeds, double mean) {
+  double squares = 0;
+  for (const Resampled& seed : seeds) squares += (seed.value - mean) * (seed.value - mean);
+  return std::sqrt(squares / static_cast<double>(seeds.size() - 1));
+}
+
+std::string_view verdict_of(const Estimate& share, std::span<const Terms> seeds, Criterion criterion,
+                            double threshold) {
+  if (share.low < threshold && share.high >= threshold) return "inconclusive";
+  std::vector<Resampled> denominators;
+  for (const Terms& terms : seeds) denominators.push_back(denominator(terms, criterion));
+  const Estimate whole = estimate(mean_over_seeds(denominators));
+  if (whole.low <= 0 && whole.high >= 0) return "inconclusive";
+  return share.low >= threshold ? "met" : "not met";
+}
+
+std::string_view band_of(double score) {
+  if (score >= 0.85) return "strong";
+  if (score >= 0.70) return "moderate";
+  return score >= 0.50 ? "weak" : "poor";
+}
+
+// The area under height(score).
+template <class Height>
+std::optional<Resampled> area(const Curve& curve, const Height& height) {
+  if (curve.size() < 2) return std::nullopt;
+  std::vector<const CurvePoint*> points;
+  for (const CurvePoint& point : curve) points.push_back(&point);
+  std::ranges::stable_sort(points, {}, &CurvePoint::fraction);
+
+  Resampled sum{0, std::vector<double>(kResamples), curve.front().terms.raw.rows};
+  for (std::size_t i = 0; i < points.size(); ++i) {
+    const std::optional<Resampled> score = normalized(points[i]->terms, Criterion::Score);
+    if (!score) return std::nullopt;
+    const double left = points[i == 0 ? i : i - 1]->fraction;
+    const double right = points[std::min(i + 1, points.size() - 1)]->fraction;
+    sum = combine(sum, *score,
+                  [&](double total, double value) { return total + (right - left) / 2 * height(value); });
+  }
+  return sum;
+}
+
+}  // namespace
+
+std::string_view status_text(ScoreStatus status) {
+  if (status == ScoreStatus::Degenerate)
+    return "no score: the full and the empty circuit give the same metric";
+  return status == ScoreStatus::NotFinite ? "failed: the metric of an example is NaN or infinite" : "ok";
+}
+
+Faithfulness faithfulness(const Terms& cell, Criterion criterion, double threshold) {
+  return faithfulness(std::span(&cell, 1), criterion, threshold);
+}
+
+Faithfulness faithfulness(std::span<const Terms> seeds, Criterion criterion, double threshold) {
+  if (!std::ranges::all_of(seeds, is_finite)) return {.status = ScoreStatus::NotFinite};
+  const std::vector<Resampled> scores = each_normalized(seeds, Criterion::Score);
+  Faithfulness result{.status = scores.empty() ? ScoreStatus::Degenerate : ScoreStatus::Ok,
+                      .score = mean_estimate(scores),
+                      .score_vs_corrupt = mean_estimate(each_normalized(seeds, Criterion::ScoreVsCorrupt)),
+                      .ratio = mean_estimate(each_normalized(seeds, Criterion::Ratio))};
+  if (result.score) {
+    result.band = band_of(result.score->value);
+    if (seeds.size() > 1) result.score_sd = standard_deviation(scores, result.score->value);
+  }
+  const std::optional<Estimate>& judged = criterion == Criterion::Score   ? result.score
+                                          : criterion == Criterion::Ratio ? result.ratio
+                                                                          : result.score_vs_corrupt;
+  if (judged) result.verdict = verdict_of(*judged, seeds, criterion, threshold);
+  return result;
+}
+
+std::optional<Areas> areas(const Curve& curve) { return areas(std::span(&curve, 1)); }
+
+std::optional<Areas> areas(std::span<const Curve> seeds) {
+  std::vector<Resampled> cprs;
+  std::vector<Resampled> cmds;
+  for (const Curve& curve : seeds) {
+    std::optional<Resampled> cpr = area(curve, [](double score) { return score; });
+    std::optional<Resampled> cmd = area(curve, [](double score) { return std::abs(1 - score); });
+    if (!cpr || !cmd) return std::nullopt;
+    cprs.push_back(std::move(*cpr));
+    cmds.push_back(std::move(*cmd));
+  }
+  return Areas{estimate(mean_over_seeds(cprs)), estimate(mean_over_seeds(cmds))};
+}
+
+}  // namespace circuitsweep
