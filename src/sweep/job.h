@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,6 +20,7 @@
 #include "circuitsweep/device.h"
 #include "circuitsweep/intervention.h"
 #include "data/dataset.h"
+#include "data/draw.h"
 #include "stats/faithfulness.h"
 
 // A job file as a plain value (docs/job.md). Defaults are filled in and paths are absolute. An `origin` is
@@ -31,8 +33,7 @@ struct ModelEntry {
   std::string name;
   std::string source;                    // a folder, which is absolute, or a hub id: ID or ID@REVISION
   Precision dtype = Precision::Float32;  // its own, or else the job's
-  std::string prompt_before;
-  std::string prompt_after;
+  PromptFormat prompt;
   std::string origin;
 
   bool is_folder() const { return source.starts_with('/'); }
@@ -45,7 +46,7 @@ struct DatasetEntry {
   std::vector<Metric> metrics;        // evaluated; at least one
   bool mean_over_corrupted = false;
   bool align_end = false;
-  std::vector<std::string> models;  // names; every model's unless the entry chose
+  std::set<std::string> models;  // names; every model's unless the entry chose
   std::string origin;
 
   bool applies_to(const ModelEntry& model) const;
@@ -59,22 +60,14 @@ struct CircuitEntry {
   int steps = 5;               // of EapIg
   std::filesystem::path path;  // of Scores and File
   // The entry's own, or else the job's. A File has no levels, rankings or sizes.
-  std::vector<std::string> models;
-  std::vector<std::string> datasets;
+  std::set<std::string> models;
+  std::set<std::string> datasets;
   std::vector<Level> levels;
   std::vector<Size> sizes;
   std::string origin;
   std::string sizes_origin;
 
   bool applies_to(const ModelEntry& model, const DatasetEntry& dataset) const;  // the dataset's filter too
-};
-
-// Disjoint draws for each seed, or every row for both.
-struct Examples {
-  bool all = false;
-  std::size_t discover = 100;
-  std::size_t evaluate = 256;
-  std::string origin;
 };
 
 struct CacheSettings {
@@ -90,6 +83,7 @@ struct Job {
   std::vector<Intervention> interventions{Intervention{}};
   std::vector<std::uint64_t> seeds{0};
   Examples examples;
+  std::string examples_origin;
   double threshold = 0.70;
   bool default_threshold = true;
   Criterion criterion = Criterion::Score;
@@ -100,11 +94,23 @@ struct Job {
 // Each of `overrides` is a --set KEY=VALUE. Throws InputError. Opens no file but the job.
 Job read_job(const std::filesystem::path& file, std::span<const std::string> overrides = {});
 
-// The resolved job, for the manifest, and back. It is a job file too. `origin` starts the reader's messages.
+// The resolved job, for the manifest, and back. `origin` starts the reader's messages.
 Json to_json(const Job& job);
-Job job_from_json(const Json& resolved, std::string_view origin, std::span<const std::string> overrides = {});
+Job job_from_json(const Json& resolved, std::string_view origin);
 
 std::size_t count_cells(const Job& job);  // at most kMaxCells in a job that was read
+
+inline constexpr std::array<std::pair<std::string_view, CircuitEntry::Method>, 3> kMethods{{
+    {"eap", CircuitEntry::Method::Eap},
+    {"eap-ig", CircuitEntry::Method::EapIg},
+    {"random", CircuitEntry::Method::Random},
+}};
+
+inline constexpr std::array<std::pair<std::string_view, std::optional<DeviceKind>>, 3> kDevices{{
+    {"auto", std::nullopt},
+    {"cpu", DeviceKind::Cpu},
+    {"cuda", DeviceKind::Cuda},
+}};
 
 inline constexpr std::array<std::pair<std::string_view, Precision>, 2> kPrecisions{{
     {"float32", Precision::Float32},
