@@ -74,12 +74,14 @@ struct Row {
   std::int64_t line = 0;    // in its file, from 1; 0 where the format has no lines
 };
 
+using WordLength = std::function<std::size_t(const std::string& word)>;  // in tokens
+
 struct Dataset {
   DatasetSpec spec;
   std::vector<Row> rows;      // those of `path` or the task, then those of `discover_path`
   std::size_t main_rows = 0;  // how many are not from `discover_path`
   // Generated tasks only: another row for this index, for a tokenizer under which the first does not align.
-  std::function<Row(std::size_t index, int attempt)> substitute;
+  std::function<Row(std::size_t index, int attempt, const WordLength& length)> substitute;
 };
 
 // Throws InputError, which lists the bad rows.

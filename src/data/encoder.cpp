@@ -22,7 +22,7 @@ namespace {
 using Tokens = std::vector<Token>;
 
 constexpr std::size_t kMaxConfigBytes = 64 << 20;
-constexpr int kMaxSubstitutes = 256;
+constexpr int kMaxSubstitutes = 1024;
 constexpr std::size_t kCenturyBytes = 3;  // " 17"
 
 Token find_bos(const ModelInput& model, const Tokenizer& tokenizer) {
@@ -236,12 +236,13 @@ void check_answer_ids(const Dataset& dataset, const ModelInput& model, const Tok
 
 // The first substitute for a generated row that aligns and repeats no other row's clean prompt.
 std::optional<Pair> substitute(const Dataset& dataset, std::size_t index, RowEncoder& encoder,
-                               std::unordered_set<std::string>& taken) {
+                               Tokenizer& tokenizer, std::unordered_set<std::string>& taken) {
+  const WordLength length = [&](const std::string& word) { return tokenizer.encode(" " + word).size(); };
   if (taken.empty()) {
     for (const Row& row : dataset.rows) taken.insert(std::get<std::string>(row.clean));
   }
   for (int attempt = 1; attempt <= kMaxSubstitutes; ++attempt) {
-    const Row row = dataset.substitute(index, attempt);
+    const Row row = dataset.substitute(index, attempt, length);
     const auto& clean = std::get<std::string>(row.clean);
     if (row.clean != dataset.rows[index].clean && taken.contains(clean)) continue;
     try {
@@ -252,7 +253,11 @@ std::optional<Pair> substitute(const Dataset& dataset, std::size_t index, RowEnc
       continue;
     }
   }
-  return std::nullopt;
+  if (dataset.spec.drop_misaligned) return std::nullopt;
+  throw InputError(
+      fmt::format("{}: none of {} choices of words lines up the two prompts under this model's tokenizer; "
+                  "`misaligned: drop` leaves out such rows",
+                  row_origin(dataset, index), kMaxSubstitutes));
 }
 
 }  // namespace
@@ -281,7 +286,8 @@ EncodedDataset Encoder::encode(const Dataset& dataset) {
       encoded.pairs[i] = encoder.encode(dataset.rows[i]);
     } catch (const InputError& error) {
       const bool misaligned = dynamic_cast<const Misaligned*>(&error) != nullptr;
-      if (misaligned && dataset.substitute) encoded.pairs[i] = substitute(dataset, i, encoder, taken);
+      if (misaligned && dataset.substitute)
+        encoded.pairs[i] = substitute(dataset, i, encoder, tokenizer(), taken);
       if (encoded.pairs[i]) {
         ++encoded.substituted;
       } else if (!misaligned || !dataset.spec.drop_misaligned) {

@@ -20,7 +20,8 @@ namespace {
 
 // Generation stops after this many tries a row. A task with few prompts has by then shown them all.
 constexpr std::size_t kTriesPerRow = 16;
-constexpr int kAttemptsPerPrompt = 16;
+
+constexpr int kTriesForLength = 64;
 
 // Literal text, then a slot: "{name2.plural@S1}" has the variable "name2", a form and a mark.
 struct Part {
@@ -47,14 +48,15 @@ class Filler {
     for (const std::string& answer : source.incorrect) incorrect_.push_back(parse(answer, lists));
   }
 
-  Row fill(Random for_clean, Random for_rest) const {
+  Row fill(std::size_t index, int attempt, const WordLength& length) const {
+    const bool same_prompt = attempt < 4 || attempt % 4 == 0;
+    Random for_clean = row_stream(index, same_prompt ? 0 : 2 * attempt);
+    Random for_rest = row_stream(index, (2 * attempt) + 1);
     std::vector<const Word*> chosen;
     for (const Variable& variable : variables_) {
-      Random& random = chosen.size() < clean_variables_ ? for_clean : for_rest;
-      const Word* word = nullptr;
-      while (word == nullptr || std::ranges::count(chosen, word) > 0)
-        word = &(*variable.words)[random.below(variable.words->size())];
-      chosen.push_back(word);
+      const bool in_clean = chosen.size() < clean_variables_;
+      const bool free = in_clean ? same_prompt : attempt == 0;
+      chosen.push_back(choose(variable, chosen, in_clean ? for_clean : for_rest, free ? nullptr : &length));
     }
     std::map<std::string, std::size_t> clean_marks;
     std::map<std::string, std::size_t> other_marks;
@@ -72,6 +74,19 @@ class Filler {
   }
 
  private:
+  // A word not yet chosen; if there is a `length`, preferably one as long as the first from the same list.
+  const Word* choose(const Variable& variable, const std::vector<const Word*>& chosen, Random& random,
+                     const WordLength* length) const {
+    const auto first = std::ranges::find(variables_, variable.words, &Variable::words) - variables_.begin();
+    const auto tokens = [&](const Word* word) { return (*length)(word->begin()->second); };
+    for (int tries = 0;; ++tries) {
+      const Word* word = &(*variable.words)[random.below(variable.words->size())];
+      const bool any_length = length == nullptr || first == std::ssize(chosen) || tries >= kTriesForLength;
+      if (std::ranges::count(chosen, word) == 0 && (any_length || tokens(word) == tokens(chosen[first])))
+        return word;
+    }
+  }
+
   static std::string render(const Pattern& pattern, const std::vector<const Word*>& chosen,
                             std::map<std::string, std::size_t>& marks) {
     std::string text;
@@ -152,9 +167,8 @@ Generator template_generator(const std::vector<Template>& templates, const WordL
   std::vector<Filler> fillers;
   fillers.reserve(templates.size());
   for (const Template& source : templates) fillers.emplace_back(source, *lists, fillers.size());
-  return [lists, fillers](std::size_t index, int attempt) {
-    return fillers[index % fillers.size()].fill(row_stream(index, 2 * (attempt / kAttemptsPerPrompt)),
-                                                row_stream(index, (2 * attempt) + 1));
+  return [lists, fillers](std::size_t index, int attempt, const WordLength& length) {
+    return fillers[index % fillers.size()].fill(index, attempt, length);
   };
 }
 
@@ -163,14 +177,14 @@ void generate_rows(const Generator& generator, Dataset& dataset) {
   std::unordered_set<std::string> seen;
   for (std::size_t index = 0; indices.size() < kGeneratedRows && index < kTriesPerRow * kGeneratedRows;
        ++index) {
-    Row row = generator(index, 0);
+    Row row = generator(index, 0, {});
     if (!seen.insert(std::get<std::string>(row.clean)).second) continue;
     row.record = std::ssize(indices);
     indices.push_back(index);
     dataset.rows.push_back(std::move(row));
   }
-  dataset.substitute = [generator, indices](std::size_t record, int attempt) {
-    Row row = generator(indices.at(record), attempt);
+  dataset.substitute = [generator, indices](std::size_t record, int attempt, const WordLength& length) {
+    Row row = generator(indices.at(record), attempt, length);
     row.record = static_cast<std::int64_t>(record);
     return row;
   };

@@ -57,7 +57,9 @@ constexpr std::string_view kPeople =
     "writer";
 constexpr std::array<std::string_view, 6> kLinks{"near", "behind",  "beside",
                                                  "with", "next to", "in front of"};
-constexpr std::string_view kAdjectives = "angry busy famous happy new old quiet tall tired young";
+constexpr std::string_view kAdjectives =
+    "angry brave busy calm famous friendly happy local new nice old poor proud quiet rich serious smart tall "
+    "tired young";
 
 std::vector<std::string> split_words(std::string_view list) {
   std::istringstream stream{std::string(list)};
@@ -105,7 +107,7 @@ Generator ioi_task(std::string_view corruption) {
 }
 
 Generator greater_than_task() {
-  return [spans = split_words(kSpans)](std::size_t index, int attempt) {
+  return [spans = split_words(kSpans)](std::size_t index, int attempt, const WordLength&) {
     Random random = row_stream(index, attempt);
     const std::string& span = spans[random.below(spans.size())];
     const std::size_t century = 11 + random.below(7);
@@ -121,8 +123,12 @@ Generator greater_than_task() {
 }
 
 Generator sva_task() {
-  const std::vector<std::string> singular{" is", " was", " has"};
-  const std::vector<std::string> plural{" are", " were", " have"};
+  std::vector<Word> people = word_list(kPeople);
+  // These can keep their length where a tokenizer splits off every plural s.
+  people.push_back({{"", "person"}, {"plural", "people"}});
+  people.push_back({{"", "wife"}, {"plural", "wives"}});
+  people.push_back({{"", "man"}, {"plural", "men"}});
+  people.push_back({{"", "woman"}, {"plural", "women"}});
   std::vector<Template> templates;
   for (const std::string_view link : kLinks) {
     for (const bool many : {false, true}) {
@@ -133,14 +139,13 @@ Generator sva_task() {
         };
         templates.push_back({.clean = prompt(many),
                              .corrupted = prompt(!many),
-                             .correct = many ? plural : singular,
-                             .incorrect = many ? singular : plural,
+                             .correct = {many ? " are" : " is"},
+                             .incorrect = {many ? " is" : " are"},
                              .group = std::string(link)});  // both numbers, so that a mean has neither
       }
     }
   }
-  return template_generator(templates,
-                            {{"person", word_list(kPeople)}, {"adjective", word_list(kAdjectives)}});
+  return template_generator(templates, {{"person", people}, {"adjective", word_list(kAdjectives)}});
 }
 
 }  // namespace circuitsweep

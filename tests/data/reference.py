@@ -1,7 +1,7 @@
 """Holds circuitsweep's tokenizer to the `tokenizers` library. docs/data.md has the commands.
 
 compare PROGRAM   encodes varied strings with real vocabularies, through both
-fixtures          trains the tiny tokenizers in fixtures/, and records their ids
+fixtures          trains the tiny tokenizers in fixtures/, records their ids, and writes a Parquet file
 """
 
 import argparse
@@ -167,6 +167,23 @@ def write_fixtures() -> None:
     (HERE / "fixtures" / "expected.json").write_text(json.dumps(document, separators=(",", ":")) + "\n")
 
 
+def write_parquet() -> None:
+    import pyarrow
+    import pyarrow.parquet
+
+    rows = [
+        {
+            "prompt": f"{a} and {b} met. {b} gave it to",
+            "s2_io_flip_counterfactual": {"prompt": f"{a} and {b} met. {a} gave it to"},
+            "metadata": {"indirect_object": a, "subject": b},
+            "ids": [len(a), 300],
+        }
+        for a, b in [("Mary", "John"), ("Zoë", "Ann")]
+    ]
+    table = pyarrow.Table.from_pylist(rows).append_column("group", pyarrow.array(["x", None]).dictionary_encode())
+    pyarrow.parquet.write_table(table, HERE / "fixtures" / "mib.parquet")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     commands = parser.add_subparsers(dest="command", required=True)
@@ -178,6 +195,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.command == "fixtures":
         write_fixtures()
+        write_parquet()
         return
     with tempfile.TemporaryDirectory() as scratch:
         sys.exit(0 if compare(arguments.program, arguments.strings, arguments.keep or Path(scratch)) else 1)

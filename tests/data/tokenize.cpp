@@ -1,5 +1,5 @@
 // Usage: tokenize TOKENIZER_JSON < texts
-// Reads one JSON string a line, and prints each one's ids. compare_tokenizers.py drives it.
+// Reads one JSON string a line, and prints each one's ids. reference.py drives it.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 

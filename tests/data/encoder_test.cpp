@@ -1,0 +1,198 @@
+#include "data/encoder.h"
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/files.h"
+#include "data/tokenizer.h"
+#include "support/support.h"
+
+namespace circuitsweep::testing {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using Tokens = std::vector<Token>;
+
+// A model folder with one of the tiny tokenizers, in which "Mary", "John" and a few others are whole words.
+class Encoding : public ::testing::Test {
+ protected:
+  Encoding() { use("gpt2"); }
+
+  void use(const std::string& family, std::string_view config = R"({"bos_token": "<s>"})") {
+    const auto path = source_path("tests/data/fixtures/" + family + ".json");
+    tokenizer.emplace(folder.write("tokenizer.json", read_file(path, 1 << 20)));
+    folder.write("tokenizer_config.json", config);
+  }
+
+  EncodedDataset encode_all(std::vector<Row> rows) const {
+    for (int i = 0; i < std::ssize(rows); ++i) rows[i].record = i;
+    return Encoder(model).encode({.spec = spec, .rows = rows, .main_rows = rows.size()});
+  }
+  Pair encode(const Row& row) const { return *encode_all({row}).pairs.at(0); }
+  std::string error(const Row& row) const {
+    return input_error([&] { encode(row); });
+  }
+
+  std::string spell(const Tokens& tokens) const {
+    std::string text;
+    for (const Token token : tokens) text += tokenizer->text(token);
+    return text;
+  }
+  Token id(std::string_view text) { return tokenizer->encode(text).at(0); }
+
+  static Row row(const std::string& ending = " to", Answer correct = " John", Answer incorrect = " Mary") {
+    return {"A gave it" + ending, "B gave it" + ending, {std::move(correct)}, {std::move(incorrect)}};
+  }
+
+  TemporaryFolder folder;
+  std::optional<Tokenizer> tokenizer;
+  ModelInput model{.name = "tiny", .folder = folder.path(), .vocab = 600, .context = 128};
+  DatasetSpec spec{.name = "pairs", .path = "pairs.json"};
+};
+
+TEST_F(Encoding, APromptHasExactlyOneBos) {
+  const Pair pair = encode(row());
+  EXPECT_EQ(spell(pair.clean), "<s>A gave it to");
+  EXPECT_EQ(spell(pair.correct), " John");
+  EXPECT_TRUE(pair.has_bos);
+  EXPECT_EQ(encode({"<s>A gave it to", "<s><s>B gave it to", {" John"}, {" Mary"}}), pair);
+  spec.bos = false;
+  EXPECT_EQ(spell(encode(row()).clean), "A gave it to");
+  EXPECT_FALSE(encode(row()).has_bos);
+}
+
+TEST_F(Encoding, BosComesFromTheTokenizersConfigAndThenTheModels) {
+  use("gpt2", "{}");
+  EXPECT_THAT(error(row()), HasSubstr("bos: false"));
+  model.config_bos = 7;
+  EXPECT_EQ(encode(row()).clean[0], 7);
+  use("gpt2", R"({"bos_token": null, "eos_token": {"content": "</s>"}})");
+  EXPECT_EQ(encode(row()).clean[0], id("</s>"));
+}
+
+TEST_F(Encoding, PositionsFollowBosAndTheModelsPrompt) {
+  Row marked = row();
+  marked.positions = {{"verb", 1}};
+  EXPECT_EQ(encode(marked).positions.at("verb"), 2);
+  model.prompt = {"<s>When it went\n", "\nthe"};
+  const Pair pair = encode(marked);
+  EXPECT_EQ(spell(pair.corrupted), "<s>When it went\nB gave it to\nthe");
+  EXPECT_EQ(pair.clean[pair.positions.at("verb")], id(" gave"));
+  marked.positions = {{"far", 99}};
+  EXPECT_THAT(error(marked), HasSubstr("\"far\""));
+}
+
+TEST_F(Encoding, AnswersAreComparedWhereTheyPart) {
+  for (const std::string family : {"gpt2", "gemma", "mistral-old"}) {
+    use(family);
+    const Pair pair = encode(row(" to", " South Korea", " South Africa"));
+    EXPECT_THAT(spell(pair.clean), ::testing::EndsWith("A gave it to South"));
+    EXPECT_THAT(spell(pair.corrupted), ::testing::EndsWith("B gave it to South"));
+    EXPECT_EQ(spell(pair.correct), " Korea");
+    EXPECT_EQ(spell(pair.incorrect), " Africa");
+  }
+  Row repeated = row();
+  repeated.correct = {" John", " John went"};
+  EXPECT_EQ(encode(repeated).correct.size(), 1);
+}
+
+TEST_F(Encoding, RefusesWhatWouldGiveAWrongNumber) {
+  for (const auto& [bad, cause] : std::vector<std::pair<Row, std::string>>{
+           {row(" to", "John", "Mary"), "write \" John\""},
+           {row(" to ", "John", "Mary"), "ends in a space"},
+           {row(" to "), "ends in a space"},
+           {row(" to ", id(" John"), id(" Mary")), "ends in a space"},
+           {row(" to John"), "its own answer"},
+           {row(" to John", id(" John"), id(" Mary")), "its own answer"},
+           {row(" 17", "32", "01"), "correct_idx"},
+           {row(" to", " South", " South Africa"), "no one token"},
+           {row(" to", " John", " John"), "no one token"},
+           {{"A to", "B to", {" South Korea"}, {" South Africa", " Japan"}}, "no one token"},
+           {row(" to", 600, 3), "outside the model's vocabulary"},
+           {row(" to", id("J"), id("M")), "another model's"},
+           {row(" to", id("x"), id(" Mary")), "another model's"},
+           {row(std::string(200, '!')), "context is 128"},
+           {{"A to", "A to", {" John"}, {" Mary"}}, "identical"},
+           {{"A to", "B to", {" John"}, {}}, "no `incorrect`"},
+           {{"", "", {" John"}, {" Mary"}}, "empty"},
+           {{Tokens{1}, Tokens{2}, {" John"}, {" Mary"}}, "as ids"}}) {
+    EXPECT_THAT(error(bad), AllOf(HasSubstr("pairs.json, row 1: "), HasSubstr(cause)));
+  }
+  EXPECT_EQ(spell(encode(row(":", "A", "B")).correct), "A");
+  EXPECT_EQ(spell(encode(row(" to", id("s"), id("y"))).correct), "s");
+}
+
+TEST_F(Encoding, MisalignedPairsAreListedOrDropped) {
+  const Row uneven{"A gave it to the", "B gave it to the store", {" John"}, {" Mary"}};
+  const std::vector rows{row(" to the store and to"), uneven, uneven};
+  EXPECT_THAT(
+      input_error([&] { encode_all(rows); }),
+      AllOf(HasSubstr("row 2: the clean prompt has 5 tokens and the corrupted one 6"), HasSubstr("row 3")));
+  spec.drop_misaligned = true;
+  EXPECT_THAT(encode_all(rows).pairs, ElementsAre(::testing::Ne(std::nullopt), std::nullopt, std::nullopt));
+}
+
+TEST_F(Encoding, TokenIdsNeedNoTokenizerAndKlNoAnswers) {
+  model.folder /= "empty";
+  EXPECT_EQ(encode({Tokens{5, 6}, Tokens{5, 7}, {1}, {2}}), (Pair{{5, 6}, {5, 7}, {1}, {2}}));
+  spec.needs_answers = false;
+  EXPECT_EQ(encode({Tokens{5, 6}, Tokens{5, 7}}), (Pair{{5, 6}, {5, 7}}));
+}
+
+TEST_F(Encoding, YearsAreComparedAtTheDecadeWhereDigitsAreTokens) {
+  use("smollm");
+  const Pair pair = encode({.clean = "1732 to 17", .corrupted = "1701 to 17", .start_year = 32});
+  EXPECT_EQ(spell(pair.clean), "<s>1732 to 17");
+  EXPECT_EQ(spell(pair.correct), "456789");
+  EXPECT_EQ(spell(pair.incorrect), "012");
+}
+
+TEST_F(Encoding, IoiAlignsAndNamesItsPositionsUnderAnyTokenizer) {
+  for (const auto& [family, corruption] : {std::pair("llama3", "abc"), std::pair("mistral", "swap")}) {
+    use(family);
+    Dataset dataset = read_dataset({.name = "ioi", .task = "ioi", .corruption = corruption});
+    ASSERT_EQ(dataset.rows.size(), 8192);
+    dataset.rows.resize(300);
+    std::set<std::string> groups;
+    std::set<Tokens> prompts;
+    for (const auto& pair : Encoder(model).encode(dataset).pairs) {
+      const auto word = [&](const Tokens& tokens, const std::string& name) {
+        const std::string rest = spell({tokens.begin() + pair->positions.at(name), tokens.end()});
+        return rest.substr(0, rest.find_first_of(" ,", 1));
+      };
+      const std::string object = word(pair->clean, "IO");
+      const std::string subject = word(pair->clean, "S1");
+      const std::string ending = spell(pair->clean).substr(spell(pair->clean).rfind(" to") + 3);
+      ASSERT_TRUE(object.starts_with(ending + spell(pair->correct))) << spell(pair->clean);
+      ASSERT_TRUE(subject.starts_with(ending + spell(pair->incorrect)));
+      ASSERT_EQ(word(pair->clean, "S2"), subject);
+      ASSERT_EQ(word(pair->corrupted, "S2") == object, corruption == std::string("swap"));
+      ASSERT_EQ(spell({&pair->clean[pair->positions.at("S1")], &pair->clean[pair->positions.at("S1+1")]}),
+                subject);
+      ASSERT_EQ(pair->positions.at("IO") < pair->positions.at("S1"), pair->group.starts_with("ABBA"));
+      ASSERT_EQ(pair->positions.at("end") + 1, pair->clean.size());
+      groups.insert(pair->group);
+      prompts.insert(pair->clean);
+    }
+    EXPECT_EQ(groups.size(), 28);
+    EXPECT_EQ(prompts.size(), 300);
+  }
+}
+
+TEST_F(Encoding, TheOtherTasksAlignUnderATinyVocabulary) {
+  for (const std::string task : {"sva", "greater-than"}) {
+    Dataset dataset = read_dataset({.name = task, .task = task});
+    ASSERT_EQ(dataset.rows.size(), 8192);
+    dataset.rows.resize(100);
+    use("gemma");
+    for (const auto& pair : Encoder(model).encode(dataset).pairs)
+      ASSERT_EQ(pair->clean.size(), pair->corrupted.size());
+  }
+}
+
+}  // namespace
+}  // namespace circuitsweep::testing
