@@ -131,7 +131,8 @@ AnswerTokens Century::answers(int start_year) const {
       add_once(tokens.correct, *year);
   }
   if (tokens.correct.empty() || tokens.incorrect.empty())
-    throw Misaligned("no one token tells the later years from the earlier");
+    throw Misaligned(
+        "no one token tells the later years from the earlier; `misaligned: drop` leaves out such rows");
   return tokens;
 }
 

@@ -89,6 +89,10 @@ class RowEncoder {
         part.remove_prefix(bos_text_.size());
       return part;
     };
+    // Some chat formats open every turn with the BOS token, so after `before` it may be meant.
+    if (!model_.prompt.before.empty() && without_bos(text) != text)
+      throw InputError(
+          "the prompt starts with BOS, which would follow the model's `prompt.before`; move it there");
     return std::string(without_bos(model_.prompt.before)).append(without_bos(text));
   }
 

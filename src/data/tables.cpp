@@ -5,6 +5,7 @@
 #include <arrow/io/memory.h>
 #include <arrow/record_batch.h>
 #include <arrow/scalar.h>
+#include <arrow/util/byte_size.h>
 #include <fmt/format.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/exception.h>
@@ -88,12 +89,15 @@ Json to_json(const arrow::Scalar& scalar) {
   return json;
 }
 
+[[noreturn]] void refuse_size() {
+  throw InputError(fmt::format("past the limit of {} rows or {} bytes unpacked", kMaxRows, kMaxDataBytes));
+}
+
 void check_size(const parquet::FileMetaData& metadata) {
   double bytes = 0;
   for (int i = 0; i < metadata.num_row_groups(); ++i)
     bytes += static_cast<double>(metadata.RowGroup(i)->total_byte_size());
-  if (std::cmp_greater(metadata.num_rows(), kMaxRows) || bytes > kMaxDataBytes)
-    throw InputError(fmt::format("past the limit of {} rows or {} bytes unpacked", kMaxRows, kMaxDataBytes));
+  if (std::cmp_greater(metadata.num_rows(), kMaxRows) || bytes > kMaxDataBytes) refuse_size();
 }
 
 }  // namespace
@@ -129,7 +133,10 @@ void read_parquet(std::string_view bytes, const std::function<void(Json)>& visit
     check_size(*file->parquet_reader()->metadata());
     file->set_batch_size(kBatchRows);
     const auto batches = checked(file->GetRecordBatchReader());
+    std::int64_t unpacked = 0;  // dictionary encoding can hide a size from the metadata
     while (const auto batch = checked(batches->Next())) {
+      unpacked += arrow::util::TotalBufferSize(*batch);
+      if (std::cmp_greater(unpacked, kMaxDataBytes)) refuse_size();
       const auto rows = checked(batch->ToStructArray());
       check(rows->ValidateFull());
       for (std::int64_t i = 0; i < rows->length(); ++i) visit(to_json(*checked(rows->GetScalar(i))));

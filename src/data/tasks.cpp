@@ -52,7 +52,7 @@ constexpr std::string_view kSpans =
 
 // Nouns whose plural adds an s.
 constexpr std::string_view kPeople =
-    "actor agent artist author boy brother captain customer doctor driver farmer friend girl guard guest "
+    "actor agent artist author boy brother customer doctor driver farmer friend girl guard guest "
     "judge king lawyer leader manager officer owner parent player sister soldier student teacher worker "
     "writer";
 constexpr std::array<std::string_view, 6> kLinks{"near", "behind",  "beside",

@@ -82,6 +82,7 @@ TEST_F(Encoding, PositionsFollowBosAndTheModelsPrompt) {
   const Pair pair = encode(marked);
   EXPECT_EQ(spell(pair.corrupted), "<s>When it went\nB gave it to\nthe");
   EXPECT_EQ(pair.clean[pair.positions.at("verb")], id(" gave"));
+  EXPECT_THAT(error({"<s>A to", "<s>B to", {" John"}, {" Mary"}}), HasSubstr("prompt.before"));
   marked.positions = {{"far", 99}};
   EXPECT_THAT(error(marked), HasSubstr("\"far\""));
 }

@@ -26,19 +26,29 @@ LLAMA_PATTERN = (
 )
 BYTE_LEVEL = ["gpt2", "neox", "smollm", "llama3", "qwen"]
 BYTE_FALLBACK = ["gemma", "gemma3", "mistral", "mistral-old"]
-WORDS = (
+PHRASES = (
     "When Mary and John went to the store, gave a ball it South Korea Africa Japan is are year Ann Anna "
     "Answer: A B don't I'LL we've 1732 17 2024 3.14 1,000,000 ... -- (x) </b> <a> > café naïve Straße "
     "cafe\u0301 A\u030a \u212b 東京 你好世界 こんにちは 한국어 \u1112\u1161\u11ab привет γειά مرحبا नमस्ते "
     "😀 👍🏽 👩\u200d🔬 🇫🇷 ½ ² ٣ Ⅷ ▁ ▁▁x \ufeff \ufffd \x00"
-).split(" ")
+)
+WORDS = PHRASES.split(" ")
 GAPS = [" "] * 12 + ["", "", "  ", "   ", " " * 30, "\n", "\n\n", "\r\n", "\t", " \n ", "\u00a0", "\u3000"]
-SCRIPTS = [(0x20, 0x7F), (0x80, 0x530), (0x2000, 0x20C0), (0x3040, 0xA000), (0xAC00, 0xD7A4), (0x1F300, 0x1FB00)]
+SCRIPTS = [
+    (0x20, 0x7F),
+    (0x80, 0x530),
+    (0x2000, 0x20C0),
+    (0x3040, 0xA000),
+    (0xAC00, 0xD7A4),
+    (0x1F300, 0x1FB00),
+]
 
 
 def family(name: str, vocab: dict[str, int], merges: list[tuple[str, str]]) -> Any:
     """A vocabulary inside the pipeline of a family's tokenizer.json."""
-    fallback = {"unk_token": "<unk>", "byte_fallback": True, "fuse_unk": True} if name in BYTE_FALLBACK else {}
+    fallback = (
+        {"unk_token": "<unk>", "byte_fallback": True, "fuse_unk": True} if name in BYTE_FALLBACK else {}
+    )
     tokenizer = Tokenizer(BPE(vocab, merges, ignore_merges=name == "llama3", **fallback))
     byte_level = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=name not in ("llama3", "qwen"))
     spaces = normalizers.Replace(" ", "▁")
@@ -47,7 +57,10 @@ def family(name: str, vocab: dict[str, int], merges: list[tuple[str, str]]) -> A
     tokenizer.normalizer, tokenizer.pre_tokenizer = {
         "gpt2": (None, byte_level),
         "neox": (normalizers.NFC(), byte_level),
-        "smollm": (None, pre_tokenizers.Sequence([pre_tokenizers.Digits(individual_digits=True), byte_level])),
+        "smollm": (
+            None,
+            pre_tokenizers.Sequence([pre_tokenizers.Digits(individual_digits=True), byte_level]),
+        ),
         "llama3": (None, words),
         "qwen": (normalizers.NFC(), words),
         "gemma": (spaces, None),
@@ -84,7 +97,9 @@ def merges_of(ranked: list[str]) -> list[tuple[str, str]]:
     rank = {token: i for i, token in enumerate(ranked)}
     merges = []
     for token in ranked:
-        halves = [(token[:i], token[i:]) for i in range(1, len(token)) if token[:i] in rank and token[i:] in rank]
+        halves = [
+            (token[:i], token[i:]) for i in range(1, len(token)) if token[:i] in rank and token[i:] in rank
+        ]
         merges += sorted(halves, key=lambda pair: (rank[pair[0]], rank[pair[1]]))
     return merges
 
@@ -113,7 +128,9 @@ def real_tokenizers() -> Iterator[tuple[str, Path | Any]]:
         yield model, Path(hf_hub_download(model, "tokenizer.json"))
     yield "Llama 3", from_tiktoken("llama3", package_file("llama_models", "llama3/tokenizer.model"))
     yield "Qwen", from_tiktoken("qwen", package_file("qwen_agent", "utils/qwen.tiktoken"))
-    mistral = sentencepiece.SentencePieceProcessor(str(package_file("mistral_common", "data/tokenizer.model.v1")))
+    mistral = sentencepiece.SentencePieceProcessor(
+        str(package_file("mistral_common", "data/tokenizer.model.v1"))
+    )
     vocab = {mistral.id_to_piece(i): i for i in range(mistral.vocab_size())}
     merges = merges_of(sorted(vocab, key=lambda token: -mistral.get_score(vocab[token])))
     for name in BYTE_FALLBACK:
@@ -124,7 +141,9 @@ def compare(program: str, count: int, folder: Path) -> bool:
     same = True
     for number, (name, source) in enumerate(real_tokenizers()):
         path = folder / f"{number}.json"
-        path.write_bytes(source.read_bytes() if isinstance(source, Path) else source.to_str(pretty=True).encode())
+        path.write_bytes(
+            source.read_bytes() if isinstance(source, Path) else source.to_str(pretty=True).encode()
+        )
         tokenizer = Tokenizer.from_file(str(path))
         added = [token.content for token in tokenizer.get_added_tokens_decoder().values()]
         known = [tokenizer.decode([i]) for i in range(0, tokenizer.get_vocab_size(), 7)]
@@ -150,7 +169,9 @@ def write_fixtures() -> None:
             special = ["<unk>", *(f"<0x{byte:02X}>" for byte in range(256))]
             trainer = trainers.BpeTrainer(vocab_size=480, special_tokens=special, limit_alphabet=60)
         else:
-            trainer = trainers.BpeTrainer(vocab_size=400, initial_alphabet=pre_tokenizers.ByteLevel.alphabet())
+            trainer = trainers.BpeTrainer(
+                vocab_size=400, initial_alphabet=pre_tokenizers.ByteLevel.alphabet()
+            )
         trainer.show_progress = False
         learner.train_from_iterator(corpus, trainer)
         model = json.loads(learner.to_str())["model"]
@@ -180,7 +201,9 @@ def write_parquet() -> None:
         }
         for a, b in [("Mary", "John"), ("Zoë", "Ann")]
     ]
-    table = pyarrow.Table.from_pylist(rows).append_column("group", pyarrow.array(["x", None]).dictionary_encode())
+    table = pyarrow.Table.from_pylist(rows).append_column(
+        "group", pyarrow.array(["x", None]).dictionary_encode()
+    )
     pyarrow.parquet.write_table(table, HERE / "fixtures" / "mib.parquet")
 
 
