@@ -38,7 +38,8 @@ Size Size::parse(std::string_view text, std::string_view origin) {
   size.percentage_ = text.ends_with('%');
   const auto units =
       size.percentage_ ? billionths(text.substr(0, text.size() - 1)) : whole_number(size.text_);
-  if (!units) {
+  // In YAML, [1,000] is the two sizes 1 and 000.
+  if (!units || (!size.percentage_ && text.size() > 1 && text.starts_with('0'))) {
     throw InputError(fmt::format(
         "{}: the size {} is neither a count, such as 100, nor a percentage up to 100% with at most "
         "{} decimals, such as 0.5%",

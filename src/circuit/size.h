@@ -1,9 +1,11 @@
 #pragma once
 
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 namespace circuitsweep {
@@ -23,9 +25,10 @@ class Size {
   double fraction(std::size_t total) const;  // nominal, before rounding and pruning: the axis of a curve
 
   // By value: "1%" equals "1.0%".
-  bool operator==(const Size& other) const {
-    return percentage_ == other.percentage_ && units_ == other.units_;
+  std::strong_ordering operator<=>(const Size& other) const {
+    return std::tie(percentage_, units_) <=> std::tie(other.percentage_, other.units_);
   }
+  bool operator==(const Size& other) const { return std::is_eq(*this <=> other); }
 
  private:
   std::string text_;
