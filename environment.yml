@@ -21,6 +21,7 @@ dependencies:
   - libutf8proc
   - oniguruma=6.9.10 # its Unicode tables match those of the `tokenizers` library
   - libcurl
+  - openssl
   - libarrow
   - libparquet
   - simdjson

@@ -17,17 +17,19 @@ struct HubSettings {
 
   // The wait for the one request that asks whether a cached model is still current.
   std::chrono::milliseconds refresh_timeout{3'000};
-  // The wait for a connection or for the next bytes, where the cache cannot stand in.
+  // The wait for the next bytes, where the cache cannot stand in.
   std::chrono::milliseconds stall_timeout{30'000};
   std::chrono::milliseconds first_retry_delay{500};  // doubled each time
 
   static HubSettings from_environment();  // HF_HOME, HF_TOKEN and the others of docs/models.md
 };
 
+// All but the folder are empty for a user's own folder.
 struct ModelLocation {
   std::filesystem::path folder;
-  std::string repository;  // the hub id as typed, and
-  std::string commit;      // the 40 digits that every file is pinned to; both empty for a user's folder
+  std::string repository;  // the hub id as typed
+  std::string commit;      // the 40 digits that every file is pinned to
+  std::string revision;    // what named that commit: a branch, a tag or the commit itself
 };
 
 // `name` is a folder (relative to `base`) or, where there is no such folder, `ID[@REVISION]`. On return the

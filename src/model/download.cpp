@@ -1,0 +1,135 @@
+#include "model/download.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <openssl/evp.h>
+#include <sys/file.h>
+
+#include <array>
+#include <cerrno>
+#include <stdexcept>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+#include "base/log.h"
+#include "model/descriptor.h"
+
+namespace circuitsweep {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr int kRetries = 4;
+constexpr std::uint64_t kQuietBytes = 5'000'000;  // a smaller file shows no progress
+
+// The file that grows into a blob. Bytes go to their own offsets, so two writers agree even on a file
+// system that ignores locks.
+class PartialFile {
+ public:
+  explicit PartialFile(const fs::path& blob)
+      : path_(blob.string() + ".circuitsweep.incomplete"), file_(path_, O_RDWR | O_CREAT) {
+    check(file_.get());
+  }
+
+  std::uint64_t size() const { return check(::lseek(file_.get(), 0, SEEK_END)); }
+  void discard() const { fs::remove(path_); }
+
+  void write(std::uint64_t offset, std::string_view bytes) const {
+    for (std::size_t done = 0; done < bytes.size();)
+      done +=
+          check(::pwrite(file_.get(), &bytes[done], bytes.size() - done, static_cast<off_t>(offset + done)));
+  }
+
+  std::string sha256() const {
+    const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> digest(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+    if (!digest || EVP_DigestInit(digest.get(), EVP_sha256()) == 0)
+      throw std::runtime_error("OpenSSL offers no SHA-256");
+    std::vector<char> chunk(1 << 20);
+    check(::lseek(file_.get(), 0, SEEK_SET));
+    while (const std::size_t count = check(::read(file_.get(), chunk.data(), chunk.size())))
+      EVP_DigestUpdate(digest.get(), chunk.data(), count);
+    std::array<unsigned char, 32> bytes{};
+    EVP_DigestFinal(digest.get(), bytes.data(), nullptr);
+    return fmt::format("{:02x}", fmt::join(bytes, ""));
+  }
+
+  void publish(const fs::path& blob) const {
+    check(::fsync(file_.get()));
+    if (!fs::exists(blob)) fs::rename(path_, blob);
+  }
+
+ private:
+  std::uint64_t check(std::int64_t result) const {
+    if (result < 0)
+      throw std::system_error(errno, std::generic_category(), fmt::format("cannot write {}", path_.string()));
+    return static_cast<std::uint64_t>(result);
+  }
+
+  fs::path path_;
+  Descriptor file_;
+};
+
+void receive(const Download& job, const PartialFile& partial, HubConnection& connection,
+             const HubSettings& hub) {
+  const std::optional<std::uint64_t> size = job.file.size;
+  const HubConnection::Sink sink = [&](std::uint64_t offset, std::string_view bytes) {
+    const std::uint64_t end = offset + bytes.size();
+    if (size && end > *size) {
+      partial.discard();
+      throw std::runtime_error(
+          fmt::format("{}: the hub sent more than the {} bytes it announced", job.label, *size));
+    }
+    partial.write(offset, bytes);
+    if (size && *size > kQuietBytes) {
+      show_progress(job.label, static_cast<double>(end) / static_cast<double>(*size),
+                    fmt::format("{} of {}", format_bytes(end), format_bytes(*size)));
+    }
+  };
+  const HubResponse response = with_retries(hub, [&]() -> HubResponse {
+    while (!size || partial.size() < *size) {  // an attempt that made progress is not counted
+      const std::uint64_t before = partial.size();
+      HubResponse attempt = connection.get(job.url, size ? before : 0, sink);
+      if (!attempt.transient || partial.size() == before) return attempt;
+    }
+    return {};
+  });
+  if (!response.problem.empty()) {
+    throw std::runtime_error(
+        fmt::format("{}: the download stopped ({}); run again to resume it", job.label, response.problem));
+  }
+}
+
+}  // namespace
+
+HubResponse with_retries(const HubSettings& hub, const std::function<HubResponse()>& request) {
+  HubResponse response = request();
+  for (int retry = 0; response.transient && retry < kRetries; ++retry) {
+    log_line(fmt::format("{}; trying again", response.problem));
+    std::this_thread::sleep_for(hub.first_retry_delay * (1 << retry));
+    response = request();
+  }
+  return response;
+}
+
+void download(const Download& job, HubConnection& connection, const HubSettings& hub) {
+  fs::create_directories(job.blob.parent_path());
+  fs::create_directories(job.lock.parent_path());
+  const Descriptor lock(job.lock, O_RDWR | O_CREAT);  // only saves work, so failing to take it is no error
+  if (::flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    log_line(fmt::format("{}: waiting for another process that is downloading it", job.label));
+    ::flock(lock.get(), LOCK_EX);
+  }
+  if (fs::exists(job.blob)) return;
+
+  const PartialFile partial(job.blob);
+  receive(job, partial, connection, hub);
+  if (partial.size() != job.file.size.value_or(partial.size()) ||
+      (job.file.etag_is_sha256 && partial.sha256() != job.file.etag)) {
+    partial.discard();
+    throw std::runtime_error(fmt::format(
+        "{}: the download had the wrong size or checksum and was discarded; run again", job.label));
+  }
+  partial.publish(job.blob);
+}
+
+}  // namespace circuitsweep
