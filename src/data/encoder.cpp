@@ -228,7 +228,9 @@ void check_answer_ids(const Dataset& dataset, const ModelInput& model, const Tok
     }
   }
   if (20 * joining.size() <= answers || (joining.size() == answers && !capitals)) return;
-  for (const auto& [index, id] : joining) {
+  for (const auto& answer : joining) {
+    const std::size_t index = answer.first;
+    const Token id = answer.second;
     errors.add(index, [&] {
       return fmt::format(
           "{}: the answer id {} is {} here, which would join the prompt's last word; is it another "

@@ -225,6 +225,7 @@ std::string ask(const Question& asked, std::size_t rotation) {
 
 std::vector<Row> read_pairs(const std::filesystem::path& path, const Columns& columns) {
   std::vector<std::string_view> fields;
+  fields.reserve(kFields.size());
   for (const auto& field : kFields) fields.push_back(field.first);
   for (const auto& [field, column] : columns) {
     if (kFields.contains(field)) continue;

@@ -75,7 +75,7 @@ TEST(Reading, BadFilesAreRefusedWithPlaceAndCause) {
              {"clean,corrupted,correct_idx\na,b,1.5\n", "whole numbers"},
              {"clean,corrupted\n", "no rows"},
              {"x,y\na,b\n", "no header"}}) {
-    EXPECT_THAT(input_error([&] { read("a.csv", bytes); }), HasSubstr(cause));
+    EXPECT_THAT(input_error([&csv = bytes] { read("a.csv", csv); }), HasSubstr(cause));
   }
   EXPECT_THAT(input_error([] { read("a.parquet", "PAR1 not really"); }), HasSubstr("a.parquet"));
   EXPECT_THAT(input_error([] { read("a.json", std::string(100, '[')); }), HasSubstr("nested"));
