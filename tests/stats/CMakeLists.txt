@@ -1,0 +1,1 @@
+circuitsweep_test(stats SOURCES stats_test.cpp LIBRARIES cs_stats)

@@ -1,0 +1,111 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <map>
+#include <stdexcept>
+#include <system_error>
+
+#include "base/files.h"
+#include "base/hash.h"
+#include "base/json.h"
+#include "base/log.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "support/support.h"
+
+namespace circuitsweep {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+using testing::input_error;
+using testing::TemporaryFolder;
+
+TEST(Files, ReadsBackEveryByteUpToTheLimit) {
+  const TemporaryFolder folder;
+  const auto path = folder.path() / "bytes";
+  const std::string bytes = std::string("a\0\r\n\xff", 5) + std::string(200'000, 'x');
+  write_file(path, bytes);
+  EXPECT_EQ(read_file(path, bytes.size()), bytes);
+  EXPECT_THAT(input_error([&] { read_file(path, bytes.size() - 1); }), HasSubstr("limit of 200004 bytes"));
+}
+
+TEST(Files, NamesWhatCannotBeReadOrWritten) {
+  const TemporaryFolder folder;
+  EXPECT_THAT(input_error([&] { read_file(folder.path() / "absent", 9); }),
+              HasSubstr("absent: No such file"));
+  EXPECT_THAT(input_error([&] { read_file(folder.path(), 1 << 20); }), HasSubstr("Is a directory"));
+  EXPECT_THROW(write_file(folder.path() / "absent" / "file", "x"), std::system_error);
+}
+
+TEST(Files, AFailedWriteLeavesTheOldFileAndNothingElse) {
+  const TemporaryFolder folder;
+  const auto path = folder.write("result", "old");
+  const auto fail_midway = [](const std::filesystem::path& temporary) {
+    std::ofstream(temporary) << "half";
+    throw std::runtime_error("disk full");
+  };
+  EXPECT_THROW(publish_file(path, fail_midway), std::runtime_error);
+  EXPECT_EQ(read_file(path, 9), "old");
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
+}
+
+TEST(Hasher, IsXxh3AndKeepsValuesApart) {
+  EXPECT_EQ(Hasher().hex(), "99aa06d3014798d86001c324468d497f");  // xxHash's value for no input
+  EXPECT_EQ(Hasher().seed(), 0x6001c324468d497f);
+  EXPECT_NE(Hasher().add("ab").add("c").hex(), Hasher().add("a").add("bc").hex());
+  EXPECT_NE(Hasher().add(std::vector{1, 2}).add(std::vector{3}).hex(),
+            Hasher().add(std::vector{1}).add(std::vector{2, 3}).hex());
+}
+
+TEST(Hasher, HashesAFileByItsContent) {
+  const TemporaryFolder folder;
+  const std::string start(3'000'000, 'x');
+  const auto hash = [&](const char* name, const char* end) {
+    return Hasher().add_file(folder.write(name, start + end)).hex();
+  };
+  EXPECT_EQ(hash("a", "1"), hash("b", "1"));
+  EXPECT_NE(hash("a", "1"), hash("a", "2"));
+}
+
+TEST(Json, LimitsNestingButNotBracketsInText) {
+  const auto nested = [](int depth) { return std::string(depth, '[') + std::string(depth, ']'); };
+  EXPECT_TRUE(parse_json(nested(kMaxJsonDepth), "a.json").is_array());
+  EXPECT_THAT(input_error([&] { parse_json(nested(kMaxJsonDepth + 1), "a.json"); }),
+              HasSubstr("a.json: nested"));
+  EXPECT_EQ(parse_json(R"("\")" + nested(99) + '"', "a.json"), '"' + nested(99));
+  EXPECT_THAT(input_error([] { parse_json("{\n,}", "a.json"); }),
+              AllOf(HasSubstr("a.json"), HasSubstr("line 2")));
+}
+
+TEST(Random, IsSplitMix64) {
+  Random random(1234567);
+  EXPECT_EQ(random.next(), 6457827717110365317U);
+  EXPECT_EQ(random.next(), 3203168211198807973U);
+}
+
+TEST(Random, ShufflesIntoEveryOrderEquallyOften) {
+  Random random(1);
+  std::map<std::vector<int>, int> seen;
+  for (int trial = 0; trial < 6000; ++trial) {
+    std::vector<int> items{0, 1, 2};
+    random.shuffle(items);
+    ++seen[items];
+  }
+  EXPECT_EQ(seen.size(), 6U);
+  for (const auto& [order, count] : seen) EXPECT_NEAR(count, 1000, 100);
+}
+
+TEST(Text, SuggestsQuotesAndAbbreviates) {
+  constexpr std::array<std::string_view, 3> kWords{"seeds", "sizes", "models"};
+  EXPECT_EQ(nearest_word("size", kWords), "sizes");
+  EXPECT_EQ(nearest_word("modles", kWords), "models");
+  EXPECT_EQ(quote("a\n\"b\""), R"("a\n\"b\"")");
+  EXPECT_LT(quote(std::string(10'000, 'x')).size(), 100U);
+  EXPECT_EQ(format_bytes(1'500'000'000), "1.5 GB");
+}
+
+}  // namespace
+}  // namespace circuitsweep

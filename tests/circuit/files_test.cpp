@@ -1,0 +1,169 @@
+#include "circuit/files.h"
+
+#include <gmock/gmock.h>
+
+#include "base/json.h"
+#include "base/random.h"
+#include "circuit/names.h"
+#include "circuit/select.h"
+#include "support/support.h"
+
+namespace circuitsweep {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+using testing::input_error;
+
+constexpr ModelShape kModel{{2, 3}, 8};
+constexpr Graph kGraph = kModel.graph;
+
+std::string eap_ig(const std::string& nodes, const std::string& edges) {
+  return R"({"nodes": {)" + nodes + R"(}, "edges": {)" + edges +
+         R"(}, "cfg": {"n_layers": 2, "n_heads": 3, "parallel_attn_mlp": false, "d_model": 8, "x": [{}]}})";
+}
+
+std::size_t entry(std::string_view name) {
+  const Edge edge = *find_edge(kGraph, name);
+  return kGraph.entry(edge.source, edge.destination);
+}
+
+class CircuitFile : public ::testing::Test {
+ protected:
+  std::filesystem::path path() const { return folder_.path() / "c.json"; }
+  Circuit circuit(std::string_view text) const { return read_circuit(folder_.write("c.json", text), kModel); }
+  Scores scores(std::string_view text, Level level = Level::Edge) const {
+    return read_scores(folder_.write("c.json", text), kModel, level);
+  }
+
+ private:
+  testing::TemporaryFolder folder_;
+};
+
+TEST_F(CircuitFile, WrittenScoresAndCircuitsReadBackExactly) {
+  const Scores written = random_scores(kGraph, 3);
+  for (const auto& [name, level] : kLevels) {
+    for (const std::size_t count : {std::size_t{0}, member_count(kGraph, level) / 2}) {
+      const Circuit chosen = top(rank(written, level, Ranking::Absolute), count);
+      write_graph_json(path(), kModel, &written, &chosen);
+      EXPECT_EQ(read_circuit(path(), kModel), chosen) << name;
+      const Scores read = read_scores(path(), kModel, level);
+      EXPECT_EQ(read.edges, written.edges);
+      EXPECT_EQ(rank(read, level, Ranking::Signed).members, rank(written, level, Ranking::Signed).members);
+    }
+  }
+}
+
+TEST_F(CircuitFile, WritesEveryNodeAndEdgeInEapIgsForm) {
+  const ModelShape gpt2{{12, 12}, 768};
+  const Scores written = random_scores(gpt2.graph, 3);
+  write_graph_json(path(), gpt2, &written, nullptr);
+  const Json json = read_json(path(), kMaxCircuitFileBytes);
+  EXPECT_EQ(json["cfg"],
+            (Json{{"n_layers", 12}, {"n_heads", 12}, {"parallel_attn_mlp", false}, {"d_model", 768}}));
+  EXPECT_EQ(json["nodes"].size(), 158U);
+  EXPECT_EQ(json["edges"].size(), 32'491U);
+  EXPECT_EQ(json["edges"]["m0->logits"],
+            (Json{{"score", written.edges[13 * 445 + 444]}, {"in_graph", false}}));
+  EXPECT_NEAR(1.0 * graph_json_bytes(gpt2.graph) / std::filesystem::file_size(path()), 1, 0.15);
+}
+
+TEST_F(CircuitFile, ReadsSparseFilesWithBareNans) {
+  const std::string text =
+      eap_ig(R"("input": {"in_graph": true, "score": NaN}, "m0": {"in_graph": true, "score": -Infinity})",
+             R"("m0->logits": {"score": -2, "in_graph": true, "note": "\"NaN"},
+                                     "input->m1": {"score": 1e-3, "in_graph": false})");
+  std::vector<double> expected(kGraph.entries());
+  expected[entry("m0->logits")] = -2;
+  expected[entry("input->m1")] = 1e-3;
+  EXPECT_EQ(scores(text), (Scores{kGraph, expected}));
+  EXPECT_EQ(circuit(text), circuit(R"({"edges": ["m0->logits"]})"));
+  EXPECT_EQ(circuit(eap_ig("", "")), Circuit::empty(kGraph));
+}
+
+TEST_F(CircuitFile, NodeScoresServeOnlyTheNodeLevel) {
+  std::string nodes = R"("input": {"score": NaN})";
+  for (int node = 1; node < kGraph.sources(); ++node) {
+    EXPECT_THAT(input_error([&] { scores(eap_ig(nodes, ""), Level::Node); }), HasSubstr("missing"));
+    nodes += ", \"" + node_name(kGraph, node) + R"(": {"score": )" + std::to_string(node) + "}";
+  }
+  EXPECT_EQ(rank(scores(eap_ig(nodes, ""), Level::Node), Level::Node, Ranking::Absolute).members[0], 8U);
+  EXPECT_THAT(input_error([&] { scores(eap_ig(nodes, "")); }), HasSubstr("levels: node"));
+}
+
+TEST_F(CircuitFile, HandWrittenCircuitsAreTakenAsWritten) {
+  const Circuit edges = circuit("\xef\xbb\xbf{\"edges\": [\"a0.h1 -> a1.h2<k>\"]}\r\n");
+  EXPECT_EQ(edges.level, Level::Edge);
+  EXPECT_TRUE(edges.edges[entry("a0.h1->a1.h2<k>")]);
+  EXPECT_EQ(count_edges(edges), 1U);
+  EXPECT_EQ(count_nodes(edges), 2U);
+
+  const Circuit nodes = circuit(R"({"nodes": ["input", "a1.h0@end", "m0", "a1.h0@S1+1", "logits"]})");
+  EXPECT_EQ(nodes.level, Level::Node);
+  EXPECT_EQ(count_nodes(nodes), 2U);
+  EXPECT_EQ(count_edges(nodes), 10U);
+  EXPECT_EQ(nodes.positions, (decltype(nodes.positions){{kGraph.head(1, 0), {"S1+1", "end"}}}));
+  EXPECT_THAT(input_error([&] { write_graph_json(path(), kModel, nullptr, &nodes); }),
+              HasSubstr("positions"));
+}
+
+TEST_F(CircuitFile, BadCircuitsNameTheFileAndTheCause) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"", "not valid JSON"},
+      {R"(["m0"])", "expected an object"},
+      {"{}", "neither"},
+      {R"({"nodes": "m0"})", "must be a list of names"},
+      {R"({"nodes": [[9, 9]]})", "must be a list of names"},
+      {R"({"nodes": ["a2.h0"]})", R"("a2.h0" is not a node of this model, which has 2 layers of 3 heads)"},
+      {R"({"nodes": ["m0", "m0"]})", "listed twice"},
+      {R"({"nodes": ["m0"], "nodes": ["m1"]})", "given twice"},
+      {R"({"nodes": ["m0", "m0@end"]})", "with and without a position"},
+      {R"({"nodes": ["m0@"]})", "a position is written"},
+      {R"({"nodes": ["m0"], "edges": []})", "not both"},
+      {R"({"nodes": ["m0"], "egdes": []})", R"(unknown key "egdes")"},
+      {R"({"edges": ["m0->a1.h0"]})", "<q>, <k> or <v>"},
+      {R"({"x": )" + std::string(100, '['), "nested deeper"},
+      {eap_ig(R"("m0": {"in_graph": true, "neurons": [true]})", ""), "neuron-level"},
+      {eap_ig(R"("m0": {"in_graph": true})", ""), "no edge is"},
+      {eap_ig("", R"("m0->m1": {"score": 1, "in_graph": false})"), "`scores:`"},
+      {eap_ig("", R"("m0->m1": {"score": 1})"), R"(no "in_graph")"},
+  };
+  for (const auto& [text, cause] : cases) {
+    EXPECT_THAT(input_error([&] { circuit(text); }), AllOf(HasSubstr("c.json: "), HasSubstr(cause))) << text;
+  }
+}
+
+TEST_F(CircuitFile, BadScoresNameTheFileAndTheCause) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {R"({"nodes": ["m0"]})", "`file:`"},
+      {R"({"node_scores": {"A0.0": 1}})", "not EAP-IG's JSON"},
+      {eap_ig("", R"("m0->m1": {"score": NaN})"), R"("m0->m1" is missing, NaN or infinite)"},
+      {eap_ig("", R"("m0->m1": {"score": "1"})"), "not a number"},
+      {eap_ig("", R"("m0->m1": {"score": 0})"), "every score is 0"},
+      {R"({"cfg": {"n_layers": 12, "n_heads": 12, "d_model": 768}})",
+       "12 layers of 12 heads and d_model 768; this one has 2 layers of 3 heads and d_model 8"},
+      {R"({"cfg": {"n_layers": 2, "n_heads": 3, "parallel_attn_mlp": true}})", "2 parallel layers"},
+      {R"({"cfg": {"n_layers": 2, "n_heads": 3, "d_model": 9}})", "another model"},
+  };
+  for (const auto& [text, cause] : cases) {
+    EXPECT_THAT(input_error([&] { scores(text); }), AllOf(HasSubstr("c.json: "), HasSubstr(cause))) << text;
+  }
+}
+
+TEST_F(CircuitFile, ADamagedFileIsReadOrRefused) {
+  const std::string whole = eap_ig(R"("m0": {"in_graph": true, "score": NaN})",
+                                   R"("m0->a1.h1<q>": {"score": -2, "in_graph": true})");
+  constexpr std::string_view kLetters = "{}[]\",:\\019-N@ ";
+  Random random(5);
+  int refused = 0;
+  for (int trial = 0; trial < 500; ++trial) {
+    std::string text = whole;
+    text.replace(random.below(text.size()), random.below(4), random.below(2),
+                 kLetters[random.below(kLetters.size())]);
+    refused += static_cast<int>(input_error([&] { circuit(text); }) != "no error");
+  }
+  EXPECT_THAT(refused, AllOf(::testing::Gt(100), ::testing::Lt(500)));
+}
+
+}  // namespace
+}  // namespace circuitsweep

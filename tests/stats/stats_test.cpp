@@ -1,0 +1,213 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <numeric>
+
+#include "base/random.h"
+#include "stats/faithfulness.h"
+
+namespace circuitsweep {
+namespace {
+
+using Values = std::vector<double>;
+
+Bootstrap bootstrap_of(std::size_t count, std::int64_t first_row = 0) {
+  std::vector<std::int64_t> rows(count);
+  std::iota(rows.begin(), rows.end(), first_row);
+  return Bootstrap(rows);
+}
+
+// Under patching, where the empty circuit is the corrupted run and the full one the clean run.
+Terms patched(const Bootstrap& rows, const Values& clean, const Values& corrupt, const Values& raw) {
+  const Resampled full = rows.mean(clean);
+  const Resampled empty = rows.mean(corrupt);
+  return {full, empty, empty, full, rows.mean(raw)};
+}
+
+Terms exactly(double score) { return patched(bootstrap_of(2), {1, 1}, {0, 0}, {score, score}); }
+
+double normal(Random& random) {
+  const double radius = std::sqrt(-2 * std::log(1 - random.uniform()));
+  return radius * std::cos(2 * std::numbers::pi * random.uniform());
+}
+
+// Logit differences of 3 and -3 on average, which vary together from row to row, and a circuit between them.
+Terms simulated(const Bootstrap& rows, std::size_t count, double true_score, Random& random) {
+  Values clean(count);
+  Values corrupt(count);
+  Values raw(count);
+  for (std::size_t i = 0; i < count; ++i) {
+    const double ease = normal(random);
+    clean[i] = 3 + ease + normal(random) / 2;
+    corrupt[i] = -3 - ease - std::log(1 - random.uniform()) - 1;
+    raw[i] = corrupt[i] + true_score * (clean[i] - corrupt[i]) + normal(random);
+  }
+  return patched(rows, clean, corrupt, raw);
+}
+
+Faithfulness judge(const Terms& terms, double threshold = 0.7) {
+  return faithfulness(terms, Criterion::Score, threshold);
+}
+int covers(const Estimate& estimate, double truth) {
+  return static_cast<int>(estimate.low <= truth && truth <= estimate.high);
+}
+double width(const Estimate& estimate) { return estimate.high - estimate.low; }
+
+TEST(Bootstrap, GivesTheMeanAndTheNormalInterval) {
+  Values values(400, 1);
+  std::fill_n(values.begin(), 200, 3);
+  const Estimate mean = estimate(bootstrap_of(400).mean(values));
+  EXPECT_EQ(mean.value, 2);
+  EXPECT_NEAR(mean.low, 2 - 1.96 / 20, 0.012);
+  EXPECT_NEAR(mean.high, 2 + 1.96 / 20, 0.012);
+  EXPECT_EQ(bootstrap_of(400).mean(values).replicates, bootstrap_of(400).mean(values).replicates);
+  EXPECT_EQ(bootstrap_of(3).mean(Values{1e17, -1e17, 3}).value, 1);  // summed in order
+}
+
+TEST(Bootstrap, EndsAreOrderStatistics) {
+  Random random(1);
+  Resampled statistic{0, Values(kResamples)};
+  for (double& replicate : statistic.replicates) replicate = normal(random);
+  const Estimate interval = estimate(statistic);
+  std::ranges::sort(statistic.replicates);
+  EXPECT_EQ(interval.low, statistic.replicates[24]);
+  EXPECT_EQ(interval.high, statistic.replicates[kResamples - 25]);
+  std::fill_n(statistic.replicates.begin(), 25, NAN);
+  EXPECT_EQ(estimate(statistic).high, INFINITY);
+}
+
+TEST(Faithfulness, FollowsTheThreeDefinitionsUnclamped) {
+  const Bootstrap rows = bootstrap_of(2);
+  const auto around = [&](double mean) { return rows.mean(Values{mean - 0.01, mean + 0.01}); };
+  const Terms terms{
+      .clean = around(4), .corrupt = around(-4), .empty = around(1), .full = around(2), .raw = around(2.5)};
+  const Faithfulness result = judge(terms);
+  EXPECT_NEAR(result.score->value, 1.5, 1e-12);
+  EXPECT_NEAR(result.score_vs_corrupt->value, 0.8125, 1e-12);
+  EXPECT_NEAR(result.ratio->value, 0.625, 1e-12);
+  EXPECT_NEAR(width(*result.score), 0, 1e-12);  // paired: what the terms share cancels
+  EXPECT_EQ(status_text(result.status), "ok");
+  EXPECT_EQ(result.verdict, "met");
+  EXPECT_EQ(faithfulness(terms, Criterion::ScoreVsCorrupt, 0.7).verdict, "met");
+  EXPECT_EQ(faithfulness(terms, Criterion::ScoreVsCorrupt, 0.9).verdict, "not met");
+  EXPECT_EQ(faithfulness(terms, Criterion::Ratio, 0.7).verdict, "not met");
+}
+
+TEST(Faithfulness, BandsAndVerdictsIncludeTheirLowerBound) {
+  for (const auto& [score, band] :
+       {std::pair{0.85, "strong"}, {0.84, "moderate"}, {0.7, "moderate"}, {0.5, "weak"}, {0.49, "poor"}}) {
+    EXPECT_EQ(judge(exactly(score)).band, band);
+    EXPECT_EQ(judge(exactly(score)).verdict, score >= 0.7 ? "met" : "not met");
+  }
+}
+
+TEST(Faithfulness, IsInconclusiveWithoutEvidence) {
+  const Bootstrap rows = bootstrap_of(4);
+  EXPECT_EQ(judge(patched(rows, {1, 1, 1, 1}, {0, 0, 0, 0}, {0.2, 1.2, 0.4, 1.1})).verdict, "inconclusive");
+  EXPECT_EQ(judge(patched(bootstrap_of(1), {1}, {0}, {1})).verdict, "inconclusive");
+
+  const Values noise{1.1, -0.93, 0.71, -0.57};  // a model that cannot do the task
+  const Faithfulness full = judge(patched(rows, noise, {0, 0, 0, 0}, noise));
+  EXPECT_EQ(full.score->low, 1);
+  EXPECT_EQ(full.verdict, "inconclusive");
+}
+
+TEST(Faithfulness, AVanishingDenominatorLeavesOnlyThatScoreEmpty) {
+  const Bootstrap rows = bootstrap_of(2);
+  const Faithfulness flat = judge(patched(rows, {100, 100}, {100.00009, 100.00009}, {50, 50}));
+  EXPECT_EQ(flat.status, ScoreStatus::Degenerate);
+  EXPECT_FALSE(flat.score);
+  EXPECT_EQ(flat.verdict, "");
+  EXPECT_EQ(flat.ratio->value, 0.5);
+  EXPECT_TRUE(judge(patched(rows, {100, 100}, {100.00011, 100.00011}, {50, 50})).score);
+
+  const Faithfulness kl = judge(patched(rows, {0, 0}, {2, 2}, {2, 2}));
+  EXPECT_EQ(kl.status, ScoreStatus::Ok);
+  EXPECT_FALSE(std::signbit(kl.score->value));
+  EXPECT_FALSE(kl.ratio);
+}
+
+TEST(Faithfulness, OneBadExampleFailsTheCellItsSummaryAndItsCurve) {
+  for (const double bad : {NAN, INFINITY}) {
+    const Terms terms = patched(bootstrap_of(2), {1, 1}, {0, 0}, {1, bad});
+    EXPECT_EQ(judge(terms).status, ScoreStatus::NotFinite);
+    const Faithfulness summary = faithfulness(std::vector{exactly(1), terms}, Criterion::Score, 0.7);
+    EXPECT_EQ(summary.status, ScoreStatus::NotFinite);
+    EXPECT_FALSE(summary.score || summary.ratio);
+    EXPECT_FALSE(areas(Curve{{0.5, terms}, {1, exactly(1)}}));
+  }
+}
+
+TEST(Seeds, GiveTheMeanTheSpreadAndAnIntervalAcrossThem) {
+  const Faithfulness summary =
+      faithfulness(std::vector{exactly(0.6), exactly(0.8), exactly(1)}, Criterion::Score, 0.7);
+  EXPECT_NEAR(summary.score->value, 0.8, 1e-12);
+  EXPECT_NEAR(*summary.score_sd, 0.2, 1e-12);
+  EXPECT_EQ(summary.verdict, "inconclusive");
+  EXPECT_FALSE(judge(exactly(1)).score_sd);
+}
+
+TEST(Seeds, RepeatingTheSameRowsDoesNotNarrowTheInterval) {
+  Random random(2);
+  const Terms terms = simulated(bootstrap_of(50), 50, 0.7, random);
+  const Faithfulness summary = faithfulness(std::vector(10, terms), Criterion::Score, 0.7);
+  EXPECT_NEAR(width(*summary.score), width(*judge(terms).score), 1e-12);
+}
+
+TEST(Areas, AreTrapezoidsOverTheSizeFraction) {
+  Curve useless;
+  for (const double fraction : {1.0, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5}) {
+    useless.push_back({fraction, exactly(fraction == 1 ? 1 : 0)});
+  }
+  EXPECT_NEAR(areas(useless)->cpr.value, 0.25, 1e-12);  // MIB's figures for a random circuit
+  EXPECT_NEAR(areas(useless)->cmd.value, 0.749, 1e-12);
+
+  const Curve overshoot{{0, exactly(0)}, {0.2, exactly(2)}, {1, exactly(1)}};
+  EXPECT_NEAR(areas(overshoot)->cpr.value, 1.4, 1e-12);
+  EXPECT_NEAR(areas(overshoot)->cmd.value, 0.6, 1e-12);
+  EXPECT_NEAR(areas(std::vector{useless, overshoot})->cpr.value, 0.825, 1e-12);
+  EXPECT_FALSE(areas(Curve{{1, exactly(1)}}));
+}
+
+TEST(Coverage, IntervalsHoldTheTruth95TimesIn100) {
+  constexpr int kTrials = 2000;
+  constexpr std::size_t kRows = 128;
+  Random random(3);
+  int score = 0;
+  int ratio = 0;
+  int cpr = 0;
+  for (int trial = 0; trial < kTrials; ++trial) {
+    const Bootstrap rows = bootstrap_of(kRows, trial);
+    const Terms terms = simulated(rows, kRows, 0.7, random);
+    const Faithfulness result = judge(terms);
+    score += covers(*result.score, 0.7);
+    ratio += covers(*result.ratio, 0.4);
+    cpr += covers(areas(Curve{{0, simulated(rows, kRows, 0.1, random)}, {1, terms}})->cpr, 0.4);
+  }
+  RecordProperty("covered", std::to_string(score) + " " + std::to_string(ratio) + " " + std::to_string(cpr));
+  for (const int covered : {score, ratio, cpr}) EXPECT_NEAR(1.0 * covered / kTrials, 0.95, 0.02);
+}
+
+// Resampling in two stages counts the rows' noise twice, and few seeds understate their own spread.
+TEST(Coverage, IntervalsOverFiveSeedsAreNearIt) {
+  constexpr int kTrials = 1000;
+  constexpr std::size_t kRows = 64;
+  Random random(4);
+  int covered = 0;
+  for (int trial = 0; trial < kTrials; ++trial) {
+    std::vector<Terms> seeds;
+    seeds.reserve(5);
+    for (int seed = 0; seed < 5; ++seed) {
+      seeds.push_back(
+          simulated(bootstrap_of(kRows, 5 * trial + seed), kRows, 0.7 + 0.02 * normal(random), random));
+    }
+    covered += covers(*faithfulness(seeds, Criterion::Score, 0.7).score, 0.7);
+  }
+  RecordProperty("covered", covered);
+  EXPECT_NEAR(1.0 * covered / kTrials, 0.95, 0.03);
+}
+
+}  // namespace
+}  // namespace circuitsweep
