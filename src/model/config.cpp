@@ -269,10 +269,9 @@ Config read_config(const std::filesystem::path& file) {
   const auto bias = [&](std::string_view key) {
     return settings[key].given() ? settings[key].flag() : settings.family().norm == Norm::Layer;
   };
-  Config config{.model = {read_architecture(settings)},
-                .family = &settings.family(),
-                .attention_bias = bias("attention_bias"),
-                .mlp_bias = bias("mlp_bias")};
+  Config config{
+      .family = &settings.family(), .attention_bias = bias("attention_bias"), .mlp_bias = bias("mlp_bias")};
+  config.model.architecture = read_architecture(settings);
   // Small models often keep their class's default, past the end of their own vocabulary.
   if (const Setting bos = settings["bos_token_id"]; bos.given()) {
     const Token token = bos.whole(kMaxVocab, -1);

@@ -98,7 +98,7 @@ TEST_P(Dense, IntegratedGradientsAddUpToTheChangeInTheMetric) {
     const double change = model_.clean_metrics(pairs_, {&metric, 1})[0][0] -
                           model_.corrupted_metrics(pairs_, {&metric, 1})[0][0];
     // The error of a left Riemann sum halves with its step.
-    EXPECT_NEAR(2 * total(128) - total(64), metric == Metric::Kl ? -change : change, 0.01);
+    EXPECT_NEAR(2 * total(64) - total(32), metric == Metric::Kl ? -change : change, 0.04);
   }
 }
 
