@@ -27,7 +27,8 @@ dependencies:
   - simdjson
   - gtest
   - gmock
-  - clang-tools
+  - clang-tools=22
+  - clang-22 # the compiler headers that clang-tidy needs
   - ruff
   - mypy
   - shellcheck
