@@ -39,7 +39,7 @@ class Setting {
 
   bool given() const { return !value_->is_null(); }
   bool empty() const { return value_->empty() || *value_ == false; }
-  const Setting& otherwise(const Setting& other) const { return given() ? *this : other; }
+  Setting otherwise(const Setting& other) const { return given() ? *this : other; }
 
   Setting member(std::string_view key, std::string_view separator = ".") const {
     static const Json kNull;
@@ -269,9 +269,11 @@ Config read_config(const std::filesystem::path& file) {
   const auto bias = [&](std::string_view key) {
     return settings[key].given() ? settings[key].flag() : settings.family().norm == Norm::Layer;
   };
-  Config config{
-      .family = &settings.family(), .attention_bias = bias("attention_bias"), .mlp_bias = bias("mlp_bias")};
+  Config config;
   config.model.architecture = read_architecture(settings);
+  config.family = &settings.family();
+  config.attention_bias = bias("attention_bias");
+  config.mlp_bias = bias("mlp_bias");
   // Small models often keep their class's default, past the end of their own vocabulary.
   if (const Setting bos = settings["bos_token_id"]; bos.given()) {
     const Token token = bos.whole(kMaxVocab, -1);

@@ -86,7 +86,7 @@ struct HubConnection::Transfer {
   std::uint64_t received = 0;
   std::exception_ptr error;
 
-  static std::size_t receive(char* bytes, std::size_t /*one*/, std::size_t count, void* self) {
+  static std::size_t receive(const char* bytes, std::size_t /*one*/, std::size_t count, void* self) {
     Transfer& transfer = *static_cast<Transfer*>(self);
     const long code = status(transfer.curl);
     if (code != 200 && code != 206) return count;  // the text of a redirect or an error

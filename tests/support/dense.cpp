@@ -1,5 +1,6 @@
 #include "support/dense.h"
 
+#include <ATen/Parallel.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
@@ -32,6 +33,18 @@ std::vector<double> to_vector(const Tensor& tensor) {
 }
 
 Tensor capped(const Tensor& x, double cap) { return cap == 0 ? x : x.div(cap).tanh().mul(cap); }
+
+// On tensors this small, threads only wait for each other.
+class OneThread {
+ public:
+  OneThread() { at::set_num_threads(1); }
+  OneThread(const OneThread&) = delete;
+  OneThread& operator=(const OneThread&) = delete;
+  ~OneThread() { at::set_num_threads(before_); }
+
+ private:
+  int before_ = at::get_num_threads();
+};
 
 // What a run does to its edges. Left undefined, nothing.
 struct Edits {
@@ -330,6 +343,7 @@ DenseValues DenseModel::corrupted_metrics(std::span<const Pair> pairs,
 std::vector<DenseValues> DenseModel::evaluate(std::span<const Pair> pairs, std::span<const Circuit> circuits,
                                               Intervention intervention, std::span<const Metric> metrics,
                                               const DenseMeans& means) const {
+  const OneThread one_thread;
   const Transformer& net = state_->net;
   const FixedValues fixed(net, intervention.fill, pairs, means);
   std::vector<DenseValues> results(circuits.size(), DenseValues(metrics.size()));
@@ -348,6 +362,7 @@ std::vector<DenseValues> DenseModel::evaluate(std::span<const Pair> pairs, std::
 
 std::vector<double> DenseModel::attribute(std::span<const Pair> pairs, const DenseAttribution& attribution,
                                           const DenseMeans& means) const {
+  const OneThread one_thread;
   const Transformer& net = state_->net;
   const FixedValues fixed(net, attribution.against, pairs, means);
   const Tensor scores = at::zeros({net.graph.sources(), net.graph.destinations()}, at::kDouble);
