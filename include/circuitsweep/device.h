@@ -1,5 +1,9 @@
 #pragma once
 
+#include <cstddef>
+#include <string>
+#include <vector>
+
 namespace circuitsweep {
 
 // The type of the weights and of the operands of matrix products. All else is float32 or better.
@@ -11,5 +15,15 @@ struct Device {
   DeviceKind kind = DeviceKind::Cpu;
   int index = 0;  // among the visible GPUs
 };
+
+struct Gpu {
+  std::string name;
+  std::string uuid;
+  std::size_t memory = 0;  // bytes
+};
+
+bool built_with_cuda();
+// By Device::index; none without a driver or in a build without CUDA. Asking allocates nothing on them.
+std::vector<Gpu> visible_gpus();
 
 }  // namespace circuitsweep

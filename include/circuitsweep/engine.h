@@ -26,6 +26,7 @@ struct BlockCost {
   std::size_t attribution_bytes = 0;  // working memory; the engine keeps the largest it has needed
   std::size_t patching_bytes = 0;     // the same under patching, restore and knockout
   std::size_t ablation_bytes = 0;     // and under zero or a mean
+  std::size_t vocabulary_bytes = 0;   // on top of those under `prob_diff`; twice that under `kl`
   double reference_flops = 0;
   double attribution_step_flops = 0;
   double patching_flops = 0;  // of a circuit in which every node is computed
@@ -59,6 +60,7 @@ struct Attribution {
   Method method = Method::EapIg;
   int steps = 5;  // of EapIg
   Metric metric = Metric::LogitDiff;
+  Fill against = Fill::Corrupted;  // or an ablation
 };
 
 using MetricValues = std::vector<std::vector<double>>;  // [metric][pair]; a NaN stays a NaN
@@ -91,7 +93,7 @@ class Engine {
   // The block's share of the mean edge scores over `population` pairs: [sources, destinations], in
   // units of kScoreStep. Throws NumericError.
   std::vector<std::int64_t> attribute(const Reference& reference, const Attribution& attribution,
-                                      std::size_t population);
+                                      std::size_t population, const Means* means = nullptr);
 
   // The block's share of the means. Throws NumericError.
   MeanShare mean_share(const Reference& reference, const MeanSlots& slots);

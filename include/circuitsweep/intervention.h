@@ -9,6 +9,8 @@ namespace circuitsweep {
 // What a fixed edge carries.
 enum class Fill { Corrupted, Clean, Zero, Mean, MeanPositional };
 
+constexpr bool is_ablation(Fill fill) { return fill != Fill::Corrupted && fill != Fill::Clean; }
+
 // One run in which some edges carry a fixed value and all the others carry this run's own.
 // The prompt is the corrupted one under Fill::Clean, and otherwise the clean one.
 struct Intervention {

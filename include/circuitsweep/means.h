@@ -29,10 +29,14 @@ class MeanSlots {
   std::int64_t tokens(int slot) const { return tokens_[slot]; }
 
  private:
+  struct Group {
+    int first;  // slot
+    int count;
+  };
   int offset(const Pair& pair, int position) const;
 
   MeanOptions options_;
-  std::map<std::string, int> first_slot_;  // by group
+  std::map<std::string, Group> groups_;
   std::vector<std::int64_t> tokens_;
 };
 

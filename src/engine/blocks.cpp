@@ -1,0 +1,109 @@
+// How pairs are grouped into blocks, and what a block costs.
+
+#include <algorithm>
+#include <numeric>
+#include <tuple>
+
+#include "engine/attribution.h"
+#include "engine/evaluation.h"
+#include "engine/patched_pass.h"
+#include "engine/readout.h"
+
+namespace circuitsweep {
+namespace {
+
+using namespace engine;
+
+std::int64_t common_start(const std::vector<Token>& a, const std::vector<Token>& b) {
+  return std::ranges::mismatch(a, b).in1 - a.begin();
+}
+
+std::int64_t differing_rows(const Pair& pair) { return std::ssize(pair.clean) - first_difference(pair); }
+
+double flops_per_token(const Architecture& model) {
+  return 2.0 * model.layers * model.d_model *
+         (qkv_width(model) + z_width(model) + hidden_width(model) + model.d_mlp);
+}
+
+// The rows of the largest part.
+std::int64_t largest_part(const std::vector<std::int64_t>& rows, std::int64_t limit) {
+  std::int64_t largest = 0;
+  for (const Range part : split_evenly(rows, limit)) {
+    const auto chosen = std::span(rows).subspan(part.first, part.count);
+    largest = std::max(largest, std::reduce(chosen.begin(), chosen.end()));
+  }
+  return largest;
+}
+
+}  // namespace
+
+std::vector<std::vector<std::size_t>> split_into_blocks(const Architecture& model, DeviceKind device,
+                                                        std::span<const Pair> pairs) {
+  std::vector<std::size_t> order(pairs.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {},
+                           [&](std::size_t i) { return std::tie(pairs[i].clean, pairs[i].corrupted); });
+
+  // A pair costs the reference rows that it adds to its predecessor's, so a long common start is free.
+  const Tuning& tuning = tuning_for(device);
+  constexpr std::int64_t kSample = 64;
+  const std::int64_t row_bytes = measure<Activations>(at::kFloat, model, kSample) / kSample;
+  const std::int64_t limit = std::clamp<std::int64_t>(tuning.block_bytes / row_bytes, 1, tuning.block_rows);
+  const std::int64_t least = (limit + tuning.block_pairs - 1) / tuning.block_pairs;
+  std::vector<std::int64_t> costs;
+  for (std::size_t i = 0; i < order.size(); ++i) {
+    const Pair& pair = pairs[order[i]];
+    const std::int64_t shared =
+        i > 0 ? common_start(pair.clean, pairs[order[i - 1]].clean) : first_difference(pair);
+    costs.push_back(std::max(least, std::ssize(pair.clean) - shared + differing_rows(pair)));
+  }
+
+  std::vector<std::vector<std::size_t>> blocks;
+  for (const Range range : split_evenly(costs, limit)) {
+    const auto chosen = std::span(order).subspan(range.first, range.count);
+    blocks.emplace_back(chosen.begin(), chosen.end());
+  }
+  return blocks;
+}
+
+BlockCost block_cost(const Architecture& model, DeviceKind device, std::span<const Pair> block) {
+  const Tuning& tuning = tuning_for(device);
+  const std::int64_t reference_rows = pack_reference(block).rows();
+  std::vector<std::int64_t> patched;
+  std::vector<std::int64_t> ablated;
+  for (std::size_t i = 0; i < block.size(); ++i) {
+    const bool shares = i > 0 && block[i].group == block[i - 1].group;
+    patched.push_back(differing_rows(block[i]));
+    ablated.push_back(std::ssize(block[i].clean) -
+                      (shares ? common_start(block[i].clean, block[i - 1].clean) : 0));
+  }
+  const auto pass_bytes = [&](const std::vector<std::int64_t>& rows) {
+    const std::int64_t most = largest_part(rows, patched_pass_rows(model, tuning));
+    const std::int64_t one = patched_pass_bytes(model, at::kFloat, PassExtent::largest(model), most);
+    return static_cast<std::size_t>(std::max(one, std::min(one * tuning.batch_circuits, tuning.pass_bytes)));
+  };
+  const auto flops = [&](const std::vector<std::int64_t>& rows) {
+    return flops_per_token(model) * static_cast<double>(std::reduce(rows.begin(), rows.end()));
+  };
+  const auto activation_bytes = [&](std::int64_t rows) {
+    return static_cast<std::size_t>(measure<Activations>(at::kFloat, model, rows));
+  };
+  const int steps = Attribution{}.steps;
+  const std::int64_t gradient_rows = largest_part(patched, attribution_rows(model, tuning, steps));
+  const std::int64_t longest =
+      std::ssize(std::ranges::max(block, {}, [](const Pair& pair) { return pair.clean.size(); }).clean);
+  const std::array vocabulary_metric{Metric::ProbDiff};
+  return {
+      .reference_bytes = activation_bytes(reference_rows),
+      .attribution_bytes = static_cast<std::size_t>(attribution_bytes(model, tuning, steps, gradient_rows)),
+      .patching_bytes = pass_bytes(patched),
+      .ablation_bytes = pass_bytes(ablated) + activation_bytes(longest),
+      .vocabulary_bytes =
+          static_cast<std::size_t>(Readout::bytes(model, std::ssize(block), vocabulary_metric)),
+      .reference_flops = flops_per_token(model) * static_cast<double>(reference_rows),
+      .attribution_step_flops = 2 * flops(patched),
+      .patching_flops = flops(patched),
+      .ablation_flops = flops(ablated)};
+}
+
+}  // namespace circuitsweep

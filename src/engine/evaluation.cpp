@@ -1,0 +1,123 @@
+#include "engine/evaluation.h"
+
+#include <ATen/ops/empty.h>
+
+#include <algorithm>
+
+#include "engine/patched_pass.h"
+#include "engine/readout.h"
+
+namespace circuitsweep::engine {
+namespace {
+
+// Schedules and final streams are held for this many circuits at a time.
+constexpr std::size_t kCircuitsAtOnce = 32;
+
+class PartEvaluator {
+ public:
+  // `finals` is [schedules, the block's pairs, d_model].
+  PartEvaluator(Context& context, const Part& part, const std::vector<Schedule>& schedules,
+                const Tensor& finals)
+      : context_(context),
+        part_(part),
+        schedules_(schedules),
+        finals_(finals.narrow(1, static_cast<std::int64_t>(part.range.first),
+                              static_cast<std::int64_t>(part.range.count))),
+        end_rows_(context.table(part.packing.end_rows)) {}
+
+  void run() {
+    for (int index = 0; index < std::ssize(schedules_); ++index) {
+      switch (schedules_[index].outcome) {
+        case Schedule::Outcome::Fixed:
+          gather_final(context_, part_.fixed, part_.fixed_prompts, finals_[index]);
+          break;
+        case Schedule::Outcome::Own:
+          gather_final(context_, part_.own, part_.own_prompts, finals_[index]);
+          break;
+        case Schedule::Outcome::Computed:
+          if (!has_room_for(schedules_[index])) run_batch();
+          batch_.push_back(&schedules_[index]);
+          extent_ = extent_.with(schedules_[index]);
+          break;
+      }
+    }
+    run_batch();
+  }
+
+ private:
+  bool has_room_for(const Schedule& schedule) const {
+    return extent_.circuits < context_.tuning.batch_circuits &&
+           patched_pass_bytes(context_.model(), context_.operand_type(), extent_.with(schedule),
+                              part_.tokens.rows) <= context_.tuning.pass_bytes;
+  }
+
+  void run_batch() {
+    if (batch_.empty()) return;
+    const Tensor streams = run_patched_pass(context_, part_, batch_);
+    for (int member = 0; member < std::ssize(batch_); ++member) {
+      const Tensor out = finals_[batch_[member] - schedules_.data()];
+      context_.run(
+          kernels::Blend{context_.model().d_model, operand(out), rows(streams[member], end_rows_.data())},
+          {out.size(0)});
+    }
+    batch_.clear();
+    extent_ = {};
+  }
+
+  Context& context_;
+  const Part& part_;
+  const std::vector<Schedule>& schedules_;
+  Tensor finals_;
+  RowTable end_rows_;
+  std::vector<const Schedule*> batch_;
+  PassExtent extent_;
+};
+
+Tensor blank_finals(const Context& context, const ReferenceRuns& reference, std::int64_t count) {
+  return at::empty({count, std::ssize(reference.pairs), context.model().d_model},
+                   at::device(context.device()));
+}
+
+}  // namespace
+
+std::int64_t patched_pass_rows(const Architecture& model, const Tuning& tuning) {
+  constexpr std::int64_t kSample = 256;
+  const std::int64_t bytes = patched_pass_bytes(model, at::kFloat, PassExtent::largest(model), kSample);
+  return std::clamp<std::int64_t>(tuning.pass_bytes * kSample / bytes, 1, tuning.pass_rows);
+}
+
+std::vector<MetricValues> evaluate(Context& context, const ReferenceRuns& reference,
+                                   std::span<const Circuit> circuits, Intervention intervention,
+                                   std::span<const Metric> metrics, const Means* means) {
+  const Filling filling(intervention.fill, means);
+  const std::vector<Range> parts = split_into_parts(reference, filling, Sharing::CommonStarts,
+                                                    patched_pass_rows(context.model(), context.tuning));
+  Readout readout(context, reference, metrics);
+  std::vector<Tensor> values;
+  for (std::size_t first = 0; first < circuits.size(); first += kCircuitsAtOnce) {
+    std::vector<Schedule> schedules;
+    for (const Circuit& circuit :
+         circuits.subspan(first, std::min(kCircuitsAtOnce, circuits.size() - first))) {
+      schedules.push_back(compile(context.model(), circuit, intervention));
+    }
+    const Tensor finals = blank_finals(context, reference, std::ssize(schedules));
+    for (const Range range : parts) {
+      const Part part(context, reference, range, filling, Sharing::CommonStarts);
+      PartEvaluator(context, part, schedules, finals).run();
+    }
+    for (std::int64_t index = 0; index < finals.size(0); ++index)
+      values.push_back(readout.measure(finals[index]));
+  }
+  std::vector<MetricValues> results(values.size());
+  std::ranges::transform(values, results.begin(), to_metric_values);
+  return results;
+}
+
+MetricValues unpatched_metrics(Context& context, const ReferenceRuns& reference, const RowsByPrompt& prompts,
+                               std::span<const Metric> metrics) {
+  const Tensor final = blank_finals(context, reference, 1)[0];
+  gather_final(context, reference.activations, prompts, final);
+  return to_metric_values(Readout(context, reference, metrics).measure(final));
+}
+
+}  // namespace circuitsweep::engine

@@ -1,0 +1,58 @@
+#include "engine/liveness.h"
+
+#include <algorithm>
+
+namespace circuitsweep::engine {
+namespace {
+
+std::vector<std::vector<int>> live_sources(const Circuit& circuit, Intervention intervention) {
+  const Graph& graph = circuit.graph;
+  const bool by_node = intervention.fixes_circuit && circuit.level == Level::Node;
+  std::vector<std::vector<int>> sources(graph.destinations());
+  int first = 0;  // the first destination that reads this source
+  for (int source = 0; source < graph.sources(); ++source) {
+    while (graph.reach(first) <= source) ++first;
+    const bool node_is_live = by_node && (!circuit.nodes[source] || circuit.positions.contains(source));
+    auto in_circuit = circuit.edges.begin() + static_cast<std::ptrdiff_t>(graph.entry(source, first));
+    for (int destination = first; destination < graph.destinations(); ++destination, ++in_circuit) {
+      if (by_node ? node_is_live : *in_circuit != intervention.fixes_circuit)
+        sources[destination].push_back(source);
+    }
+  }
+  return sources;
+}
+
+}  // namespace
+
+Liveness::Liveness(const Circuit& circuit, Intervention intervention)
+    : graph(circuit.graph),
+      sources(live_sources(circuit, intervention)),
+      nodes(graph.sources() + 1, Need::Nowhere) {
+  std::size_t live_edges = 0;
+  for (const std::vector<int>& list : sources) live_edges += list.size();
+  nothing_fixed = live_edges == graph.edges() && circuit.positions.empty();
+
+  // Where the fixed values come from a real run, a node with only fixed inputs gives its fixed output.
+  // An ablation's value is not what a node computes on the constant stream.
+  std::vector<char> differs(nodes.size(), static_cast<char>(is_ablation(intervention.fill)));
+  differs[Graph::kInput] = 1;
+  for (int index = 0; index < graph.destinations(); ++index) {
+    std::erase_if(sources[index], [&](int source) { return differs[source] == 0; });
+    if (!sources[index].empty()) differs[graph.node_of(index)] = 1;
+  }
+
+  nodes.back() = Need::LastToken;
+  for (int index = graph.logits(); index >= 0; --index) {
+    const Need need = destination(index);
+    for (const int source : sources[index]) nodes[source] = std::max(nodes[source], need);
+  }
+}
+
+Need Liveness::destination(int index) const {
+  const Need need = nodes[graph.node_of(index)];
+  const int layer = index / (3 * graph.heads + 1);
+  const bool key_or_value = index >= graph.head_input(layer, 0, Port::K) && index < graph.mlp_input(layer);
+  return key_or_value && need != Need::Nowhere ? Need::Everywhere : need;
+}
+
+}  // namespace circuitsweep::engine

@@ -1,0 +1,60 @@
+#include "circuitsweep/means.h"
+
+#include <algorithm>
+
+#include "circuitsweep/error.h"
+
+namespace circuitsweep {
+
+MeanSlots::MeanSlots(std::span<const Pair> population, MeanOptions options) : options_(options) {
+  std::map<std::string, std::vector<std::int64_t>> counts;  // [group][offset]
+  for (const Pair& pair : population) {
+    std::vector<std::int64_t>& group = counts[pair.group];
+    for (int position = 0; position < std::ssize(pair.clean); ++position) {
+      const std::size_t index = offset(pair, position);
+      group.resize(std::max(group.size(), index + 1));
+      ++group[index];
+    }
+  }
+  for (const auto& [name, group] : counts) {
+    groups_[name] = {size(), static_cast<int>(group.size())};
+    tokens_.insert(tokens_.end(), group.begin(), group.end());
+  }
+}
+
+int MeanSlots::offset(const Pair& pair, int position) const {
+  if (!options_.positional) return 0;
+  if (!options_.align_end) return position;
+  return pair.has_bos && position == 0 ? 0 : static_cast<int>(pair.clean.size()) - position;
+}
+
+int MeanSlots::slot(const Pair& pair, int position) const {
+  const auto group = groups_.find(pair.group);
+  const int index = offset(pair, position);
+  if (group == groups_.end() || index >= group->second.count || tokens_[group->second.first + index] == 0) {
+    throw InputError("row " + std::to_string(pair.row) + " is outside the population of the means");
+  }
+  return group->second.first + index;
+}
+
+std::size_t mean_width(const Architecture& model) {
+  return model.d_model +
+         static_cast<std::size_t>(model.layers) * (model.heads * model.d_head + model.d_model);
+}
+
+Means::Means(MeanSlots layout, const Architecture& model)
+    : slots(std::move(layout)), values(slots.size() * mean_width(model)) {}
+
+void Means::add(const MeanShare& share) {
+  const std::size_t width = values.size() / slots.size();
+  for (std::size_t i = 0; i < share.slots.size(); ++i) {
+    for (std::size_t column = 0; column < width; ++column) {
+      std::int64_t& total = values[share.slots[i] * width + column];
+      if (__builtin_add_overflow(total, share.values[i * width + column], &total)) {
+        throw NumericError("a mean activation is too large to sum exactly");
+      }
+    }
+  }
+}
+
+}  // namespace circuitsweep

@@ -1,0 +1,83 @@
+#include "engine/memory.h"
+
+#include <ATen/ops/empty.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace circuitsweep::engine {
+namespace {
+
+constexpr std::int64_t kAlignment = 256;
+
+std::int64_t bytes_of(at::ScalarType type) { return static_cast<std::int64_t>(c10::elementSize(type)); }
+
+std::int64_t padded(std::int64_t elements, at::ScalarType type) {
+  return elements * bytes_of(type) % 1024 == 0 ? elements + 128 / bytes_of(type) : elements;
+}
+
+// Pages that are never touched cost a CPU nothing, and spare the next, slightly larger, request.
+Tensor allocate(std::int64_t size, const at::TensorOptions& options) {
+  const bool lazy = options.device().is_cpu() && !options.pinned_memory();
+  return at::empty({lazy ? size + size / 2 : size}, options.dtype(at::kByte));
+}
+
+}  // namespace
+
+Tensor Arena::take(at::IntArrayRef sizes, at::IntArrayRef strides, at::ScalarType type) {
+  const std::int64_t start = used_;
+  const std::int64_t size = sizes[0] * strides[0] * bytes_of(type);
+  used_ += (size + kAlignment - 1) / kAlignment * kAlignment;
+  peak_ = std::max(peak_, used_);
+  return bytes_.defined() ? bytes_.narrow(0, start, size).view(type).as_strided(sizes, strides) : Tensor();
+}
+
+Tensor Arena::contiguous(at::IntArrayRef sizes, at::ScalarType type) {
+  std::vector<std::int64_t> strides(sizes.size(), 1);
+  for (std::size_t axis = sizes.size() - 1; axis > 0; --axis) strides[axis - 1] = strides[axis] * sizes[axis];
+  return take(sizes, strides, type);
+}
+
+Tensor Arena::matrix(std::int64_t rows, std::int64_t columns, at::ScalarType type) {
+  return take({rows, columns}, {padded(columns, type), 1}, type);
+}
+
+Tensor Arena::stack(std::int64_t count, std::int64_t rows, std::int64_t columns, at::ScalarType type) {
+  return take({count, rows, columns}, {padded(rows * columns, type), columns, 1}, type);
+}
+
+std::vector<Tensor> Arena::by_layer(int layers, bool distinct, std::int64_t rows, std::int64_t columns) {
+  std::vector<Tensor> matrices(layers, matrix(rows, columns));
+  for (int layer = 1; distinct && layer < layers; ++layer) matrices[layer] = matrix(rows, columns);
+  return matrices;
+}
+
+Tensor Workspace::reserve(std::int64_t size) {
+  if (!bytes_.defined() || bytes_.numel() < size) {
+    bytes_.reset();
+    bytes_ = allocate(size, at::TensorOptions(device_));
+  }
+  return bytes_;
+}
+
+std::shared_ptr<const Tensor> Recycler::take(std::int64_t size, const at::TensorOptions& options) const {
+  // LibTorch already recycles device and pinned memory.
+  if (!options.device().is_cpu() || options.pinned_memory())
+    return std::make_shared<Tensor>(allocate(size, options));
+  Tensor bytes;
+  {
+    const std::scoped_lock lock(spare_->mutex);
+    bytes = std::exchange(spare_->bytes, {});
+  }
+  if (!bytes.defined() || bytes.numel() < size) bytes = allocate(size, options);
+  const auto give_back = [weak = std::weak_ptr(spare_)](const Tensor* returned) {
+    const std::unique_ptr<const Tensor> owner(returned);
+    if (const std::shared_ptr<Spare> spare = weak.lock()) {
+      const std::scoped_lock lock(spare->mutex);
+      spare->bytes = *owner;
+    }
+  };
+  return {new Tensor(std::move(bytes)), give_back};
+}
+
+}  // namespace circuitsweep::engine

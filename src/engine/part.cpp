@@ -1,0 +1,82 @@
+#include "engine/part.h"
+
+#include <map>
+#include <string>
+
+namespace circuitsweep::engine {
+namespace {
+
+RowsByPrompt slice(const RowsByPrompt& prompts, Range range) {
+  const auto chosen = std::span(prompts).subspan(range.first, range.count);
+  return {chosen.begin(), chosen.end()};
+}
+
+RowsByPrompt own_prompts_of(const ReferenceRuns& reference, Range range, Fill fill) {
+  return slice(fill == Fill::Clean ? reference.corrupted_rows : reference.clean_rows, range);
+}
+
+RowsByPrompt fixed_prompts_of(const ReferenceRuns& reference, Range range, const Filling& filling) {
+  if (!is_ablation(filling.fill)) {
+    return slice(filling.fill == Fill::Clean ? reference.clean_rows : reference.corrupted_rows, range);
+  }
+  return ConstantRows(std::span(reference.pairs).subspan(range.first, range.count), filling.means).by_pair;
+}
+
+// A circuit may treat a named position differently, so tokens with different names share no row.
+std::vector<std::int64_t> name_ids(const Pair& pair,
+                                   std::map<std::vector<std::string>, std::int64_t>& known) {
+  std::map<int, std::vector<std::string>> names;
+  for (const auto& [name, position] : pair.positions) names[position].push_back(name);
+  std::vector<std::int64_t> ids(pair.clean.size());
+  for (const auto& [position, list] : names)
+    ids.at(position) = known.try_emplace(list, std::ssize(known) + 1).first->second;
+  return ids;
+}
+
+Packing pack(std::span<const Pair> pairs, const RowsByPrompt& own, const RowsByPrompt& fixed, Fill fill,
+             Sharing sharing) {
+  std::map<std::vector<std::string>, std::int64_t> known_names;
+  std::vector<std::vector<TokenKey>> keys(pairs.size());
+  for (std::size_t i = 0; i < pairs.size(); ++i) {
+    const int start = is_ablation(fill) ? 0 : first_difference(pairs[i]);
+    const std::vector<std::int64_t> names = name_ids(pairs[i], known_names);
+    for (int position = 0; position < std::ssize(own[i]); ++position) {
+      const std::int64_t identity = sharing == Sharing::None ? static_cast<std::int64_t>(i)
+                                                             : (names[position] << 32) + own[i][position];
+      keys[i].push_back({identity, fixed[i][position], position >= start});
+    }
+  }
+  return Packing(keys);
+}
+
+RowTable index_of(const Context& context, const Packing& packing, const RowsByPrompt& prompts) {
+  return context.table(packing.by_row([&](int prompt, int position) { return prompts[prompt][position]; }));
+}
+
+}  // namespace
+
+std::vector<Range> split_into_parts(const ReferenceRuns& reference, const Filling& filling, Sharing sharing,
+                                    std::int64_t rows) {
+  const Range all{0, reference.pairs.size()};
+  const Packing packing = pack(reference.pairs, own_prompts_of(reference, all, filling.fill),
+                               fixed_prompts_of(reference, all, filling), filling.fill, sharing);
+  std::vector<std::int64_t> new_rows(all.count);
+  for (const std::int32_t owner : packing.owners) ++new_rows[owner];
+  return split_evenly(new_rows, rows);
+}
+
+Part::Part(Context& context, const ReferenceRuns& reference, Range chosen, const Filling& filling,
+           Sharing sharing)
+    : range(chosen),
+      pairs(std::span(reference.pairs).subspan(range.first, range.count)),
+      own(reference.activations),
+      own_prompts(own_prompts_of(reference, range, filling.fill)),
+      fixed_prompts(fixed_prompts_of(reference, range, filling)),
+      fixed(is_ablation(filling.fill) ? run_constant_stream(context, {pairs, filling.means}, filling.means)
+                                      : own),
+      packing(pack(pairs, own_prompts, fixed_prompts, filling.fill, sharing)),
+      tokens(packing, context.device()),
+      own_index(index_of(context, packing, own_prompts)),
+      fixed_index(index_of(context, packing, fixed_prompts)) {}
+
+}  // namespace circuitsweep::engine

@@ -1,0 +1,327 @@
+#include "engine/patched_pass.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "circuitsweep/error.h"
+
+namespace circuitsweep::engine {
+namespace {
+
+using kernels::MixJob;
+using kernels::MixTerm;
+
+struct Buffers {
+  Buffers(Arena& arena, const Architecture& model, const PassExtent& extent, std::int64_t rows)
+      : deltas(arena.stack(shared_slots(model) + extent.slots, rows, model.d_model)),
+        scales(arena.matrix(rows, std::max<std::int64_t>(extent.scales, 1))) {
+    const std::int64_t start = arena.mark();
+    inputs = arena.stack(extent.inputs, rows, model.d_model, arena.operand());
+    projections = arena.stack(extent.projections, rows, model.d_head);
+    z_deltas = arena.stack(extent.heads, rows, model.d_head, arena.operand());
+    arena.rewind(start);
+    mlp_input = arena.matrix(extent.circuits * rows, model.d_model, arena.operand());
+    hidden = arena.matrix(extent.circuits * rows, hidden_width(model));
+    activated = arena.matrix(extent.circuits * rows, model.d_mlp, arena.operand());
+    product = arena.matrix(extent.circuits * rows, model.d_model);
+    arena.rewind(start);
+    final = arena.stack(extent.circuits, rows, model.d_model);
+  }
+
+  Tensor deltas;
+  Tensor scales;
+  // Of attention:
+  Tensor inputs;
+  Tensor projections;
+  Tensor z_deltas;
+  // Of the MLP, with the circuits' rows one after another:
+  Tensor mlp_input;
+  Tensor hidden;
+  Tensor activated;
+  Tensor product;
+  Tensor final;
+};
+
+// One circuit's place in the pass.
+struct Member {
+  const Schedule* schedule;
+  int shared;  // slots, which no offset moves
+  int slot_offset;
+  int scale_offset;
+  std::map<int, Table<float>> keep;  // by source: 1 on the rows where its output is live
+
+  int slot(int own) const { return own < shared ? own : own + slot_offset; }
+  const float* keep_of(int source) const {
+    const auto found = keep.find(source);
+    return found == keep.end() ? nullptr : found->second.data();
+  }
+};
+
+struct MixList {
+  std::vector<MixTerm> terms;
+  std::vector<MixJob> jobs;
+  std::int32_t rows = 0;
+};
+
+// Products over all rows, and over the last tokens alone.
+using FactorsByExtent = std::array<std::vector<Factors>, 2>;
+
+class PatchedPass {
+ public:
+  PatchedPass(Context& context, const Part& part, std::span<const Schedule* const> schedules, Buffers buffers)
+      : context_(context), model_(context.model()), part_(part), buffers_(std::move(buffers)) {
+    PassExtent before;
+    for (const Schedule* schedule : schedules) {
+      Member& member = members_.emplace_back(Member{schedule,
+                                                    shared_slots(model_),
+                                                    static_cast<int>(before.slots),
+                                                    static_cast<int>(before.scales),
+                                                    {}});
+      for (const auto& [source, names] : schedule->positions)
+        member.keep[source] = keep_table(names, schedule->live_at_named);
+      before = before.with(*schedule);
+    }
+  }
+
+  Tensor run() {
+    context_.run(
+        kernels::Blend{model_.d_model, operand(buffers_.deltas[kInputSlot]),
+                       part_.own_rows(part_.own.stream[0]), part_.fixed_rows(part_.fixed.stream[0]), 1, -1},
+        {part_.tokens.rows});
+    for (int layer = 0; layer < model_.layers; ++layer) {
+      project(layer);
+      attend(layer);
+      if (model_.post_norms) apply_post_norm(layer);
+      run_mlp(layer);
+    }
+    MixList finals;  // never a running total's update, which only a destination at every token asks for
+    for (const Member& member : members_) {
+      add(finals, member, member.schedule->logits.inputs.front(),
+          std::ssize(finals.jobs) * buffers_.final.stride(0));
+    }
+    mix(finals, buffers_.final, part_.fixed.stream[-1], false);
+    return top(buffers_.final, part_.tokens.last_rows);
+  }
+
+ private:
+  std::int32_t count(bool last_only) const { return last_only ? part_.tokens.last_rows : part_.tokens.rows; }
+  kernels::Deltas deltas() const {
+    return {floats(buffers_.deltas), buffers_.deltas.stride(0), model_.d_model};
+  }
+
+  Table<float> keep_table(const std::vector<std::string>& names, bool live_at_named) const {
+    return context_.table(part_.packing.by_row<float>([&](int prompt, int position) {
+      const Pair& pair = part_.pairs[prompt];
+      bool named = false;
+      for (const std::string& name : names) {
+        const auto found = pair.positions.find(name);
+        if (found == pair.positions.end())
+          throw InputError(fmt::format("row {} has no position {:?}", pair.row, name));
+        named = named || found->second == position;
+      }
+      return named == live_at_named ? 1.F : 0.F;
+    }));
+  }
+
+  void add(MixList& list, const Member& member, const Mixture& mixture, std::int64_t out) const {
+    list.jobs.push_back({static_cast<std::int32_t>(list.terms.size()),
+                         static_cast<std::int32_t>(mixture.terms.size()), count(mixture.last_only), out});
+    list.rows = std::max(list.rows, count(mixture.last_only));
+    for (const MixTerm& term : mixture.terms) {
+      list.terms.push_back({member.slot(term.slot), term.sign,
+                            term.scale < 0 ? term.scale : term.scale + member.scale_offset});
+    }
+  }
+
+  void mix(const MixList& list, const Tensor& out, const Tensor& fixed, bool normalise) {
+    if (list.jobs.empty()) return;
+    const int jobs = static_cast<int>(list.jobs.size());
+    const int group = context_.tuning.group_mixes ? jobs : 1;
+    context_.run(kernels::Mix{.deltas = deltas(),
+                              .scales = rows(buffers_.scales),
+                              .terms = context_.table(list.terms).data(),
+                              .jobs = context_.table(list.jobs).data(),
+                              .job_count = jobs,
+                              .group = group,
+                              .fixed = part_.fixed_rows(fixed),
+                              .normalise = normalise,
+                              .norm = context_.norm(),
+                              .out = operand(out)},
+                 {list.rows, jobs / group, std::int64_t{group} * model_.d_model});
+  }
+
+  void update_totals(int layer, Stage LayerSchedule::* stage) {
+    MixList totals;
+    for (const Member& member : members_) {
+      for (const Mixture& total : (member.schedule->layers[layer].*stage).total) {
+        add(totals, member, total, member.slot(total.out) * buffers_.deltas.stride(0));
+      }
+    }
+    mix(totals, buffers_.deltas, {}, false);
+  }
+
+  void multiply(const Tensor& a, const Tensor& b, const Tensor& c, const FactorsByExtent& factors) {
+    for (const int last_only : {0, 1}) {
+      if (factors[last_only].empty()) continue;
+      context_.multiply(top(a, count(last_only != 0)), b, top(c, count(last_only != 0)), factors[last_only]);
+    }
+  }
+
+  // Fills `projections` with the members' q, k and v in turn.
+  void project(int layer) {
+    update_totals(layer, &LayerSchedule::attention);
+    MixList inputs;
+    FactorsByExtent factors;
+    std::vector<kernels::PrepareHeads::Job> jobs;
+    for (const Member& member : members_) {
+      const LayerSchedule& steps = member.schedule->layers[layer];
+      for (const Projection& projection : steps.projections) {
+        factors[projection.last_only ? 1 : 0].push_back(
+            {std::ssize(inputs.jobs) + projection.input, projection.column, std::ssize(jobs)});
+        jobs.push_back({projection.column, count(projection.last_only)});
+      }
+      for (const Mixture& input : steps.attention.inputs) {
+        add(inputs, member, input, std::ssize(inputs.jobs) * buffers_.inputs.stride(0));
+      }
+    }
+    if (jobs.empty()) return;
+    mix(inputs, buffers_.inputs, part_.fixed.stream[2 * layer], true);
+    multiply(buffers_.inputs, by_head(context_.weights().layers[layer].qkv, model_.d_head),
+             buffers_.projections, factors);
+    context_.run(kernels::PrepareHeads{context_.head_stage(layer, part_.tokens, 1),
+                                       rows(buffers_.projections), rows(buffers_.projections),
+                                       buffers_.projections.stride(0), context_.table(jobs).data()},
+                 {inputs.rows, std::ssize(jobs)});
+  }
+
+  // Writes each computed head's difference to its slot.
+  void attend(int layer) {
+    std::vector<kernels::Attend::Job> jobs;
+    FactorsByExtent factors;
+    std::int64_t first_projection = 0;
+    const auto projection = [&, first = floats(buffers_.projections)](int index) {
+      return index == HeadStep::kFixed ? nullptr
+                                       : first + (first_projection + index) * buffers_.projections.stride(0);
+    };
+    for (const Member& member : members_) {
+      const LayerSchedule& steps = member.schedule->layers[layer];
+      for (const HeadStep& step : steps.heads) {
+        factors[step.node.last_only ? 1 : 0].push_back(
+            {std::ssize(jobs), step.head, member.slot(step.node.slot)});
+        jobs.push_back({step.head, count(step.node.last_only), projection(step.projections[0]),
+                        projection(step.projections[1]), projection(step.projections[2]),
+                        std::ssize(jobs) * buffers_.z_deltas.stride(0), member.keep_of(step.node.source)});
+      }
+      first_projection += std::ssize(steps.projections);
+    }
+    if (jobs.empty()) return;
+    context_.run(kernels::Attend{.shape = context_.attention(layer, part_.tokens, 1, part_.fixed.qkv[layer]),
+                                 .jobs = context_.table(jobs).data(),
+                                 .own_stride = model_.d_head,
+                                 .out = operand(buffers_.z_deltas),
+                                 .fixed_z = part_.fixed_rows(part_.fixed.z[layer])},
+                 {count(factors[0].empty()), std::ssize(jobs),
+                  kernels::Attend::scratch(context_.head_layout(), part_.tokens.longest)});
+    multiply(buffers_.z_deltas,
+             context_.weights().layers[layer].output.unflatten(0, {model_.heads, model_.d_head}),
+             buffers_.deltas, factors);
+  }
+
+  // Readies the terms that kernels::SubsetScales describes.
+  void apply_post_norm(int layer) {
+    MixList subsets;
+    std::vector<kernels::WeighSlots::Job> slots{{head_sum_slot(layer), count(false)}};
+    for (const Member& member : members_) {
+      const LayerSchedule& steps = member.schedule->layers[layer];
+      for (const Mixture& subset : steps.subsets)
+        add(subsets, member, subset, member.scale_offset + subset.out);
+      for (const HeadStep& step : steps.heads)
+        slots.push_back({member.slot(step.node.slot), count(step.node.last_only)});
+    }
+    if (subsets.jobs.empty()) return;
+    const kernels::Rows fixed = part_.fixed_rows(part_.fixed.head_sums[layer]);
+    context_.run(kernels::SubsetScales{deltas(), context_.table(subsets.terms).data(),
+                                       context_.table(subsets.jobs).data(), fixed, context_.norm(),
+                                       rows(buffers_.scales)},
+                 {subsets.rows, std::ssize(subsets.jobs), model_.d_model});
+    context_.run(kernels::Blend{model_.d_model, operand(buffers_.deltas[head_sum_slot(layer)]), fixed},
+                 {count(false)});
+    context_.run(kernels::WeighSlots{deltas(), context_.attention_output(layer).post_norm,
+                                     context_.table(slots).data()},
+                 {count(false), std::ssize(slots)});
+  }
+
+  void run_mlp(int layer) {
+    update_totals(layer, &LayerSchedule::mlp);
+    MixList inputs;
+    std::vector<kernels::OutputDelta::Job> jobs;
+    std::int32_t stacked = 0;
+    for (const Member& member : members_) {
+      const LayerSchedule& steps = member.schedule->layers[layer];
+      if (!steps.mlp_node) continue;
+      const NodeStep& node = *steps.mlp_node;
+      add(inputs, member, steps.mlp.inputs.front(), stacked * buffers_.mlp_input.stride(0));
+      jobs.push_back({stacked, count(node.last_only), deltas().at(member.slot(node.slot), 0),
+                      member.keep_of(node.source)});
+      stacked += count(node.last_only);
+    }
+    if (jobs.empty()) return;
+    const Tensor& fixed = part_.fixed.stream;
+    const Tensor hidden = top(buffers_.hidden, stacked);
+    mix(inputs, buffers_.mlp_input, fixed[mlp_stream(model_, layer)], true);
+    context_.multiply(top(buffers_.mlp_input, stacked), context_.weights().layers[layer].mlp_in, hidden);
+    finish_mlp(context_, layer, hidden, buffers_.activated, buffers_.product);
+    context_.run(kernels::OutputDelta{context_.mlp_output(layer), rows(buffers_.product),
+                                      part_.fixed_rows(fixed[2 * layer + 1]),
+                                      part_.fixed_rows(fixed[2 * layer + 2]), context_.table(jobs).data()},
+                 {inputs.rows, std::ssize(jobs)});
+  }
+
+  Context& context_;
+  const Architecture& model_;
+  const Part& part_;
+  Buffers buffers_;
+  std::vector<Member> members_;
+};
+
+}  // namespace
+
+PassExtent PassExtent::largest(const Architecture& model) {
+  const std::int64_t heads = model.heads;
+  return {.circuits = 1,
+          .slots = Graph::of(model).sources(),
+          .inputs = 3 * heads,
+          .projections = 3 * heads,
+          .heads = heads};
+}
+
+PassExtent PassExtent::with(const Schedule& schedule) const {
+  PassExtent sum = *this;
+  ++sum.circuits;
+  sum.slots += schedule.slots;
+  sum.scales += schedule.scales;
+  for (const LayerSchedule& layer : schedule.layers) {
+    sum.inputs = std::max(sum.inputs, inputs + std::ssize(layer.attention.inputs));
+    sum.projections = std::max(sum.projections, projections + std::ssize(layer.projections));
+    sum.heads = std::max(sum.heads, heads + std::ssize(layer.heads));
+  }
+  return sum;
+}
+
+std::int64_t patched_pass_bytes(const Architecture& model, at::ScalarType operand, const PassExtent& extent,
+                                std::int64_t rows) {
+  return measure<Buffers>(operand, model, extent, rows);
+}
+
+Tensor run_patched_pass(Context& context, const Part& part, std::span<const Schedule* const> schedules) {
+  PassExtent extent;
+  for (const Schedule* schedule : schedules) extent = extent.with(*schedule);
+  return PatchedPass(context, part, schedules,
+                     context.workspace.lay_out<Buffers>(context.model(), extent, part.tokens.rows))
+      .run();
+}
+
+}  // namespace circuitsweep::engine

@@ -1,0 +1,152 @@
+#include "engine/readout.h"
+
+#include <ATen/ops/empty.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "circuitsweep/error.h"
+
+namespace circuitsweep::engine {
+namespace {
+
+bool needs_every_logit(Metric metric) { return metric == Metric::ProbDiff || metric == Metric::Kl; }
+bool has_kl(std::span<const Metric> metrics) { return std::ranges::count(metrics, Metric::Kl) > 0; }
+
+struct AnswerLists {
+  std::vector<std::int32_t> starts{0};
+  std::vector<kernels::Answer> by_token;
+  std::vector<kernels::Answer> by_column;  // of `distinct`
+  std::vector<Token> distinct;
+};
+
+AnswerLists list_answers(const std::vector<Pair>& pairs, bool required) {
+  AnswerLists lists;
+  std::map<Token, std::int32_t> columns;
+  for (const Pair& pair : pairs) {
+    if (required && (pair.correct.empty() || pair.incorrect.empty())) {
+      throw InputError(fmt::format("row {}: this metric needs a correct and an incorrect answer", pair.row));
+    }
+    for (const bool correct : {true, false}) {
+      for (const Token token : correct ? pair.correct : pair.incorrect) {
+        const auto [found, fresh] = columns.try_emplace(token, static_cast<std::int32_t>(columns.size()));
+        if (fresh) lists.distinct.push_back(token);
+        lists.by_token.push_back({token, correct});
+        lists.by_column.push_back({found->second, correct});
+      }
+    }
+    lists.starts.push_back(static_cast<std::int32_t>(lists.by_token.size()));
+  }
+  return lists;
+}
+
+}  // namespace
+
+Readout::Vocabulary::Vocabulary(Arena& arena, const Architecture& model, std::int64_t pairs,
+                                std::int64_t width, bool with_clean)
+    : normalised(arena.matrix(pairs, model.d_model, arena.operand())),
+      logits(arena.matrix(pairs, width)),
+      gradient(arena.operand() == at::kFloat ? logits : arena.matrix(pairs, width, arena.operand())),
+      clean_logits(with_clean ? arena.matrix(pairs, width) : Tensor()) {}
+
+std::int64_t Readout::bytes(const Architecture& model, std::int64_t pairs, std::span<const Metric> metrics) {
+  if (std::ranges::none_of(metrics, needs_every_logit)) return 0;
+  return engine::measure<Vocabulary>(at::kFloat, model, pairs, model.vocab, has_kl(metrics));
+}
+
+Readout::Readout(Context& context, const ReferenceRuns& reference, std::span<const Metric> metrics)
+    : context_(context), metrics_(metrics.begin(), metrics.end()), pairs_(std::ssize(reference.pairs)) {
+  const Architecture& model = context.model();
+  std::vector<std::int32_t> in_turn(pairs_);
+  std::iota(in_turn.begin(), in_turn.end(), 0);
+  each_pair_ = context.table(in_turn);
+  const bool answered = std::ranges::any_of(metrics, [](Metric metric) { return metric != Metric::Kl; });
+  const AnswerLists lists = list_answers(reference.pairs, answered);
+  answer_starts_ = context.table(lists.starts);
+  for (const std::int32_t pair : in_turn) {
+    most_answers_ = std::max<std::int64_t>(most_answers_, lists.starts[pair + 1] - lists.starts[pair]);
+  }
+
+  if (!std::ranges::all_of(metrics, needs_every_logit)) {
+    // So few rows that they can be float32 at any precision.
+    answers_only_ = Workspace(context.device(), at::kFloat)
+                        .lay_out<Vocabulary>(model, pairs_, std::ssize(lists.distinct), false);
+    const Tensor chosen = context.table(lists.distinct).tensor();
+    answers_only_.matrix = context.weights().unembedding.index_select(0, chosen).to(at::kFloat);
+    answers_only_.answers = context.table(lists.by_column);
+  }
+  if (std::ranges::any_of(metrics, needs_every_logit)) {
+    whole_ = context.readout_space.lay_out<Vocabulary>(model, pairs_, model.vocab, has_kl(metrics));
+    whole_.matrix = context.weights().unembedding;
+    whole_.answers = context.table(lists.by_token);
+  }
+  if (has_kl(metrics)) {
+    const Tensor clean = at::empty({pairs_, model.d_model}, at::device(context.device()));
+    gather_final(context, reference.activations, reference.clean_rows, clean);
+    compute_logits(whole_, clean, whole_.clean_logits);
+  }
+}
+
+void Readout::compute_logits(const Vocabulary& vocabulary, const Tensor& final, const Tensor& logits) {
+  const Weights::Packed& weights = context_.weights();
+  const std::int64_t count = final.size(0);
+  context_.run(kernels::Normalise{context_.norm(), rows(final), operand(vocabulary.normalised),
+                                  floats(weights.final_norm), floats(weights.final_bias)},
+               {count});
+  context_.multiply(top(vocabulary.normalised, count), vocabulary.matrix.t(), top(logits, count));
+  if (const auto cap = static_cast<float>(weights.model.logit_cap); cap > 0) {
+    context_.run(kernels::CapLogits{static_cast<int>(logits.size(1)), cap, rows(logits)}, {count});
+  }
+}
+
+void Readout::measure_chunk(const Tensor& final, const std::int32_t* pairs, const Tensor& values,
+                            const Tensor& gradient) {
+  const std::int64_t count = final.size(0);
+  for (const Vocabulary* vocabulary : {&answers_only_, &whole_}) {
+    if (vocabulary->matrix.defined()) compute_logits(*vocabulary, final, vocabulary->logits);
+  }
+  for (std::int64_t index = 0; index < std::ssize(metrics_); ++index) {
+    const Vocabulary& vocabulary = needs_every_logit(metrics_[index]) ? whole_ : answers_only_;
+    context_.run(
+        kernels::Measure{.metric = metrics_[index],
+                         .width = static_cast<int>(vocabulary.logits.size(1)),
+                         .cap = static_cast<float>(context_.model().logit_cap),
+                         .logits = rows(vocabulary.logits),
+                         .pairs = pairs,
+                         .starts = answer_starts_.data(),
+                         .answers = vocabulary.answers.data(),
+                         .clean_logits = rows(vocabulary.clean_logits),
+                         .values = floats(values[index]),
+                         .gradient = gradient.defined() ? operand(vocabulary.gradient) : kernels::Operand{}},
+        {count, 1, gradient.defined() ? most_answers_ : 0});
+    if (!gradient.defined()) continue;
+    context_.multiply(top(vocabulary.gradient, count), vocabulary.matrix, gradient);
+    context_.run(kernels::NormBackward{context_.norm(), rows(final), rows(gradient), operand(gradient),
+                                       floats(context_.weights().final_norm)},
+                 {count});
+  }
+}
+
+Tensor Readout::measure(const Tensor& final, const RowTable& pairs, const Tensor& gradient) {
+  Tensor values = at::empty({std::ssize(metrics_), final.size(0)}, final.options());
+  for (std::int64_t first = 0; first < final.size(0); first += pairs_) {
+    const std::int64_t count = std::min(pairs_, final.size(0) - first);
+    measure_chunk(final.narrow(0, first, count), pairs.data() + first, values.narrow(1, first, count),
+                  gradient.defined() ? gradient.narrow(0, first, count) : gradient);
+  }
+  return values;
+}
+
+MetricValues to_metric_values(const Tensor& values) {
+  const Tensor host = values.cpu();
+  MetricValues result;
+  for (std::int64_t metric = 0; metric < host.size(0); ++metric) {
+    const float* first = floats(host[metric]);
+    result.emplace_back(first, first + host.size(1));
+  }
+  return result;
+}
+
+}  // namespace circuitsweep::engine

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "engine/reference.h"
+
+namespace circuitsweep::engine {
+
+// From final streams to a block's metrics. `logit_diff` and `accuracy` take only the answers' rows of the
+// unembedding. One Readout at a time may use a context.
+class Readout {
+ public:
+  Readout(Context& context, const ReferenceRuns& reference, std::span<const Metric> metrics);
+
+  static std::int64_t bytes(const Architecture& model, std::int64_t pairs, std::span<const Metric> metrics);
+
+  // [metrics, rows], on the device, for final streams [rows, d_model] that belong to `pairs`. Given
+  // `gradient`, it becomes that of the one metric at those streams, signed so that more is better.
+  Tensor measure(const Tensor& final, const RowTable& pairs, const Tensor& gradient = {});
+  // The same for one row of each pair in turn.
+  Tensor measure(const Tensor& final) { return measure(final, each_pair_); }
+
+ private:
+  // Some rows of the unembedding, with buffers for as many rows of logits as the block has pairs.
+  struct Vocabulary {
+    Vocabulary() = default;
+    Vocabulary(Arena& arena, const Architecture& model, std::int64_t pairs, std::int64_t width,
+               bool with_clean);
+
+    Tensor normalised;
+    Tensor logits;
+    Tensor gradient;
+    Tensor clean_logits;
+    Tensor matrix;
+    Table<kernels::Answer> answers;
+  };
+
+  void compute_logits(const Vocabulary& vocabulary, const Tensor& final, const Tensor& logits);
+  void measure_chunk(const Tensor& final, const std::int32_t* pairs, const Tensor& values,
+                     const Tensor& gradient);
+
+  Context& context_;
+  std::vector<Metric> metrics_;
+  std::int64_t pairs_;
+  std::int64_t most_answers_ = 0;
+  RowTable each_pair_;
+  RowTable answer_starts_;
+  Vocabulary answers_only_;
+  Vocabulary whole_;
+};
+
+// Waits for values [metrics, pairs].
+MetricValues to_metric_values(const Tensor& values);
+
+}  // namespace circuitsweep::engine

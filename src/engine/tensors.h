@@ -1,0 +1,46 @@
+#pragma once
+
+// From ATen tensors to the plain views that kernels take. Matrices have contiguous rows, at any stride.
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+
+#include "circuitsweep/device.h"
+#include "kernels/rows.h"
+#include "kernels/table.h"
+
+namespace circuitsweep::engine {
+
+using at::Tensor;
+using kernels::Table;
+using RowTable = Table<std::int32_t>;
+
+inline at::ScalarType operand_type(Precision precision) {
+  return precision == Precision::BFloat16 ? at::kBFloat16 : at::kFloat;
+}
+
+inline float* floats(const Tensor& tensor) { return tensor.defined() ? tensor.data_ptr<float>() : nullptr; }
+
+// The rows of a matrix, or of the first of a stack of them; null for an undefined tensor.
+inline kernels::Rows rows(const Tensor& matrix, const std::int32_t* index = nullptr) {
+  return {floats(matrix), matrix.defined() ? matrix.stride(-2) : 0, index};
+}
+
+inline kernels::Operand operand(const Tensor& matrix) {
+  return {matrix.data_ptr(), matrix.stride(-2), matrix.scalar_type() == at::kBFloat16};
+}
+
+inline Tensor top(const Tensor& matrix, std::int64_t count) { return matrix.narrow(-2, 0, count); }
+
+// Every `period`-th row, from `first` on.
+inline Tensor every(const Tensor& matrix, std::int64_t first, std::int64_t period) {
+  return matrix.slice(-2, first, matrix.size(-2), period);
+}
+
+// [rows, heads · width] as [heads, rows, width]
+inline Tensor by_head(const Tensor& matrix, std::int64_t width) {
+  return matrix.unflatten(1, {matrix.size(1) / width, width}).transpose(0, 1);
+}
+
+}  // namespace circuitsweep::engine

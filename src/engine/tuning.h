@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+
+#include "circuitsweep/device.h"
+
+namespace circuitsweep::engine {
+
+// How much the engine takes on at once. These shape results in their last bits, so they follow from the
+// kind of device alone and never from its free memory. A single pair may exceed any of them.
+struct Tuning {
+  std::int64_t block_pairs;
+  std::int64_t block_rows;
+  std::int64_t block_bytes;     // of a block's reference runs
+  std::int64_t pass_rows;       // of one patched or gradient pass
+  std::int64_t pass_bytes;      // of its buffers
+  std::int64_t batch_circuits;  // that share a pass
+  std::int64_t score_rows;      // expanded to full width at once, in attribution
+  std::int64_t score_splits;    // of the long sum in the product that gives the scores
+  bool group_mixes;             // one task computes all of a row's destinations
+};
+
+// oneDNN is near its peak from about 300 rows on. One circuit a pass keeps a cell's bits its own.
+inline constexpr Tuning kCpuTuning{.block_pairs = 128,
+                                   .block_rows = 1024,
+                                   .block_bytes = 384 << 20,
+                                   .pass_rows = 640,
+                                   .pass_bytes = 768 << 20,
+                                   .batch_circuits = 1,
+                                   .score_rows = 48,
+                                   .score_splits = 8,
+                                   .group_mixes = true};
+
+inline constexpr Tuning kCudaTuning{.block_pairs = 512,
+                                    .block_rows = 16384,
+                                    .block_bytes = std::int64_t{4} << 30,
+                                    .pass_rows = 16384,
+                                    .pass_bytes = std::int64_t{8} << 30,
+                                    .batch_circuits = 32,
+                                    .score_rows = 1024,
+                                    .score_splits = 64,
+                                    .group_mixes = false};
+
+inline const Tuning& tuning_for(DeviceKind device) {
+  return device == DeviceKind::Cuda ? kCudaTuning : kCpuTuning;
+}
+
+}  // namespace circuitsweep::engine

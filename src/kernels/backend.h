@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <variant>
+#include <vector>
+
+#include "circuitsweep/device.h"
+#include "kernels/attention.h"
+#include "kernels/heads.h"
+#include "kernels/metric.h"
+#include "kernels/mix.h"
+#include "kernels/mlp.h"
+#include "kernels/norm.h"
+#include "kernels/stream.h"
+
+namespace circuitsweep::kernels {
+
+using Kernel = std::variant<Normalise, NormBackward, NormTangent, NormTerms, Blend, AddOutput, OutputDelta,
+                            SumListed, SumSteps, FinishExpansion, Mix, SubsetScales, WeighSlots, Activate,
+                            PrepareHeads, PrepareHeadsBackward, Attend, AttendBackward, CapLogits, Measure>;
+
+// A kernel whose tasks are d_head wide. Neighbouring rows of one head read the same keys and values, so
+// they run together; other kernels run a row's jobs together.
+template <class K>
+concept HeadSized = K::kHeadSized;
+
+// Row-major c [m, n] = a [m, k] × b, with b stored as [k, n] or, if transposed, as [n, k]. c is float32.
+struct ProductShape {
+  std::int64_t m = 0;
+  std::int64_t n = 0;
+  std::int64_t k = 0;
+  std::int64_t a_stride = 0;
+  std::int64_t b_stride = 0;
+  std::int64_t c_stride = 0;
+  bool transposed = false;
+  bool bfloat16 = false;    // a and b
+  bool accumulate = false;  // add to c
+
+  auto operator<=>(const ProductShape&) const = default;
+};
+
+struct Product {
+  const void* a;
+  const void* b;
+  float* c;
+};
+
+// Runs kernels and matrix products, in order. Pointers are the device's; on a GPU, calls do not wait.
+class Backend {
+ public:
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  virtual void run(const Kernel& kernel, const Grid& grid) = 0;
+  virtual void multiply(const ProductShape& shape, const std::vector<Product>& products) = 0;
+};
+
+// No result depends on `threads`: work is cut into fixed tiles, and one thread computes each.
+std::unique_ptr<Backend> cpu_backend(int threads);
+std::unique_ptr<Backend> cuda_backend(int index);
+
+}  // namespace circuitsweep::kernels

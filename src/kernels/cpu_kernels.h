@@ -1,0 +1,15 @@
+#pragma once
+
+#include "kernels/backend.h"
+
+namespace circuitsweep::kernels {
+
+struct RowRange {
+  int first;
+  int end;
+};
+
+// Runs every job of some rows on the calling thread, with the widest vectors that this processor has.
+void run_rows(const Kernel& kernel, RowRange rows, int jobs, float* scratch);
+
+}  // namespace circuitsweep::kernels

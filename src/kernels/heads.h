@@ -1,0 +1,126 @@
+#pragma once
+
+// Between the q, k and v projections and attention: the bias, the q and k norms and the rotation.
+
+#include <cstdint>
+
+#include "kernels/norm.h"
+#include "kernels/rows.h"
+
+namespace circuitsweep::kernels {
+
+// A layer's projections lie side by side, d_head wide: the query heads, the key heads, the value heads.
+struct HeadLayout {
+  int heads = 0;
+  int kv_heads = 0;
+  int d_head = 0;
+
+  CIRCUITSWEEP_KERNEL int columns() const { return heads + 2 * kv_heads; }
+  CIRCUITSWEEP_KERNEL int key(int head) const { return heads + head / (heads / kv_heads); }
+  CIRCUITSWEEP_KERNEL int value(int head) const { return key(head) + kv_heads; }
+  CIRCUITSWEEP_KERNEL int column(int port, int head) const {
+    if (port == 0) return head;
+    return port == 1 ? key(head) : value(head);
+  }
+};
+
+struct HeadStage {
+  HeadLayout layout;
+  const float* bias = nullptr;     // [columns · d_head]
+  const float* qk_norm = nullptr;  // [2, d_head], or null
+  float eps = 0;
+  int pairs = 0;   // that turn
+  Rows rotation;   // by token: `pairs` cosines, then as many sines
+  int copies = 1;  // consecutive rows that belong to one token
+
+  CIRCUITSWEEP_KERNEL bool is_value(int column) const { return column >= layout.heads + layout.kv_heads; }
+  CIRCUITSWEEP_KERNEL const float* norm_weight(int column) const {
+    return qk_norm + (column < layout.heads ? 0 : layout.d_head);
+  }
+
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL void add_bias(const Lanes& lanes, int column, const float* in, float* out) const {
+    lanes.each(layout.d_head, [=, b = bias + column * layout.d_head](int i) { out[i] = in[i] + b[i]; });
+  }
+
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL void rotate(const Lanes& lanes, int row, float* x, float direction) const {
+    if (pairs == 0) return;
+    lanes.each(pairs, [=, half = pairs, turn = rotation[row / copies]](int i) {
+      const float first = x[i];
+      const float second = x[half + i];
+      const float sine = direction * turn[half + i];
+      x[i] = first * turn[i] - second * sine;
+      x[half + i] = second * turn[i] + first * sine;
+    });
+  }
+};
+
+// Job j reads and writes the head that starts j · job_stride further on. `out` may be `in`.
+struct PrepareHeads {
+  static constexpr bool kHeadSized = true;
+
+  struct Job {
+    std::int32_t column;
+    std::int32_t rows;
+  };
+  HeadStage stage;
+  Rows in;
+  Rows out;
+  std::int64_t job_stride = 0;
+  const Job* jobs = nullptr;  // null: job j is column j, on every row
+
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int job) const {
+    if (jobs != nullptr && row >= jobs[job].rows) return;
+    const int column = jobs != nullptr ? jobs[job].column : job;
+    const int width = stage.layout.d_head;
+    float* x = out[row] + job * job_stride;
+    stage.add_bias(lanes, column, in[row] + job * job_stride, x);
+    if (stage.is_value(column)) return;
+    if (stage.qk_norm != nullptr) {
+      const float scale = moments(lanes, {width, stage.eps, false}, x).scale;
+      lanes.each(width, [=, w = stage.norm_weight(column)](int i) { x[i] *= scale * w[i]; });
+    }
+    stage.rotate(lanes, row, x, 1);
+  }
+};
+
+// The reverse of PrepareHeads, for one column (a job) and each query head that reads it. Scratch: d_head.
+struct PrepareHeadsBackward {
+  static constexpr bool kHeadSized = true;
+
+  HeadStage stage;
+  Rows projected;       // [rows, columns · d_head]: PrepareHeads' input
+  Rows gradient;        // [rows, 3 · heads · d_head], by destination; replaced by the gradient at `projected`
+  Rows radial_weights;  // [rows, 3 · heads]: gradient · projected, for NormTerms
+  Operand by_column;    // [rows, columns · d_head]: summed over the query heads
+
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int column) const {
+    const int heads = stage.layout.heads;
+    const int width = stage.layout.d_head;
+    const int readers = column < heads ? 1 : heads / stage.layout.kv_heads;
+    const int first = column < heads ? column : heads + (column - heads) * readers;
+    const float* y = projected[row] + column * width;
+    float* scratch = lanes.scratch();
+    for (int destination = first; destination < first + readers; ++destination) {
+      float* g = gradient[row] + destination * width;
+      if (!stage.is_value(column)) stage.rotate(lanes, row, g, -1);
+      if (!stage.is_value(column) && stage.qk_norm != nullptr) {
+        stage.add_bias(lanes, column, y, scratch);
+        const auto weighted = [=, w = stage.norm_weight(column)](int i) { return g[i] * w[i]; };
+        const auto passed = through_norm(lanes, {width, stage.eps, false}, scratch, weighted);
+        lanes.each(width, [=](int i) { g[i] = passed(i); });
+      }
+      lanes.dots(g, width, 1, [=](int) { return y; }, radial_weights[row] + destination);
+    }
+    const auto reader = [=, g = gradient[row] + first * width](int j) {
+      return WeightedRow{g + j * width, 1};
+    };
+    lanes.combine(width, readers, reader, scratch);
+    by_column.shifted(column * width).store(lanes, row, width, [=](int i) { return scratch[i]; });
+  }
+};
+
+}  // namespace circuitsweep::kernels

@@ -1,0 +1,129 @@
+#pragma once
+
+// A destination's input: its fixed input plus the differences that its live edges carry.
+
+#include <cstdint>
+
+#include "kernels/norm.h"
+#include "kernels/rows.h"
+
+namespace circuitsweep::kernels {
+
+// [slot][rows, width]: each slot holds one source's output less its fixed value, or a sum of such.
+struct Deltas {
+  float* data = nullptr;
+  std::int64_t slot_stride = 0;
+  int width = 0;
+
+  CIRCUITSWEEP_KERNEL float* at(int slot, int row) const {
+    return data + slot * slot_stride + std::int64_t{row} * width;
+  }
+};
+
+struct MixTerm {
+  static constexpr std::int32_t kUnscaled = -1;
+  std::int32_t slot = 0;
+  float sign = 1;
+  std::int32_t scale = kUnscaled;  // a column of the per-row scales that post-attention norms need
+};
+
+struct MixJob {
+  std::int32_t first_term = 0;
+  std::int32_t terms = 0;
+  std::int32_t rows = 0;
+  std::int64_t out = 0;  // where its row 0 goes, in elements
+};
+
+// Gathers, sums and normalises in one pass. A grid job is `group` consecutive MixJobs, summed a chunk of
+// columns at a time so that the chunk of every source stays in cache. Scratch: group · width.
+struct Mix {
+  Deltas deltas;
+  Rows scales;
+  const MixTerm* terms = nullptr;
+  const MixJob* jobs = nullptr;
+  int job_count = 0;
+  int group = 1;
+  Rows fixed;  // optional
+  bool normalise = false;
+  NormShape norm;
+  Operand out;
+
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int index) const {
+    const int width = deltas.width;
+    const MixJob* mine = jobs + index * group;
+    const int count = job_count - index * group < group ? job_count - index * group : group;
+    const float* scale = scales[row];
+    const int chunk = count > 1 ? Lanes::kCachedColumns : width;
+    for (int column = 0; column < width; column += chunk) {
+      for (int j = 0; j < count; ++j) {
+        if (row >= mine[j].rows) continue;
+        const auto term = [=, list = terms + mine[j].first_term, first = deltas.at(0, row) + column,
+                           stride = deltas.slot_stride](int t) {
+          const MixTerm next = list[t];
+          return WeightedRow{first + next.slot * stride,
+                             next.scale < 0 ? next.sign : next.sign * scale[next.scale]};
+        };
+        lanes.combine(width - column < chunk ? width - column : chunk, mine[j].terms, term,
+                      lanes.scratch() + j * width + column);
+      }
+    }
+    for (int j = 0; j < count; ++j) {
+      if (row < mine[j].rows) finish(lanes, row, lanes.scratch() + j * width, out.shifted(mine[j].out));
+    }
+  }
+
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL void finish(const Lanes& lanes, int row, float* sum, const Operand& to) const {
+    if (fixed) lanes.each(deltas.width, [=, x = fixed[row]](int i) { sum[i] += x[i]; });
+    const Moments m = normalise ? moments(lanes, norm, sum) : Moments{0, 1};
+    to.store(lanes, row, deltas.width, [=](int i) { return (sum[i] - m.mean) * m.scale; });
+  }
+};
+
+// Behind a post-attention norm, a subset of a layer's heads adds  w ∘ (s (F + Σ δ) - s₀ F),  with F the
+// fixed sum of the heads and s, s₀ the norm's scales with and without the differences δ. This writes s and
+// s - s₀ to the columns job.out and job.out + 1, which makes that a weighted sum. Scratch: width.
+struct SubsetScales {
+  Deltas deltas;
+  const MixTerm* terms = nullptr;
+  const MixJob* jobs = nullptr;
+  Rows fixed;
+  NormShape norm;
+  Rows scales;
+
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int index) const {
+    const MixJob job = jobs[index];
+    if (row >= job.rows) return;
+    float* sum = lanes.scratch();
+    const auto term = [*this, row, list = terms + job.first_term](int t) {
+      return WeightedRow{deltas.at(list[t].slot, row), 1};
+    };
+    lanes.combine(norm.width, job.terms, term, sum);
+    lanes.each(norm.width, [=, x = fixed[row]](int i) { sum[i] += x[i]; });
+    const float scale = moments(lanes, norm, sum).scale;
+    const float change = scale - moments(lanes, norm, fixed[row]).scale;
+    scales[row][job.out] = scale;
+    scales[row][job.out + 1] = change;
+  }
+};
+
+// Multiplies slots by a post-attention norm's weight.
+struct WeighSlots {
+  struct Job {
+    std::int32_t slot;
+    std::int32_t rows;
+  };
+  Deltas deltas;
+  const float* weight = nullptr;
+  const Job* jobs = nullptr;
+
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int index) const {
+    if (row >= jobs[index].rows) return;
+    lanes.each(deltas.width, [x = deltas.at(jobs[index].slot, row), w = weight](int i) { x[i] *= w[i]; });
+  }
+};
+
+}  // namespace circuitsweep::kernels

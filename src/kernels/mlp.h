@@ -1,0 +1,54 @@
+#pragma once
+
+// Between an MLP's two matrix products.
+
+#include "circuitsweep/architecture.h"
+#include "kernels/rows.h"
+#include "kernels/scalar.h"
+
+namespace circuitsweep::kernels {
+
+// Forward without `gradient`: out [rows, width] is the activation. Backward with it: out is the gradient
+// at `hidden`, and as wide.
+struct Activate {
+  Activation kind = Activation::Silu;
+  bool gated = false;
+  int width = 0;
+  Rows hidden;  // before the bias; where gated, the gate and then the linear half
+  const float* bias = nullptr;
+  Operand out;
+  Rows gradient = {};
+
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int /*job*/) const {
+    switch (kind) {
+      case Activation::GeluTanh:
+        return apply<Activation::GeluTanh>(lanes, row);
+      case Activation::GeluErf:
+        return apply<Activation::GeluErf>(lanes, row);
+      case Activation::Silu:
+        return apply<Activation::Silu>(lanes, row);
+    }
+  }
+
+  template <Activation function, class Lanes>
+  CIRCUITSWEEP_KERNEL void apply(const Lanes& lanes, int row) const {
+    const float* x = hidden[row];
+    const float* b = bias;
+    const float* g = gradient[row];
+    const auto gate = [=](int i) { return activate<function>(x[i] + b[i]); };
+    const auto linear = [=, half = width](int i) { return x[half + i] + b[half + i]; };
+    if (!gradient && !gated) {
+      out.store(lanes, row, width, [=](int i) { return gate(i).value; });
+    } else if (!gradient) {
+      out.store(lanes, row, width, [=](int i) { return gate(i).value * linear(i); });
+    } else if (!gated) {
+      out.store(lanes, row, width, [=](int i) { return g[i] * gate(i).slope; });
+    } else {
+      out.store(lanes, row, width, [=](int i) { return g[i] * gate(i).slope * linear(i); });
+      out.shifted(width).store(lanes, row, width, [=](int i) { return g[i] * gate(i).value; });
+    }
+  }
+};
+
+}  // namespace circuitsweep::kernels

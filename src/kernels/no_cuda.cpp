@@ -1,0 +1,14 @@
+#include "circuitsweep/error.h"
+#include "kernels/backend.h"
+
+namespace circuitsweep {
+
+bool built_with_cuda() { return false; }
+
+std::vector<Gpu> visible_gpus() { return {}; }
+
+std::unique_ptr<kernels::Backend> kernels::cuda_backend(int /*index*/) {
+  throw InputError("this build of circuitsweep has no CUDA support");
+}
+
+}  // namespace circuitsweep

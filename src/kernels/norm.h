@@ -1,0 +1,117 @@
+#pragma once
+
+// Layer norm and RMS norm, forward and backward.
+
+#include <cmath>
+
+#include "kernels/rows.h"
+
+namespace circuitsweep::kernels {
+
+struct NormShape {
+  int width = 0;
+  float eps = 0;
+  bool centred = false;  // layer norm, not RMS norm
+};
+
+// The normalised row is n = (x - mean) · scale.
+struct Moments {
+  float mean;
+  float scale;
+};
+
+template <class Lanes>
+CIRCUITSWEEP_KERNEL Moments moments(const Lanes& lanes, const NormShape& norm, const float* x) {
+  const auto width = static_cast<float>(norm.width);
+  const float mean = norm.centred ? lanes.sum(norm.width, [=](int i) { return x[i]; }) / width : 0;
+  const float squares = lanes.sum(norm.width, [=](int i) { return (x[i] - mean) * (x[i] - mean); });
+  return {mean, 1 / sqrtf(squares / width + norm.eps)};
+}
+
+// i -> (J v)[i], with J the norm's Jacobian at x. J is symmetric, so this serves gradients and tangents.
+template <class Lanes, class Vector>
+CIRCUITSWEEP_KERNEL auto through_norm(const Lanes& lanes, const NormShape& norm, const float* x, Vector v) {
+  const auto width = static_cast<float>(norm.width);
+  const Moments m = moments(lanes, norm, x);
+  const float mean = norm.centred ? lanes.sum(norm.width, v) / width : 0;
+  const float radial =
+      lanes.sum(norm.width, [=](int i) { return v(i) * (x[i] - m.mean); }) * m.scale * m.scale / width;
+  return [=](int i) { return m.scale * (v(i) - mean - radial * (x[i] - m.mean)); };
+}
+
+struct Normalise {
+  NormShape norm;
+  Rows in;
+  Operand out;
+  const float* weight = nullptr;  // with `bias`; null where they are folded into the next matrix
+  const float* bias = nullptr;
+
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int /*job*/) const {
+    const float* x = in[row];
+    const Moments m = moments(lanes, norm, x);
+    const auto normalised = [=](int i) { return (x[i] - m.mean) * m.scale; };
+    if (weight == nullptr) {
+      out.store(lanes, row, norm.width, normalised);
+    } else {
+      out.store(lanes, row, norm.width,
+                [=, w = weight, b = bias](int i) { return normalised(i) * w[i] + b[i]; });
+    }
+  }
+};
+
+// The gradient at a norm's input from that at its output. `out` may be `gradient`.
+struct NormBackward {
+  NormShape norm;
+  Rows in;
+  Rows gradient;
+  Operand out;
+  const float* weight = nullptr;
+
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int /*job*/) const {
+    const float* g = gradient[row];
+    if (weight == nullptr) {
+      out.store(lanes, row, norm.width, through_norm(lanes, norm, in[row], [=](int i) { return g[i]; }));
+    } else {
+      const auto weighted = [=, w = weight](int i) { return g[i] * w[i]; };
+      out.store(lanes, row, norm.width, through_norm(lanes, norm, in[row], weighted));
+    }
+  }
+};
+
+// Passes small changes of a norm's input to its output, in place. A job is one matrix of changes.
+struct NormTangent {
+  NormShape norm;
+  Rows in;
+  const float* weight = nullptr;
+  Rows changes;
+  std::int64_t job_stride = 0;
+
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int job) const {
+    float* change = changes[row] + job * job_stride;
+    const auto passed = through_norm(lanes, norm, in[row], [=](int i) { return change[i]; });
+    lanes.each(norm.width, [=, w = weight](int i) { change[i] = passed(i) * w[i]; });
+  }
+};
+
+// For y = n W with W centred, the gradient at the norm's input is  scale · dy Wᵀ + (dy · y) radial.
+// Keeping these two terms lets dy stay d_head wide until all integration steps are summed.
+struct NormTerms {
+  NormShape norm;
+  Rows in;
+  Rows radial;
+  float* scale = nullptr;  // [rows]
+
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int /*job*/) const {
+    const float* x = in[row];
+    const Moments m = moments(lanes, norm, x);
+    const float factor = -m.scale * m.scale / static_cast<float>(norm.width);
+    lanes.each(norm.width, [=, out = radial[row]](int i) { out[i] = (x[i] - m.mean) * factor; });
+    scale[row] = m.scale;
+  }
+};
+
+}  // namespace circuitsweep::kernels

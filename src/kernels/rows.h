@@ -1,0 +1,87 @@
+#pragma once
+
+// What kernels are written in. A kernel is a struct of plain views with
+//
+//   template <class Lanes> void operator()(const Lanes& lanes, int row, int job) const;
+//
+// which a back end calls for every row and job of a grid. `lanes` is one CPU thread's SIMD lanes or one
+// group of GPU threads, so each kernel is written once. It offers:
+//
+//   each(n, f)                      f(i) for every i < n, in any order
+//   sum(n, f), max(n, f)            reductions of f(i), in an order that depends on n alone
+//   dots(x, n, count, row, out)     out[j] = x · row(j) for every j < count
+//   combine(n, count, term, out)    out[i] = Σ_j term(j).weight × term(j).row[i]
+//   scratch()                       Grid::scratch floats of this call's own
+
+#include <cstdint>
+#include <cstring>
+
+#ifdef __CUDACC__
+#define CIRCUITSWEEP_KERNEL __host__ __device__ __forceinline__
+#else
+#define CIRCUITSWEEP_KERNEL inline
+#endif
+
+namespace circuitsweep::kernels {
+
+template <class To, class From>
+CIRCUITSWEEP_KERNEL To bits_as(From from) {
+  To to;
+  std::memcpy(&to, &from, sizeof(to));
+  return to;
+}
+
+// Rounds to the nearest even bfloat16. A NaN's payload could otherwise carry into the sign.
+CIRCUITSWEEP_KERNEL std::uint16_t to_bfloat16(float value) {
+  const auto bits = bits_as<std::uint32_t>(value);
+  const std::uint32_t rounded = bits + 0x7fffU + ((bits >> 16) & 1U);
+  return static_cast<std::uint16_t>(((bits & 0x7fffffffU) > 0x7f800000U ? 0x7fc00000U : rounded) >> 16);
+}
+
+// Float32 rows, possibly read through a table of row numbers.
+struct Rows {
+  float* data = nullptr;
+  std::int64_t stride = 0;
+  const std::int32_t* index = nullptr;
+
+  CIRCUITSWEEP_KERNEL explicit operator bool() const { return data != nullptr; }
+  CIRCUITSWEEP_KERNEL float* operator[](std::int64_t row) const {
+    return data + (index != nullptr ? index[row] : row) * stride;
+  }
+};
+
+// Rows that a matrix product reads, in float32 or bfloat16.
+struct Operand {
+  void* data = nullptr;
+  std::int64_t stride = 0;
+  bool bfloat16 = false;
+
+  CIRCUITSWEEP_KERNEL explicit operator bool() const { return data != nullptr; }
+  CIRCUITSWEEP_KERNEL Operand shifted(std::int64_t elements) const {
+    return {static_cast<char*>(data) + elements * (bfloat16 ? 2 : 4), stride, bfloat16};
+  }
+
+  template <class Lanes, class Value>
+  CIRCUITSWEEP_KERNEL void store(const Lanes& lanes, std::int64_t row, int width, Value value) const {
+    if (bfloat16) {
+      std::uint16_t* out = static_cast<std::uint16_t*>(data) + row * stride;
+      lanes.each(width, [=](int i) { out[i] = to_bfloat16(value(i)); });
+    } else {
+      float* out = static_cast<float*>(data) + row * stride;
+      lanes.each(width, [=](int i) { out[i] = value(i); });
+    }
+  }
+};
+
+struct WeightedRow {
+  const float* row;
+  float weight;
+};
+
+struct Grid {
+  std::int64_t rows = 0;
+  std::int64_t jobs = 1;
+  std::int64_t scratch = 0;  // floats
+};
+
+}  // namespace circuitsweep::kernels

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+namespace circuitsweep::kernels {
+
+// A copy of host bytes on `device`. On a GPU it goes through pinned memory and does not wait.
+at::Tensor upload(std::span<const std::byte> bytes, at::Device device);
+
+// Host values where kernels can read them. It may be destroyed as soon as its last reader is launched.
+template <class T>
+class Table {
+ public:
+  Table() = default;
+  Table(const std::vector<T>& values, at::Device device)
+      : bytes_(upload(std::as_bytes(std::span(values)), device)) {}
+
+  const T* data() const { return static_cast<const T*>(bytes_.const_data_ptr()); }
+  at::Tensor tensor() const { return bytes_.view(c10::CppTypeToScalarType<T>::value); }
+
+ private:
+  at::Tensor bytes_;
+};
+
+}  // namespace circuitsweep::kernels

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <functional>
+
+#include "kernels/backend.h"
+
+namespace circuitsweep::kernels {
+
+// Computes one product of a fixed shape on the calling thread. Several threads may call it at once.
+// It comes from oneDNN or, in a build without it, from ATen.
+using TileProduct = std::function<void(const Product&)>;
+TileProduct tile_product(const ProductShape& shape);
+
+}  // namespace circuitsweep::kernels

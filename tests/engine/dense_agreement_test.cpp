@@ -1,0 +1,130 @@
+// The engine against the dense float64 check, on every family.
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "engine/attribution.h"
+#include "engine/evaluation.h"
+#include "engine/rig.h"
+#include "support/dense.h"
+
+namespace circuitsweep::testing {
+namespace {
+
+constexpr double kTolerance = 3e-4;
+
+// The dense check is slow and the same in every setting.
+template <class Compute>
+auto once(const std::string& key, Compute compute) {
+  static std::map<std::string, decltype(compute())> results;
+  if (!results.contains(key)) results[key] = compute();
+  return results[key];
+}
+
+std::vector<Circuit> varied_circuits(const Graph& graph) {
+  std::vector<Circuit> circuits{Circuit::empty(graph), Circuit::full(graph)};
+  for (const double density : {0.04, 0.15, 0.5, 0.85, 0.98})
+    circuits.push_back(random_edge_circuit(graph, density, circuits.size()));
+  for (const bool named : {false, true}) {
+    for (const double density : {0.3, 0.8})
+      circuits.push_back(random_node_circuit(graph, density, circuits.size(), named));
+  }
+  return circuits;
+}
+
+// ‖actual - expected‖ / ‖expected‖
+double relative_error(const std::vector<std::int64_t>& actual, const std::vector<double>& expected) {
+  double error = 0;
+  double size = 0;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    error += std::pow(static_cast<double>(actual.at(i)) * kScoreStep - expected[i], 2);
+    size += std::pow(expected[i], 2);
+  }
+  return std::sqrt(error / size);
+}
+
+const Means* pointer_to(const std::optional<Means>& means) { return means ? &*means : nullptr; }
+
+TEST_P(EveryFamily, ReferenceRunsMatch) {
+  engine::Context context = tiny_context(family(), setting());
+  const DenseModel dense(tiny_folder(family()));
+  const std::vector<Pair> pairs = random_pairs({.count = 6, .seed = 1, .max_length = 50});
+  const Reference reference = engine::run_reference(context, pairs);
+  expect_near(engine::unpatched_metrics(context, *reference, reference->clean_rows, kAllMetrics),
+              dense.clean_metrics(pairs, kAllMetrics), kTolerance);
+  expect_near(engine::unpatched_metrics(context, *reference, reference->corrupted_rows, kAllMetrics),
+              dense.corrupted_metrics(pairs, kAllMetrics), kTolerance);
+}
+
+TEST_P(EveryFamily, EveryInterventionMatches) {
+  engine::Context context = tiny_context(family(), setting());
+  const DenseModel dense(tiny_folder(family()));
+  std::vector<Pair> pairs = random_pairs({.count = 5, .seed = 2});
+  pairs.push_back(pairs.front());  // shares every row
+  const std::vector<Circuit> circuits = varied_circuits(Graph::of(context.model()));
+  const Reference reference = engine::run_reference(context, pairs);
+  for (const auto& [name, intervention] : kInterventions) {
+    // Each kind of mean option is met by one of the two directions.
+    const MeanOptions options{.over_corrupted = intervention.fixes_circuit,
+                              .align_end = intervention.fixes_circuit};
+    const auto expected = once(std::string(family()) + std::string(name), [&] {
+      return dense.evaluate(pairs, circuits, intervention, kAllMetrics, {{}, options});
+    });
+    const std::optional<Means> means = means_for(context, *reference, intervention.fill, options);
+    const auto actual =
+        engine::evaluate(context, *reference, circuits, intervention, kAllMetrics, pointer_to(means));
+    for (std::size_t circuit = 0; circuit < circuits.size(); ++circuit) {
+      SCOPED_TRACE(std::string(name) + ", circuit " + std::to_string(circuit));
+      expect_near(actual[circuit], expected[circuit], kTolerance);
+    }
+  }
+}
+
+TEST_P(EveryFamily, AttributionMatches) {
+  engine::Context context = tiny_context(family(), setting());
+  const DenseModel dense(tiny_folder(family()));
+  std::vector<Pair> pairs = random_pairs({.count = 3, .seed = 3, .max_length = 24});
+  pairs.push_back(pairs.front());
+  const Reference reference = engine::run_reference(context, pairs);
+  const std::array<DenseAttribution, 6> cases{{{Metric::LogitDiff, 0},
+                                               {Metric::LogitDiff, 9},
+                                               {Metric::ProbDiff, 2},
+                                               {Metric::Kl, 3},
+                                               {Metric::LogitDiff, 0, Fill::Zero},
+                                               {Metric::LogitDiff, 2, Fill::MeanPositional}}};
+  for (std::size_t i = 0; i < cases.size(); ++i) {
+    const auto [metric, steps, against] = cases[i];
+    const auto expected =
+        once(std::string(family()) + std::to_string(i), [&] { return dense.attribute(pairs, cases[i]); });
+    const Attribution attribution{steps == 0 ? Attribution::Method::Eap : Attribution::Method::EapIg, steps,
+                                  metric, against};
+    const std::optional<Means> means = means_for(context, *reference, against);
+    EXPECT_LT(
+        relative_error(engine::attribute(context, *reference, attribution, pairs.size(), pointer_to(means)),
+                       expected),
+        kTolerance)
+        << "case " << i;
+  }
+}
+
+TEST_P(EveryFamily, BFloat16StaysNear) {
+  if (setting() == Setting::Cramped) GTEST_SKIP() << "adds nothing here";
+  engine::Context context = tiny_context(family(), setting(), Precision::BFloat16);
+  const DenseModel dense(tiny_folder(family()));
+  const std::vector<Pair> pairs = random_pairs({.count = 4, .seed = 4});
+  const std::array metrics{Metric::LogitDiff, Metric::ProbDiff};
+  const std::vector<Circuit> circuits{random_edge_circuit(Graph::of(context.model()), 0.6, 5)};
+  const Reference reference = engine::run_reference(context, pairs);
+  expect_near(engine::evaluate(context, *reference, circuits, {}, metrics, nullptr)[0],
+              dense.evaluate(pairs, circuits, {}, metrics)[0], 0.2);
+  for (const Metric metric : metrics) {
+    EXPECT_LT(relative_error(engine::attribute(context, *reference, {.steps = 2, .metric = metric},
+                                               pairs.size(), nullptr),
+                             dense.attribute(pairs, {metric, 2})),
+              0.2);
+  }
+}
+
+}  // namespace
+}  // namespace circuitsweep::testing

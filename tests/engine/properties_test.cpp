@@ -1,0 +1,226 @@
+// What the sweep relies on: equal bits however the work is divided, and faults that surface.
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "circuitsweep/error.h"
+#include "engine/attribution.h"
+#include "engine/evaluation.h"
+#include "engine/rig.h"
+#include "engine/schedule.h"
+#include "support/support.h"
+
+namespace circuitsweep::testing {
+namespace {
+
+using ::testing::HasSubstr;
+
+std::vector<Circuit> some_circuits(const Architecture& model, int count) {
+  std::vector<Circuit> circuits;
+  circuits.reserve(count);
+  for (int i = 0; i < count; ++i)
+    circuits.push_back(random_edge_circuit(Graph::of(model), 0.6 + 0.01 * i, i));
+  return circuits;
+}
+
+class OnDevice : public ::testing::TestWithParam<DeviceKind> {
+ protected:
+  void SetUp() override {
+    if (GetParam() == DeviceKind::Cuda && !have_gpu()) GTEST_SKIP() << "no GPU";
+    weights_ = tiny_weights("gemma2", Precision::Float32, {GetParam()});
+    model = weights_->packed().model;
+  }
+  Engine engine(int threads) const { return {weights_.value(), threads}; }
+
+  Architecture model;
+  std::vector<Pair> pairs = random_pairs({.count = 100, .seed = 7, .max_length = 30});
+
+ private:
+  std::optional<Weights> weights_;
+};
+
+TEST_P(OnDevice, BitsDependOnNeitherThreadsNorEarlierWork) {
+  const auto results = [&](Engine&& engine) {
+    const Reference reference = engine.run_reference(pairs);
+    return std::tuple(engine.evaluate(reference, some_circuits(model, 3), {Fill::Zero}, kAllMetrics),
+                      engine.attribute(reference, {.metric = Metric::Kl}, pairs.size()),
+                      engine.mean_share(reference, MeanSlots(pairs, {.positional = true})).values);
+  };
+  Engine used = engine(3);
+  used.attribute(used.run_reference(random_pairs({.count = 120, .seed = 8, .max_length = 40})), {}, 120);
+  EXPECT_EQ(results(engine(1)), results(std::move(used)));
+}
+
+TEST_P(OnDevice, EmptyAndFullCircuitsGiveTheReferenceBits) {
+  Engine one = engine(2);
+  const Reference reference = one.run_reference(pairs);
+  const std::vector<Circuit> ends{Circuit::empty(Graph::of(model)), Circuit::full(Graph::of(model))};
+  const MetricValues clean = one.clean_metrics(reference, kAllMetrics);
+  const MetricValues corrupted = one.corrupted_metrics(reference, kAllMetrics);
+  EXPECT_THAT(one.evaluate(reference, ends, {}, kAllMetrics), ::testing::ElementsAre(corrupted, clean));
+  EXPECT_THAT(one.evaluate(reference, ends, {Fill::Clean, true}, kAllMetrics),
+              ::testing::ElementsAre(corrupted, clean));
+  EXPECT_THAT(one.evaluate(reference, ends, {Fill::Corrupted, true}, kAllMetrics),
+              ::testing::ElementsAre(clean, corrupted));
+  EXPECT_THAT(clean[2], ::testing::Each(0.0));  // kl
+}
+
+TEST_P(OnDevice, AReferenceSurvivesTheCache) {
+  Engine writer = engine(1);
+  Engine reader = engine(1);
+  const Reference reference = writer.run_reference(pairs);
+  const HostActivations stored = writer.to_host(reference);
+  const HostActivations blank = reader.blank_activations(pairs);
+  ASSERT_EQ(stored.arrays.size(), 4);
+  for (std::size_t i = 0; i < stored.arrays.size(); ++i) {
+    ASSERT_EQ(stored.arrays[i].shape, blank.arrays.at(i).shape);
+    std::ranges::copy(stored.arrays[i].values, blank.arrays[i].values.begin());
+  }
+  const std::vector<Circuit> circuits = some_circuits(model, 2);
+  EXPECT_EQ(reader.evaluate(reader.adopt(pairs, blank), circuits, {}, kAllMetrics),
+            writer.evaluate(reference, circuits, {}, kAllMetrics));
+}
+
+TEST_P(OnDevice, ANanReachesEveryMetricAndFailsEverySum) {
+  Engine one = engine(1);
+  const HostActivations damaged = one.to_host(one.run_reference(pairs));
+  for (const HostActivations::Array& array : damaged.arrays) {
+    if (array.name != "stream") std::ranges::fill(array.values, std::numeric_limits<float>::quiet_NaN());
+  }
+  const Reference reference = one.adopt(pairs, damaged);
+  const auto values = one.evaluate(reference, some_circuits(model, 1), {}, kAllMetrics);
+  for (const std::vector<double>& metric : values.front())
+    EXPECT_THAT(metric, ::testing::Each(::testing::IsNan()));
+  EXPECT_THROW(one.attribute(reference, {}, pairs.size()), NumericError);
+  EXPECT_THROW(one.mean_share(reference, MeanSlots(pairs, {})), NumericError);
+}
+
+INSTANTIATE_TEST_SUITE_P(Engine, OnDevice, ::testing::Values(DeviceKind::Cpu, DeviceKind::Cuda),
+                         [](const auto& test) { return test.param == DeviceKind::Cpu ? "cpu" : "cuda"; });
+
+TEST(Engine, ACellsBitsDoNotDependOnItsCompanions) {
+  const Weights weights = tiny_weights("llama");
+  Engine engine(weights, 2);
+  const Reference reference = engine.run_reference(random_pairs({.count = 20}));
+  const std::vector<Circuit> circuits = some_circuits(weights.packed().model, 35);
+  const auto together = engine.evaluate(reference, circuits, {}, kAllMetrics);
+  for (const std::size_t i : {0, 17, 34}) {
+    EXPECT_EQ(engine.evaluate(reference, {&circuits[i], 1}, {}, {&kAllMetrics[1], 1})[0][0], together[i][1]);
+  }
+}
+
+TEST(Engine, BlocksSumToTheWhole) {
+  const Weights weights = tiny_weights("gpt2");
+  const Architecture& model = weights.packed().model;
+  Engine engine(weights, 2);
+  const std::vector<Pair> pairs = random_pairs({.count = 300, .seed = 9});
+  const auto blocks = split_into_blocks(model, DeviceKind::Cpu, pairs);
+  ASSERT_GT(blocks.size(), 2);
+
+  std::vector<std::size_t> seen;
+  std::vector<std::int64_t> scores(Graph::of(model).entries());
+  Means means(MeanSlots(pairs, {.positional = true}), model);
+  for (const std::vector<std::size_t>& indices : blocks) {
+    std::vector<Pair> block;
+    for (const std::size_t i : indices) block.push_back(pairs.at(seen.emplace_back(i)));
+    const Reference reference = engine.run_reference(block);
+    std::ranges::transform(scores, engine.attribute(reference, {}, pairs.size()), scores.begin(),
+                           std::plus{});
+    means.add(engine.mean_share(reference, means.slots));
+  }
+  std::vector<std::size_t> all(pairs.size());
+  std::iota(all.begin(), all.end(), 0);
+  EXPECT_THAT(seen, ::testing::WhenSorted(all));
+
+  const Reference whole = engine.run_reference(pairs);
+  const auto in_units = [](const std::vector<std::int64_t>& steps, double step) {
+    MetricValues values(1);
+    for (const std::int64_t count : steps) values[0].push_back(static_cast<double>(count) * step);
+    return values;
+  };
+  expect_near(in_units(scores, kScoreStep), in_units(engine.attribute(whole, {}, pairs.size()), kScoreStep),
+              1e-5);
+  expect_near(in_units(means.values, kMeanStep),
+              in_units(engine.mean_share(whole, means.slots).values, kMeanStep), 1e-4);
+}
+
+TEST(Engine, RefusesPairsThatItCannotRun) {
+  Engine engine(tiny_weights("gpt2"), 1);
+  const auto error = [&](const Pair& pair) {
+    return input_error([&] { engine.clean_metrics(engine.run_reference({&pair, 1}), kAllMetrics); });
+  };
+  EXPECT_THAT(error({{1, 2}, {1}, {3}, {4}}), HasSubstr("2 and 1 tokens"));
+  EXPECT_THAT(error({{1, 2}, {1, kTinyVocab}, {3}, {4}}), HasSubstr("vocabulary"));
+  EXPECT_THAT(error({{1, 2}, {1, 3}, {3}, {}}), HasSubstr("incorrect answer"));
+}
+
+// Counts the calls that would be launches on a GPU.
+class CountingBackend final : public kernels::Backend {
+ public:
+  explicit CountingBackend(int& calls) : calls_(calls) {}
+  void run(const kernels::Kernel& kernel, const kernels::Grid& grid) override {
+    ++calls_;
+    inner_->run(kernel, grid);
+  }
+  void multiply(const kernels::ProductShape& shape, const std::vector<kernels::Product>& products) override {
+    ++calls_;
+    inner_->multiply(shape, products);
+  }
+
+ private:
+  int& calls_;
+  std::unique_ptr<kernels::Backend> inner_ = kernels::cpu_backend(1);
+};
+
+TEST(BatchedSchedule, LaunchesInALayerDoNotGrowWithCircuits) {
+  int calls = 0;
+  engine::Context context(tiny_weights("llama"), std::make_unique<CountingBackend>(calls),
+                          engine::kCudaTuning);
+  const Reference reference = engine::run_reference(context, random_pairs({}));
+  constexpr int kInLayer = 15;    // 4 mixes, 6 products, 5 other kernels
+  constexpr int kForCircuit = 4;  // its logits and metric
+  for (const int count : {1, 30}) {
+    calls = 0;
+    engine::evaluate(context, *reference, some_circuits(context.model(), count), {}, {kAllMetrics.data(), 1},
+                     nullptr);
+    EXPECT_LE(calls, 2 + context.model().layers * kInLayer + count * kForCircuit);
+  }
+}
+
+TEST(Schedule, ComputesOnlyWhatCanDifferAndMatter) {
+  const Architecture model = Checkpoint(tiny_folder("gpt2")).architecture();
+  const Graph graph = Graph::of(model);
+  Circuit circuit = Circuit::empty(graph);
+  const auto connect = [&](int source, int destination) {
+    circuit.edges[graph.entry(source, destination)] = true;
+  };
+  connect(Graph::kInput, graph.mlp_input(0));
+  connect(graph.mlp(0), graph.head_input(1, 2, Port::V));
+  connect(graph.head(1, 2), graph.logits());
+  connect(Graph::kInput, graph.mlp_input(1));  // leads nowhere
+  connect(graph.mlp(2), graph.logits());       // has no live input
+
+  const engine::Schedule patched = engine::compile(model, circuit, {});
+  EXPECT_FALSE(patched.layers[0].mlp_node.value().last_only);
+  ASSERT_EQ(patched.layers[1].heads.size(), 1);
+  EXPECT_TRUE(patched.layers[1].heads[0].node.last_only);
+  EXPECT_EQ(patched.layers[1].projections.size(), 1);
+  EXPECT_FALSE(patched.layers[1].mlp_node);
+  EXPECT_FALSE(patched.layers[2].mlp_node);
+  EXPECT_TRUE(engine::compile(model, circuit, {Fill::Zero}).layers[2].mlp_node);
+}
+
+TEST(Packing, PromptsShareTheirCommonStart) {
+  const std::vector<Pair> pairs{{{1, 2, 3, 4}, {1, 2, 5, 4}}, {{1, 2, 3}, {1, 6, 3}}};
+  const engine::Packing packing = engine::pack_reference(pairs);
+  EXPECT_EQ(packing.rows(), 8);
+  EXPECT_EQ(packing.last_rows, 4);
+  EXPECT_EQ(packing.rows_of(0)[2], packing.end_rows[1]);
+}
+
+}  // namespace
+}  // namespace circuitsweep::testing
