@@ -1,0 +1,8 @@
+find_package(MPI REQUIRED COMPONENTS C)
+
+circuitsweep_library(cluster
+  SOURCES dispatch.cpp group.cpp launch.cpp machine.cpp node_memory.cpp scheduler.cpp stop.cpp
+  PUBLIC cs_base
+  PRIVATE MPI::MPI_C)
+target_compile_definitions(cs_cluster PRIVATE
+  CIRCUITSWEEP_MPIRUN="${MPIEXEC_EXECUTABLE}" OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)

@@ -1,0 +1,206 @@
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <functional>
+
+#include "circuitsweep/error.h"
+#include "cli/commands.h"
+#include "cluster/group.h"
+#include "cluster/launch.h"
+#include "cluster/stop.h"
+
+namespace circuitsweep {
+namespace {
+
+constexpr int kMaxLocalRanks = 1024;
+
+constexpr const char* kExamples = R"(Examples:
+  circuitsweep run jobs/ioi-gpt2.yaml --ranks 2
+  circuitsweep plan job.yaml --set 'seeds=[0, 1, 2, 3]'
+  circuitsweep export out/job circuit=eap-ig size=1% seed=0 > circuit.json
+
+Exit codes: 0 complete, 1 failure while running, 2 bad command, job or data, 75 stopped and resumable.)";
+
+int report(const std::exception& error, bool bad_input) {
+  static_cast<void>(std::fputs(fmt::format("circuitsweep: {}\n", error.what()).c_str(), stderr));
+  return bad_input ? kExitBadInput : kExitFailure;
+}
+
+// Runs a command on every rank. One rank reports a failure that all know of; any other ends them all.
+int on_ranks(const std::function<int(const Group&)>& command) {
+  const Group group;
+  try {
+    return command(group);
+  } catch (const GroupError& error) {
+    if (group.is_root()) report(error, error.bad_input);
+    return error.bad_input ? kExitBadInput : kExitFailure;
+  } catch (const std::exception& error) {
+    if (group.size() == 1) throw;
+    group.abort(report(std::runtime_error(fmt::format("rank {}: {}", group.rank(), error.what())), false));
+  }
+}
+
+class CommandLine {
+ public:
+  CommandLine(int argc, char** argv) : argc_(argc), argv_(argv) {
+    app_.require_subcommand(1);
+    app_.footer(kExamples);
+    app_.set_version_flag("--version", CIRCUITSWEEP_VERSION);
+    add_job_commands();
+    add_folder_commands();
+    add_cache_commands();
+  }
+
+  int execute() {
+    try {
+      app_.parse(argc_, argv_);
+    } catch (const CLI::ParseError& error) {
+      return on_ranks([&](const Group& group) {
+        if (group.is_root()) app_.exit(error);
+        return error.get_exit_code() == 0 ? 0 : kExitBadInput;
+      });
+    }
+    return action_();
+  }
+
+ private:
+  CLI::App& command(CLI::App& parent, const char* name, const char* help, std::function<int()> action) {
+    return *parent.add_subcommand(name, help)->footer("")->callback([this, chosen = std::move(action)] {
+      action_ = chosen;
+    });
+  }
+
+  // Starts `ranks` local ranks with this command line, unless this process is one of them.
+  int with_ranks(int ranks, const std::function<int(const Group&)>& action) {
+    if (ranks > 1 && !started_as_ranks()) {
+      refuse_lone_tasks();
+      return launch_ranks(ranks, std::vector<std::string>(argv_ + 1, argv_ + argc_));
+    }
+    watch_for_stop();
+    return on_ranks([&](const Group& group) {
+      if (ranks != 0 && ranks != group.size()) {
+        throw GroupError(fmt::format("--ranks is {}, but the launcher started {}", ranks, group.size()),
+                         true);
+      }
+      if (group.is_root()) adopt_launcher_terminal();
+      return action(group);
+    });
+  }
+
+  CLI::App& with_job(CLI::App& app) {
+    app.add_option("JOB", run_.job.file, "The job file")->required();
+    app.add_option("--set", run_.job.overrides, "Replace a key of the job")
+        ->type_name("KEY=VALUE")
+        ->allow_extra_args(false);
+    return app;
+  }
+
+  void with_run_options(CLI::App& app) {
+    with_job(app)
+        .add_option("--out", run_.out, "The output folder (default: out/ and the job's name)")
+        ->type_name("DIR");
+    app.add_option("--ranks", run_.ranks, "Start this many local ranks")
+        ->check(CLI::Range(1, kMaxLocalRanks));
+    const auto set_shard = [this](const std::string& text) {
+      const std::size_t slash = text.find('/');
+      if (slash == std::string::npos || !CLI::detail::lexical_cast(text.substr(0, slash), run_.shard) ||
+          !CLI::detail::lexical_cast(text.substr(slash + 1), run_.shards) || run_.shard < 0 ||
+          run_.shard >= run_.shards) {
+        throw CLI::ValidationError("--shard", text + " is not I/N, with I from 0 to N - 1");
+      }
+    };
+    app.add_option_function<std::string>("--shard", set_shard, "Be array task I of N, which fill one folder")
+        ->type_name("I/N");
+  }
+
+  void add_job_commands() {
+    with_run_options(command(app_, "run", "Run a sweep, or resume it", [this] {
+      return with_ranks(run_.ranks, [this](const Group& group) { return run_command(group, run_); });
+    }));
+    with_run_options(command(
+        app_, "plan", "Check a job, and say what is left of it and what that will take",
+        [this] { return on_ranks([this](const Group& group) { return plan_command(group, run_); }); }));
+    with_job(command(app_, "fetch", "Download a job's models", [this] { return fetch_command(run_.job); }));
+    with_job(command(app_, "tokens", "Show prompts and answers as the models will see them",
+                     [this] { return tokens_command(run_.job, rows_); }))
+        .add_option("--rows", rows_, "How many rows of each dataset")
+        ->check(CLI::NonNegativeNumber)
+        ->capture_default_str();
+  }
+
+  CLI::App& with_folder(CLI::App& app) {
+    app.add_option("DIR", stored_.folder, "An output folder")->required();
+    return app;
+  }
+
+  CLI::App& with_tolerance(CLI::App& app) {
+    app.add_option("--tolerance", stored_.tolerance, "Numbers may differ by this times max(1, their size)")
+        ->check(CLI::NonNegativeNumber);
+    return with_folder(app);
+  }
+
+  void add_folder_commands() {
+    with_folder(command(app_, "status", "Show a sweep's progress and failures",
+                        [this] { return status_command(stored_.folder); }));
+    with_tolerance(command(app_, "compare", "Name the settings and cells in which two runs differ",
+                           [this] { return compare_command(stored_); }))
+        .add_option("OTHER", stored_.other, "Another output folder")
+        ->required();
+    CLI::App& verify =
+        with_tolerance(command(app_, "verify", "Recompute a run from its manifest, and compare", [this] {
+          return with_ranks(stored_.ranks,
+                            [this](const Group& group) { return verify_command(group, stored_); });
+        }));
+    verify.add_option("--sample", stored_.sample, "The share of the cells to recompute")
+        ->check(CLI::PositiveNumber & CLI::Range(0.0, 1.0));
+    verify.add_option("--ranks", stored_.ranks, "Start this many local ranks")
+        ->check(CLI::Range(1, kMaxLocalRanks));
+    CLI::App& exporter =
+        with_folder(command(app_, "export", "Write a cell's circuit in EAP-IG's JSON",
+                            [this] { return export_command(stored_.folder, filters_, file_); }));
+    exporter.add_option("CELL", filters_, "Its values in sweep.csv, such as size=1%")->type_name("KEY=VALUE");
+    exporter.add_option("--out", file_, "Write to this file, not to stdout")->type_name("FILE");
+  }
+
+  void add_cache_commands() {
+    CLI::App& cache =
+        *app_.add_subcommand("cache", "List or trim an activation cache")->footer("")->require_subcommand(1);
+    CLI::App& list = command(cache, "ls", "List its files, least recently used first",
+                             [this] { return cache_list_command(cache_); });
+    CLI::App& prune = command(cache, "prune", "Remove its least recently used files",
+                              [this] { return cache_prune_command(cache_, limit_); });
+    for (CLI::App* app : {&list, &prune})
+      app->add_option("WHERE", cache_, "The cache's folder, or a job that names it")->capture_default_str();
+    prune.add_option("--limit", limit_, "The size to keep, such as 10GB or 0 (default: the job's, or 50GB)")
+        ->transform(CLI::AsSizeValue(true));
+  }
+
+  int argc_;
+  char** argv_;
+  CLI::App app_{"Measures the faithfulness of transformer circuits, in batches, on any number of ranks.",
+                "circuitsweep"};
+  std::function<int()> action_;
+  RunOptions run_;
+  CompareOptions stored_;
+  std::size_t rows_ = 5;
+  std::vector<std::string> filters_;
+  std::filesystem::path file_;
+  std::filesystem::path cache_ = "cache";
+  std::optional<std::uint64_t> limit_;
+};
+
+}  // namespace
+}  // namespace circuitsweep
+
+int main(int argc, char** argv) {
+  try {
+    const int code = circuitsweep::CommandLine(argc, argv).execute();
+    if (std::fflush(stdout) != 0) throw std::runtime_error("cannot write to stdout");
+    return code;
+  } catch (const circuitsweep::InputError& error) {
+    return circuitsweep::report(error, true);
+  } catch (const std::exception& error) {
+    return circuitsweep::report(error, false);
+  }
+}

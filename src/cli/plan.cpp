@@ -1,0 +1,147 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "circuitsweep/checkpoint.h"
+#include "cli/commands.h"
+#include "cluster/machine.h"
+#include "report/arrays.h"
+#include "sweep/estimate.h"
+#include "sweep/prepare.h"
+#include "sweep/sweep.h"
+
+// The commands that look at a job without running it: plan, fetch and tokens.
+namespace circuitsweep {
+namespace {
+
+constexpr double kFlopsPerCore = 150e9;  // the engine's rate in float32 on an AVX-512 core
+
+std::uint64_t output_bytes(const Plan& plan) {
+  constexpr std::size_t kTextPerCell = 600;
+  std::uint64_t bytes = 0;
+  for (const Cell& cell : plan.cells) {  // values are in the store and in results.h5
+    bytes +=
+        kTextPerCell + 2 * sizeof(double) * plan.samples[plan.baselines[cell.baseline].sample].pairs.size();
+  }
+  std::size_t json = 0;
+  for (int source = 0; source < plan.scores.size(); ++source) {
+    if (!plan.scores[source].discovered()) continue;
+    bytes += 2 * sizeof(double) * plan.scores[source].graph.entries();
+    json += graph_json_bytes(plan.scores[source].graph);
+  }
+  return bytes + std::min(json, kCircuitFolderBytes);
+}
+
+std::string cache_advice(const Job& job, const Demand& demand, double rank_flops) {
+  if (demand.references == 0) return job.cache ? job.cache->path.string() : "off";
+  const double break_even = static_cast<double>(demand.references) / (demand.reference_flops / rank_flops);
+  const std::string size = format_bytes(demand.references);
+  std::string text = job.cache ? fmt::format("{} in {}", size, job.cache->path.string())
+                               : fmt::format("off; it would hold {}", size);
+  if (job.cache && demand.references > job.cache->limit) {
+    return text + fmt::format("; that is over its limit of {}, so it will hardly pay",
+                              format_bytes(job.cache->limit));
+  }
+  return text + fmt::format(
+                    "; it pays where a rank reads it at over {}/s, and then saves a later job like this at "
+                    "most {:.0f}% of its time",
+                    format_bytes(static_cast<std::uint64_t>(break_even)),
+                    100 * demand.reference_flops / demand.flops);
+}
+
+void print_plan(const Plan& plan, const RunOptions& options, int cores) {
+  const Results results(plan, options.folder());
+  check_stored_cells(plan, results, options.folder());
+  const std::vector<bool> wanted = cells_of(plan, {options.shard, options.shards});
+  std::size_t done = 0;
+  for (std::size_t cell = 0; cell < wanted.size(); ++cell)
+    done += wanted[cell] && results.has_cell(plan.cells[cell]) ? 1 : 0;
+  const auto cells = static_cast<std::size_t>(std::ranges::count(wanted, true));
+
+  const int ranks = std::max(options.ranks, 1);
+  const RoundLimits limits{ranks, available_memory(), ranks};
+  const Demand demand =
+      estimate_demand(plan, Work(plan, find_backlog(plan, results, wanted), limits), limits);
+  std::vector<Fields> lines{
+      {"cells",
+       fmt::format("{}: {} done, {} left, in {} units of work", cells, done, cells - done, demand.units)},
+      {"memory", fmt::format("{} a rank at the peak, of which {} are weights that a node's ranks share",
+                             format_bytes(demand.node_memory(1)), format_bytes(demand.weights))},
+      {"",
+       fmt::format("{} for {} on this node, which has {} available", format_bytes(demand.node_memory(ranks)),
+                   ranks == 1 ? "1 rank" : fmt::format("{} ranks", ranks), format_bytes(limits.node_memory))},
+      {"cache", cache_advice(plan.job(), demand, kFlopsPerCore * cores / ranks)},
+      {"output", fmt::format("about {} in {}", format_bytes(output_bytes(plan)), options.folder().string())},
+      {"time",
+       fmt::format("about {} on {} cores, at {:.0f} GFLOP/s each",
+                   format_duration(demand.flops / kFlopsPerCore / cores), cores, kFlopsPerCore / 1e9)}};
+  for (const ModelFiles& model : plan.inputs->models) {
+    if (model.hash.empty())
+      lines.push_back({"fetch", fmt::format("the weights of {} are not here yet", model.input.name)});
+  }
+  fmt::print("{}", aligned(lines));
+  check_fit(demand, limits);
+}
+
+std::string token_list(Encoder& encoder, const std::vector<Token>& tokens) {
+  std::string text;
+  for (const Token token : tokens) {
+    const std::string piece = encoder.token_text(token);
+    text += fmt::format("{}{} ", token, piece.empty() ? "" : ":" + quote(piece));
+  }
+  return text;
+}
+
+std::vector<Fields> pair_lines(Encoder& encoder, const Pair& pair) {
+  std::vector<Fields> lines{{"", "clean", token_list(encoder, pair.clean)},
+                            {"", "corrupted", token_list(encoder, pair.corrupted)},
+                            {"", "correct", token_list(encoder, pair.correct)},
+                            {"", "incorrect", token_list(encoder, pair.incorrect)}};
+  if (!pair.group.empty()) lines.push_back({"", "group", quote(pair.group)});
+  std::string positions;
+  for (const auto& [name, index] : pair.positions)
+    positions += fmt::format("{}={} ", name, index - (pair.has_bos ? 1 : 0));
+  if (!positions.empty()) lines.push_back({"", "positions", positions});
+  return lines;
+}
+
+}  // namespace
+
+int plan_command(const Group& group, const RunOptions& options) {
+  const Plan plan = prepare(
+      group, options.job.file, [&] { return read_job(options.job.file, options.job.overrides); },
+      MissingWeights::Leave);
+  const int cores = rank_cores(group).threads;
+  together(group, [&] {
+    if (group.is_root()) print_plan(plan, options, cores);
+  });
+  return 0;
+}
+
+int fetch_command(const JobOptions& options) {
+  for (const ModelEntry& model : read_job(options.file, options.overrides).models) {
+    const ModelLocation location = locate(model, options.file);
+    fetch_weights(location);
+    const Checkpoint checked(location.folder);
+    fmt::print("{}", aligned({{model.name, location.folder.string()}}));
+  }
+  return 0;
+}
+
+int tokens_command(const JobOptions& options, std::size_t rows) {
+  const Inputs inputs = read_inputs(read_job(options.file, options.overrides), options.file);
+  for (const auto& [at, dataset] : inputs.encoded) {
+    Encoder encoder(inputs.models[at.first].input);
+    for (std::size_t row = 0; row < std::min(rows, dataset.pairs.size()); ++row) {
+      const std::string origin = row_origin(inputs.datasets[at.second], row);
+      fmt::print("{}", aligned({{inputs.job.models[at.first].name, dataset.name, origin}}));
+      fmt::print("{}", dataset.pairs[row] ? aligned(pair_lines(encoder, *dataset.pairs[row]))
+                                          : "  dropped as misaligned\n");
+    }
+  }
+  return 0;
+}
+
+}  // namespace circuitsweep

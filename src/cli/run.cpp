@@ -1,0 +1,182 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <set>
+
+#include "base/files.h"
+#include "base/log.h"
+#include "base/random.h"
+#include "cli/commands.h"
+#include "cli/scratch.h"
+#include "cluster/machine.h"
+#include "cluster/stop.h"
+#include "report/arrays.h"
+#include "report/compare.h"
+#include "report/manifest.h"
+#include "report/tables.h"
+#include "sweep/prepare.h"
+#include "sweep/sweep.h"
+
+// The commands that compute: run, verify, and compare, whose report verify shares.
+namespace circuitsweep {
+namespace fs = std::filesystem;
+namespace {
+
+// This rank's device, threads and route to the others.
+class Resources {
+ public:
+  explicit Resources(const Group& group) : collective_(group), context_{group, collective_} {
+    const Cores cores = rank_cores(group);
+    context_.threads = cores.threads;
+    const std::vector<std::string> warnings = group.all_gather(cores.warning);
+    const auto first = std::ranges::find_if_not(warnings, &std::string::empty);
+    if (group.is_root() && first != warnings.end()) log_line(*first);
+  }
+
+  const RankContext& context() const { return context_; }
+
+ private:
+  MpiCollective collective_;
+  RankContext context_;
+};
+
+void note_dropped_rows(const Plan& plan) {
+  for (const auto& [at, dataset] : plan.inputs->encoded) {
+    const auto dropped = std::ranges::count(dataset.pairs, std::optional<Pair>());
+    if (dropped == 0) continue;
+    log_line(fmt::format("{} of the {} rows of {} are misaligned for {}, and are dropped", dropped,
+                         dataset.pairs.size(), dataset.name, plan.job().models[at.first].name));
+  }
+}
+
+// Writes the folder's files once every cell is settled, which under shards is for the last to find.
+int write_outputs(const Plan& plan, const RankContext& rank, Sweep& sweep, const fs::path& out) {
+  Progress& progress = sweep.progress();
+  Results results(plan, out);
+  Scorer scorer(plan, results, sweep.failures());
+  const auto open =
+      std::ranges::count_if(plan.cells, [&](const Cell& cell) { return !scorer.is_settled(cell); });
+  if (open > 0) {
+    if (progress.shard.count == 1)
+      throw std::runtime_error("stored results were lost or damaged during the run; run the job again");
+    log_line(
+        fmt::format("this shard is finished; the last one writes the tables, and {} cells are left", open));
+    return progress.failures.empty() ? 0 : kExitFailure;
+  }
+  const SweepTables tables = make_tables(plan, scorer);
+  write_results_h5(plan, results, scorer, out / "results.h5");
+  if (const std::size_t left_out = write_circuits(plan, results, out / "circuits"); left_out > 0) {
+    log_line(fmt::format("circuits/ is full at {}; `export` writes the other {}",
+                         format_bytes(kCircuitFolderBytes), left_out));
+  }
+  write_file(out / "curves.csv", tables.curves);
+  write_file(out / "summary.csv", tables.summary);
+  write_file(out / "sweep.csv", tables.sweep);
+  write_manifest(make_manifest(plan, rank), out);
+  progress.failed_cells = tables.failed_cells;
+  progress.state = "complete";
+  write_progress(out, progress);
+  if (progress.shard.count == 1 && progress.failures.empty()) remove_leftovers(out);
+
+  fmt::print("{}", tables.display);
+  for (const auto& [status, cells] : tables.failed_cells)
+    log_line(fmt::format("{} of {} cells {}", cells, plan.cells.size(), status));
+  log_line(fmt::format("the results are in {}", out.string()));
+  return tables.failed_cells.empty() ? 0 : kExitFailure;
+}
+
+// At least one cell, and the same ones every time.
+std::vector<bool> sample_cells(std::size_t cells, double share) {
+  std::vector<std::size_t> order(cells);
+  std::iota(order.begin(), order.end(), 0);  // NOLINT(modernize-use-ranges): ranges::iota is C++23
+  Random(0).shuffle(order);
+  order.resize(static_cast<std::size_t>(std::ceil(share * static_cast<double>(cells))));
+  std::vector<bool> wanted(cells);
+  for (const std::size_t cell : order) wanted[cell] = true;
+  return wanted;
+}
+
+int print_differences(const std::vector<std::string>& settings, const std::vector<std::string>& cells,
+                      std::size_t compared) {
+  constexpr std::size_t kShown = 50;
+  for (const auto& [kind, lines] : {std::pair("setting", &settings), std::pair("cell", &cells)}) {
+    for (std::size_t i = 0; i < std::min(lines->size(), kShown); ++i)
+      fmt::print("{}", aligned({{kind, (*lines)[i]}}));
+    if (lines->size() > kShown) fmt::print("{}  and {} more\n", kind, lines->size() - kShown);
+  }
+  fmt::print("{}\n", cells.empty() ? fmt::format("all {} cells agree", compared)
+                                   : fmt::format("{} cells differ", cells.size()));
+  return cells.empty() ? 0 : kExitFailure;
+}
+
+int compare_with_stored(const Plan& plan, const RankContext& rank, Scorer& scorer,
+                        const std::vector<bool>& wanted, const CompareOptions& options) {
+  std::vector<Fields> fresh{sweep_header()};
+  for (std::size_t cell = 0; cell < wanted.size(); ++cell) {
+    if (wanted[cell]) fresh.push_back(sweep_row(plan, plan.cells[cell], scorer.score(plan.cells[cell])));
+  }
+  std::vector<Fields> stored = read_table(options.folder / "sweep.csv");
+  if (options.sample < 1 && stored.size() == wanted.size() + 1) {
+    std::vector<Fields> sampled{stored.front()};
+    for (std::size_t cell = 0; cell < wanted.size(); ++cell) {
+      if (wanted[cell]) sampled.push_back(std::move(stored[cell + 1]));
+    }
+    stored = std::move(sampled);
+  }
+  const Json before = read_manifest(options.folder);
+  Json now = make_manifest(plan, rank);
+  for (const char* key : {"job", "first_threshold"})
+    now[key] = before[key];  // only pinned, and without its cache
+  return print_differences(differing_settings(before, now), differing_cells(stored, fresh, options.tolerance),
+                           fresh.size() - 1);
+}
+
+}  // namespace
+
+int run_command(const Group& group, const RunOptions& options) {
+  const Plan plan = prepare(
+      group, options.job.file, [&] { return read_job(options.job.file, options.job.overrides); },
+      MissingWeights::Fetch);
+  if (group.is_root()) note_dropped_rows(plan);
+  const Resources resources(group);
+  const Shard shard{options.shard, options.shards};
+  Sweep sweep(plan, resources.context(), options.folder(), shard);
+  if (!sweep.run(cells_of(plan, shard))) {
+    if (group.is_root())
+      log_line(fmt::format("stopped after {}; the same command resumes", sweep.progress().summary()));
+    return kExitStopped;
+  }
+  return from_root(group, [&] { return write_outputs(plan, resources.context(), sweep, options.folder()); });
+}
+
+int verify_command(const Group& group, const CompareOptions& options) {
+  const auto read = [&] {
+    Job job = job_of_run(options.folder);
+    job.cache.reset();
+    return job;
+  };
+  const Plan plan = prepare(group, options.folder / "manifest.json", read, MissingWeights::Fetch);
+  const Resources resources(group);
+  const ScratchFolder scratch;  // each rank's own: only rank 0's receives whole results
+  const std::vector<bool> wanted = sample_cells(plan.cells.size(), options.sample);
+  Sweep sweep(plan, resources.context(), scratch.path());
+  if (!sweep.run(wanted)) return kExitStopped;
+  return from_root(group, [&] {
+    Results results(plan, scratch.path());
+    Scorer scorer(plan, results, sweep.failures());
+    return compare_with_stored(plan, resources.context(), scorer, wanted, options);
+  });
+}
+
+int compare_command(const CompareOptions& options) {
+  const std::vector<std::string> settings =
+      differing_settings(read_manifest(options.folder), read_manifest(options.other));
+  const std::vector<Fields> first = read_table(options.folder / "sweep.csv");
+  return print_differences(settings,
+                           differing_cells(first, read_table(options.other / "sweep.csv"), options.tolerance),
+                           first.size() - 1);
+}
+
+}  // namespace circuitsweep

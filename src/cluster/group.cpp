@@ -1,0 +1,193 @@
+#include "cluster/group.h"
+
+#include <fmt/format.h>
+#include <mpi.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstdlib>
+#include <numeric>
+#include <stdexcept>
+#include <thread>
+#include <utility>
+
+#include "circuitsweep/error.h"
+#include "cluster/machine.h"
+
+// MPI's default error handler ends the job, so no call here returns a failure.
+namespace circuitsweep {
+namespace {
+
+// MPI's own waits spin, which would take a core from the ranks that still work.
+template <class Test>
+void sleep_until(Test done) {
+  using std::chrono::microseconds;
+  for (microseconds pause(20); !done(); pause = std::min(pause + pause / 4, microseconds(2000))) {
+    std::this_thread::sleep_for(pause);
+  }
+}
+
+// MPI counts in `int`.
+template <class T, class Action>
+void in_pieces(std::span<T> items, Action action) {
+  constexpr std::size_t kPiece = (std::size_t{1} << 24) / sizeof(T);
+  for (std::size_t start = 0; start < items.size(); start += kPiece) {
+    action(items.data() + start, static_cast<int>(std::min(kPiece, items.size() - start)));
+  }
+}
+
+void broadcast_bytes(std::span<std::byte> bytes, MPI_Comm communicator) {
+  in_pieces(bytes, [&](std::byte* piece, int count) { MPI_Bcast(piece, count, MPI_BYTE, 0, communicator); });
+}
+
+}  // namespace
+
+bool started_as_ranks() {
+  if (const auto size = environment_number("OMPI_COMM_WORLD_SIZE")) return size > 1;
+  return (environment_number("PMIX_RANK") || environment_number("PMI_RANK")) &&
+         environment_number("SLURM_STEP_NUM_TASKS") != 1;
+}
+
+void refuse_lone_tasks() {
+  const std::int64_t tasks = environment_number("SLURM_STEP_NUM_TASKS").value_or(1);
+  if (tasks > 1 && !environment_number("OMPI_COMM_WORLD_SIZE")) {
+    throw InputError(fmt::format(
+        "srun started {} tasks that are not ranks of one MPI job; use `srun --mpi=pmix` or `mpirun`", tasks));
+  }
+}
+
+struct Group::Communicators {
+  MPI_Comm node = MPI_COMM_NULL;
+  MPI_Comm leaders = MPI_COMM_NULL;  // each node's first rank
+  std::array<int, 2> ranks{};        // by Scope
+  std::array<int, 2> sizes{};
+
+  MPI_Comm of(Scope scope) const { return scope == Scope::World ? MPI_COMM_WORLD : node; }
+};
+
+Group::Group() {
+  if (started_as_ranks()) {
+    int provided = 0;
+    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
+    if (provided < MPI_THREAD_SERIALIZED) throw std::runtime_error("this MPI library lacks thread support");
+    mpi_ = std::make_unique<Communicators>();
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &mpi_->node);
+    for (const Scope scope : {Scope::World, Scope::Node}) {
+      MPI_Comm_rank(mpi_->of(scope), &mpi_->ranks.at(static_cast<int>(scope)));
+      MPI_Comm_size(mpi_->of(scope), &mpi_->sizes.at(static_cast<int>(scope)));
+    }
+    MPI_Comm_split(MPI_COMM_WORLD, rank(Scope::Node) == 0 ? 0 : MPI_UNDEFINED, 0, &mpi_->leaders);
+  }
+  if (size() == 1) refuse_lone_tasks();
+}
+
+Group::~Group() {
+  if (!mpi_) return;
+  barrier();
+  MPI_Finalize();
+}
+
+int Group::rank(Scope scope) const { return mpi_ ? mpi_->ranks[static_cast<int>(scope)] : 0; }
+int Group::size(Scope scope) const { return mpi_ ? mpi_->sizes[static_cast<int>(scope)] : 1; }
+
+// The other collectives start with this one, so that they block only once every rank has arrived.
+void Group::barrier(Scope scope) const {
+  if (!mpi_) return;
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Ibarrier(mpi_->of(scope), &request);
+  sleep_until([&] {
+    int done = 0;
+    MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+    return done != 0;
+  });
+}
+
+std::string Group::broadcast(std::string text, Scope scope) const {
+  if (!mpi_) return text;
+  barrier(scope);
+  std::uint64_t length = text.size();
+  MPI_Bcast(&length, 1, MPI_UINT64_T, 0, mpi_->of(scope));
+  text.resize(length);
+  broadcast_bytes(std::as_writable_bytes(std::span(text)), mpi_->of(scope));
+  return text;
+}
+
+std::vector<std::string> Group::all_gather(std::string_view text, Scope scope) const {
+  if (!mpi_) return {std::string(text)};
+  if (!std::in_range<int>(text.size() * size(scope))) throw std::length_error("too much text to gather");
+  barrier(scope);
+  const int length = static_cast<int>(text.size());
+  std::vector<int> lengths(size(scope));
+  MPI_Allgather(&length, 1, MPI_INT, lengths.data(), 1, MPI_INT, mpi_->of(scope));
+  std::vector<int> starts(lengths.size());
+  std::exclusive_scan(lengths.begin(), lengths.end(), starts.begin(), 0);
+  std::string joined(starts.back() + lengths.back(), '\0');
+  MPI_Allgatherv(text.data(), length, MPI_CHAR, joined.data(), lengths.data(), starts.data(), MPI_CHAR,
+                 mpi_->of(scope));
+  std::vector<std::string> texts(lengths.size());
+  for (std::size_t i = 0; i < texts.size(); ++i) texts[i] = joined.substr(starts[i], lengths[i]);
+  return texts;
+}
+
+void Group::sum(std::span<std::int64_t> values) const {
+  if (!mpi_) return;
+  barrier();
+  in_pieces(values, [](std::int64_t* piece, int count) {
+    MPI_Allreduce(MPI_IN_PLACE, piece, count, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD);
+  });
+}
+
+void Group::copy_to_nodes(std::span<std::byte> bytes) const {
+  if (!mpi_) return;
+  barrier();
+  if (mpi_->leaders != MPI_COMM_NULL) broadcast_bytes(bytes, mpi_->leaders);
+  barrier(Scope::Node);
+}
+
+void Group::send(Message message) const {
+  if (!mpi_) throw std::logic_error("a lone process has nobody to send to");
+  MPI_Send(&message.value, 1, MPI_INT64_T, message.rank, 0, MPI_COMM_WORLD);
+}
+
+Group::Message Group::receive() const {
+  if (!mpi_) throw std::logic_error("a lone process has nobody to receive from");
+  MPI_Status status{};
+  sleep_until([&] {
+    int arrived = 0;
+    MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &arrived, &status);
+    return arrived != 0;
+  });
+  Message message{.rank = status.MPI_SOURCE};
+  MPI_Recv(&message.value, 1, MPI_INT64_T, message.rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  return message;
+}
+
+void Group::abort(int exit_code) const {
+  if (mpi_) MPI_Abort(MPI_COMM_WORLD, exit_code);
+  std::_Exit(exit_code);
+}
+
+void together(const Group& group, const std::function<void()>& action) {
+  std::string failure;
+  try {
+    action();
+  } catch (const InputError& error) {
+    failure = fmt::format("i{}", error.what());
+  } catch (const std::exception& error) {
+    failure = fmt::format("f{}", error.what());
+  }
+  for (const std::string& text : group.all_gather(failure)) {
+    if (!text.empty()) throw GroupError(text.substr(1), text.front() == 'i');
+  }
+}
+
+std::string mpi_version() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  MPI_Get_library_version(text.data(), &length);
+  const std::string_view version(text.data());
+  return std::string(version.substr(0, version.find_first_of(",\n")));
+}
+
+}  // namespace circuitsweep

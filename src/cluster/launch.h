@@ -1,0 +1,15 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+namespace circuitsweep {
+
+// Runs this program as `ranks` local ranks, through the mpirun of the MPI that it is linked with, and returns
+// their exit code. Stop signals reach the ranks as a request to stop cleanly.
+int launch_ranks(int ranks, std::span<const std::string> arguments);
+
+// In a rank of launch_ranks: shows progress on the launching terminal, which mpirun would hide behind a pipe.
+void adopt_launcher_terminal();
+
+}  // namespace circuitsweep

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace circuitsweep {
+
+using Fields = std::vector<std::string>;
+
+std::string number_field(std::optional<double> value);  // nine digits; empty for none or NaN
+
+// Puts an apostrophe before text that a spreadsheet would run as a formula.
+std::string text_field(std::string text);
+
+std::string csv_line(const Fields& fields);
+
+// The rows of a table that csv_line wrote, header first. Throws InputError.
+std::vector<Fields> read_table(const std::filesystem::path& path);
+
+// Columns padded for a terminal, with control characters replaced.
+std::string aligned(const std::vector<Fields>& rows);
+
+}  // namespace circuitsweep

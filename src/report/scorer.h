@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+
+#include "report/csv.h"
+#include "stats/faithfulness.h"
+#include "sweep/progress.h"
+#include "sweep/results.h"
+
+namespace circuitsweep {
+
+inline constexpr std::string_view kFailedStatus = "failed: ";  // how the status of a failure starts
+
+// A cell's five runs, resampled.
+struct ScoredCell {
+  std::optional<Terms> terms;  // none where the cell has no circuit or failed
+  std::string status;          // why not
+  std::size_t examples = 0;
+  std::size_t dropped = 0;
+  std::size_t nodes = 0;
+  std::size_t edges = 0;
+};
+
+// Turns stored values into cells. Only recently used baselines stay in memory.
+class Scorer {
+ public:
+  Scorer(const Plan& plan, Results& results, Failures failures);
+
+  bool is_settled(const Cell& cell) const;   // stored, or failed
+  bool is_measured(const Cell& cell) const;  // it has a circuit, and did not fail
+  ScoredCell score(const Cell& cell);
+
+ private:
+  const std::string* failure(const Cell& cell) const;
+  const Bootstrap& bootstrap(int sample);
+  const Terms& baseline_terms(const Cell& cell);
+
+  const Plan& plan_;
+  Results& results_;
+  Failures failures_;
+  Lru<Bootstrap> bootstraps_;
+  Lru<Terms> baselines_;
+};
+
+std::vector<std::int64_t> source_rows(const Sample& sample);
+
+}  // namespace circuitsweep

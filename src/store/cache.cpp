@@ -1,0 +1,194 @@
+#include "store/cache.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <optional>
+#include <random>
+#include <stdexcept>
+#include <system_error>
+#include <utility>
+
+#include "base/files.h"
+#include "base/hash.h"
+#include "base/log.h"
+#include "store/hdf5.h"
+
+namespace circuitsweep {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr std::size_t kKeyDigits = 32;
+constexpr std::size_t kFolderDigits = 2;  // keeps folders small
+constexpr std::string_view kExtension = ".h5";
+constexpr std::uint64_t kMetadataBytes = 1 << 16;  // allowed for in each file
+constexpr auto kAbandonedAfter = std::chrono::hours(1);
+
+bool is_hex(std::string_view text, std::size_t digits) {
+  return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+// Other processes add and remove files meanwhile, so errors only shorten the list.
+std::vector<fs::path> children(const fs::path& folder) {
+  std::vector<fs::path> paths;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
+       entry.increment(error)) {
+    paths.push_back(entry->path());
+  }
+  return paths;
+}
+
+std::optional<CacheFile> as_cache_file(const fs::path& path) {
+  const std::string name = path.filename();
+  if (!is_hex(name.substr(0, kKeyDigits), kKeyDigits)) return std::nullopt;
+  const std::string ending = name.substr(kKeyDigits);
+  CacheFile file{.path = path, .complete = ending == kExtension};
+  if (!file.complete && !(ending.starts_with(kExtension) && ending.ends_with(kTemporarySuffix)))
+    return std::nullopt;
+  std::error_code error;
+  file.bytes = fs::file_size(path, error);
+  if (!error) file.used = fs::last_write_time(path, error);
+  return error ? std::nullopt : std::optional(file);
+}
+
+std::string checksum(const std::string& key, const HostActivations& activations) {
+  Hasher hasher;
+  hasher.add(key).add(kCacheFormat);
+  for (const auto& rows : activations.clean_rows) hasher.add(rows);
+  for (const auto& rows : activations.corrupted_rows) hasher.add(rows);
+  for (const HostActivations::Array& array : activations.arrays) {
+    hasher.add(array.name).add(array.shape).add_bytes(std::as_bytes(array.values));
+  }
+  return hasher.hex();
+}
+
+void write_padded(Hdf5File& file, const std::string& name,
+                  const std::vector<std::vector<std::int32_t>>& rows) {
+  std::size_t width = 0;
+  for (const auto& row : rows) width = std::max(width, row.size());
+  std::vector<std::int32_t> table;
+  for (const auto& row : rows) {
+    table.insert(table.end(), row.begin(), row.end());
+    table.insert(table.end(), width - row.size(), -1);
+  }
+  file.write<std::int32_t>(name, {rows.size(), width}, table);
+}
+
+void write_activations(const fs::path& path, const std::string& key, const std::string& model,
+                       const HostActivations& activations) {
+  Hdf5File file(path, Hdf5File::Mode::Create);
+  file.set_attribute("format", std::to_string(kCacheFormat));
+  file.set_attribute("model", model);
+  file.set_attribute("checksum", checksum(key, activations));
+  write_padded(file, "clean_rows", activations.clean_rows);
+  write_padded(file, "corrupted_rows", activations.corrupted_rows);
+  for (const HostActivations::Array& array : activations.arrays) {
+    file.write<float>(array.name, array.shape, array.values);
+  }
+  file.flush();
+}
+
+}  // namespace
+
+std::vector<CacheFile> list_cache(const fs::path& folder) {
+  std::vector<CacheFile> files;
+  for (const fs::path& subfolder : children(folder)) {
+    if (!is_hex(subfolder.filename().string(), kFolderDigits)) continue;
+    for (const fs::path& path : children(subfolder)) {
+      if (std::optional<CacheFile> file = as_cache_file(path)) files.push_back(std::move(*file));
+    }
+  }
+  std::ranges::sort(files, {}, &CacheFile::used);
+  return files;
+}
+
+std::uint64_t total_bytes(const std::vector<CacheFile>& files) {
+  std::uint64_t bytes = 0;
+  for (const CacheFile& file : files) bytes += file.bytes;
+  return bytes;
+}
+
+std::string cached_model(const CacheFile& file) {
+  try {
+    return Hdf5File(file.path, Hdf5File::Mode::Read).attribute("model");
+  } catch (const std::exception&) {
+    return "?";
+  }
+}
+
+std::vector<CacheFile> prune_cache(const fs::path& folder, std::uint64_t limit) {
+  std::vector<CacheFile> files = list_cache(folder);
+  std::uint64_t bytes = total_bytes(files);
+  const auto abandoned_before = fs::file_time_type::clock::now() - kAbandonedAfter;
+  std::erase_if(files, [&](const CacheFile& file) {
+    if (file.complete ? bytes <= limit : file.used > abandoned_before) return false;
+    std::error_code error;
+    fs::remove(file.path, error);  // a process that is reading it keeps its copy
+    if (!error) bytes -= file.bytes;
+    return !error;
+  });
+  return files;
+}
+
+ActivationCache::ActivationCache(fs::path folder, std::uint64_t limit, int writers)
+    : folder_(std::move(folder)), limit_(limit), writers_(writers) {}
+
+fs::path ActivationCache::path(const std::string& key) const {
+  return folder_ / key.substr(0, kFolderDigits) / (key + std::string(kExtension));
+}
+
+bool ActivationCache::contains(const std::string& key) const {
+  std::error_code unreachable;
+  return fs::exists(path(key), unreachable);
+}
+
+bool ActivationCache::read(const std::string& key, const HostActivations& blank) const {
+  try {
+    const Hdf5File file(path(key), Hdf5File::Mode::Read);
+    for (const HostActivations::Array& array : blank.arrays) file.read(array.name, array.values);
+    if (file.attribute("checksum") != checksum(key, blank)) throw std::runtime_error("wrong checksum");
+  } catch (const std::exception&) {
+    if (contains(key)) log_line(fmt::format("{} is damaged, and is recomputed", path(key).string()));
+    return false;
+  }
+  std::error_code read_only;
+  fs::last_write_time(path(key), fs::file_time_type::clock::now(), read_only);
+  return true;
+}
+
+void ActivationCache::write(const std::string& key, const std::string& model, HostActivations activations) {
+  std::uint64_t bytes = kMetadataBytes;
+  for (const HostActivations::Array& array : activations.arrays) bytes += array.values.size_bytes();
+  writer_.post(bytes, [this, key, model, bytes, held = std::move(activations)] {
+    const fs::path temporary =
+        fmt::format("{}.{:08x}{}", path(key).string(), std::random_device()(), kTemporarySuffix);
+    try {
+      if (!reserve(bytes)) return;
+      fs::create_directories(temporary.parent_path());
+      write_activations(temporary, key, model, held);
+      fs::rename(temporary, path(key));  // with no fsync: the checksum finds what a crash leaves unwritten
+    } catch (const std::exception& error) {
+      log_line(fmt::format("the cache in {} cannot be written, so the run goes on without adding to it: {}",
+                           folder_.string(), error.what()));
+      std::error_code absent;
+      fs::remove(temporary, absent);
+      throw;
+    }
+  });
+}
+
+bool ActivationCache::reserve(std::uint64_t bytes) {
+  if (bytes > limit_) return false;
+  if (bytes > room_) {
+    const std::uint64_t wanted = std::min(bytes * writers_, limit_);
+    const std::uint64_t used = total_bytes(prune_cache(folder_, limit_ - wanted));
+    if (used + bytes > limit_) return false;
+    room_ = std::max(bytes, (limit_ - used) / writers_);
+  }
+  room_ -= bytes;
+  return true;
+}
+
+}  // namespace circuitsweep

@@ -1,0 +1,125 @@
+#include "store/hdf5.h"
+
+#include <fmt/format.h>
+
+#include <cstdint>
+#include <highfive/highfive.hpp>
+#include <mutex>
+#include <stdexcept>
+
+namespace circuitsweep {
+namespace {
+
+// Most builds of HDF5 are not thread-safe.
+std::unique_lock<std::mutex> enter_library() {
+  static std::mutex mutex;
+  std::unique_lock lock(mutex);
+  // A file that could not be closed, on a full disk, would crash the library's own exit handler.
+  [[maybe_unused]] static const herr_t no_exit_handler = H5dont_atexit();
+  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);  // errors arrive as exceptions
+  return lock;
+}
+
+struct NoLocks {
+  static void apply(hid_t list) { H5Pset_file_locking(list, false, true); }
+};
+struct NoTimes {
+  static void apply(hid_t list) { H5Pset_obj_track_times(list, false); }
+};
+
+HighFive::File open(const std::filesystem::path& path, Hdf5File::Mode mode) {
+  HighFive::FileAccessProps access;
+  access.add(NoLocks());
+  if (mode == Hdf5File::Mode::Read) return HighFive::File(path.string(), HighFive::File::ReadOnly, access);
+  access.add(HighFive::FileVersionBounds(H5F_LIBVER_V18, H5F_LIBVER_V110));
+  return HighFive::File(path.string(), HighFive::File::Excl, access);
+}
+
+}  // namespace
+
+struct Hdf5File::State {
+  HighFive::File file;
+};
+
+Hdf5File::Hdf5File(const std::filesystem::path& path, Mode mode) {
+  const auto lock = enter_library();
+  state_ = std::make_unique<State>(open(path, mode));
+}
+
+Hdf5File::~Hdf5File() {
+  const auto lock = enter_library();
+  state_.reset();
+}
+
+void Hdf5File::flush() {
+  const auto lock = enter_library();
+  state_->file.flush();
+}
+
+template <class T>
+void Hdf5File::create(const std::string& name, const Shape& shape) {
+  const auto lock = enter_library();
+  HighFive::DataSetCreateProps properties;
+  properties.add(NoTimes());
+  state_->file.createDataSet<T>(name, HighFive::DataSpace(shape), properties);
+}
+
+template <class T>
+void Hdf5File::write_rows(const std::string& name, std::size_t first_row, std::span<const T> values) {
+  if (values.empty()) return;
+  const auto lock = enter_library();
+  const HighFive::DataSet dataset = state_->file.getDataSet(name);
+  Shape count = dataset.getDimensions();
+  count.front() = values.size() / (dataset.getElementCount() / count.front());
+  Shape offset(count.size());
+  offset.front() = first_row;
+  dataset.select(offset, count).write_raw(values.data());
+  // Closing a dataset also writes what is buffered, but cannot report a failure.
+  if (H5Dflush(dataset.getId()) < 0) throw std::runtime_error("cannot write the dataset " + name);
+}
+
+void Hdf5File::write_texts(const std::string& name, const std::vector<std::string>& texts) {
+  const auto lock = enter_library();
+  state_->file.createDataSet(name, texts);
+}
+
+// Of fixed length, since strings of variable length lie in a heap that has no checksum.
+void Hdf5File::set_attribute(const std::string& name, const std::string& text) {
+  const auto lock = enter_library();
+  const HighFive::FixedLengthStringType type(text.size() + 1, HighFive::StringPadding::NullTerminated,
+                                             HighFive::CharacterSet::Utf8);
+  state_->file.createAttribute(name, HighFive::DataSpace::Scalar(), type).write_raw(text.c_str(), type);
+}
+
+template <class T>
+void Hdf5File::read(const std::string& name, std::span<T> values) const {
+  const auto lock = enter_library();
+  const HighFive::DataSet dataset = state_->file.getDataSet(name);
+  if (dataset.getElementCount() != values.size()) {
+    throw std::runtime_error(
+        fmt::format("{} holds {} values, not {}", name, dataset.getElementCount(), values.size()));
+  }
+  if (!values.empty()) dataset.read_raw(values.data());
+}
+
+std::string Hdf5File::attribute(const std::string& name) const {
+  const auto lock = enter_library();
+  return state_->file.getAttribute(name).read<std::string>();
+}
+
+std::string hdf5_version() { return fmt::format("{}.{}.{}", H5_VERS_MAJOR, H5_VERS_MINOR, H5_VERS_RELEASE); }
+
+template void Hdf5File::create<float>(const std::string&, const Shape&);
+template void Hdf5File::write_rows(const std::string&, std::size_t, std::span<const float>);
+template void Hdf5File::read(const std::string&, std::span<float>) const;
+template void Hdf5File::create<double>(const std::string&, const Shape&);
+template void Hdf5File::write_rows(const std::string&, std::size_t, std::span<const double>);
+template void Hdf5File::read(const std::string&, std::span<double>) const;
+template void Hdf5File::create<std::int32_t>(const std::string&, const Shape&);
+template void Hdf5File::write_rows(const std::string&, std::size_t, std::span<const std::int32_t>);
+template void Hdf5File::read(const std::string&, std::span<std::int32_t>) const;
+template void Hdf5File::create<std::int64_t>(const std::string&, const Shape&);
+template void Hdf5File::write_rows(const std::string&, std::size_t, std::span<const std::int64_t>);
+template void Hdf5File::read(const std::string&, std::span<std::int64_t>) const;
+
+}  // namespace circuitsweep

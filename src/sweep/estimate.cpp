@@ -1,0 +1,93 @@
+#include "sweep/estimate.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "circuitsweep/error.h"
+#include "sweep/worker.h"
+
+namespace circuitsweep {
+namespace {
+
+constexpr std::uint64_t kProcessBytes = 250'000'000;  // the libraries, a tokenizer and the plan
+
+std::size_t vocabulary_bytes(const BlockCost& cost, const std::vector<Metric>& metrics) {
+  if (std::ranges::count(metrics, Metric::Kl) > 0) return 2 * cost.vocabulary_bytes;
+  return std::ranges::count(metrics, Metric::ProbDiff) > 0 ? cost.vocabulary_bytes : 0;
+}
+
+std::size_t working_bytes(const Plan& plan, const Work& work, const Unit& unit) {
+  const BlockCost& cost = plan.blocks[unit.piece->block].cost;
+  if (unit.sum.kind == Sum::Kind::Means) return 0;
+  if (unit.sum.kind == Sum::Kind::Scores) {
+    return cost.attribution_bytes + vocabulary_bytes(cost, {plan.scores[unit.sum.source].attribution.metric});
+  }
+  const Condition& condition = plan.conditions[work.batch(unit.sum).condition];
+  return (is_ablation(condition.intervention.fill) ? cost.ablation_bytes : cost.patching_bytes) +
+         vocabulary_bytes(cost, condition.metrics);
+}
+
+// A rank's own memory during a round.
+std::uint64_t round_bytes(const Plan& plan, const Work& work, std::size_t round, int ranks) {
+  std::size_t sums = 0;
+  std::size_t largest_share = 0;
+  for (const Sum sum : work.rounds()[round].sums) {
+    sums += work.layout(sum).bytes();
+    largest_share = std::max(largest_share, work.layout(sum).bytes() / work.units(sum).size());
+  }
+  std::size_t working = 0;
+  std::size_t largest_block = 0;
+  std::size_t reused = 0;  // reference runs that both phases need
+  std::set<int> first_phase;
+  for (const Unit& unit : work.new_units(round)) {  // values come last
+    const std::size_t block = plan.blocks[unit.piece->block].cost.reference_bytes;
+    working = std::max(working, working_bytes(plan, work, unit));
+    largest_block = std::max(largest_block, block);
+    if (unit.sum.kind != Sum::Kind::Values) {
+      first_phase.insert(unit.piece->block);
+    } else if (first_phase.erase(unit.piece->block) > 0) {
+      reused += block;
+    }
+  }
+  const std::size_t held = std::max(largest_block, std::min(reused / ranks, kHeldReferenceBytes));
+  return kProcessBytes + sums + 2 * largest_share + working + held;
+}
+
+}  // namespace
+
+Demand estimate_demand(const Plan& plan, const Work& work, const RoundLimits& limits) {
+  Demand demand;
+  std::set<int> blocks;
+  for (std::size_t round = 0; round < work.rounds().size(); ++round) {
+    for (const Unit& unit : work.new_units(round)) {
+      ++demand.units;
+      demand.flops += unit.flops;
+      if (!blocks.insert(unit.piece->block).second) continue;
+      demand.reference_flops += plan.blocks[unit.piece->block].cost.reference_flops;
+      demand.references += plan.blocks[unit.piece->block].cost.reference_bytes;
+    }
+    Demand peak{.per_rank = round_bytes(plan, work, round, limits.ranks)};
+    for (const int model : work.rounds()[round].models) peak.weights += weight_bytes(plan, model);
+    if (peak.node_memory(limits.node_ranks) > demand.node_memory(limits.node_ranks)) {
+      demand.weights = peak.weights;
+      demand.per_rank = peak.per_rank;
+    }
+  }
+  demand.flops += demand.reference_flops;
+  return demand;
+}
+
+void check_fit(const Demand& demand, const RoundLimits& limits) {
+  const std::uint64_t needed = demand.node_memory(limits.node_ranks);
+  if (needed <= limits.node_memory) return;
+  throw InputError(
+      fmt::format("the job needs {} bytes of memory on a node ({} of weights, and {} for each of {} rank{}), "
+                  "and {} bytes ({}) "
+                  "are available; use fewer ranks a node, `dtype: bfloat16` or a larger allocation",
+                  needed, format_bytes(demand.weights), format_bytes(demand.per_rank), limits.node_ranks,
+                  limits.node_ranks == 1 ? "" : "s", limits.node_memory, format_bytes(limits.node_memory)));
+}
+
+}  // namespace circuitsweep

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "sweep/work.h"
+
+namespace circuitsweep {
+
+// What the work will take, worked out without weights. Sizes are in bytes.
+struct Demand {
+  std::size_t units = 0;
+  double flops = 0;              // with every block's reference runs computed once
+  double reference_flops = 0;    // the part of that which a warm cache saves
+  std::uint64_t references = 0;  // of every block: what a cache would hold
+  // At the peak:
+  std::uint64_t weights = 0;  // which the CPU ranks of a node share
+  std::uint64_t per_rank = 0;
+
+  std::uint64_t node_memory(int ranks) const { return weights + per_rank * ranks; }
+};
+
+Demand estimate_demand(const Plan& plan, const Work& work, const RoundLimits& limits);
+
+// Throws InputError, with the bytes needed and available, where the work cannot fit a node.
+void check_fit(const Demand& demand, const RoundLimits& limits);
+
+}  // namespace circuitsweep

@@ -1,0 +1,160 @@
+#include "sweep/folder.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <chrono>
+#include <map>
+#include <sstream>
+#include <system_error>
+#include <thread>
+
+#include "base/files.h"
+#include "base/hash.h"
+#include "circuitsweep/error.h"
+
+namespace circuitsweep {
+namespace fs = std::filesystem;
+namespace {
+
+// The ranks of a run that was just killed take a moment to go.
+constexpr int kLockAttempts = 30;
+constexpr auto kLockPause = std::chrono::milliseconds(100);
+constexpr std::size_t kHintDigits = 8;
+
+// What a cell was computed from. The hints serve only to say what changed.
+struct Claim {
+  std::string trial;
+  std::string inputs;
+  std::string model_hint;
+  std::string rows_hint;
+};
+using Claims = std::map<std::string, Claim>;  // by a hash of the cell's labels
+
+Claims read_claims(const fs::path& out) {
+  Claims claims;
+  for (const std::string& word : read_record(StorePaths(out).cells).value_or(StoredRecord()).words) {
+    std::istringstream fields(word);
+    std::string cell;
+    Claim claim;
+    fields >> cell >> claim.trial >> claim.inputs >> claim.model_hint >> claim.rows_hint;
+    claims.emplace_hint(claims.end(), cell, std::move(claim));
+  }
+  return claims;
+}
+
+// Calls visit(cell, its name among the claims, its claim).
+template <class Visit>
+void for_each_claim(const Plan& plan, Visit visit) {
+  for (const Cell& cell : plan.cells) {
+    if (cell.raw == kNone) continue;
+    Hasher name;
+    for (const std::string& label : cell_labels(plan, cell)) name.add(label);
+    const Sample& sample = plan.samples[plan.baselines[cell.baseline].sample];
+    visit(cell, name.hex(),
+          Claim{plan.trials[cell.raw].key, plan.trials[cell.raw].inputs,
+                model_key(*plan.inputs, sample.model).substr(0, kHintDigits),
+                sample.key.substr(0, kHintDigits)});
+  }
+}
+
+// As publish_file names them, and a user would not.
+bool is_temporary(const fs::path& path) {
+  constexpr std::size_t kRandomDigits = 16;
+  return path.extension() == kTemporarySuffix && path.stem().extension().string().size() == 1 + kRandomDigits;
+}
+
+std::string_view what_changed(const Claim& stored, const Claim& now) {
+  if (stored.model_hint != now.model_hint)
+    return "other weights, another dtype or device, or another version of the engine";
+  if (stored.rows_hint != now.rows_hint) return "other rows or tokens";
+  return "another circuit, other discovery rows or settings, or other means";
+}
+
+}  // namespace
+
+FolderLock::FolderLock(const fs::path& out, bool shared) {
+  const StorePaths paths(out);
+  for (const char* name : {"sweep.csv", "summary.csv", "curves.csv", "results.h5", "manifest.json"}) {
+    if (fs::exists(out / name) && !fs::exists(paths.root)) {
+      throw InputError(
+          fmt::format("{} is not from a store in that folder, and would be overwritten; choose another --out",
+                      (out / name).string()));
+    }
+  }
+  for (const fs::path& folder : {paths.scores, paths.values, paths.parts, paths.progress}) {
+    std::error_code error;
+    fs::create_directories(folder, error);
+    if (error) throw std::system_error(error, "cannot make the output folder " + out.string());
+  }
+  descriptor_ = ::open(paths.lock.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+  if (descriptor_ < 0)
+    throw std::system_error(errno, std::generic_category(), "cannot write to " + out.string());
+  for (int attempt = 0;
+       ::flock(descriptor_, (shared ? LOCK_SH : LOCK_EX) | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++attempt) {
+    if (attempt == kLockAttempts) {
+      ::close(descriptor_);
+      throw InputError(fmt::format(
+          "{}: another run is using this folder; wait for it, or choose another --out", out.string()));
+    }
+    std::this_thread::sleep_for(kLockPause);
+  }
+}
+
+FolderLock::~FolderLock() { ::close(descriptor_); }
+
+std::optional<bool> folder_in_use(const fs::path& out) {
+  const int descriptor = ::open(StorePaths(out).lock.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return std::nullopt;
+  const int error = ::flock(descriptor, LOCK_EX | LOCK_NB) == 0 ? 0 : errno;
+  ::close(descriptor);
+  if (error != 0 && error != EWOULDBLOCK) return std::nullopt;
+  return error != 0;
+}
+
+void check_stored_cells(const Plan& plan, const Results& results, const fs::path& out) {
+  const Claims claims = read_claims(out);
+  if (claims.empty()) return;
+  for_each_claim(plan, [&](const Cell& cell, const std::string& name, const Claim& claim) {
+    const auto stored = claims.find(name);
+    if (stored == claims.end() || stored->second.inputs == claim.inputs) return;
+    if (!results.has_trial(stored->second.trial)) return;
+    if (plan.inputs->models[plan.families[cell.family].model].hash.empty()) return;  // not fetched: unknown
+    throw InputError(
+        fmt::format("{} holds the cell {}, computed from {}; choose another --out, or remove that folder",
+                    out.string(), describe(cell_labels(plan, cell)), what_changed(stored->second, claim)));
+  });
+}
+
+void claim_cells(const Plan& plan, const fs::path& out) {
+  Claims claims = read_claims(out);
+  bool changed = false;
+  for_each_claim(plan, [&](const Cell&, const std::string& name, const Claim& claim) {
+    if (claims[name].inputs == claim.inputs) return;
+    claims[name] = claim;
+    changed = true;
+  });
+  if (!changed) return;
+  StoredRecord record;
+  for (const auto& [name, claim] : claims) {
+    record.words.push_back(
+        fmt::format("{} {} {} {} {}", name, claim.trial, claim.inputs, claim.model_hint, claim.rows_hint));
+  }
+  write_record(StorePaths(out).cells, record);
+}
+
+void remove_leftovers(const fs::path& out) {
+  const StorePaths paths(out);
+  std::error_code ignored;
+  for (const fs::path& folder :
+       {out, out / "circuits", paths.root, paths.scores, paths.values, paths.parts, paths.progress}) {
+    for (const fs::path& path : fs::directory_iterator(folder, ignored)) {
+      if (folder == paths.parts || is_temporary(path)) fs::remove(path, ignored);
+    }
+  }
+}
+
+}  // namespace circuitsweep

@@ -1,0 +1,97 @@
+#include "sweep/inputs.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/hash.h"
+#include "circuitsweep/checkpoint.h"
+#include "circuitsweep/error.h"
+
+namespace circuitsweep {
+namespace fs = std::filesystem;
+namespace {
+
+ModelFiles read_model(const ModelEntry& entry, const ModelLocation& location) {
+  ModelConfig config = read_model_config(location.folder);
+  return {.location = location,
+          .input = {.name = entry.name,
+                    .folder = location.folder,
+                    .vocab = config.architecture.vocab,
+                    .context = config.architecture.context,
+                    .config_bos = config.bos_token,
+                    .prompt = entry.prompt},
+          .architecture = std::move(config.architecture)};
+}
+
+void read_circuit_files(Inputs& inputs, int model) {
+  const Job& job = inputs.job;
+  const ModelShape shape = inputs.models[model].shape();
+  for (int index = 0; index < std::ssize(job.circuits); ++index) {
+    const CircuitEntry& entry = job.circuits[index];
+    const auto applies = [&](const DatasetEntry& dataset) {
+      return entry.applies_to(job.models[model], dataset);
+    };
+    if (std::ranges::none_of(job.datasets, applies)) continue;
+    if (entry.method == CircuitEntry::Method::File) {
+      inputs.fixed[{model, index}] = read_circuit(entry.path, shape);
+    } else if (entry.method == CircuitEntry::Method::Scores) {
+      for (const Level level : entry.levels) {
+        inputs.imported[{model, index, level}] = read_scores(entry.path, shape, level);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+ModelLocation locate(const ModelEntry& model, const fs::path& file) {
+  try {
+    return locate_model(model.source, file.parent_path());
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", model.origin, error.what()));
+  }
+}
+
+Inputs read_inputs(Job job, const std::vector<ModelLocation>& locations) {
+  if (job.device == DeviceKind::Cuda) throw InputError("device: this build has no CUDA support; use `cpu`");
+  Inputs inputs{.job = std::move(job)};
+  for (const DatasetEntry& dataset : inputs.job.datasets)
+    inputs.datasets.push_back(read_dataset(dataset.spec));
+  for (int model = 0; model < std::ssize(locations); ++model) {
+    const ModelEntry& entry = inputs.job.models[model];
+    Encoder encoder(inputs.models.emplace_back(read_model(entry, locations[model])).input);
+    for (int dataset = 0; dataset < std::ssize(inputs.datasets); ++dataset) {
+      if (!inputs.job.datasets[dataset].applies_to(entry)) continue;
+      inputs.encoded[{model, dataset}] = encoder.encode(inputs.datasets[dataset]);
+    }
+    read_circuit_files(inputs, model);
+  }
+  return inputs;
+}
+
+Inputs read_inputs(Job job, const fs::path& file) {
+  std::vector<ModelLocation> locations(job.models.size());
+  std::ranges::transform(job.models, locations.begin(),
+                         [&](const ModelEntry& model) { return locate(model, file); });
+  return read_inputs(std::move(job), locations);
+}
+
+void hash_weights(ModelFiles& model) {
+  const Checkpoint checkpoint(model.location.folder);
+  model.architecture = checkpoint.architecture();
+  model.stamp = stamp_of(checkpoint.files());
+  Hasher hasher;
+  for (const fs::path& file : checkpoint.files()) hasher.add_file(file);
+  model.hash = hasher.hex();
+}
+
+std::string stamp_of(const std::vector<fs::path>& files) {
+  Hasher hasher;
+  for (const fs::path& file : files) {
+    hasher.add(fs::file_size(file)).add(fs::last_write_time(file).time_since_epoch().count());
+  }
+  return hasher.hex();
+}
+
+}  // namespace circuitsweep

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace circuitsweep {
+
+// One of the array tasks that fill a folder together. A plain run is the only one.
+struct Shard {
+  int index = 0;
+  int count = 1;
+};
+
+using Failures = std::map<std::string, std::string>;  // the reason, by the key of a trial or of scores
+
+// What a run, or one shard of it, tells `status` and the other shards.
+struct Progress {
+  std::string plan;  // its fingerprint
+  Shard shard;
+  std::string state = "running";   // stopped; finished; or complete, once it has written the tables
+  std::size_t cells = 0;           // of this shard
+  std::size_t cells_at_start = 0;  // those that were stored already
+  std::size_t units = 0;
+  std::size_t units_done = 0;
+  double fraction = 0;  // of the work that was left at the start
+  double seconds = 0;
+  std::int64_t updated = 0;  // Unix time
+  Failures failures;
+  std::map<std::string, std::size_t> failed_cells;  // by status, once the tables are written
+
+  bool is_finished() const { return state == "finished" || state == "complete"; }
+  std::string summary() const;  // "3 of 40 units, 20 s left"
+};
+
+void write_progress(const std::filesystem::path& out, const Progress& progress);
+
+// Of the plan that was run last, by shard.
+std::vector<Progress> read_progress(const std::filesystem::path& out);
+
+std::string format_duration(double seconds);  // "20 s", "5 min", "3.5 h"
+
+}  // namespace circuitsweep

@@ -1,0 +1,90 @@
+#include "sweep/sweep.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "base/log.h"
+#include "cluster/machine.h"
+#include "sweep/estimate.h"
+#include "sweep/prepare.h"
+#include "sweep/runner.h"
+
+namespace circuitsweep {
+namespace {
+
+// Those of the node with the least memory for each of its ranks, so that all cut the same rounds.
+RoundLimits agree_on_limits(const Group& group) {
+  std::vector<RoundLimits> nodes;
+  for (const std::string& text :
+       group.all_gather(Json{available_memory(), group.size(Group::Scope::Node)}.dump())) {
+    const Json node = Json::parse(text);
+    nodes.push_back({group.size(), node[0], node[1]});
+  }
+  return std::ranges::min(nodes, {},
+                          [](const RoundLimits& node) { return node.node_memory / node.node_ranks; });
+}
+
+}  // namespace
+
+std::vector<bool> cells_of(const Plan& plan, Shard shard) {
+  std::map<std::string, int> turns;  // by the evaluated sample's key
+  std::vector<bool> own;
+  for (const Cell& cell : plan.cells) {
+    const std::string& key = plan.samples[plan.baselines[cell.baseline].sample].key;
+    own.push_back(turns.try_emplace(key, turns.size()).first->second % shard.count == shard.index);
+  }
+  return own;
+}
+
+Sweep::Sweep(const Plan& plan, const RankContext& rank, std::filesystem::path out, Shard shard)
+    : plan_(plan), rank_(rank), out_(std::move(out)), progress_{.plan = plan.fingerprint(), .shard = shard} {
+  together(rank.group, [&] {
+    if (rank.group.is_root()) lock_.emplace(out_, shard.count > 1);
+  });
+}
+
+bool Sweep::run(const std::vector<bool>& wanted) {
+  const Group& group = rank_.group;
+  const Json left = from_root(group, [&] {
+    const Results results(plan_, out_);
+    check_stored_cells(plan_, results, out_);
+    for (std::size_t cell = 0; cell < wanted.size(); ++cell) {
+      progress_.cells += wanted[cell] ? 1 : 0;
+      progress_.cells_at_start += wanted[cell] && results.has_cell(plan_.cells[cell]) ? 1 : 0;
+    }
+    const Backlog backlog = find_backlog(plan_, results, wanted);
+    return Json::array({backlog.trials, backlog.scores});
+  });
+  const RoundLimits limits = agree_on_limits(group);
+  const Work work(plan_, {left[0], left[1]}, limits);
+  together(group, [&] {
+    if (!group.is_root()) return;
+    check_fit(estimate_demand(plan_, work, limits), limits);
+    claim_cells(plan_, out_);
+    write_progress(out_, progress_);
+    log_line(fmt::format("{} cells, {} of them stored already; ranks: {}, threads a rank: {}",
+                         progress_.cells, progress_.cells_at_start, group.size(), rank_.threads));
+  });
+
+  const bool complete = run_work(plan_, work, rank_, out_, progress_);
+  progress_.state = complete ? "finished" : "stopped";
+  together(group, [&] {
+    if (group.is_root()) write_progress(out_, progress_);
+  });
+  return complete;
+}
+
+Failures Sweep::failures() const {
+  Failures all = progress_.failures;
+  if (progress_.shard.count == 1) return all;
+  for (const Progress& other : read_progress(out_)) {
+    if (other.plan == progress_.plan && other.is_finished())
+      all.insert(other.failures.begin(), other.failures.end());
+  }
+  return all;
+}
+
+}  // namespace circuitsweep

@@ -1,0 +1,194 @@
+#include "sweep/work.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "base/hash.h"
+
+namespace circuitsweep {
+namespace {
+
+constexpr std::size_t kBatchTrials = 32;
+constexpr std::size_t kRoundBytes = std::size_t{256} << 20;
+constexpr std::size_t kRoundUnits = 2048;  // each leaves a file until the round is over
+constexpr std::size_t kUnitsPerRank = 20;  // enough that ranks seldom wait for a phase's last unit
+
+// About how much of the model a circuit makes the engine compute.
+double computed_share(const Plan& plan, const Trial& trial) {
+  if (trial.kind != Trial::Kind::Fixed && trial.kind != Trial::Kind::Ranked) return 0;
+  const Graph& graph = trial.fixed ? trial.fixed->graph : plan.scores[trial.scores].graph;
+  const Level level = trial.fixed ? Level::Node : trial.level;
+  const double share = static_cast<double>(trial.fixed ? count_nodes(*trial.fixed) : trial.count) /
+                       static_cast<double>(member_count(graph, level));
+  if (share == 0 || (share == 1 && level == Level::Edge)) return 0;
+  if (plan.conditions[trial.condition].intervention.fixes_circuit) return 1;
+  return level == Level::Node ? std::sqrt(share) : std::min(1.0, 1.5 * std::pow(share, 0.3));
+}
+
+struct RoundSize {
+  std::size_t bytes = 0;
+  std::size_t weights = 0;
+  std::size_t units = 0;
+};
+
+// A round ends at a new model or at the limits above, unless there are too few units yet for the ranks and
+// memory is to spare.
+bool has_room(const RoundSize& held, const RoundSize& more, const RoundLimits& limits) {
+  const std::size_t bytes = held.bytes + more.bytes;
+  if (more.weights == 0 && (bytes <= kRoundBytes || more.bytes <= kRoundBytes / kRoundUnits) &&
+      held.units < kRoundUnits)
+    return true;
+  return held.units < kUnitsPerRank * (limits.ranks - 1) &&
+         held.weights + more.weights + bytes * limits.node_ranks <= limits.node_memory / 4;
+}
+
+}  // namespace
+
+std::size_t weight_bytes(const Plan& plan, int model) {
+  return Weights::size(plan.architecture(model), plan.job().models[model].dtype);
+}
+
+Backlog find_backlog(const Plan& plan, const Results& results, const std::vector<bool>& wanted) {
+  std::set<int> scores;
+  std::vector<bool> needed(plan.trials.size());
+  for (std::size_t index = 0; index < plan.cells.size(); ++index) {
+    if (!wanted[index]) continue;
+    for (const int trial : trials_of(plan, plan.cells[index])) needed[trial] = true;
+    const int source = plan.scores_of(plan.cells[index]);
+    if (source != kNone && !results.has_scores(source)) scores.insert(source);
+  }
+  Backlog backlog{.scores = {scores.begin(), scores.end()}};
+  for (int trial = 0; trial < plan.trials.size(); ++trial) {
+    if (needed[trial] && !results.has_trial(trial)) backlog.trials.push_back(trial);
+  }
+  return backlog;
+}
+
+Work::Work(const Plan& plan, const Backlog& backlog, const RoundLimits& limits)
+    : plan_(plan), missing_scores_(backlog.scores.begin(), backlog.scores.end()) {
+  add_batches(backlog);
+  add_rounds(limits);
+}
+
+// A batch is stored whole, so a resumed job cuts the same batches again and finds its units' shares.
+void Work::add_batches(const Backlog& backlog) {
+  std::vector<int> trials = backlog.trials;
+  std::ranges::stable_sort(trials, {}, [&](int trial) { return plan_.trials[trial].condition; });
+  for (const int trial : trials) {
+    const int condition = plan_.trials[trial].condition;
+    if (batches_.empty() || batches_.back().condition != condition ||
+        batches_.back().trials.size() == kBatchTrials) {
+      batches_.push_back({.condition = condition});
+    }
+    batches_.back().trials.push_back(trial);
+  }
+  for (Batch& batch : batches_) {
+    Hasher hasher;
+    for (const int trial : batch.trials) hasher.add(plan_.trials[trial].key);
+    batch.key = hasher.hex();
+  }
+}
+
+void Work::add_rounds(const RoundLimits& limits) {
+  RoundSize held;
+  const auto growth = [&](const Round& round, const std::set<Sum>& sums) {
+    RoundSize more;
+    std::set<int> models = round.models;
+    for (const Sum sum : sums) {
+      if (round.sums.contains(sum)) continue;
+      const SumLayout table = layout(sum);
+      const int model = plan_.samples[table.samples.front()].model;
+      more.bytes += table.bytes();
+      more.weights += models.insert(model).second ? weight_bytes(plan_, model) : 0;
+      for (const int sample : table.samples) more.units += plan_.samples[sample].pieces.size();
+    }
+    return more;
+  };
+  const auto add = [&](const std::set<Sum>& sums) {
+    if (rounds_.empty() || !has_room(held, growth(rounds_.back(), sums), limits)) {
+      rounds_.emplace_back();
+      held = {};
+    }
+    const RoundSize more = growth(rounds_.back(), sums);
+    held = {held.bytes + more.bytes, held.weights + more.weights, held.units + more.units};
+    for (const Sum sum : sums) {
+      rounds_.back().sums.insert(sum);
+      rounds_.back().models.insert(plan_.samples[layout(sum).samples.front()].model);
+      spans_.try_emplace(sum, rounds_.size() - 1, 0).first->second.second = rounds_.size() - 1;
+    }
+  };
+  for (int index = 0; index < std::ssize(batches_); ++index) {
+    std::set<Sum> sums = needs(batches_[index]);
+    sums.insert({Sum::Kind::Values, index});
+    add(sums);
+  }
+  for (const int source : missing_scores_) {
+    if (!spans_.contains({Sum::Kind::Scores, source})) add({{Sum::Kind::Scores, source}});
+  }
+}
+
+std::set<Sum> Work::needs(const Batch& batch) const {
+  std::set<Sum> sums;
+  if (const int means = plan_.conditions[batch.condition].means; means != kNone)
+    sums.insert({Sum::Kind::Means, means});
+  for (const int trial : batch.trials) {
+    const int source = plan_.trials[trial].scores;
+    if (source != kNone && plan_.scores[source].discovered()) sums.insert({Sum::Kind::Scores, source});
+  }
+  return sums;
+}
+
+SumLayout Work::layout(Sum sum) const {
+  if (sum.kind == Sum::Kind::Scores) {
+    const ScoreSource& source = plan_.scores[sum.source];
+    return {source.key, {source.sample}, 1, source.graph.entries()};
+  }
+  if (sum.kind == Sum::Kind::Means) {
+    const MeanSource& source = plan_.means[sum.source];
+    return {source.key, source.samples, static_cast<std::size_t>(source.slots.size()),
+            mean_width(plan_.architecture(plan_.samples[source.samples.front()].model))};
+  }
+  const Condition& condition = plan_.conditions[batch(sum).condition];
+  return {batch(sum).key,
+          {condition.sample},
+          plan_.samples[condition.sample].pairs.size() + kCountRows,
+          batch(sum).trials.size() * condition.metrics.size()};
+}
+
+// Beyond the block's reference runs, which its units share.
+double Work::flops(Sum sum, const BlockCost& cost) const {
+  constexpr double kLeast = 0.02;  // of the reference runs: no unit is free
+  double flops = kLeast * cost.reference_flops;
+  if (sum.kind == Sum::Kind::Scores)
+    flops += plan_.scores[sum.source].attribution.steps * cost.attribution_step_flops;
+  if (sum.kind == Sum::Kind::Values) {
+    const bool ablates = is_ablation(plan_.conditions[batch(sum).condition].intervention.fill);
+    const double whole = ablates ? cost.ablation_flops : cost.patching_flops;
+    for (const int trial : batch(sum).trials) flops += whole * computed_share(plan_, plan_.trials[trial]);
+  }
+  return flops;
+}
+
+std::vector<Unit> Work::units(Sum sum) const {
+  std::vector<Unit> units;
+  for (const int sample : layout(sum).samples) {
+    for (const Sample::Piece& piece : plan_.samples[sample].pieces) {
+      units.push_back(
+          {sum, &piece, static_cast<int>(units.size()), flops(sum, plan_.blocks[piece.block].cost)});
+    }
+  }
+  return units;
+}
+
+std::vector<Unit> Work::new_units(std::size_t round) const {
+  std::vector<Unit> all;
+  for (const Sum sum : rounds_[round].sums) {
+    const bool stored = sum.kind == Sum::Kind::Scores && !missing_scores_.contains(sum.source);
+    if (stored || spans_.at(sum).first != round) continue;
+    for (const Unit& unit : units(sum)) all.push_back(unit);
+  }
+  return all;
+}
+
+}  // namespace circuitsweep

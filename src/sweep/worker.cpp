@@ -1,0 +1,103 @@
+#include "sweep/worker.h"
+
+#include <fmt/format.h>
+
+#include <stdexcept>
+
+#include "circuitsweep/checkpoint.h"
+#include "sweep/work.h"
+
+namespace circuitsweep {
+
+Worker::Worker(const Plan& plan, const RankContext& rank) : plan_(plan), rank_(rank) {
+  if (const auto& settings = plan.job().cache)
+    cache_.emplace(settings->path, settings->limit, rank.group.size());
+}
+
+void Worker::hold_models(const std::set<int>& models) {
+  references_.clear();
+  if (!models.contains(engine_model_)) {
+    engine_.reset();
+    engine_model_ = kNone;
+  }
+  std::erase_if(models_, [&](const auto& entry) { return !models.contains(entry.first); });
+  for (const int model : models) {
+    if (models_.contains(model) || failures_.contains(model)) continue;
+    try {
+      load(model, models_[model]);
+    } catch (const GroupError& error) {
+      models_.erase(model);
+      failures_[model] = fmt::format("the model did not load: {}", error.what());
+    }
+  }
+}
+
+void Worker::load(int model, LoadedModel& loaded) const {
+  const Group& group = rank_.group;
+  const ModelFiles& files = plan_.inputs->models[model];
+  const Precision precision = plan_.job().models[model].dtype;
+  group.barrier();  // every rank has let go of the last models
+  together(group, [&] {
+    if (rank_.device.kind == DeviceKind::Cpu && group.size(Group::Scope::Node) > 1) {
+      loaded.weights.emplace(files.architecture, precision,
+                             loaded.memory.emplace(group, weight_bytes(plan_, model)).bytes());
+    } else {
+      loaded.weights.emplace(files.architecture, precision, rank_.device);
+    }
+    if (!group.is_root()) return;
+    const Checkpoint checkpoint(files.location.folder);
+    loaded.weights->load(checkpoint);
+    if (stamp_of(checkpoint.files()) != files.stamp)
+      throw std::runtime_error("its files changed during the run");
+  });
+  rank_.collective.broadcast(loaded.weights->bytes());
+}
+
+Engine& Worker::engine(int model) {
+  if (failures_.contains(model)) throw std::runtime_error(failures_[model]);
+  if (model != engine_model_) {
+    engine_model_ = kNone;
+    engine_.emplace(*models_.at(model).weights, rank_.threads);
+    engine_model_ = model;
+  }
+  return *engine_;
+}
+
+Reference Worker::reference(int block) {
+  if (last_block_ != kNone && last_block_ != block && !kept_blocks_.contains(last_block_)) {
+    references_.erase(plan_.blocks[last_block_].key);
+  }
+  last_block_ = block;
+  const Block& entry = plan_.blocks[block];
+  if (const Reference* held = references_.find(entry.key)) return *held;
+  references_.make_room(entry.cost.reference_bytes);
+  return references_.insert(entry.key, obtain(entry), entry.cost.reference_bytes);
+}
+
+Reference Worker::obtain(const Block& block) {
+  Engine& runner = engine(block.model);
+  const std::vector<Pair> pairs = copy_pairs(block.pairs);
+  if (cache_ && cache_->contains(block.key)) {
+    const HostActivations activations = runner.blank_activations(pairs);
+    if (cache_->read(block.key, activations)) {
+      ++counts_.read;
+      return runner.adopt(pairs, activations);
+    }
+  }
+  Reference computed = runner.run_reference(pairs);
+  ++counts_.computed;
+  if (cache_) cache_->write(block.key, plan_.job().models[block.model].name, runner.to_host(computed));
+  return computed;
+}
+
+void Worker::finish() {
+  hold_models({});
+  if (!cache_) return;
+  cache_->wait();
+  // Other jobs may have filled the room that this one counted on.
+  rank_.group.barrier(Group::Scope::Node);
+  if (rank_.group.rank(Group::Scope::Node) == 0)
+    prune_cache(plan_.job().cache->path, plan_.job().cache->limit);
+}
+
+}  // namespace circuitsweep

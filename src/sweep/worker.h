@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "circuitsweep/engine.h"
+#include "cluster/collective.h"
+#include "cluster/node_memory.h"
+#include "store/cache.h"
+#include "store/lru.h"
+#include "sweep/plan.h"
+
+namespace circuitsweep {
+
+// The reference runs that a rank keeps in memory between attribution and evaluation.
+inline constexpr std::size_t kHeldReferenceBytes = 1'000'000'000;
+
+struct RankContext {
+  const Group& group;
+  Collective& collective;
+  Device device;
+  int threads = 1;
+};
+
+// How a rank came by the reference runs that it did not hold.
+struct ReferenceCounts {
+  std::int64_t computed = 0;
+  std::int64_t read = 0;  // from the cache
+};
+
+// What a rank keeps from one unit to the next: the weights in use, one engine, and recent reference runs.
+class Worker {
+ public:
+  Worker(const Plan& plan, const RankContext& rank);
+
+  // Drops every other model and loads these. Every rank calls this.
+  void hold_models(const std::set<int>& models);
+
+  // Both throw std::runtime_error where the model failed to load.
+  Engine& engine(int model);
+  Reference reference(int block);
+
+  // A rank leaves a block once its units are all out, and then drops its reference runs unless it is one of
+  // these.
+  void keep_blocks(std::set<int> blocks) { kept_blocks_ = std::move(blocks); }
+
+  void finish();  // frees the models and waits for the cache
+  ReferenceCounts counts() const { return counts_; }
+
+ private:
+  struct LoadedModel {
+    std::optional<NodeMemory> memory;
+    std::optional<Weights> weights;
+  };
+  void load(int model, LoadedModel& loaded) const;
+  Reference obtain(const Block& block);
+
+  const Plan& plan_;
+  RankContext rank_;
+  std::map<int, LoadedModel> models_;
+  std::map<int, std::string> failures_;  // of models that are not tried again
+  std::optional<Engine> engine_;
+  int engine_model_ = kNone;
+  std::optional<ActivationCache> cache_;
+  Lru<Reference> references_{kHeldReferenceBytes};
+  std::set<int> kept_blocks_;
+  int last_block_ = kNone;
+  ReferenceCounts counts_;
+};
+
+}  // namespace circuitsweep
