@@ -18,13 +18,17 @@ namespace {
 constexpr std::size_t kChunkBytes = 1 << 16;
 
 void write_nodes(std::ostream& out, const Graph& graph, const Scores* scores, const Circuit* circuit) {
-  const std::vector<double> values = scores ? node_scores(*scores) : std::vector<double>{};
+  // Sums over edges are written only where they chose the circuit: CircuitKit can load a graph with node
+  // scores, but not save it again.
+  const bool by_node =
+      scores != nullptr && (!scores->nodes.empty() || (circuit != nullptr && circuit->level == Level::Node));
+  const std::vector<double> values = by_node ? node_scores(*scores) : std::vector<double>{};
   // EAP-IG always keeps a node without a score, as we keep `input`.
   out << R"("nodes": {"input": {"in_graph": true}, )";
   for (int node = Graph::kInput + 1; node < graph.sources(); ++node) {
     const bool scored = !values.empty() && std::isfinite(values[node]);
     out << fmt::format(R"("{}": {{"in_graph": {}{}}}, )", node_name(graph, node),
-                       circuit && circuit->nodes[node],
+                       circuit != nullptr && circuit->nodes[node],
                        scored ? fmt::format(R"(, "score": {})", values[node]) : "");
   }
   out << R"("logits": {"in_graph": true}})";
@@ -47,7 +51,8 @@ void write_edges(std::ostream& out, const Graph& graph, const Scores* scores, co
                    destinations[destination]);
     std::isfinite(score) ? fmt::format_to(to_chunk, FMT_COMPILE("{}"), score)
                          : fmt::format_to(to_chunk, "NaN");
-    fmt::format_to(to_chunk, FMT_COMPILE(", \"in_graph\": {}}}"), circuit && circuit->edges[entry]);
+    fmt::format_to(to_chunk, FMT_COMPILE(", \"in_graph\": {}}}"),
+                   circuit != nullptr && circuit->edges[entry]);
     separator = ",";
     if (chunk.size() < kChunkBytes) return;
     out << std::string_view(chunk.data(), chunk.size());

@@ -31,7 +31,7 @@ std::string optional_text(const Setting& map, std::string_view key) {
 // Whether a key with two choices has the one that is not its default.
 bool is_second(const Setting& map, std::string_view key, const std::array<std::string_view, 2>& choices) {
   const Setting* given = map.find(key);
-  return given && given->choice(choices) == 1;
+  return given != nullptr && given->choice(choices) == 1;
 }
 
 // The names that `filter` picks among `entries`, or without one, all of them.

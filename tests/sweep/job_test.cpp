@@ -204,7 +204,7 @@ TEST_F(JobFile, MistakesNameTheLineAndTheCause) {
       {"circuits: {method: eap, against: zero}", "against: this key is not implemented"},
       {"circuits: {method: eap, minimality: true}", "not implemented"},
       {"circuits: {method: eap, found_on: {model: a}}", "not implemented"},
-      {"circuits: {method: eap, name: \"a\\nb\"}", "cannot be a name"},
+      {R"(circuits: {method: eap, name: "a\nb"})", "cannot be a name"},
       {"circuits: {method: eap, name: caf\xe9s}", "not UTF-8"},
       {"seeds: !range 5", "tag"},
       {"seeds: [1}", "not valid YAML"},
