@@ -61,11 +61,11 @@ class Setting {
     return value_->get<std::string>();
   }
   double positive() const {
-    if (!(number() >= 1e-30 && number() <= 1e30)) expected("a positive number");
+    if (number() < 1e-30 || number() > 1e30) expected("a positive number");
     return number();
   }
   int whole(int most, int least = 1) const {
-    if (!(number() >= least && number() <= most) || number() != std::floor(number()))
+    if (number() < least || number() > most || number() != std::floor(number()))
       expected(fmt::format("a whole number from {} to {}", least, most));
     return static_cast<int>(number());
   }
@@ -77,7 +77,7 @@ class Setting {
   [[noreturn]] void expected(std::string_view what) const { fail(fmt::format("expected {}", what)); }
 
  private:
-  double number() const { return value_->is_number() ? value_->get<double>() : std::nan(""); }
+  double number() const { return value_->is_number() ? value_->get<double>() : -HUGE_VAL; }
 
   const Json* value_;
   std::string place_;

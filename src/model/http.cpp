@@ -142,7 +142,7 @@ HubResponse HubConnection::follow(std::string url, Transfer& transfer, milliseco
   return {.problem = "too many redirects"};
 }
 
-void HubConnection::configure(const std::string& url, Transfer& transfer, milliseconds limit) {
+void HubConnection::configure(const std::string& url, Transfer& transfer, milliseconds limit) const {
   CURL* curl = transfer.curl;
   curl_easy_reset(curl);  // keeps the connection
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());

@@ -40,7 +40,7 @@ class HubConnection {
  private:
   struct Transfer;
   HubResponse follow(std::string url, Transfer& transfer, std::chrono::milliseconds limit);
-  void configure(const std::string& url, Transfer& transfer, std::chrono::milliseconds limit);
+  void configure(const std::string& url, Transfer& transfer, std::chrono::milliseconds limit) const;
 
   HubSettings settings_;
   std::shared_ptr<void> curl_;

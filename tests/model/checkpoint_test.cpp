@@ -229,8 +229,11 @@ void mutate(Json& json, Random& random) {
                                          "values");
   if (json.is_structured() && !json.empty() && random.below(20) > 0) {
     const auto child = std::next(json.begin(), static_cast<std::ptrdiff_t>(random.below(json.size())));
-    if (random.below(8) > 0) return mutate(*child, random);
-    json.erase(child);
+    if (random.below(8) > 0) {
+      mutate(*child, random);
+    } else {
+      json.erase(child);
+    }
   } else {
     json = kValues[random.below(kValues.size())];
   }
