@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(circuitsweep VERSION 0.1.0 LANGUAGES C CXX)
 
 option(CIRCUITSWEEP_TESTS "Build the tests and benchmarks" ON)
+option(CIRCUITSWEEP_CUDA "Build the CUDA kernels and NCCL; needs a LibTorch with CUDA" OFF)
 option(CIRCUITSWEEP_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -18,7 +19,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 include(cmake/targets.cmake)
 
 find_package(Threads REQUIRED)
-find_package(Torch REQUIRED)
+include(cmake/torch.cmake)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 

@@ -2,7 +2,7 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(dnnl QUIET)
 
 circuitsweep_library(kernels
-  SOURCES cpu_backend.cpp cpu_kernels.cpp one_thread.cpp table.cpp no_cuda.cpp
+  SOURCES cpu_backend.cpp cpu_kernels.cpp one_thread.cpp table.cpp
   PUBLIC torch OpenMP::OpenMP_CXX)
 # These let loops with comparisons and square roots vectorise. Neither reorders arithmetic or hides a NaN.
 set_source_files_properties(cpu_kernels.cpp PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;-fno-math-errno")
@@ -13,4 +13,11 @@ if(dnnl_FOUND)
 else()
   message(WARNING "oneDNN was not found: CPU matrix products will use LibTorch's, which can be half as fast")
   target_sources(cs_kernels PRIVATE tile_product_aten.cpp)
+endif()
+
+if(CIRCUITSWEEP_CUDA)
+  target_sources(cs_kernels PRIVATE cuda_backend.cpp cuda_kernels.cu)
+  target_link_libraries(cs_kernels PRIVATE CUDA::cudart CUDA::cublas fmt::fmt)
+else()
+  target_sources(cs_kernels PRIVATE no_cuda.cpp)
 endif()

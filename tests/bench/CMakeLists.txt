@@ -1,0 +1,3 @@
+add_executable(engine_profile engine_profile.cpp)
+circuitsweep_configure(engine_profile)
+target_link_libraries(engine_profile PRIVATE cs_base cs_engine cs_kernels)

@@ -1,0 +1,24 @@
+# LibTorch and, if asked for, CUDA.
+if(CIRCUITSWEEP_CUDA)
+  # Machine code for Ampere and Hopper; the driver compiles the PTX for other cards from Turing on.
+  set(CIRCUITSWEEP_CUDA_ARCHITECTURES "75-virtual;80-real;90" CACHE STRING "The GPUs to compile for")
+  set(CMAKE_CUDA_STANDARD 20)
+  set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+  enable_language(CUDA)
+  find_package(CUDAToolkit REQUIRED)
+  # Without a list, LibTorch's package looks for a GPU, which a login node lacks.
+  set(TORCH_CUDA_ARCH_LIST 9.0)
+  unset(CMAKE_CUDA_ARCHITECTURES CACHE)
+  set(own_cuda_flags "${CMAKE_CUDA_FLAGS}")
+endif()
+
+find_package(Torch REQUIRED)
+
+if(CIRCUITSWEEP_CUDA)
+  if(NOT TARGET torch_cuda)
+    message(FATAL_ERROR "CIRCUITSWEEP_CUDA is on, but the LibTorch in ${Torch_DIR} has no CUDA support")
+  endif()
+  # The package overwrites both with LibTorch's own; the kernels include none of its headers.
+  set(CMAKE_CUDA_FLAGS "${own_cuda_flags}")
+  set(CMAKE_CUDA_ARCHITECTURES ${CIRCUITSWEEP_CUDA_ARCHITECTURES})
+endif()

@@ -1,0 +1,147 @@
+#include <cublas_v2.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+
+#include "kernels/cuda_kernels.h"
+#include "kernels/table.h"
+
+namespace circuitsweep {
+namespace kernels {
+namespace {
+
+void check_cublas(cublasStatus_t status) {
+  if (status != CUBLAS_STATUS_SUCCESS)
+    throw std::runtime_error(fmt::format("cuBLAS: {}", cublasGetStatusString(status)));
+}
+
+std::intptr_t address(const void* pointer) { return reinterpret_cast<std::intptr_t>(pointer); }
+
+// Bytes from one product's matrices to the next's.
+struct Steps {
+  std::intptr_t a = 0;
+  std::intptr_t b = 0;
+  std::intptr_t c = 0;
+
+  bool operator==(const Steps&) const = default;
+};
+
+std::optional<Steps> even_steps(const std::vector<Product>& products) {
+  const auto step_to = [&](std::size_t i) {
+    return Steps{address(products[i].a) - address(products[i - 1].a),
+                 address(products[i].b) - address(products[i - 1].b),
+                 address(products[i].c) - address(products[i - 1].c)};
+  };
+  const Steps first = products.size() > 1 ? step_to(1) : Steps{};
+  for (std::size_t i = 2; i < products.size(); ++i) {
+    if (step_to(i) != first) return std::nullopt;
+  }
+  return first.a >= 0 && first.b >= 0 && first.c >= 0 ? std::optional(first) : std::nullopt;
+}
+
+// cuBLAS is column-major, so it computes cᵀ = bᵀ aᵀ.
+class Gemm {
+ public:
+  Gemm(cublasHandle_t handle, const ProductShape& shape)
+      : handle_(handle),
+        shape_(shape),
+        operation_(shape.transposed ? CUBLAS_OP_T : CUBLAS_OP_N),
+        type_(shape.bfloat16 ? CUDA_R_16BF : CUDA_R_32F),
+        beta_(shape.accumulate ? 1 : 0) {}
+
+  void strided(const Product& first, const Steps& steps, std::int64_t count) const {
+    const int bytes = shape_.bfloat16 ? 2 : 4;
+    check_cublas(cublasGemmStridedBatchedEx_64(
+        handle_, operation_, CUBLAS_OP_N, shape_.n, shape_.m, shape_.k, &kOne, first.b, type_,
+        shape_.b_stride, steps.b / bytes, first.a, type_, shape_.a_stride, steps.a / bytes, &beta_, first.c,
+        CUDA_R_32F, shape_.c_stride, steps.c / 4, count, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
+  }
+
+  // `pointers` is on the device: every a, then every b, then every c.
+  void listed(void* const* pointers, std::int64_t count) const {
+    check_cublas(cublasGemmBatchedEx_64(handle_, operation_, CUBLAS_OP_N, shape_.n, shape_.m, shape_.k, &kOne,
+                                        pointers + count, type_, shape_.b_stride, pointers, type_,
+                                        shape_.a_stride, &beta_, pointers + 2 * count, CUDA_R_32F,
+                                        shape_.c_stride, count, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
+  }
+
+ private:
+  static constexpr float kOne = 1;
+  cublasHandle_t handle_;
+  ProductShape shape_;
+  cublasOperation_t operation_;
+  cudaDataType_t type_;
+  float beta_;
+};
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(int index) : device_(at::kCUDA, static_cast<at::DeviceIndex>(index)) {
+    check_cuda(cudaSetDevice(index));
+    cublasHandle_t handle = nullptr;
+    check_cublas(cublasCreate(&handle));
+    cublas_.reset(handle);
+    // A handle of our own, whatever ATen's is set to: no TF32, and every sum in float32.
+    check_cublas(cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
+  }
+
+  void run(const Kernel& kernel, const Grid& grid) override {
+    check_cuda(cudaSetDevice(device_.index()));
+    launch(kernel, grid);
+  }
+
+  void multiply(const ProductShape& shape, const std::vector<Product>& products) override {
+    check_cuda(cudaSetDevice(device_.index()));
+    const Gemm gemm(cublas_.get(), shape);
+    const auto aligned = [](const Product& one) {
+      return (address(one.a) | address(one.b) | address(one.c)) % 16 == 0;
+    };
+    if (const std::optional<Steps> steps = even_steps(products)) {
+      gemm.strided(products.front(), *steps, std::ssize(products));
+    } else if (std::ranges::all_of(products, aligned)) {
+      std::vector<void*> pointers(3 * products.size());
+      for (std::size_t i = 0; i < products.size(); ++i) {
+        pointers[i] = const_cast<void*>(products[i].a);
+        pointers[products.size() + i] = const_cast<void*>(products[i].b);
+        pointers[2 * products.size() + i] = products[i].c;
+      }
+      gemm.listed(Table<void*>(pointers, device_).data(), std::ssize(products));
+    } else {  // cuBLAS takes listed pointers to be aligned, which they are unless d_head is unusual
+      for (const Product& one : products) gemm.strided(one, {}, 1);
+    }
+  }
+
+ private:
+  struct Destroy {
+    void operator()(cublasHandle_t handle) const { cublasDestroy(handle); }
+  };
+  at::Device device_;
+  std::unique_ptr<cublasContext, Destroy> cublas_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> cuda_backend(int index) { return std::make_unique<CudaBackend>(index); }
+
+}  // namespace kernels
+
+bool built_with_cuda() { return true; }
+
+std::vector<Gpu> visible_gpus() {
+  int count = 0;
+  if (cudaGetDeviceCount(&count) != cudaSuccess) return {};
+  std::vector<Gpu> gpus;
+  for (int index = 0; index < count; ++index) {
+    cudaDeviceProp properties{};
+    kernels::check_cuda(cudaGetDeviceProperties(&properties, index));
+    std::string uuid;
+    for (const char byte : properties.uuid.bytes)
+      uuid += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+    gpus.push_back({properties.name, uuid, properties.totalGlobalMem});
+  }
+  return gpus;
+}
+
+}  // namespace circuitsweep

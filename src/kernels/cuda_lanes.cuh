@@ -1,0 +1,122 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/rows.h"
+#include "kernels/scalar.h"
+
+namespace circuitsweep::kernels {
+
+inline constexpr int kWarp = 32;
+inline constexpr unsigned kWholeWarp = 0xffffffffU;
+
+// One warp, or a whole block of kThreads. rows.h has the contract. Every call ends with a barrier, so that
+// a kernel may read what any lane has just written.
+template <int kThreads>
+class CudaLanes {
+ public:
+  static constexpr int kCachedColumns = 4 * kThreads;
+
+  __device__ explicit CudaLanes(float* scratch) : scratch_(scratch) {}
+
+  __device__ float* scratch() const { return scratch_; }
+
+  template <class F>
+  __device__ static void each(int n, F f) {
+    for (int i = lane(); i < n; i += kThreads) f(i);
+    barrier();
+  }
+
+  template <class F>
+  __device__ static float sum(int n, F f) {
+    return reduce(n, f, 0, [](float a, float b) { return a + b; });
+  }
+
+  template <class F>
+  __device__ static float max(int n, F f) {
+    return reduce(n, f, kMinusInfinity, [](float a, float b) { return fmaxf(a, b); });
+  }
+
+  // Eight lanes take each row.
+  template <class Row>
+  __device__ static void dots(const float* x, int n, int count, Row row, float* out) {
+    constexpr int kTeam = 8;
+    const int member = lane() % kTeam;
+    for (int first = 0; first < count; first += kThreads / kTeam) {
+      const int j = first + lane() / kTeam;
+      float total = 0;
+      if (j < count) {
+        const float* y = row(j);
+        if (n % 4 == 0 && (reinterpret_cast<std::uintptr_t>(x) | reinterpret_cast<std::uintptr_t>(y)) % 16 == 0) {
+#pragma unroll 2
+          for (int i = member; i < n / 4; i += kTeam) {
+            const float4 a = reinterpret_cast<const float4*>(x)[i];
+            const float4 b = reinterpret_cast<const float4*>(y)[i];
+            total += a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w;
+          }
+        } else {
+          for (int i = member; i < n; i += kTeam) total += x[i] * y[i];
+        }
+      }
+      for (int distance = kTeam / 2; distance > 0; distance /= 2) total += __shfl_xor_sync(kWholeWarp, total, distance);
+      if (j < count && member == 0) out[j] = total;
+    }
+    barrier();
+  }
+
+  template <class Term>
+  __device__ static void combine(int n, int count, Term term, float* out) {
+    int i = 0;
+    if constexpr (kThreads > kWarp) {
+      for (; i + 8 * kThreads <= n; i += 8 * kThreads) combine_columns<8>(i + lane(), count, term, out);
+    }
+    for (; i + 2 * kThreads <= n; i += 2 * kThreads) combine_columns<2>(i + lane(), count, term, out);
+    for (i += lane(); i < n; i += kThreads) combine_columns<1>(i, count, term, out);
+    barrier();
+  }
+
+ private:
+  __device__ static int lane() { return static_cast<int>(threadIdx.x) % kThreads; }
+
+  __device__ static void barrier() {
+    if constexpr (kThreads == kWarp) {
+      __syncwarp();
+    } else {
+      __syncthreads();
+    }
+  }
+
+  template <class F, class Join>
+  __device__ static float reduce(int n, F f, float start, Join join) {
+    float value = start;
+#pragma unroll 4
+    for (int i = lane(); i < n; i += kThreads) value = join(value, f(i));
+    for (int distance = kWarp / 2; distance > 0; distance /= 2) value = join(value, __shfl_xor_sync(kWholeWarp, value, distance));
+    if constexpr (kThreads > kWarp) {
+      __shared__ float by_warp[kThreads / kWarp];
+      by_warp[lane() / kWarp] = value;
+      barrier();
+      value = start;
+      for (const float part : by_warp) value = join(value, part);
+    }
+    barrier();
+    return value;
+  }
+
+  template <int kColumns, class Term>
+  __device__ static void combine_columns(int first, int count, Term term, float* out) {
+    float totals[kColumns] = {};
+#pragma unroll 4
+    for (int j = 0; j < count; ++j) {
+      const WeightedRow next = term(j);
+#pragma unroll
+      for (int c = 0; c < kColumns; ++c) totals[c] += next.weight * next.row[first + c * kThreads];
+    }
+#pragma unroll
+    for (int c = 0; c < kColumns; ++c) out[first + c * kThreads] = totals[c];
+  }
+
+  float* scratch_;
+};
+
+}  // namespace circuitsweep::kernels

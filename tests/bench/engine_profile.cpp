@@ -1,0 +1,173 @@
+// Times the engine alone on eap-ig and the ten mib sizes and, with `profile`, shows where the time goes.
+//
+//   engine_profile MODEL_FOLDER PAIRS.jsonl ROWS cpu|cuda float32|bfloat16 [profile] [node] [INTERVENTION]
+//
+// The pairs hold token ids, as token_pairs.py writes them.
+
+#include <ATen/ops/zeros.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <chrono>
+#include <fstream>
+#include <map>
+#include <thread>
+
+#include "base/json.h"
+#include "circuit/select.h"
+#include "circuit/size.h"
+#include "engine/attribution.h"
+#include "engine/evaluation.h"
+#include "kernels/one_thread.h"
+
+namespace circuitsweep {
+namespace {
+
+// Waits for the device first.
+double now(at::Device device) {
+  if (device.is_cuda()) at::zeros({1}, at::device(device)).cpu();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+struct Spent {
+  double seconds = 0;
+  double flops = 0;
+  int calls = 0;
+};
+using Profile = std::map<std::string, Spent>;
+
+class ProfilingBackend final : public kernels::Backend {
+ public:
+  ProfilingBackend(std::unique_ptr<kernels::Backend> inner, at::Device device, bool timed, Profile& profile)
+      : inner_(std::move(inner)), device_(device), timed_(timed), profile_(profile) {}
+
+  void run(const kernels::Kernel& kernel, const kernels::Grid& grid) override {
+    const std::string name =
+        std::visit([](const auto& one) { return c10::demangle(typeid(one).name()); }, kernel);
+    record(name.substr(name.rfind(':') + 1), 0, [&] { inner_->run(kernel, grid); });
+  }
+
+  void multiply(const kernels::ProductShape& shape, const std::vector<kernels::Product>& products) override {
+    const std::string name =
+        shape.accumulate ? "product of Δ and gradients"
+                         : fmt::format("product k={} n={}{}", shape.k, shape.n, shape.transposed ? " ᵀ" : "");
+    record(name, 2.0 * static_cast<double>(shape.m * shape.n * shape.k * std::ssize(products)),
+           [&] { inner_->multiply(shape, products); });
+  }
+
+ private:
+  template <class Work>
+  void record(const std::string& name, double flops, Work work) {
+    Spent& spent = profile_[name];
+    if (timed_) spent.seconds -= now(device_);
+    work();
+    if (timed_) spent.seconds += now(device_);
+    spent.flops += flops;
+    ++spent.calls;
+  }
+
+  std::unique_ptr<kernels::Backend> inner_;
+  at::Device device_;
+  bool timed_;
+  Profile& profile_;
+};
+
+std::vector<Pair> read_pairs(const std::string& path, std::size_t count) {
+  std::vector<Pair> pairs;
+  std::ifstream file(path);
+  for (std::string line; pairs.size() < count && std::getline(file, line);) {
+    const Json row = parse_json(line, path);
+    pairs.push_back(
+        {row.at("clean"), row.at("corrupted"), row.at("correct_idx"), row.at("incorrect_idx"), true});
+  }
+  return pairs;
+}
+
+template <class Work>
+void time_stage(const char* name, at::Device device, Profile& profile, Work work) {
+  profile.clear();
+  const double start = now(device);
+  work();
+  const double seconds = now(device) - start;
+  std::vector<std::pair<std::string, Spent>> entries(profile.begin(), profile.end());
+  std::ranges::sort(entries, std::greater{}, [](const auto& entry) { return entry.second.seconds; });
+  Spent total;
+  for (const auto& [kernel, spent] : entries)
+    total = {total.seconds + spent.seconds, total.flops + spent.flops, total.calls + spent.calls};
+  fmt::print("{:<32}{:8.3f} s {:9.0f} GFLOP/s {:7} calls\n", name, seconds, total.flops / seconds / 1e9,
+             total.calls);
+  if (total.seconds > 0) fmt::print("  {:<30}{:8.3f} s\n", "outside the back end", seconds - total.seconds);
+  for (const auto& [kernel, spent] : entries) {
+    if (spent.seconds < 0.005 * seconds) break;
+    fmt::print("  {:<30}{:8.3f} s {:9.0f} GFLOP/s {:7} calls\n", kernel, spent.seconds,
+               spent.flops / spent.seconds / 1e9, spent.calls);
+  }
+}
+
+void run(const std::vector<std::string>& arguments) {
+  const auto given = [&](std::string_view word) { return std::ranges::count(arguments, word) > 0; };
+  const DeviceKind kind = given("cuda") ? DeviceKind::Cuda : DeviceKind::Cpu;
+  const Checkpoint checkpoint(arguments.at(0));
+  const Architecture& model = checkpoint.architecture();
+  Weights weights(model, given("bfloat16") ? Precision::BFloat16 : Precision::Float32, {kind});
+  const at::Device device = weights.packed().bytes.device();
+  Profile profile;
+  time_stage("load", device, profile, [&] { weights.load(checkpoint); });
+
+  const kernels::OneThread serial;
+  auto backend = device.is_cuda()
+                     ? kernels::cuda_backend(0)
+                     : kernels::cpu_backend(static_cast<int>(std::thread::hardware_concurrency()));
+  engine::Context context(
+      weights, std::make_unique<ProfilingBackend>(std::move(backend), device, given("profile"), profile),
+      engine::tuning_for(kind));
+  const std::vector<Pair> pairs = read_pairs(arguments.at(1), std::stoul(arguments.at(2)));
+  const auto each_block = [&](auto use) {
+    for (const std::vector<std::size_t>& indices : split_into_blocks(model, kind, pairs)) {
+      std::vector<Pair> block;
+      block.reserve(indices.size());
+      for (const std::size_t index : indices) block.push_back(pairs[index]);
+      use(*engine::run_reference(context, block));
+    }
+  };
+
+  const Graph graph = Graph::of(model);
+  std::vector<double> scores(graph.entries());
+  time_stage("reference runs", device, profile, [&] { each_block([](const ReferenceRuns&) {}); });
+  time_stage("reference runs and eap-ig", device, profile, [&] {
+    each_block([&](const ReferenceRuns& reference) {
+      const std::vector<std::int64_t> share =
+          engine::attribute(context, reference, {}, pairs.size(), nullptr);
+      for (std::size_t i = 0; i < share.size(); ++i) scores[i] += static_cast<double>(share[i]) * kScoreStep;
+    });
+  });
+
+  const Order order = rank({graph, scores}, given("node") ? Level::Node : Level::Edge, Ranking::Absolute);
+  std::vector<Circuit> circuits;
+  for (const Size& size : Size::mib())
+    circuits.push_back(top(order, size.count(order.members.size(), "mib")));
+  Intervention intervention;
+  for (const auto& [name, one] : kInterventions) intervention = given(name) ? one : intervention;
+  std::vector<double> raw(circuits.size());
+  time_stage("reference runs and ten sizes", device, profile, [&] {
+    each_block([&](const ReferenceRuns& reference) {
+      const std::array metrics{Metric::LogitDiff};
+      const auto values = engine::evaluate(context, reference, circuits, intervention, metrics, nullptr);
+      for (std::size_t i = 0; i < raw.size(); ++i) {
+        for (const double value : values[i][0]) raw[i] += value / static_cast<double>(pairs.size());
+      }
+    });
+  });
+  fmt::print("raw: {:.3f}\n", fmt::join(raw, " "));
+}
+
+}  // namespace
+}  // namespace circuitsweep
+
+int main(int argc, char** argv) try {
+  circuitsweep::run({argv + 1, argv + argc});
+} catch (const std::exception& error) {
+  static_cast<void>(std::fputs(error.what(), stderr));
+  return 1;
+}
