@@ -31,10 +31,10 @@ int report(const std::exception& error, bool bad_input) {
 int on_ranks(const std::function<int(const Group&)>& command) {
   const Group group;
   try {
-    return command(group);
+    return hand_over_exit_code(command(group));
   } catch (const GroupError& error) {
     if (group.is_root()) report(error, error.bad_input);
-    return error.bad_input ? kExitBadInput : kExitFailure;
+    return hand_over_exit_code(error.bad_input ? kExitBadInput : kExitFailure);
   } catch (const std::exception& error) {
     if (group.size() == 1) throw;
     group.abort(report(std::runtime_error(fmt::format("rank {}: {}", group.rank(), error.what())), false));

@@ -1,6 +1,8 @@
 #include "cluster/launch.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -10,6 +12,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
 #include <system_error>
 #include <vector>
 
@@ -19,6 +22,7 @@ namespace circuitsweep {
 namespace {
 
 constexpr const char* kTerminalVariable = "CIRCUITSWEEP_TERMINAL";
+constexpr const char* kExitCodeVariable = "CIRCUITSWEEP_EXIT_CODE_FILE";
 
 std::atomic<pid_t> launcher = 0;
 std::atomic<bool> forwarded = false;
@@ -50,13 +54,15 @@ void set_environment() {
 }  // namespace
 
 int launch_ranks(int ranks, std::span<const std::string> arguments) {
-  std::vector<std::string> command{CIRCUITSWEEP_MPIRUN, "--allow-run-as-root", "--oversubscribe", "--quiet"};
+  std::vector<std::string> command{CIRCUITSWEEP_MPIRUN, "--allow-run-as-root", "--oversubscribe"};
   command.insert(command.end(), {"--bind-to", "none", "--stdin", "none", "-n", std::to_string(ranks)});
   command.push_back(std::filesystem::read_symlink("/proc/self/exe"));
   command.insert(command.end(), arguments.begin(), arguments.end());
   std::vector<char*> words(command.size() + 1);
   for (std::size_t i = 0; i < command.size(); ++i) words[i] = command[i].data();
   set_environment();
+  const int code_file = ::memfd_create("exit code", MFD_CLOEXEC);
+  ::setenv(kExitCodeVariable, fmt::format("/proc/{}/fd/{}", ::getpid(), code_file).c_str(), 1);
 
   launcher = ::fork();
   if (launcher == 0) become_mpirun(words);
@@ -65,9 +71,18 @@ int launch_ranks(int ranks, std::span<const std::string> arguments) {
   int status = 0;
   while (::waitpid(launcher, &status, 0) < 0 && errno == EINTR) {
   }
+  unsigned char handed_over = 0;
+  if (status == 0 && ::read(code_file, &handed_over, 1) == 1) return handed_over;
   const int code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
   if (code <= 2 || code == kExitStopped) return code;
   return forwarded ? kExitStopped : EXIT_FAILURE;  // a signal ended a rank
+}
+
+int hand_over_exit_code(int code) {
+  const char* path = std::getenv(kExitCodeVariable);
+  if (path == nullptr) return code;
+  std::ofstream file(path, std::ios::in | std::ios::out);
+  return file.put(static_cast<char>(code)).flush() ? 0 : code;
 }
 
 void adopt_launcher_terminal() {

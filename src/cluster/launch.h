@@ -9,6 +9,10 @@ namespace circuitsweep {
 // their exit code. Stop signals reach the ranks as a request to stop cleanly.
 int launch_ranks(int ranks, std::span<const std::string> arguments);
 
+// What a rank should exit with, once all ranks have agreed on `code`. That is 0 where launch_ranks could be
+// told the code itself, since mpirun would add a report of its own to the run's message.
+int hand_over_exit_code(int code);
+
 // In a rank of launch_ranks: shows progress on the launching terminal, which mpirun would hide behind a pipe.
 void adopt_launcher_terminal();
 

@@ -20,9 +20,9 @@ struct Task {
 // Decides which unit an idle rank takes. It has no clock and sends nothing, so a simulation can drive it.
 // In order of preference, a rank gets:
 //   1. a unit of a block that it has run, in this phase or the last, the most recent block first;
-//   2. the costliest block that no rank has run, from its current model while that has one, and then from
-//      the model with the most work for each of its ranks;
-//   3. a unit of the block that has the most work left.
+//   2. a unit of a block that has more than a rank's share of the work left, and would set the finish time;
+//   3. the costliest block that no rank has run, from its current model while that has one;
+//   4. a unit of the block that has the most work left.
 // A block's units go out costliest first.
 class Scheduler {
  public:
@@ -37,11 +37,6 @@ class Scheduler {
     double cost = 0;
     std::vector<std::size_t> tasks;  // cheapest first
   };
-  struct Model {
-    double cost = 0;
-    int ranks = 0;
-    ByCost fresh;
-  };
   struct Rank {
     int model = -1;
     std::vector<int> blocks;     // run in this phase, oldest first
@@ -54,8 +49,9 @@ class Scheduler {
   std::vector<Rank> ranks_;
   std::vector<Task> tasks_;
   std::map<int, Block> blocks_;  // those with units left
-  std::map<int, Model> models_;
+  std::map<int, ByCost> fresh_;  // by model: blocks that no rank has run
   ByCost unfinished_;
+  double cost_left_ = 0;
 };
 
 }  // namespace circuitsweep

@@ -13,6 +13,7 @@
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/log.h"
+#include "store/bulk.h"
 #include "store/hdf5.h"
 
 namespace circuitsweep {
@@ -53,13 +54,22 @@ std::optional<CacheFile> as_cache_file(const fs::path& path) {
   return error ? std::nullopt : std::optional(file);
 }
 
-std::string checksum(const std::string& key, const HostActivations& activations) {
+std::vector<Extent> extents_in(const Hdf5File& file, const HostActivations& activations) {
+  std::vector<Extent> extents(activations.arrays.size());
+  std::ranges::transform(activations.arrays, extents.begin(), [&](const HostActivations::Array& array) {
+    return Extent{file.offset(array.name), std::as_writable_bytes(array.values)};
+  });
+  return extents;
+}
+
+std::string checksum(const std::string& key, const HostActivations& activations,
+                     const std::string& values_hash) {
   Hasher hasher;
-  hasher.add(key).add(kCacheFormat);
+  hasher.add(key).add(kCacheFormat).add(values_hash);
   for (const auto& rows : activations.clean_rows) hasher.add(rows);
   for (const auto& rows : activations.corrupted_rows) hasher.add(rows);
   for (const HostActivations::Array& array : activations.arrays) {
-    hasher.add(array.name).add(array.shape).add_bytes(std::as_bytes(array.values));
+    hasher.add(array.name).add(array.shape);
   }
   return hasher.hex();
 }
@@ -81,12 +91,12 @@ void write_activations(const fs::path& path, const std::string& key, const std::
   Hdf5File file(path, Hdf5File::Mode::Create);
   file.set_attribute("format", std::to_string(kCacheFormat));
   file.set_attribute("model", model);
-  file.set_attribute("checksum", checksum(key, activations));
   write_padded(file, "clean_rows", activations.clean_rows);
   write_padded(file, "corrupted_rows", activations.corrupted_rows);
   for (const HostActivations::Array& array : activations.arrays) {
-    file.write<float>(array.name, array.shape, array.values);
+    file.create<float>(array.name, array.shape);
   }
+  file.set_attribute("checksum", checksum(key, activations, write_bulk(path, extents_in(file, activations))));
   file.flush();
 }
 
@@ -147,8 +157,9 @@ bool ActivationCache::contains(const std::string& key) const {
 bool ActivationCache::read(const std::string& key, const HostActivations& blank) const {
   try {
     const Hdf5File file(path(key), Hdf5File::Mode::Read);
-    for (const HostActivations::Array& array : blank.arrays) file.read(array.name, array.values);
-    if (file.attribute("checksum") != checksum(key, blank)) throw std::runtime_error("wrong checksum");
+    const std::string values_hash = read_bulk(path(key), extents_in(file, blank));
+    if (file.attribute("checksum") != checksum(key, blank, values_hash))
+      throw std::runtime_error("wrong checksum");
   } catch (const std::exception&) {
     if (contains(key)) log_line(fmt::format("{} is damaged, and is recomputed", path(key).string()));
     return false;

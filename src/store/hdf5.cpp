@@ -7,6 +7,8 @@
 #include <mutex>
 #include <stdexcept>
 
+#include "store/bulk.h"
+
 namespace circuitsweep {
 namespace {
 
@@ -23,14 +25,23 @@ std::unique_lock<std::mutex> enter_library() {
 struct NoLocks {
   static void apply(hid_t list) { H5Pset_file_locking(list, false, true); }
 };
-struct NoTimes {
-  static void apply(hid_t list) { H5Pset_obj_track_times(list, false); }
+struct AlignLarge {
+  static void apply(hid_t list) { H5Pset_alignment(list, 16 * kBulkAlignment, kBulkAlignment); }
+};
+// A dataset has its place in the file from the start, and nothing is written there but its values.
+struct PlainDataset {
+  static void apply(hid_t list) {
+    H5Pset_obj_track_times(list, false);
+    H5Pset_alloc_time(list, H5D_ALLOC_TIME_EARLY);
+    H5Pset_fill_time(list, H5D_FILL_TIME_NEVER);
+  }
 };
 
 HighFive::File open(const std::filesystem::path& path, Hdf5File::Mode mode) {
   HighFive::FileAccessProps access;
   access.add(NoLocks());
   if (mode == Hdf5File::Mode::Read) return HighFive::File(path.string(), HighFive::File::ReadOnly, access);
+  access.add(AlignLarge());
   access.add(HighFive::FileVersionBounds(H5F_LIBVER_V18, H5F_LIBVER_V110));
   return HighFive::File(path.string(), HighFive::File::Excl, access);
 }
@@ -60,7 +71,7 @@ template <class T>
 void Hdf5File::create(const std::string& name, const Shape& shape) {
   const auto lock = enter_library();
   HighFive::DataSetCreateProps properties;
-  properties.add(NoTimes());
+  properties.add(PlainDataset());
   state_->file.createDataSet<T>(name, HighFive::DataSpace(shape), properties);
 }
 
@@ -100,6 +111,11 @@ void Hdf5File::read(const std::string& name, std::span<T> values) const {
         fmt::format("{} holds {} values, not {}", name, dataset.getElementCount(), values.size()));
   }
   if (!values.empty()) dataset.read_raw(values.data());
+}
+
+std::uint64_t Hdf5File::offset(const std::string& name) const {
+  const auto lock = enter_library();
+  return state_->file.getDataSet(name).getOffset();
 }
 
 std::string Hdf5File::attribute(const std::string& name) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <span>
@@ -39,7 +40,9 @@ class Hdf5File {
 
   template <class T>
   void read(const std::string& name, std::span<T> values) const;  // the whole dataset
-  std::string attribute(const std::string& name) const;           // of the root
+  // Where a dataset's values lie in the file, in one run, for moving them without the library.
+  std::uint64_t offset(const std::string& name) const;
+  std::string attribute(const std::string& name) const;  // of the root
 
  private:
   struct State;

@@ -51,7 +51,8 @@ std::uint64_t round_bytes(const Plan& plan, const Work& work, std::size_t round,
       reused += block;
     }
   }
-  const std::size_t held = std::max(largest_block, std::min(reused / ranks, kHeldReferenceBytes));
+  const std::size_t held =
+      std::max(largest_block, std::min(reused / ranks, held_reference_bytes(plan.job())));
   return kProcessBytes + sums + 2 * largest_share + working + held;
 }
 

@@ -16,8 +16,9 @@
 
 namespace circuitsweep {
 
-// The reference runs that a rank keeps in memory between attribution and evaluation.
-inline constexpr std::size_t kHeldReferenceBytes = 1'000'000'000;
+// The reference runs that a rank keeps in memory between attribution and evaluation. Reading them back
+// from a cache can cost less than touching fresh memory.
+inline std::size_t held_reference_bytes(const Job& job) { return job.cache ? 400'000'000 : 1'000'000'000; }
 
 struct RankContext {
   const Group& group;
@@ -66,7 +67,7 @@ class Worker {
   std::optional<Engine> engine_;
   int engine_model_ = kNone;
   std::optional<ActivationCache> cache_;
-  Lru<Reference> references_{kHeldReferenceBytes};
+  Lru<Reference> references_{held_reference_bytes(plan_.job())};
   std::set<int> kept_blocks_;
   int last_block_ = kNone;
   ReferenceCounts counts_;

@@ -1,0 +1,1 @@
+circuitsweep_test(store SOURCES store_test.cpp LIBRARIES cs_store)

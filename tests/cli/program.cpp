@@ -1,0 +1,98 @@
+#include "cli/program.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/files.h"
+#include "base/json.h"
+#include "report/csv.h"
+
+namespace circuitsweep::testing {
+namespace fs = std::filesystem;
+
+Program::Program() {
+  for (const char* family : {"gpt2", "llama"}) fs::copy(tiny_folder(family), path(family));
+  write_pairs("pairs.jsonl", pairs_);
+}
+
+Program::Process Program::start(const Words& arguments, const Words& environment) {
+  Words command{"env"};
+  command.insert(command.end(), environment.begin(), environment.end());
+  command.emplace_back(CIRCUITSWEEP_PROGRAM);
+  command.insert(command.end(), arguments.begin(), arguments.end());
+  std::vector<char*> words(command.size() + 1);
+  for (std::size_t i = 0; i < command.size(); ++i) words[i] = command[i].data();
+
+  Process process{.log = "call" + std::to_string(++calls_)};
+  posix_spawn_file_actions_t actions{};
+  ::posix_spawn_file_actions_init(&actions);
+  ::posix_spawn_file_actions_addchdir_np(&actions, folder_.path().c_str());
+  ::posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, (process.log + ".out").c_str(),
+                                     O_WRONLY | O_CREAT, 0600);
+  ::posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, (process.log + ".err").c_str(),
+                                     O_WRONLY | O_CREAT, 0600);
+  const int error = ::posix_spawnp(&process.id, words.front(), &actions, nullptr, words.data(), environ);
+  ::posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) throw std::system_error(error, std::generic_category());
+  return process;
+}
+
+Outcome Program::finish(const Process& process) const {
+  int status = 0;
+  ::waitpid(process.id, &status, 0);
+  return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), read(process.log + ".out"),
+          read(process.log + ".err")};
+}
+
+Outcome Program::run(const std::string& out, const Words& more, const Words& environment) {
+  Words arguments{"run", "job.yaml", "--out", out};
+  arguments.insert(arguments.end(), more.begin(), more.end());
+  return call(arguments, environment);
+}
+
+void Program::write_pairs(const std::string& name, std::span<const Pair> pairs) const {
+  std::string text;
+  for (const Pair& pair : pairs) {
+    const Json row{{"clean", pair.clean},
+                   {"corrupted", pair.corrupted},
+                   {"correct_idx", pair.correct},
+                   {"incorrect_idx", pair.incorrect},
+                   {"group", pair.group}};
+    text += row.dump() + '\n';
+  }
+  write(name, text);
+}
+
+std::string Program::read(const std::string& name) const {
+  return read_file(path(name), std::size_t{1} << 30);
+}
+
+std::vector<CsvRow> Program::rows(const std::string& name) const {
+  const std::vector<Fields> table = read_table(path(name));
+  std::vector<CsvRow> named(table.size() - 1);
+  for (std::size_t row = 1; row < table.size(); ++row) {
+    for (std::size_t column = 0; column < table[0].size(); ++column)
+      named[row - 1][table[0][column]] = table[row][column];
+  }
+  return named;
+}
+
+std::string Program::tables(const std::string& out) const {
+  return read(out + "/sweep.csv") + read(out + "/summary.csv") + read(out + "/curves.csv");
+}
+
+std::vector<fs::path> Program::files(const std::string& folder) const {
+  std::vector<fs::path> found;
+  std::error_code absent;
+  for (const auto& entry : fs::recursive_directory_iterator(path(folder), absent)) {
+    if (entry.is_regular_file(absent)) found.push_back(entry);
+  }
+  std::ranges::sort(found);
+  return found;
+}
+
+}  // namespace circuitsweep::testing

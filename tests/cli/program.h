@@ -1,0 +1,67 @@
+#pragma once
+
+#include <gmock/gmock.h>
+#include <sys/types.h>
+
+#include <filesystem>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "support/support.h"
+#include "support/tiny.h"
+
+namespace circuitsweep::testing {
+
+using Words = std::vector<std::string>;
+using CsvRow = std::map<std::string, std::string>;  // by column
+
+struct Outcome {
+  int code = 0;  // 128 + the signal, where one ended it
+  std::string out;
+  std::string err;
+};
+
+inline void PrintTo(const Outcome& outcome, std::ostream* stream) {
+  *stream << "exit " << outcome.code << '\n' << outcome.out << outcome.err;
+}
+
+MATCHER_P2(Exits, code, text, "") {
+  return arg.code == code && (arg.out + arg.err).find(text) != std::string::npos;
+}
+
+// Runs the built program in a new folder, which has copies of two tiny models (gpt2, llama) and pairs.jsonl.
+class Program : public ::testing::Test {
+ protected:
+  Program();
+
+  struct Process {
+    pid_t id = 0;
+    std::string log;  // the name of its two output files, less the extension
+  };
+  // `environment` holds NAME=VALUE.
+  Process start(const Words& arguments, const Words& environment = {});
+  Outcome finish(const Process& process) const;
+  Outcome call(const Words& arguments, const Words& environment = {}) {
+    return finish(start(arguments, environment));
+  }
+  Outcome run(const std::string& out, const Words& more = {}, const Words& environment = {});  // job.yaml
+
+  std::filesystem::path path(const std::string& name) const { return folder_.path() / name; }
+  void write(const std::string& name, const std::string& text) const { folder_.write(name, text); }
+  void write_pairs(const std::string& name, std::span<const Pair> pairs) const;
+  std::string read(const std::string& name) const;
+  std::vector<CsvRow> rows(const std::string& name) const;
+  std::string tables(const std::string& out) const;                           // the bytes of its CSV files
+  std::vector<std::filesystem::path> files(const std::string& folder) const;  // at any depth, sorted
+
+  const std::vector<Pair>& pairs() const { return pairs_; }
+
+ private:
+  TemporaryFolder folder_;
+  std::vector<Pair> pairs_ = random_pairs({.count = 300});
+  int calls_ = 0;
+};
+
+}  // namespace circuitsweep::testing
