@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <span>
 #include <string>
@@ -56,12 +57,27 @@ using Reference = std::shared_ptr<const ReferenceRuns>;
 inline constexpr double kScoreStep = 0x1p-48;
 
 struct Attribution {
-  enum class Method { Eap, EapIg };
+  enum class Method {
+    Eap,
+    EapIg,             // the path runs between the token embeddings
+    EapIgActivations,  // each sublayer's edges have a path of their own, between its outputs
+    Exact,             // no gradient: each edge, or each node, is knocked out in turn
+  };
   Method method = Method::EapIg;
-  int steps = 5;  // of EapIg
+  int steps = 5;  // of a path
   Metric metric = Metric::LogitDiff;
   Fill against = Fill::Corrupted;  // or an ablation
+
+  // Exact alone. Its members are the edges, by destination and then source, or the heads and MLPs. Only
+  // those from `first_member` up to `end_member` are scored, so that a long job can be cut into short ones.
+  // A node's score is given as that of its edge to the logits.
+  Level level = Level::Edge;
+  std::size_t first_member = 0;
+  std::size_t end_member = std::numeric_limits<std::size_t>::max();
 };
+
+// Roughly, and without the reference runs. Exact needs a patched run's memory, not attribution_bytes.
+double attribution_flops(const Architecture& model, const Attribution& attribution, const BlockCost& cost);
 
 using MetricValues = std::vector<std::vector<double>>;  // [metric][pair]; a NaN stays a NaN
 

@@ -103,7 +103,7 @@ class SlotAverager {
 
 }  // namespace
 
-Filling::Filling(Fill kind, const Means* averages) : fill(kind), means(nullptr) {
+Filling::Filling(Fill kind, const Means* averages) : fill(kind) {
   if (fill != Fill::Mean && fill != Fill::MeanPositional) return;
   if (averages == nullptr || averages->slots.options().positional != (fill == Fill::MeanPositional)) {
     throw std::invalid_argument("a mean ablation needs means of its own kind");

@@ -14,7 +14,7 @@ struct Filling {
   Filling(Fill kind, const Means* averages);
 
   Fill fill;
-  const Means* means;  // null unless the fill is a mean
+  const Means* means = nullptr;  // null unless the fill is a mean
 };
 
 // The constant stream has a row for each mean slot and position that some token uses.

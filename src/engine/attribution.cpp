@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "engine/edge_products.h"
+#include "engine/exact.h"
 #include "engine/fixed_point.h"
 
 namespace circuitsweep::engine {
@@ -56,6 +57,13 @@ std::vector<float> path_of(const Attribution& attribution) {
   return path;
 }
 
+// For each path, which starts at the first of them, the sublayers whose edges it scores.
+std::vector<Range> sublayers_by_path(const Architecture& model, const Attribution& attribution) {
+  const std::size_t count = 2 * model.layers + 1;
+  if (attribution.method != Attribution::Method::EapIgActivations) return {{0, count}};
+  return split_evenly(std::vector<std::int64_t>(count, 1), 1);
+}
+
 std::vector<std::int64_t> to_scores(const Graph& graph, const Tensor& total, double divisor) {
   const Tensor host = total.cpu();
   const double* sums = host.const_data_ptr<double>();
@@ -91,6 +99,8 @@ std::vector<std::int64_t> attribute(Context& context, const ReferenceRuns& refer
   if (attribution.metric == Metric::Accuracy) throw std::invalid_argument("accuracy has no gradient");
   if (attribution.against == Fill::Clean)
     throw std::invalid_argument("attribution against the clean run is zero");
+  if (attribution.method == Attribution::Method::Exact)
+    return attribute_exactly(context, reference, attribution, population, means);
   const Architecture& model = context.model();
   const Graph graph = Graph::of(model);
   const Filling filling(attribution.against, means);
@@ -108,9 +118,11 @@ std::vector<std::int64_t> attribute(Context& context, const ReferenceRuns& refer
       const GradientPlan plan =
           plan_for(model, context.tuning, static_cast<int>(round.count), part.tokens.rows);
       const auto buffers = context.workspace.lay_out<Buffers>(model, context.tuning, plan);
-      sum_gradients(context, part, readout, std::span(path).subspan(round.first, round.count), plan,
-                    buffers.tape, buffers.gradients);
-      add_edge_products(context, part, buffers.gradients, plan.steps, buffers.expansion, total);
+      for (const Range served : sublayers_by_path(model, attribution)) {
+        const Path points{static_cast<int>(served.first), std::span(path).subspan(round.first, round.count)};
+        sum_gradients(context, part, readout, points, plan, buffers.tape, buffers.gradients);
+        add_edge_products(context, part, buffers.gradients, plan.steps, served, buffers.expansion, total);
+      }
     }
   }
   return to_scores(graph, total, static_cast<double>(path.size() * population));

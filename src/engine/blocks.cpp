@@ -6,6 +6,7 @@
 
 #include "engine/attribution.h"
 #include "engine/evaluation.h"
+#include "engine/exact.h"
 #include "engine/patched_pass.h"
 #include "engine/readout.h"
 
@@ -64,6 +65,21 @@ std::vector<std::vector<std::size_t>> split_into_blocks(const Architecture& mode
     blocks.emplace_back(chosen.begin(), chosen.end());
   }
   return blocks;
+}
+
+double attribution_flops(const Architecture& model, const Attribution& attribution, const BlockCost& cost) {
+  const double pass = is_ablation(attribution.against) ? cost.ablation_flops : cost.patching_flops;
+  switch (attribution.method) {
+    case Attribution::Method::Eap:
+      return 2 * pass;
+    case Attribution::Method::EapIg:
+      return 2 * pass * attribution.steps;
+    case Attribution::Method::EapIgActivations:  // a path crosses half the model, on average
+      return pass * attribution.steps * (2 * model.layers + 1);
+    case Attribution::Method::Exact:
+      break;
+  }
+  return pass * exact_passes(Graph::of(model), attribution);
 }
 
 BlockCost block_cost(const Architecture& model, DeviceKind device, std::span<const Pair> block) {

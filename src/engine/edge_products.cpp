@@ -12,6 +12,11 @@ std::vector<Factors> in_step(std::int64_t count) {
   return factors;
 }
 
+int first_source(const Graph& graph, int sublayer) {
+  if (sublayer == 0) return Graph::kInput;
+  return sublayer % 2 == 1 ? graph.head(sublayer / 2, 0) : graph.mlp(sublayer / 2 - 1);
+}
+
 // The rows [first, first + count) of a part.
 class Tile {
  public:
@@ -26,35 +31,38 @@ class Tile {
         narrow_(top(buffers.narrow, count)),
         wide_(top(buffers.wide, count)) {}
 
-  void expand_deltas() {
-    subtract(part_.own.stream[0], part_.fixed.stream[0], buffers_.deltas[Graph::kInput]);
-    for (int layer = 0; layer < model_.layers; ++layer) {
+  void expand_deltas(int sublayer) {
+    const int layer = (sublayer - 1) / 2;
+    if (sublayer == 0) {
+      subtract(part_.own.stream[0], part_.fixed.stream[0], buffers_.deltas[Graph::kInput]);
+    } else if (sublayer % 2 == 1) {
       expand_heads(layer);
-      subtract(part_.own.stream[2 * layer + 2], part_.fixed.stream[2 * layer + 2], wide_[0]);
-      subtract(part_.own.stream[2 * layer + 1], part_.fixed.stream[2 * layer + 1], wide_[1]);
-      context_.run(kernels::Blend{model_.d_model, operand(buffers_.deltas[graph_.mlp(layer)]), rows(wide_[0]),
-                                  rows(wide_[1]), 1, -1},
-                   {count_});
+    } else {
+      part_.mlp_difference(context_, layer, first_, wide_[0],
+                           top(buffers_.deltas[graph_.mlp(layer)], count_));
     }
   }
 
-  void multiply_layer(int layer, const DestinationGradients& gradients, int steps) {
-    expand_head_gradients(layer, gradients, steps);
-    convert(gradients.mlp[layer], buffers_.gradients[3 * model_.heads]);
+  void multiply_layer(int layer, const DestinationGradients& gradients, int steps, int from_source,
+                      int end_source) {
     const bool last = layer + 1 == model_.layers;
-    if (last) convert(gradients.logits, buffers_.gradients[-1]);
-
     const int first = graph_.head_input(layer, 0, Port::Q);
     const int destinations = 3 * model_.heads + (last ? 2 : 1);
-    const int sources = graph_.reach(first + destinations - 1);
+    const int sources = std::min(end_source, graph_.reach(first + destinations - 1)) - from_source;
+    if (sources <= 0) return;
+    expand_head_gradients(layer, gradients, steps);
+    convert(gradients.mlp[layer], buffers_.gradients[3 * model_.heads]);
+    if (last) convert(gradients.logits, buffers_.gradients[-1]);
+
     const std::int64_t length = std::int64_t{count_} * model_.d_model;
     const std::int64_t splits = std::gcd(length, buffers_.products.size(0));
     const auto split = [&](const Tensor& stack, int matrices) {  // [splits, matrices, length / splits]
       return stack.as_strided({splits, matrices, length / splits}, {length / splits, stack.stride(0), 1});
     };
-    context_.multiply(
-        split(buffers_.deltas, sources), split(buffers_.gradients, destinations).transpose(1, 2),
-        top(buffers_.products, sources).narrow(2, first, destinations), in_step(splits), /*accumulate=*/true);
+    context_.multiply(split(buffers_.deltas.slice(0, from_source), sources),
+                      split(buffers_.gradients, destinations).transpose(1, 2),
+                      buffers_.products.narrow(1, from_source, sources).narrow(2, first, destinations),
+                      in_step(splits), /*accumulate=*/true);
   }
 
  private:
@@ -132,13 +140,19 @@ ExpansionBuffers::ExpansionBuffers(Arena& arena, const Architecture& model, std:
       products(arena.contiguous({splits, Graph::of(model).sources(), Graph::of(model).destinations()})) {}
 
 void add_edge_products(Context& context, const Part& part, const DestinationGradients& gradients, int steps,
-                       const ExpansionBuffers& buffers, const Tensor& total) {
+                       Range sublayers, const ExpansionBuffers& buffers, const Tensor& total) {
+  const Graph graph = Graph::of(context.model());
+  const auto first_sublayer = static_cast<int>(sublayers.first);
+  const int end_sublayer = first_sublayer + static_cast<int>(sublayers.count);
   const int tile_rows = static_cast<int>(buffers.narrow.size(0));
   buffers.products.zero_();
   for (int first = 0; first < part.tokens.rows; first += tile_rows) {
     Tile tile(context, part, buffers, first, std::min(tile_rows, part.tokens.rows - first));
-    tile.expand_deltas();
-    for (int layer = 0; layer < context.model().layers; ++layer) tile.multiply_layer(layer, gradients, steps);
+    for (int sublayer = first_sublayer; sublayer < end_sublayer; ++sublayer) tile.expand_deltas(sublayer);
+    for (int layer = 0; layer < graph.layers; ++layer) {
+      tile.multiply_layer(layer, gradients, steps, first_source(graph, first_sublayer),
+                          first_source(graph, end_sublayer));
+    }
   }
   total.add_(buffers.products.sum(0));
 }

@@ -19,8 +19,9 @@ struct ExpansionBuffers {
   Tensor products;   // [splits, sources, destinations] in float32
 };
 
-// Adds to `total`, [sources, destinations] in float64. Entries that are not edges get values of no meaning.
+// Adds to `total`, [sources, destinations] in float64, for the sources of some sublayers (numbered as in
+// Path). Entries that are not edges get values of no meaning.
 void add_edge_products(Context& context, const Part& part, const DestinationGradients& gradients, int steps,
-                       const ExpansionBuffers& buffers, const Tensor& total);
+                       Range sublayers, const ExpansionBuffers& buffers, const Tensor& total);
 
 }  // namespace circuitsweep::engine

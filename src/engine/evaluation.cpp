@@ -89,20 +89,25 @@ std::int64_t patched_pass_rows(const Architecture& model, const Tuning& tuning) 
 std::vector<MetricValues> evaluate(Context& context, const ReferenceRuns& reference,
                                    std::span<const Circuit> circuits, Intervention intervention,
                                    std::span<const Metric> metrics, const Means* means) {
-  const Filling filling(intervention.fill, means);
+  const auto schedule = [&](std::size_t i) { return compile(context.model(), circuits[i], intervention); };
+  return run_schedules(context, reference, circuits.size(), schedule, {intervention.fill, means}, Base::Fill,
+                       metrics);
+}
+
+std::vector<MetricValues> run_schedules(Context& context, const ReferenceRuns& reference, std::size_t count,
+                                        const std::function<Schedule(std::size_t)>& schedule,
+                                        const Filling& filling, Base base, std::span<const Metric> metrics) {
   const std::vector<Range> parts = split_into_parts(reference, filling, Sharing::CommonStarts,
                                                     patched_pass_rows(context.model(), context.tuning));
   Readout readout(context, reference, metrics);
   std::vector<Tensor> values;
-  for (std::size_t first = 0; first < circuits.size(); first += kCircuitsAtOnce) {
+  for (std::size_t first = 0; first < count; first += kCircuitsAtOnce) {
     std::vector<Schedule> schedules;
-    for (const Circuit& circuit :
-         circuits.subspan(first, std::min(kCircuitsAtOnce, circuits.size() - first))) {
-      schedules.push_back(compile(context.model(), circuit, intervention));
-    }
+    for (std::size_t i = first; i < std::min(first + kCircuitsAtOnce, count); ++i)
+      schedules.push_back(schedule(i));
     const Tensor finals = blank_finals(context, reference, std::ssize(schedules));
     for (const Range range : parts) {
-      const Part part(context, reference, range, filling, Sharing::CommonStarts);
+      const Part part(context, reference, range, filling, Sharing::CommonStarts, base);
       PartEvaluator(context, part, schedules, finals).run();
     }
     for (std::int64_t index = 0; index < finals.size(0); ++index)

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
-#include "engine/reference.h"
+#include "engine/part.h"
+#include "engine/schedule.h"
 
 namespace circuitsweep::engine {
 
@@ -13,6 +15,11 @@ std::int64_t patched_pass_rows(const Architecture& model, const Tuning& tuning);
 std::vector<MetricValues> evaluate(Context& context, const ReferenceRuns& reference,
                                    std::span<const Circuit> circuits, Intervention intervention,
                                    std::span<const Metric> metrics, const Means* means);
+
+// The metrics of `count` schedules, which are made a few at a time.
+std::vector<MetricValues> run_schedules(Context& context, const ReferenceRuns& reference, std::size_t count,
+                                        const std::function<Schedule(std::size_t)>& schedule,
+                                        const Filling& filling, Base base, std::span<const Metric> metrics);
 
 // The metrics of the reference's clean or corrupted prompts.
 MetricValues unpatched_metrics(Context& context, const ReferenceRuns& reference, const RowsByPrompt& prompts,

@@ -87,6 +87,11 @@ void run_layer(Context& context, int layer, const Pass& pass, const LayerBuffers
                const LayerScratch& scratch, int outputs) {
   project_heads(context, layer, pass, buffers, scratch);
   attend(context, layer, pass, buffers, scratch.z, outputs);
+  finish_layer(context, layer, buffers, scratch, outputs);
+}
+
+void finish_layer(Context& context, int layer, const LayerBuffers& buffers, const LayerScratch& scratch,
+                  int outputs) {
   add_heads(context, layer, top(scratch.z, outputs), buffers);
 
   const Tensor hidden = top(buffers.hidden, outputs);

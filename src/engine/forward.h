@@ -65,6 +65,9 @@ void project_mlp(Context& context, int layer, const LayerBuffers& buffers, const
 void finish_mlp(Context& context, int layer, const Tensor& hidden, const Tensor& activated,
                 const Tensor& product);
 
+// The rest of a layer from scratch.z, on its first `outputs` rows.
+void finish_layer(Context& context, int layer, const LayerBuffers& buffers, const LayerScratch& scratch,
+                  int outputs);
 // A whole layer. Only the first `outputs` rows go beyond their keys and values.
 void run_layer(Context& context, int layer, const Pass& pass, const LayerBuffers& buffers,
                const LayerScratch& scratch, int outputs);

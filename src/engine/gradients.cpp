@@ -6,27 +6,38 @@ namespace {
 // One forward and backward pass over plan.steps_at_once points, from `first_step` on.
 class GradientPass {
  public:
-  GradientPass(Context& context, const Part& part, const GradientPlan& plan, const Tape& tape,
-               const DestinationGradients& sums, int first_step)
+  GradientPass(Context& context, const Part& part, const Path& path, const GradientPlan& plan,
+               const Tape& tape, const DestinationGradients& sums, int first_step)
       : context_(context),
         model_(context.model()),
         part_(part),
+        path_(path),
         plan_(plan),
         tape_(tape),
         sums_(sums),
         first_step_(first_step),
         pass_{part.tokens, plan.steps_at_once, part.fixed.qkv} {}
 
-  void forward(std::span<const float> path) {
-    for (int copy = 0; copy < pass_.copies; ++copy) {
-      const float clean = path[first_step_ + copy];
-      context_.run(kernels::Blend{model_.d_model, operand(every(tape_.stream[0], copy, pass_.copies)),
-                                  part_.own_rows(part_.own.stream[0]),
-                                  part_.fixed_rows(part_.fixed.stream[0]), clean, 1 - clean},
-                   {part_.tokens.rows});
+  void forward() {
+    const int layer =
+        path_.sublayer / 2;  // the first whose attention may change, or whose heads the path is for
+    const bool heads = path_.sublayer % 2 == 1;
+    const Tensor stream = part_.own.stream[2 * layer];
+    if (path_.sublayer == 0) {
+      interpolate(stream, part_.fixed.stream[0], tape_.stream[0]);
+    } else if (heads) {
+      interpolate(stream, {}, tape_.stream[2 * layer]);
+      interpolate(part_.own.z[layer], part_.fixed.z[layer], tape_.operands.z);
+      finish_layer(context_, layer, tape_.layer(layer), tape_.operands, outputs(layer));
+    } else {
+      const Tensor difference = top(tape_.d_branch, part_.tokens.rows);
+      part_.mlp_difference(context_, layer - 1, 0, difference, difference);
+      each_point(tape_.stream[2 * layer], [&](kernels::Operand out, float clean) {
+        return kernels::Blend{model_.d_model, out, part_.own_rows(stream), rows(difference), 1, clean - 1};
+      });
     }
-    for (int layer = 0; layer < model_.layers; ++layer) {
-      run_layer(context_, layer, pass_, tape_.layer(layer), tape_.operands, outputs(layer));
+    for (int next = heads ? layer + 1 : layer; next < model_.layers; ++next) {
+      run_layer(context_, next, pass_, tape_.layer(next), tape_.operands, outputs(next));
     }
   }
 
@@ -41,14 +52,15 @@ class GradientPass {
     readout.measure(top(tape_.stream.back(), ends), context_.table(pairs), top(tape_.d_stream, ends));
     sum_steps(tape_.d_stream, sums_.logits, ends);
 
-    for (int layer = model_.layers - 1; layer >= 0; --layer) {
+    for (int layer = model_.layers - 1; 2 * layer + 1 >= path_.sublayer; --layer) {
       through_mlp(layer);
+      if (2 * layer + 1 == path_.sublayer) break;
       if (!model_.parallel_block) add_branch(outputs(layer));
       through_output(context_.attention_output(layer), tape_.head_sums[layer],
                      context_.weights().layers[layer].output, top(tape_.d_z, outputs(layer)));
       if (model_.parallel_block) add_branch(outputs(layer));
       through_heads(layer);
-      if (layer > 0) through_projections(layer);
+      if (2 * layer > path_.sublayer) through_projections(layer);
     }
   }
 
@@ -56,6 +68,23 @@ class GradientPass {
   // Only the last tokens reach the logits from the last layer.
   int outputs(int layer) const {
     return layer + 1 < model_.layers ? pass_.rows() : part_.tokens.last_rows * pass_.copies;
+  }
+
+  template <class Make>
+  void each_point(const Tensor& out, Make make) {
+    for (int copy = 0; copy < pass_.copies; ++copy) {
+      context_.run(make(operand(every(out, copy, pass_.copies)), path_.shares[first_step_ + copy]),
+                   {part_.tokens.rows});
+    }
+  }
+
+  // Without `fixed`, every point is the clean one.
+  void interpolate(const Tensor& own, const Tensor& fixed, const Tensor& out) {
+    each_point(out, [&](kernels::Operand to, float clean) {
+      return kernels::Blend{static_cast<int>(own.size(1)), to,
+                            part_.own_rows(own),           part_.fixed_rows(fixed),
+                            fixed.defined() ? clean : 1,   1 - clean};
+    });
   }
 
   // This pass's rows of a [rows · steps, width] matrix.
@@ -145,6 +174,7 @@ class GradientPass {
   Context& context_;
   const Architecture& model_;
   const Part& part_;
+  const Path& path_;
   const GradientPlan& plan_;
   const Tape& tape_;
   const DestinationGradients& sums_;
@@ -192,14 +222,14 @@ LayerBuffers Tape::layer(int index) const {
           .mlp_product = mlp_products[index]};
 }
 
-void sum_gradients(Context& context, const Part& part, Readout& readout, std::span<const float> path,
+void sum_gradients(Context& context, const Part& part, Readout& readout, const Path& path,
                    const GradientPlan& plan, const Tape& tape, const DestinationGradients& sums) {
   for (const Tensor& sum : sums.linear) sum.zero_();
   for (const Tensor& sum : sums.mlp) sum.zero_();
   sums.logits.zero_();
   for (int step = 0; step < plan.steps; step += plan.steps_at_once) {
-    GradientPass pass(context, part, plan, tape, sums, step);
-    pass.forward(path);
+    GradientPass pass(context, part, path, plan, tape, sums, step);
+    pass.forward();
     pass.backward(readout);
   }
 }

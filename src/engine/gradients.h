@@ -1,6 +1,6 @@
 #pragma once
 
-// The metric's gradient at every destination, summed over points on the path from the fixed input to the
+// The metric's gradient at every destination, summed over points on the path from a fixed output to the
 // clean one. No weight has a gradient, and only a part's rows are run.
 
 #include <cstdint>
@@ -56,8 +56,14 @@ struct Tape {
   Tensor norm_scales;
 };
 
-// `path` holds each point's share of the clean input; there are plan.steps of them.
-void sum_gradients(Context& context, const Part& part, Readout& readout, std::span<const float> path,
+// Points between the fixed and the clean output of one sublayer, with all before it clean.
+struct Path {
+  int sublayer = 0;               // the stream that it writes: 0 for the input
+  std::span<const float> shares;  // of the clean output; plan.steps of them
+};
+
+// Only the destinations that read the path's sublayer get a gradient.
+void sum_gradients(Context& context, const Part& part, Readout& readout, const Path& path,
                    const GradientPlan& plan, const Tape& tape, const DestinationGradients& sums);
 
 }  // namespace circuitsweep::engine

@@ -34,8 +34,26 @@ Liveness::Liveness(const Circuit& circuit, Intervention intervention)
 
   // Where the fixed values come from a real run, a node with only fixed inputs gives its fixed output.
   // An ablation's value is not what a node computes on the constant stream.
-  std::vector<char> differs(nodes.size(), static_cast<char>(is_ablation(intervention.fill)));
-  differs[Graph::kInput] = 1;
+  trace(is_ablation(intervention.fill));
+}
+
+Liveness::Liveness(const Graph& whole, Knockout knockout)
+    : graph(whole),
+      sources(graph.destinations()),
+      nodes(graph.sources() + 1, Need::Nowhere),
+      given(knockout.source) {
+  const bool everywhere = knockout.destination == Knockout::kEverywhere;
+  const int first_changed = everywhere ? given : graph.node_of(knockout.destination);
+  for (int index = 0; index < graph.destinations(); ++index) {
+    if (index == knockout.destination) sources[index].push_back(given);
+    for (int source = first_changed; source < graph.reach(index); ++source) sources[index].push_back(source);
+  }
+  trace(false);
+}
+
+void Liveness::trace(bool all_differ) {
+  std::vector<char> differs(nodes.size(), static_cast<char>(all_differ));
+  differs[given] = 1;
   for (int index = 0; index < graph.destinations(); ++index) {
     std::erase_if(sources[index], [&](int source) { return differs[source] == 0; });
     if (!sources[index].empty()) differs[graph.node_of(index)] = 1;

@@ -65,18 +65,45 @@ std::vector<Range> split_into_parts(const ReferenceRuns& reference, const Fillin
   return split_evenly(new_rows, rows);
 }
 
+std::pair<Part::Side, Part::Side> Part::sides(Context& context, const ReferenceRuns& reference, Range range,
+                                              const Filling& filling, Base base) {
+  Side prompt{reference.activations, own_prompts_of(reference, range, filling.fill)};
+  Side fill{reference.activations, fixed_prompts_of(reference, range, filling)};
+  if (is_ablation(filling.fill)) {
+    const ConstantRows constants(std::span(reference.pairs).subspan(range.first, range.count), filling.means);
+    fill.run = run_constant_stream(context, constants, filling.means);
+  }
+  if (base == Base::Prompt) std::swap(prompt, fill);
+  return {std::move(prompt), std::move(fill)};
+}
+
 Part::Part(Context& context, const ReferenceRuns& reference, Range chosen, const Filling& filling,
-           Sharing sharing)
+           Sharing sharing, Base base)
+    : Part(context, reference, chosen, filling.fill, sharing,
+           sides(context, reference, chosen, filling, base)) {}
+
+Part::Part(const Context& context, const ReferenceRuns& reference, Range chosen, Fill fill, Sharing sharing,
+           std::pair<Side, Side> own_and_fixed)
     : range(chosen),
       pairs(std::span(reference.pairs).subspan(range.first, range.count)),
-      own(reference.activations),
-      own_prompts(own_prompts_of(reference, range, filling.fill)),
-      fixed_prompts(fixed_prompts_of(reference, range, filling)),
-      fixed(is_ablation(filling.fill) ? run_constant_stream(context, {pairs, filling.means}, filling.means)
-                                      : own),
-      packing(pack(pairs, own_prompts, fixed_prompts, filling.fill, sharing)),
+      own(std::move(own_and_fixed.first.run)),
+      fixed(std::move(own_and_fixed.second.run)),
+      own_prompts(std::move(own_and_fixed.first.prompts)),
+      fixed_prompts(std::move(own_and_fixed.second.prompts)),
+      packing(pack(pairs, own_prompts, fixed_prompts, fill, sharing)),
       tokens(packing, context.device()),
       own_index(index_of(context, packing, own_prompts)),
       fixed_index(index_of(context, packing, fixed_prompts)) {}
+
+void Part::mlp_difference(Context& context, int layer, int first, const Tensor& scratch,
+                          const Tensor& out) const {
+  const auto add = [&](const Tensor& to, kernels::Rows a, kernels::Rows b, float sign) {
+    context.run(kernels::Blend{context.model().d_model, operand(to), a, b, 1, sign}, {out.size(0)});
+  };
+  add(scratch, own_rows(own.stream[2 * layer + 2], first), fixed_rows(fixed.stream[2 * layer + 2], first),
+      -1);
+  add(scratch, rows(scratch), own_rows(own.stream[2 * layer + 1], first), -1);
+  add(out, rows(scratch), fixed_rows(fixed.stream[2 * layer + 1], first), 1);
+}
 
 }  // namespace circuitsweep::engine

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "engine/ablation.h"
@@ -11,6 +12,10 @@ namespace circuitsweep::engine {
 // Gradients of different pairs must not meet in one row, so only patched runs share them.
 enum class Sharing { CommonStarts, None };
 
+// The run that differences are taken from, which is called the fixed one below. `exact` changes one edge
+// of the clean run, so it starts from that, and the fill's values become the `own` ones.
+enum class Base { Fill, Prompt };
+
 // Cuts a block into runs of pairs that have about `rows` computed rows at most.
 std::vector<Range> split_into_parts(const ReferenceRuns& reference, const Filling& filling, Sharing sharing,
                                     std::int64_t rows);
@@ -19,7 +24,7 @@ std::vector<Range> split_into_parts(const ReferenceRuns& reference, const Fillin
 // the first difference on or, under an ablation, all. Making one uses the workspace.
 struct Part {
   Part(Context& context, const ReferenceRuns& reference, Range chosen, const Filling& filling,
-       Sharing sharing);
+       Sharing sharing, Base base = Base::Fill);
 
   // One layer of the prompts' own unpatched run, or of the fixed run, by this part's rows.
   kernels::Rows own_rows(const Tensor& matrix, int first = 0) const {
@@ -29,16 +34,29 @@ struct Part {
     return rows(matrix, fixed_index.data() + first);
   }
 
+  // out = an MLP's own output less its fixed one, on the rows from `first` on. `scratch` may be `out`.
+  void mlp_difference(Context& context, int layer, int first, const Tensor& scratch, const Tensor& out) const;
+
   Range range;
   std::span<const Pair> pairs;
-  const Activations& own;
+  Activations own;
+  Activations fixed;
   RowsByPrompt own_prompts;
   RowsByPrompt fixed_prompts;
-  Activations fixed;
   Packing packing;
   Tokens tokens;
   RowTable own_index;
   RowTable fixed_index;
+
+ private:
+  struct Side {
+    Activations run;
+    RowsByPrompt prompts;
+  };
+  static std::pair<Side, Side> sides(Context& context, const ReferenceRuns& reference, Range range,
+                                     const Filling& filling, Base base);
+  Part(const Context& context, const ReferenceRuns& reference, Range chosen, Fill fill, Sharing sharing,
+       std::pair<Side, Side> own_and_fixed);
 };
 
 }  // namespace circuitsweep::engine

@@ -64,6 +64,19 @@ struct MixList {
   std::vector<MixTerm> terms;
   std::vector<MixJob> jobs;
   std::int32_t rows = 0;
+
+  std::vector<std::int32_t> slots_at_every_row() const {
+    std::vector<std::int32_t> slots;
+    std::vector<bool> seen;
+    for (const MixJob& job : jobs) {
+      for (const MixTerm& term : std::span(terms).subspan(job.first_term, job.rows == rows ? job.terms : 0)) {
+        seen.resize(std::max<std::size_t>(seen.size(), term.slot + 1));
+        if (!seen[term.slot]) slots.push_back(term.slot);
+        seen[term.slot] = true;
+      }
+    }
+    return slots;
+  }
 };
 
 // Products over all rows, and over the last tokens alone.
@@ -140,12 +153,16 @@ class PatchedPass {
     if (list.jobs.empty()) return;
     const int jobs = static_cast<int>(list.jobs.size());
     const int group = context_.tuning.group_mixes ? jobs : 1;
+    const std::vector<std::int32_t> slots =
+        context_.tuning.group_mixes ? list.slots_at_every_row() : std::vector<std::int32_t>();
     context_.run(kernels::Mix{.deltas = deltas(),
                               .scales = rows(buffers_.scales),
                               .terms = context_.table(list.terms).data(),
                               .jobs = context_.table(list.jobs).data(),
                               .job_count = jobs,
                               .group = group,
+                              .slots = slots.empty() ? nullptr : context_.table(slots).data(),
+                              .slot_count = static_cast<int>(slots.size()),
                               .fixed = part_.fixed_rows(fixed),
                               .normalise = normalise,
                               .norm = context_.norm(),
@@ -197,6 +214,13 @@ class PatchedPass {
                  {inputs.rows, std::ssize(jobs)});
   }
 
+  void subtract_z(int layer, const HeadStep& step, const Tensor& out) {
+    const auto z = [&](const Activations& run) { return by_head(run.z[layer], model_.d_head)[step.head]; };
+    context_.run(kernels::Blend{model_.d_head, operand(out), part_.own_rows(z(part_.own)),
+                                part_.fixed_rows(z(part_.fixed)), 1, -1},
+                 {count(step.node.last_only)});
+  }
+
   // Writes each computed head's difference to its slot.
   void attend(int layer) {
     std::vector<kernels::Attend::Job> jobs;
@@ -211,9 +235,11 @@ class PatchedPass {
       for (const HeadStep& step : steps.heads) {
         factors[step.node.last_only ? 1 : 0].push_back(
             {std::ssize(jobs), step.head, member.slot(step.node.slot)});
-        jobs.push_back({step.head, count(step.node.last_only), projection(step.projections[0]),
-                        projection(step.projections[1]), projection(step.projections[2]),
-                        std::ssize(jobs) * buffers_.z_deltas.stride(0), member.keep_of(step.node.source)});
+        if (step.node.given) subtract_z(layer, step, buffers_.z_deltas[std::ssize(jobs)]);
+        jobs.push_back({step.head, step.node.given ? 0 : count(step.node.last_only),
+                        projection(step.projections[0]), projection(step.projections[1]),
+                        projection(step.projections[2]), std::ssize(jobs) * buffers_.z_deltas.stride(0),
+                        member.keep_of(step.node.source)});
       }
       first_projection += std::ssize(steps.projections);
     }
@@ -263,6 +289,11 @@ class PatchedPass {
       const LayerSchedule& steps = member.schedule->layers[layer];
       if (!steps.mlp_node) continue;
       const NodeStep& node = *steps.mlp_node;
+      if (node.given) {
+        const Tensor slot = top(buffers_.deltas[member.slot(node.slot)], count(node.last_only));
+        part_.mlp_difference(context_, layer, 0, slot, slot);
+        continue;
+      }
       add(inputs, member, steps.mlp.inputs.front(), stacked * buffers_.mlp_input.stride(0));
       jobs.push_back({stacked, count(node.last_only), deltas().at(member.slot(node.slot), 0),
                       member.keep_of(node.source)});

@@ -4,7 +4,6 @@
 #include <iterator>
 #include <stdexcept>
 
-#include "engine/liveness.h"
 #include "kernels/heads.h"
 
 namespace circuitsweep::engine {
@@ -33,7 +32,7 @@ class Compiler {
       compile_attention(layer);
       if (live_.nodes[graph_.mlp(layer)] == Need::Nowhere) continue;
       schedule_.layers[layer].mlp_node = node_step(graph_.mlp(layer));
-      schedule_.layers[layer].mlp = stage({graph_.mlp_input(layer)});
+      if (graph_.mlp(layer) != live_.given) schedule_.layers[layer].mlp = stage({graph_.mlp_input(layer)});
     }
     schedule_.logits = stage({graph_.logits()});
     schedule_.slots = graph_.sources();
@@ -43,7 +42,7 @@ class Compiler {
   int total_slot() const { return shared_slots(model_); }
   int slot_of(int source) const { return source == Graph::kInput ? kInputSlot : total_slot() + source; }
   NodeStep node_step(int source) const {
-    return {source, slot_of(source), live_.nodes[source] == Need::LastToken};
+    return {source, slot_of(source), live_.nodes[source] == Need::LastToken, source == live_.given};
   }
 
   // The layer whose post-attention norm a source passes through, or -1.
@@ -227,6 +226,13 @@ void reuse_slots(Schedule& schedule, int first) {
   schedule.slots = 1 + end - first;  // with the running total's
 }
 
+Schedule compile_live(const Architecture& model, const Liveness& live) {
+  Schedule schedule;
+  Compiler(model, live, schedule).compile();
+  reuse_slots(schedule, shared_slots(model) + 1);
+  return schedule;
+}
+
 }  // namespace
 
 Schedule compile(const Architecture& model, const Circuit& circuit, Intervention intervention) {
@@ -234,10 +240,14 @@ Schedule compile(const Architecture& model, const Circuit& circuit, Intervention
   const Liveness live(circuit, intervention);
   if (live.nothing_fixed) return {Schedule::Outcome::Own};
   if (live.sources.back().empty()) return {Schedule::Outcome::Fixed};
-  Schedule schedule{.positions = circuit.positions, .live_at_named = !intervention.fixes_circuit};
-  Compiler(model, live, schedule).compile();
-  reuse_slots(schedule, shared_slots(model) + 1);
+  Schedule schedule = compile_live(model, live);
+  schedule.positions = circuit.positions;
+  schedule.live_at_named = !intervention.fixes_circuit;
   return schedule;
+}
+
+Schedule compile(const Architecture& model, Knockout knockout) {
+  return compile_live(model, Liveness(Graph::of(model), knockout));
 }
 
 }  // namespace circuitsweep::engine

@@ -14,6 +14,7 @@
 
 #include "circuitsweep/circuit.h"
 #include "circuitsweep/intervention.h"
+#include "engine/liveness.h"
 #include "kernels/mix.h"
 
 namespace circuitsweep::engine {
@@ -42,6 +43,7 @@ struct NodeStep {
   int source = 0;
   int slot = 0;
   bool last_only = false;
+  bool given = false;  // its difference is that between the part's two runs
 };
 
 struct Projection {
@@ -79,5 +81,7 @@ struct Schedule {
 };
 
 Schedule compile(const Architecture& model, const Circuit& circuit, Intervention intervention);
+// For a part whose base is the clean prompt, which it shares up to the changed layer.
+Schedule compile(const Architecture& model, Knockout knockout);
 
 }  // namespace circuitsweep::engine

@@ -52,6 +52,16 @@ struct AttentionShape {
     };
   }
 
+  CIRCUITSWEEP_KERNEL bool starts_prompt(int row) const {
+    return row == 0 || prompts[row / copies].path != prompts[(row - 1) / copies].path;
+  }
+
+  // A prompt's earlier tokens lie far apart in memory, and the next job reads the head beside this one.
+  template <class Lanes, class Find>
+  CIRCUITSWEEP_KERNEL void prefetch_next_head(const Lanes& lanes, Find heads, int count) const {
+    for (int j = 0; j < count; ++j) lanes.prefetch(heads(j) + layout.d_head, layout.d_head);
+  }
+
   // The scaled and capped products of x with `count` heads, padded with -∞.
   template <class Lanes, class Find>
   CIRCUITSWEEP_KERNEL void scores(const Lanes& lanes, const float* x, int count, Find others,
@@ -119,10 +129,14 @@ struct Attend {
     float* weights = lanes.scratch() + layout.d_head;
 
     const float* query = shape.finder(path, row, {job.q, own_stride}, job.head)(count - 1);
-    shape.scores(lanes, query, count, shape.finder(path, row, {job.k, own_stride}, layout.key(job.head)),
-                 weights);
-    softmax(lanes, weights, AttentionShape::padded(count), weights);
+    const auto keys = shape.finder(path, row, {job.k, own_stride}, layout.key(job.head));
     const auto values = shape.finder(path, row, {job.v, own_stride}, layout.value(job.head));
+    if (shape.starts_prompt(row)) {
+      shape.prefetch_next_head(lanes, keys, count);
+      shape.prefetch_next_head(lanes, values, count);
+    }
+    shape.scores(lanes, query, count, keys, weights);
+    softmax(lanes, weights, AttentionShape::padded(count), weights);
     lanes.combine(layout.d_head, count, weighted(weights, values), result);
 
     if (fixed_z) {
@@ -172,6 +186,10 @@ struct AttendBackward {
     const TokenPlace* path = shape.places + prompt.path + prompt.position + 1 - count;
     const auto k = shape.finder(path, row, head_of(qkv, layout.key(head)), layout.key(head));
     const auto v = shape.finder(path, row, head_of(qkv, layout.value(head)), layout.value(head));
+    if (shape.starts_prompt(row)) {
+      shape.prefetch_next_head(lanes, k, count);
+      shape.prefetch_next_head(lanes, v, count);
+    }
     float* scores = lanes.scratch();
     float* p = scores + padded;
     float* dp = p + padded;

@@ -24,6 +24,10 @@ class CpuLanes {
 
   float* scratch() const { return scratch_; }
 
+  static void prefetch(const float* x, int n) {
+    for (int i = 0; i < n; i += 16) __builtin_prefetch(x + i, 0, /*second-level cache*/ 2);
+  }
+
   template <class F>
   static void each(int n, F f) {
 #pragma omp simd
@@ -105,6 +109,7 @@ class CpuLanes {
   static float dot(const float* x, const float* y, int n) {
     Vector products{};
     int i = 0;
+#pragma GCC unroll 4
     for (; i + kWidth <= n; i += kWidth) {
       Vector a;
       Vector b;

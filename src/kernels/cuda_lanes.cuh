@@ -15,11 +15,12 @@ inline constexpr unsigned kWholeWarp = 0xffffffffU;
 template <int kThreads>
 class CudaLanes {
  public:
-  static constexpr int kCachedColumns = 4 * kThreads;
+  static constexpr int kCachedColumns = 1 << 30;  // a task is one sum, which reads nothing twice
 
   __device__ explicit CudaLanes(float* scratch) : scratch_(scratch) {}
 
   __device__ float* scratch() const { return scratch_; }
+  __device__ static void prefetch(const float* /*x*/, int /*n*/) {}  // other warps hide the wait
 
   template <class F>
   __device__ static void each(int n, F f) {

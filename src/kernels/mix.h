@@ -43,6 +43,8 @@ struct Mix {
   const MixJob* jobs = nullptr;
   int job_count = 0;
   int group = 1;
+  const std::int32_t* slots = nullptr;  // those that are read at every row, to prefetch
+  int slot_count = 0;
   Rows fixed;  // optional
   bool normalise = false;
   NormShape norm;
@@ -54,9 +56,12 @@ struct Mix {
     const MixJob* mine = jobs + index * group;
     const int count = job_count - index * group < group ? job_count - index * group : group;
     const float* scale = scales[row];
-    const int chunk = count > 1 ? Lanes::kCachedColumns : width;
+    const int chunk = width < Lanes::kCachedColumns ? width : Lanes::kCachedColumns;
     for (int column = 0; column < width; column += chunk) {
       for (int j = 0; j < count; ++j) {
+        // Each job asks for a share of the next chunk, which memory then delivers behind the sums.
+        for (int s = j; s < slot_count; s += count)
+          lanes.prefetch(deltas.at(slots[s], row) + column + chunk, chunk);
         if (row >= mine[j].rows) continue;
         const auto term = [=, list = terms + mine[j].first_term, first = deltas.at(0, row) + column,
                            stride = deltas.slot_stride](int t) {

@@ -11,6 +11,7 @@
 //   sum(n, f), max(n, f)            reductions of f(i), in an order that depends on n alone
 //   dots(x, n, count, row, out)     out[j] = x · row(j) for every j < count
 //   combine(n, count, term, out)    out[i] = Σ_j term(j).weight × term(j).row[i]
+//   prefetch(x, n)                  a hint that x[0 .. n) is wanted soon; it may lie outside any buffer
 //   scratch()                       Grid::scratch floats of this call's own
 
 #include <cstdint>

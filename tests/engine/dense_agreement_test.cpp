@@ -87,24 +87,74 @@ TEST_P(EveryFamily, AttributionMatches) {
   std::vector<Pair> pairs = random_pairs({.count = 3, .seed = 3, .max_length = 24});
   pairs.push_back(pairs.front());
   const Reference reference = engine::run_reference(context, pairs);
-  const std::array<DenseAttribution, 6> cases{{{Metric::LogitDiff, 0},
+  const std::array<DenseAttribution, 7> cases{{{Metric::LogitDiff, 0},
                                                {Metric::LogitDiff, 9},
                                                {Metric::ProbDiff, 2},
                                                {Metric::Kl, 3},
+                                               {Metric::LogitDiff, 2, Fill::Corrupted, true},
                                                {Metric::LogitDiff, 0, Fill::Zero},
                                                {Metric::LogitDiff, 2, Fill::MeanPositional}}};
   for (std::size_t i = 0; i < cases.size(); ++i) {
-    const auto [metric, steps, against] = cases[i];
+    const auto [metric, steps, against, over_activations] = cases[i];
     const auto expected =
         once(std::string(family()) + std::to_string(i), [&] { return dense.attribute(pairs, cases[i]); });
-    const Attribution attribution{steps == 0 ? Attribution::Method::Eap : Attribution::Method::EapIg, steps,
-                                  metric, against};
+    Attribution attribution{steps == 0 ? Attribution::Method::Eap : Attribution::Method::EapIg, steps, metric,
+                            against};
+    if (over_activations) attribution.method = Attribution::Method::EapIgActivations;
     const std::optional<Means> means = means_for(context, *reference, against);
     EXPECT_LT(
         relative_error(engine::attribute(context, *reference, attribution, pairs.size(), pointer_to(means)),
                        expected),
         kTolerance)
         << "case " << i;
+  }
+}
+
+// `exact` by its definition: the dense metric with each member knocked out.
+std::vector<double> knock_out_each(const DenseModel& dense, std::span<const Pair> pairs,
+                                   const Attribution& exact) {
+  const Graph graph = Graph::of(dense.architecture());
+  std::vector<std::size_t> entries;
+  std::vector<Circuit> circuits;
+  for (int destination = exact.level == Level::Node ? graph.logits() : 0; destination < graph.destinations();
+       ++destination) {
+    for (int source = exact.level == Level::Node ? 1 : 0; source < graph.reach(destination); ++source) {
+      Circuit& circuit = circuits.emplace_back(Circuit::empty(graph));
+      circuit.level = exact.level;
+      circuit.nodes[source] = true;
+      circuit.edges[entries.emplace_back(graph.entry(source, destination))] = true;
+    }
+  }
+  const std::array metrics{exact.metric};
+  const std::vector<double> clean = dense.clean_metrics(pairs, metrics)[0];
+  const auto values = dense.evaluate(pairs, circuits, {exact.against, true}, metrics);
+  const double weight = (exact.metric == Metric::Kl ? -1.0 : 1.0) / static_cast<double>(pairs.size());
+  std::vector<double> scores(graph.entries());
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    for (std::size_t pair = 0; pair < pairs.size(); ++pair)
+      scores[entries[i]] += weight * (clean[pair] - values[i][0][pair]);
+  }
+  return scores;
+}
+
+TEST_P(EveryFamily, ExactMatches) {
+  if (setting() == Setting::Cramped) GTEST_SKIP() << "adds nothing here";
+  engine::Context context = tiny_context(family(), setting());
+  const DenseModel dense(tiny_folder(family()));
+  const std::vector<Pair> pairs = random_pairs({.count = 1, .seed = 5, .difference = Difference::Early});
+  const Reference reference = engine::run_reference(context, pairs);
+  constexpr auto kExact = Attribution::Method::Exact;
+  for (const Attribution& whole :
+       {Attribution{kExact}, Attribution{kExact, 1, Metric::Kl, Fill::Zero, Level::Node}}) {
+    const auto expected = once(std::string(family()) + (whole.level == Level::Node ? "n" : "e"),
+                               [&] { return knock_out_each(dense, pairs, whole); });
+    Attribution early = whole;
+    Attribution late = whole;
+    early.end_member = late.first_member = 7;
+    std::vector<std::int64_t> scores = engine::attribute(context, *reference, early, pairs.size(), nullptr);
+    std::ranges::transform(scores, engine::attribute(context, *reference, late, pairs.size(), nullptr),
+                           scores.begin(), std::plus{});
+    EXPECT_LT(relative_error(scores, expected), kTolerance);
   }
 }
 

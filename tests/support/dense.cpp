@@ -51,6 +51,7 @@ struct Edits {
   Tensor is_fixed;  // [sources, destinations, tokens]
   Tensor values;    // [sources, tokens, d_model]: what a fixed edge carries
   Tensor probes;    // [destinations, tokens, d_model]: zeros added to the inputs, to collect their gradients
+  Tensor shifts;    // [sources, tokens, d_model]: added to the outputs
 };
 
 struct Run {
@@ -79,14 +80,18 @@ class Transformer {
   }
 
   Run run(const Tensor& embedding, const Edits& edits = {}) const {
-    Tensor outputs = embedding.unsqueeze(0);
+    const auto shifted = [&](int first, const Tensor& some) {
+      return edits.shifts.defined() ? some.add(edits.shifts.narrow(0, first, some.size(0))) : some;
+    };
+    Tensor outputs = shifted(Graph::kInput, embedding.unsqueeze(0));
     for (int layer = 0; layer < model.layers; ++layer) {
       const auto head_inputs = [&](Port port) {
         return read(graph.head_input(layer, 0, port), model.heads, outputs, edits);
       };
-      outputs =
-          at::cat({outputs, attend(layer, head_inputs(Port::Q), head_inputs(Port::K), head_inputs(Port::V))});
-      outputs = at::cat({outputs, mlp(layer, read(graph.mlp_input(layer), 1, outputs, edits))});
+      const Tensor heads = attend(layer, head_inputs(Port::Q), head_inputs(Port::K), head_inputs(Port::V));
+      outputs = at::cat({outputs, shifted(graph.head(layer, 0), heads)});
+      outputs = at::cat(
+          {outputs, shifted(graph.mlp(layer), mlp(layer, read(graph.mlp_input(layer), 1, outputs, edits)))});
     }
     const Tensor last = read(graph.logits(), 1, outputs, edits)[0][-1];
     return {outputs, capped(linear(Unembedding, 0, norm(FinalNorm, 0, last)), model.logit_cap)};
@@ -282,19 +287,21 @@ Tensor measure(Metric metric, const Tensor& logits, const Tensor& clean_logits, 
   return correct.max().gt(incorrect.max()).to(at::kDouble);
 }
 
-// The mean gradient of the task's objective at each destination's input: [destinations, tokens, d_model].
+// The mean gradient of the task's objective at each destination's input, [destinations, tokens, d_model],
+// as the sources' outputs move from the clean ones plus `start` to the clean ones.
 Tensor mean_gradients(const Transformer& net, const Pair& pair, const DenseAttribution& attribution,
                       const Run& clean, const Tensor& start) {
   const Tensor end = clean.outputs[Graph::kInput];
   std::vector<Tensor> path;
-  if (attribution.steps == 0) path.push_back(end);
+  if (attribution.steps == 0) path.push_back(start.mul(0));
   for (int k = 0; k < attribution.steps; ++k)
-    path.push_back(start.lerp(end, static_cast<double>(k) / attribution.steps));
+    path.push_back(start.mul(1 - static_cast<double>(k) / attribution.steps));
 
   const Tensor probes =
       at::zeros({net.graph.destinations(), end.size(0), end.size(1)}, at::kDouble).requires_grad_();
-  for (const Tensor& embedding : path)
-    measure(attribution.metric, net.run(embedding, {.probes = probes}).logits, clean.logits, pair).backward();
+  for (const Tensor& shifts : path)
+    measure(attribution.metric, net.run(end, {.probes = probes, .shifts = shifts}).logits, clean.logits, pair)
+        .backward();
   return probes.grad().mul(attribution.metric == Metric::Kl ? -1 : 1).div(std::ssize(path));
 }
 
@@ -371,8 +378,16 @@ std::vector<double> DenseModel::attribute(std::span<const Pair> pairs, const Den
     const Tensor values = fixed.of(pair);
     const Tensor differences = clean.outputs.sub(values);
     if (net.model.post_norms) pass_through_post_norms(net, clean, differences);
-    const Tensor gradients = mean_gradients(net, pair, attribution, clean, values[Graph::kInput]);
-    scores.add_(differences.flatten(1).mm(gradients.flatten(1).t()));
+    for (int first = 0; first < net.graph.sources();) {
+      const int moved = first % (net.graph.heads + 1) == 1 ? net.graph.heads : 1;  // a sublayer's sources
+      const int scored = attribution.over_activations ? moved : net.graph.sources();
+      const Tensor start = at::zeros(differences.sizes(), at::kDouble);
+      start.narrow(0, first, moved).copy_(values.sub(clean.outputs).narrow(0, first, moved));
+      const Tensor gradients = mean_gradients(net, pair, attribution, clean, start);
+      scores.narrow(0, first, scored)
+          .add_(differences.narrow(0, first, scored).flatten(1).mm(gradients.flatten(1).t()));
+      first += scored;
+    }
   }
   for (int destination = 0; destination < net.graph.destinations(); ++destination)
     scores.select(1, destination).slice(0, net.graph.reach(destination)).zero_();

@@ -25,6 +25,7 @@ struct DenseAttribution {
   Metric metric = Metric::LogitDiff;
   int steps = 0;  // of eap-ig; 0: eap
   Fill against = Fill::Corrupted;
+  bool over_activations = false;  // a path for each sublayer's outputs, not one for the input
 };
 
 // The definitions, written out plainly in float64: one prompt at a time, every token, and every destination
