@@ -1,8 +1,8 @@
-# How much of GPT-2's indirect object identification do a few hundred edges explain?
+# How much of GPT-2's indirect object identification does a small share of its 32,491 edges explain?
 models: openai-community/gpt2
 datasets: ioi
 circuits: [eap-ig, random]
-sizes: [0.5%, 1%, 2%, 5%]
+sizes: [1%, 2%, 5%, 10%]
 interventions: [patching, restore, mean-positional]
 seeds: [0, 1, 2]
 examples: {discover: 32, evaluate: 64}

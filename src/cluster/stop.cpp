@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cerrno>
 #include <cstdint>
 #include <cstdlib>
 #include <ctime>
 #include <limits>
+#include <string_view>
 
 #include "cluster/machine.h"
 
@@ -18,14 +20,24 @@ constexpr unsigned kGraceSeconds = 20;  // Slurm allows 30 between SIGTERM and S
 constexpr std::int64_t kDeadlineLeadSeconds = 60;
 
 std::atomic<bool> requested = false;
+std::atomic<bool> deferred = false;
+std::atomic<bool> announced = false;
+
+void request_stop() {
+  requested = true;
+  ::alarm(kGraceSeconds);
+}
 
 // SIGALRM marks first the deadline and then the end of the grace.
 void on_signal(int number) {
-  if (!requested.exchange(true)) {
-    ::alarm(kGraceSeconds);
-  } else if (number == SIGALRM || number == SIGINT) {
-    std::_Exit(kExitStopped);
-  }
+  if (!deferred || (requested && (number == SIGALRM || number == SIGINT))) std::_Exit(kExitStopped);
+  if (requested) return;
+  request_stop();
+  constexpr std::string_view kNotice = "\nstopping once the units in flight are done\n";
+  const int error = errno;
+  [[maybe_unused]] const ssize_t written =
+      announced ? ::write(STDERR_FILENO, kNotice.data(), kNotice.size()) : 0;
+  errno = error;
 }
 
 }  // namespace
@@ -42,9 +54,17 @@ void watch_for_stop() {
     const std::int64_t left = end - std::time(nullptr);
     // A very short allocation still gets half of its time to work.
     const std::int64_t working = std::max(left - kDeadlineLeadSeconds, left / 2);
-    if (working <= 0) return on_signal(SIGALRM);
+    if (working <= 0) {
+      request_stop();
+      return;
+    }
     ::alarm(static_cast<unsigned>(std::min<std::int64_t>(working, std::numeric_limits<int>::max())));
   }
+}
+
+void defer_stops(bool announce) {
+  announced = announce;
+  deferred = true;
 }
 
 bool stop_requested() { return requested; }

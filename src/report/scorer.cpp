@@ -36,8 +36,10 @@ const std::string* Scorer::failure(const Cell& cell) const {
   return nullptr;
 }
 
-bool Scorer::is_settled(const Cell& cell) const { return results_.has_cell(cell) || failure(cell); }
-bool Scorer::is_measured(const Cell& cell) const { return cell.raw != kNone && !failure(cell); }
+bool Scorer::is_settled(const Cell& cell) const {
+  return results_.has_cell(cell) || failure(cell) != nullptr;
+}
+bool Scorer::is_measured(const Cell& cell) const { return cell.raw != kNone && failure(cell) == nullptr; }
 
 const Bootstrap& Scorer::bootstrap(int sample) {
   const std::string key = std::to_string(sample);

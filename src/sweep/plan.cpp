@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 #include <utility>
 
 #include "base/hash.h"
@@ -32,7 +33,7 @@ class Planner {
         entry_(job_.datasets[dataset]),
         graph_(Graph::of(plan.architecture(model))) {}
 
-  void add_cells() {
+  void add_cells(std::span<const std::uint64_t> seeds) {
     std::vector<int> circuits;
     bool discovers = false;
     for (int index = 0; index < std::ssize(job_.circuits); ++index) {
@@ -42,7 +43,7 @@ class Planner {
       discovers = discovers || circuit.method == Method::Eap || circuit.method == Method::EapIg;
     }
     if (circuits.empty()) return;
-    for (const std::uint64_t seed : job_.seeds) add_seed(seed, discovers);
+    for (const std::uint64_t seed : seeds) add_seed(seed, discovers);
     for (const int index : circuits) {
       if (job_.circuits[index].method == Method::File) {
         add_fixed(index);
@@ -151,10 +152,10 @@ class Planner {
       const bool as_before = seed > 0 && circuit.method == Method::Scores;
       sources.push_back(as_before ? sources.back() : scores(index, level, seed));
     }
+    const std::size_t members = member_count(graph_, level);
     std::vector<std::size_t> counts(circuit.sizes.size());
-    std::ranges::transform(circuit.sizes, counts.begin(), [&](const Size& size) {
-      return size.count(member_count(graph_, level), circuit.sizes_origin);
-    });
+    std::ranges::transform(circuit.sizes, counts.begin(),
+                           [&](const Size& size) { return size.count(members, circuit.sizes_origin); });
     for (const Ranking ranking : job_.rankings) {
       const CellFamily family{
           .circuit = index, .level = level, .ranking = ranking, .sizes = static_cast<int>(counts.size())};
@@ -165,7 +166,8 @@ class Planner {
                       .scores = sources[seed],
                       .level = level,
                       .ranking = ranking,
-                      .count = counts[size]},
+                      .count = counts[size],
+                      .share = static_cast<double>(counts[size]) / static_cast<double>(members)},
                      plan_.scores[sources[seed]].key);
       });
     }
@@ -230,14 +232,22 @@ class Planner {
   std::map<std::pair<int, int>, int> baselines_;  // by sample and intervention
 };
 
+Plan plan_seeds(std::shared_ptr<const Inputs> inputs, std::size_t seeds) {
+  Plan plan{.inputs = std::move(inputs)};
+  for (const auto& [indices, encoded] : plan.inputs->encoded) {
+    Planner(plan, indices.first, indices.second).add_cells(std::span(plan.job().seeds).first(seeds));
+  }
+  return plan;
+}
+
 }  // namespace
 
 Plan make_plan(std::shared_ptr<const Inputs> inputs) {
-  Plan plan{.inputs = std::move(inputs)};
-  for (const auto& [indices, encoded] : plan.inputs->encoded)
-    Planner(plan, indices.first, indices.second).add_cells();
-  return plan;
+  const std::size_t seeds = inputs->job.seeds.size();
+  return plan_seeds(std::move(inputs), seeds);
 }
+
+void check_plan(std::shared_ptr<const Inputs> inputs) { plan_seeds(std::move(inputs), 1); }
 
 std::string Plan::fingerprint() const {
   Hasher hasher;

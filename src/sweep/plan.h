@@ -59,6 +59,7 @@ struct Trial {
   Level level = Level::Edge;
   Ranking ranking = Ranking::Absolute;
   std::size_t count = 0;
+  double share = 0;  // count over the members there are
 };
 
 // The trials that every circuit's score under one condition is measured against.
@@ -119,6 +120,9 @@ struct Plan {
 
 // Throws InputError. The keys are final once every model's weights are hashed.
 Plan make_plan(std::shared_ptr<const Inputs> inputs);
+
+// Throws what make_plan would for the first seed, which is nearly all that it can, and is quick.
+void check_plan(std::shared_ptr<const Inputs> inputs);
 
 inline constexpr std::array<std::string_view, 9> kLabelColumns{
     "model", "dataset", "circuit", "level", "ranking", "size", "seed", "intervention", "metric"};

@@ -54,7 +54,7 @@ Plan prepare(const Group& group, const std::filesystem::path& file, const std::f
   together(group, [&] { inputs = std::make_shared<Inputs>(read_inputs(std::move(job), locations)); });
 
   const Json weights = from_root(group, [&] {
-    make_plan(inputs);  // a mistake is reported before gigabytes are fetched or hashed
+    check_plan(inputs);  // a mistake is reported before gigabytes are fetched or hashed
     Json list = Json::array();
     for (ModelFiles& model : inputs->models) {
       identify(model, missing);

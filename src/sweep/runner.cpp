@@ -159,7 +159,10 @@ class Runner {
   // A share is named by its sum's key, so one in which a failed trial was passed over must not be stored.
   void run_unit(const Unit& unit, Totals& totals) {
     const fs::path path = share_path(unit);
-    if (const std::optional<StoredRecord> stored = read_record(path)) return totals.add(unit, stored->values);
+    if (const std::optional<StoredRecord> stored = read_record(path)) {
+      totals.add(unit, stored->values);
+      return;
+    }
     StoredRecord record{.values = totals.compute(unit, worker_)};
     totals.add(unit, record.values);
     const auto has_failed = [&](Sum sum) { return totals.failures.contains(sum); };
@@ -172,7 +175,10 @@ class Runner {
   void store_scores(Sum sum, Totals& totals) {
     if (!rank_.group.is_root()) return;
     const std::string& key = plan_.scores[sum.source].key;
-    if (totals.failures.contains(sum)) return note_failure(key, totals.failures[sum]);
+    if (totals.failures.contains(sum)) {
+      note_failure(key, totals.failures[sum]);
+      return;
+    }
     write(paths_.scores / key, {.values = totals.values(sum)});
     remove_shares(sum);
   }
@@ -263,6 +269,7 @@ class Runner {
 
 bool run_work(const Plan& plan, const Work& work, const RankContext& rank, const fs::path& out,
               Progress& progress) {
+  defer_stops(rank.group.is_root());
   return Runner(plan, work, rank, out, progress).run();
 }
 

@@ -10,17 +10,15 @@ namespace circuitsweep {
 namespace {
 
 constexpr std::size_t kBatchTrials = 32;
-constexpr std::size_t kRoundBytes = std::size_t{256} << 20;
-constexpr std::size_t kRoundUnits = 2048;  // each leaves a file until the round is over
 constexpr std::size_t kUnitsPerRank = 20;  // enough that ranks seldom wait for a phase's last unit
 
 // About how much of the model a circuit makes the engine compute.
 double computed_share(const Plan& plan, const Trial& trial) {
   if (trial.kind != Trial::Kind::Fixed && trial.kind != Trial::Kind::Ranked) return 0;
-  const Graph& graph = trial.fixed ? trial.fixed->graph : plan.scores[trial.scores].graph;
   const Level level = trial.fixed ? Level::Node : trial.level;
-  const double share = static_cast<double>(trial.fixed ? count_nodes(*trial.fixed) : trial.count) /
-                       static_cast<double>(member_count(graph, level));
+  const double share = trial.fixed
+                           ? static_cast<double>(count_nodes(*trial.fixed)) / trial.fixed->graph.sources()
+                           : trial.share;
   if (share == 0 || (share == 1 && level == Level::Edge)) return 0;
   if (plan.conditions[trial.condition].intervention.fixes_circuit) return 1;
   return level == Level::Node ? std::sqrt(share) : std::min(1.0, 1.5 * std::pow(share, 0.3));
@@ -32,12 +30,12 @@ struct RoundSize {
   std::size_t units = 0;
 };
 
-// A round ends at a new model or at the limits above, unless there are too few units yet for the ranks and
+// A round ends at a new model or at its limits, unless there are too few units yet for the ranks and
 // memory is to spare.
 bool has_room(const RoundSize& held, const RoundSize& more, const RoundLimits& limits) {
   const std::size_t bytes = held.bytes + more.bytes;
-  if (more.weights == 0 && (bytes <= kRoundBytes || more.bytes <= kRoundBytes / kRoundUnits) &&
-      held.units < kRoundUnits)
+  const bool slight = more.bytes <= limits.round_bytes / limits.round_units;  // beside, say, very large means
+  if (more.weights == 0 && (bytes <= limits.round_bytes || slight) && held.units < limits.round_units)
     return true;
   return held.units < kUnitsPerRank * (limits.ranks - 1) &&
          held.weights + more.weights + bytes * limits.node_ranks <= limits.node_memory / 4;
@@ -85,7 +83,10 @@ void Work::add_batches(const Backlog& backlog) {
   }
   for (Batch& batch : batches_) {
     Hasher hasher;
-    for (const int trial : batch.trials) hasher.add(plan_.trials[trial].key);
+    for (const int trial : batch.trials) {
+      hasher.add(plan_.trials[trial].key);
+      batch.passes += computed_share(plan_, plan_.trials[trial]);
+    }
     batch.key = hasher.hex();
   }
 }
@@ -164,8 +165,7 @@ double Work::flops(Sum sum, const BlockCost& cost) const {
     flops += plan_.scores[sum.source].attribution.steps * cost.attribution_step_flops;
   if (sum.kind == Sum::Kind::Values) {
     const bool ablates = is_ablation(plan_.conditions[batch(sum).condition].intervention.fill);
-    const double whole = ablates ? cost.ablation_flops : cost.patching_flops;
-    for (const int trial : batch(sum).trials) flops += whole * computed_share(plan_, plan_.trials[trial]);
+    flops += batch(sum).passes * (ablates ? cost.ablation_flops : cost.patching_flops);
   }
   return flops;
 }

@@ -17,6 +17,7 @@ struct Batch {
   std::string key;
   int condition = 0;
   std::vector<int> trials;
+  double passes = 0;  // about how many runs of the whole model they cost
 };
 
 // A table of whole numbers that is the sum of its units' shares, in any order: attribution scores, means, or
@@ -58,6 +59,8 @@ struct RoundLimits {
   int ranks = 1;
   std::uint64_t node_memory = 0;
   int node_ranks = 1;
+  std::size_t round_bytes = std::size_t{256} << 20;  // of its sums
+  std::size_t round_units = 2048;                    // each leaves a file until the round is over
 };
 
 struct Backlog {

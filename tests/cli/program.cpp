@@ -8,8 +8,8 @@
 #include <algorithm>
 
 #include "base/files.h"
-#include "base/json.h"
 #include "report/csv.h"
+#include "sweep/pair_lines.h"
 
 namespace circuitsweep::testing {
 namespace fs = std::filesystem;
@@ -55,16 +55,7 @@ Outcome Program::run(const std::string& out, const Words& more, const Words& env
 }
 
 void Program::write_pairs(const std::string& name, std::span<const Pair> pairs) const {
-  std::string text;
-  for (const Pair& pair : pairs) {
-    const Json row{{"clean", pair.clean},
-                   {"corrupted", pair.corrupted},
-                   {"correct_idx", pair.correct},
-                   {"incorrect_idx", pair.incorrect},
-                   {"group", pair.group}};
-    text += row.dump() + '\n';
-  }
-  write(name, text);
+  write(name, as_json_lines(pairs));
 }
 
 std::string Program::read(const std::string& name) const {
