@@ -18,6 +18,7 @@ dependencies:
   - cli11
   - fmt
   - xxhash
+  - libzip
   - libutf8proc
   - oniguruma=6.9.10 # its Unicode tables match those of the `tokenizers` library
   - libcurl
