@@ -18,12 +18,12 @@ struct ModelShape {
 
 // Both readers throw InputError on a bad file, a neuron-level one, or one made for another shape.
 
-// A job's `scores:`, in EAP-IG's JSON. Also an error: scores that cannot rank at `level`, because they are
-// missing, all zero or not finite.
+// A job's `scores:`, in EAP-IG's or CircuitKit's JSON or .pt. Also an error: scores that cannot rank at
+// `level`, because they are missing, all zero or not finite.
 Scores read_scores(const std::filesystem::path& path, const ModelShape& model, Level level);
 
-// A job's `file:`, taken as written and never pruned: {"nodes": [...]}, {"edges": [...]}, or the
-// `in_graph` flags of EAP-IG's JSON.
+// A job's `file:`, taken as written and never pruned: {"nodes": [...]}, {"edges": [...]}, the
+// `in_graph` flags of EAP-IG's files, or CircuitKit's list of removed nodes.
 Circuit read_circuit(const std::filesystem::path& path, const ModelShape& model);
 
 // Publishes EAP-IG's JSON. Either pointer may be null: scores are then 0, or nothing is `in_graph`.

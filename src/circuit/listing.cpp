@@ -2,14 +2,14 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <string_view>
 #include <utility>
 
-#include "base/files.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "circuit/files.h"
+#include "circuit/names.h"
 #include "circuitsweep/error.h"
 
 namespace circuitsweep {
@@ -42,7 +42,7 @@ std::string without_bare_words(std::string text) {
 // the outer three: the section, the node or edge, and its attribute.
 class Collector final : public Json::json_sax_t {
  public:
-  explicit Collector(std::string origin) : origin_(std::move(origin)) {}
+  explicit Collector(std::size_t limit) : limit_(limit) {}
   Listing take() { return std::move(listing_); }
 
   bool null() override { return value(nullptr); }
@@ -61,7 +61,7 @@ class Collector final : public Json::json_sax_t {
     if (depth_ <= 3) keys_[depth_ - 1] = name;
     if (depth_ == 1) start_section(name);
     if (depth_ == 3 && section_ && name.starts_with("neurons")) {
-      fail(fmt::format("{} has {}: neuron-level circuits are not supported", quote(keys_[1]), quote(name)));
+      fail(fmt::format("{} has {}: {}", quote(keys_[1]), quote(name), kNoNeurons));
     }
     return true;
   }
@@ -72,17 +72,23 @@ class Collector final : public Json::json_sax_t {
   }
 
  private:
-  [[noreturn]] void fail(std::string_view cause) const {
-    throw InputError(fmt::format("{}: {}", origin_, cause));
-  }
+  [[noreturn]] static void fail(std::string_view cause) { throw InputError(std::string(cause)); }
   [[noreturn]] void misshapen() const {
     if (depth_ == 0) fail(R"(expected an object with "nodes" or "edges")");
+    if (of_scores()) fail(R"("node_scores" must map each name to a number)");
     fail(fmt::format(R"({} must be a list of names, or map each name to its "score" and "in_graph")",
                      quote(keys_[0])));
   }
 
+  bool of_scores() const { return keys_[0] == "node_scores"; }
+
+  void add(Listing::Item item) {
+    if (section_->items.size() == limit_) fail(fmt::format("lists more than the limit of {} names", limit_));
+    section_->items.push_back(std::move(item));
+  }
+
   void start_section(const std::string& name) {
-    section_ = name == "nodes" ? &listing_.nodes : name == "edges" ? &listing_.edges : nullptr;
+    section_ = name == "nodes" || of_scores() ? &listing_.nodes : name == "edges" ? &listing_.edges : nullptr;
     if (section_ && section_->form != Listing::Form::Absent)
       fail(fmt::format("{} is given twice", quote(name)));
     if (!section_ && name != "cfg" && name != "level" && listing_.other_key.empty())
@@ -92,10 +98,11 @@ class Collector final : public Json::json_sax_t {
   bool open(Listing::Form form) {
     const bool object = form == Listing::Form::Attributes;
     if (depth_ == 0 && !object) misshapen();
-    if (depth_ == 1 && section_) section_->form = form;
+    if (depth_ == 1 && section_) section_->form = of_scores() ? Listing::Form::Scores : form;
+    if (depth_ == 1 && of_scores() && !object) misshapen();
     if (depth_ == 2 && section_) {
       if (!object || section_->form != form) misshapen();
-      section_->items.push_back({keys_[1]});
+      add({keys_[1]});
     }
     if (++depth_ > kMaxJsonDepth) fail(fmt::format("nested deeper than the limit of {}", kMaxJsonDepth));
     return true;
@@ -105,13 +112,18 @@ class Collector final : public Json::json_sax_t {
     if (section_ && depth_ == 3) {
       set_attribute(section_->items.back(), scalar);
     } else if (section_ && depth_ == 2 && section_->form == Listing::Form::Names && scalar.is_string()) {
-      section_->items.push_back({.name = scalar.get<std::string>(), .in_graph = true});
+      add({.name = scalar.get<std::string>(), .in_graph = true});
+    } else if (depth_ == 2 && of_scores() && (scalar.is_number() || scalar.is_null())) {
+      add({keys_[1]});
+      if (scalar.is_number()) section_->items.back().score = scalar.get<double>();
     } else if (depth_ == 0 || (section_ && depth_ < 3)) {
       misshapen();
     } else if (depth_ == 2 && keys_[0] == "cfg" && (scalar.is_number() || scalar.is_boolean())) {
-      listing_.cfg[keys_[1]] = scalar.is_number() ? scalar.get<double>() : scalar.get<int>();
+      if (std::ranges::count(kCfgKeys, keys_[1]) > 0)
+        listing_.cfg[keys_[1]] = scalar.is_number() ? scalar.get<double>() : scalar.get<int>();
     } else if (depth_ == 1 && keys_[0] == "level" && scalar.is_string()) {
       listing_.level = scalar.get<std::string>();
+      if (listing_.level == "neuron") fail(kNoNeurons);
     }
     return true;
   }
@@ -127,7 +139,7 @@ class Collector final : public Json::json_sax_t {
     }
   }
 
-  std::string origin_;
+  std::size_t limit_;
   Listing listing_;
   Listing::Section* section_ = nullptr;  // while inside "nodes" or "edges"
   std::array<std::string, 3> keys_;
@@ -136,10 +148,27 @@ class Collector final : public Json::json_sax_t {
 
 }  // namespace
 
-Listing read_listing(const std::filesystem::path& path) {
-  Collector collector(path.string());
-  Json::sax_parse(without_bare_words(read_file(path, kMaxCircuitFileBytes)), &collector);
+Listing json_listing(std::string text, const ModelShape& model) {
+  Collector collector(std::max(kMaxListed, model.graph.edges()));
+  Json::sax_parse(without_bare_words(std::move(text)), &collector);
   return collector.take();
+}
+
+void check_shape(const Listing& listing, const ModelShape& model) {
+  const auto setting = [&](const std::string& key, std::optional<int> otherwise) {
+    const auto found = listing.cfg.find(key);
+    if (found != listing.cfg.end()) return static_cast<int>(std::clamp(found->second, -1.0, 1e9));
+    if (otherwise) return *otherwise;
+    throw InputError(fmt::format(R"(not a file of EAP-IG or CircuitKit: it has no "cfg" with "{}")", key));
+  };
+  const Graph graph{setting("n_layers", std::nullopt), setting("n_heads", std::nullopt),
+                    setting("parallel_attn_mlp", static_cast<int>(model.graph.parallel_block)) != 0};
+  const int d_model = setting("d_model", model.d_model);
+  if (graph != model.graph || d_model != model.d_model) {
+    throw InputError(
+        fmt::format("made for another model, with {} and d_model {}; this one has {} and d_model {}",
+                    describe(graph), d_model, describe(model.graph), model.d_model));
+  }
 }
 
 }  // namespace circuitsweep

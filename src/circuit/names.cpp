@@ -19,6 +19,22 @@ std::optional<int> take_index(std::string_view& text, std::string_view prefix, i
   return static_cast<int>(index);
 }
 
+struct Spelling {
+  std::string_view input;
+  std::string_view mlp;    // before an MLP's layer
+  std::string_view layer;  // before a head's layer
+  std::string_view head;   // before its index
+};
+
+std::optional<int> find_spelt(const Graph& graph, std::string_view name, const Spelling& spelling) {
+  if (name == spelling.input) return Graph::kInput;
+  const bool mlp = name.starts_with(spelling.mlp);
+  const auto layer = take_index(name, mlp ? spelling.mlp : spelling.layer, graph.layers);
+  const auto column = mlp ? graph.heads : take_index(name, spelling.head, graph.heads);
+  if (!layer || !column || !name.empty()) return std::nullopt;
+  return graph.head(*layer, *column);
+}
+
 struct Place {
   int layer = 0;
   int column = 0;  // a head, or Graph::heads for the MLP
@@ -50,12 +66,11 @@ std::string edge_name(const Graph& graph, Edge edge) {
 }
 
 std::optional<int> find_node(const Graph& graph, std::string_view name) {
-  if (name == "input") return Graph::kInput;
-  const bool mlp = name.starts_with('m');
-  const auto layer = take_index(name, mlp ? "m" : "a", graph.layers);
-  const auto column = mlp ? graph.heads : take_index(name, ".h", graph.heads);
-  if (!layer || !column || !name.empty()) return std::nullopt;
-  return graph.head(*layer, *column);
+  return find_spelt(graph, name, {"input", "m", "a", ".h"});
+}
+
+std::optional<int> find_circuitkit_node(const Graph& graph, std::string_view name) {
+  return find_spelt(graph, name, {"Resid Start", "MLP ", "A", "."});
 }
 
 std::optional<int> find_destination(const Graph& graph, std::string_view name) {

@@ -29,6 +29,7 @@ std::string edge_name(const Graph& graph, Edge edge);               // m0->a9.h9
 
 // Empty where the graph has nothing of that name.
 std::optional<int> find_node(const Graph& graph, std::string_view name);
+std::optional<int> find_circuitkit_node(const Graph& graph, std::string_view name);  // A9.9, MLP 0
 std::optional<int> find_destination(const Graph& graph, std::string_view name);
 std::optional<Edge> find_edge(const Graph& graph, std::string_view name);
 

@@ -6,11 +6,13 @@
 #include <set>
 #include <span>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "circuit/files.h"
 #include "circuit/listing.h"
 #include "circuit/names.h"
 #include "circuit/select.h"
+#include "circuit/torch_file.h"
 #include "circuitsweep/error.h"
 
 namespace circuitsweep {
@@ -20,10 +22,10 @@ using Form = Listing::Form;
 
 // Faults are thrown without the file's name, which this adds.
 template <class Read>
-auto in_file(const std::filesystem::path& path, const Read& read) {
-  const Listing listing = read_listing(path);
+auto in_file(const std::filesystem::path& path, const ModelShape& model, const Read& read) {
+  std::string bytes = read_file(path, kMaxCircuitFileBytes);
   try {
-    return read(listing);
+    return read(is_torch_file(bytes) ? torch_listing(bytes, model) : json_listing(std::move(bytes), model));
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {}", path.string(), error.what()));
   }
@@ -33,27 +35,17 @@ bool is_hand_written(const Listing& listing) {
   return listing.nodes.form == Form::Names || listing.edges.form == Form::Names;
 }
 
-void check_shape(const Listing& listing, const ModelShape& model) {
-  const auto setting = [&](const std::string& key, std::optional<int> otherwise) {
-    const auto found = listing.cfg.find(key);
-    if (found != listing.cfg.end()) return static_cast<int>(std::clamp(found->second, -1.0, 1e9));
-    if (otherwise) return *otherwise;
-    throw InputError(fmt::format(R"(not EAP-IG's JSON: it has no "cfg" with "{}")", key));
-  };
-  const Graph graph{setting("n_layers", std::nullopt), setting("n_heads", std::nullopt),
-                    setting("parallel_attn_mlp", static_cast<int>(model.graph.parallel_block)) != 0};
-  const int d_model = setting("d_model", model.d_model);
-  if (graph != model.graph || d_model != model.d_model) {
-    throw InputError(
-        fmt::format("made for another model, with {} and d_model {}; this one has {} and d_model {}",
-                    describe(graph), d_model, describe(model.graph), model.d_model));
-  }
-}
-
 int node_named(const Graph& graph, std::string_view name) {
   if (const auto node = find_node(graph, name)) return *node;
   throw InputError(
       fmt::format("{} is not a node of this model, which has {}: a0.h0 to a{}.h{}, and m0 to m{}",
+                  quote(name), describe(graph), graph.layers - 1, graph.heads - 1, graph.layers - 1));
+}
+
+int circuitkit_node(const Graph& graph, std::string_view name) {
+  if (const auto node = find_circuitkit_node(graph, name)) return *node;
+  throw InputError(
+      fmt::format("{} is not a node of this model, which has {}: A0.0 to A{}.{}, and MLP 0 to MLP {}",
                   quote(name), describe(graph), graph.layers - 1, graph.heads - 1, graph.layers - 1));
 }
 
@@ -90,17 +82,21 @@ bool says_something(double score) { return score != 0 && !std::isnan(score); }
 std::vector<double> listed_node_scores(const Listing& listing, const Graph& graph) {
   std::vector<double> scores(graph.sources(), std::numeric_limits<double>::quiet_NaN());
   for (const Listing::Item& item : listing.nodes.items) {
-    if (item.name != "logits") scores[node_named(graph, item.name)] = item.score;
+    if (item.name == "logits") continue;
+    const auto named = listing.nodes.form == Form::Scores ? circuitkit_node : node_named;
+    double& score = scores[named(graph, item.name)];
+    if (!std::isnan(score)) throw InputError(fmt::format("{} is listed twice", quote(item.name)));
+    score = item.score;
   }
   if (std::ranges::none_of(std::span(scores).subspan(1), says_something)) scores.clear();
   return scores;
 }
 
 Scores scores_in(const Listing& listing, const ModelShape& model, Level level) {
-  if (is_hand_written(listing)) {
+  if (is_hand_written(listing) || listing.nodes.form == Form::Removed) {
     throw InputError("a list of names has no scores to rank; name it with `file:` in place of `scores:`");
   }
-  check_shape(listing, model);
+  if (listing.nodes.form != Form::Scores) check_shape(listing, model);
   const Graph& graph = model.graph;
   Scores scores{graph, std::vector<double>(graph.entries()), listed_node_scores(listing, graph)};
   const bool needs_edges = level == Level::Edge || scores.nodes.empty();
@@ -158,6 +154,13 @@ Circuit listed_nodes(const Listing& listing, const Graph& graph) {
   return circuit;
 }
 
+Circuit remaining_nodes(const Listing& listing, const Graph& graph) {
+  std::vector<bool> nodes(graph.sources(), true);
+  for (const Listing::Item& item : listing.nodes.items) nodes[circuitkit_node(graph, item.name)] = false;
+  nodes[Graph::kInput] = false;
+  return circuit_of_nodes(graph, std::move(nodes));
+}
+
 Circuit hand_written_circuit(const Listing& listing, const ModelShape& model) {
   if (!listing.other_key.empty()) {
     throw InputError(
@@ -178,6 +181,9 @@ Circuit circuit_in(const Listing& listing, const ModelShape& model) {
   if (listing.nodes.form == Form::Absent && listing.edges.form == Form::Absent) {
     throw InputError(R"(has neither "nodes" nor "edges")");
   }
+  if (listing.nodes.form == Form::Scores)
+    throw InputError("holds CircuitKit's scores; name it with `scores:` and `levels: node`");
+  if (listing.nodes.form == Form::Removed) return remaining_nodes(listing, model.graph);
   if (is_hand_written(listing)) return hand_written_circuit(listing, model);
   check_shape(listing, model);
   if (listing.level == "node") return listed_nodes(listing, model.graph);
@@ -197,11 +203,11 @@ Circuit circuit_in(const Listing& listing, const ModelShape& model) {
 }  // namespace
 
 Scores read_scores(const std::filesystem::path& path, const ModelShape& model, Level level) {
-  return in_file(path, [&](const Listing& listing) { return scores_in(listing, model, level); });
+  return in_file(path, model, [&](const Listing& listing) { return scores_in(listing, model, level); });
 }
 
 Circuit read_circuit(const std::filesystem::path& path, const ModelShape& model) {
-  return in_file(path, [&](const Listing& listing) { return circuit_in(listing, model); });
+  return in_file(path, model, [&](const Listing& listing) { return circuit_in(listing, model); });
 }
 
 }  // namespace circuitsweep

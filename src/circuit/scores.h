@@ -20,7 +20,15 @@ struct Scores {
 
 std::vector<double> node_scores(const Scores& scores);  // [sources]
 
+// Files do not record whether positive means helpful. The edges into logits add up to about the metric's
+// whole change, or else the nodes' scores do, so a negative total suggests that it does not.
+bool looks_negated(const Scores& scores);
+void negate(Scores& scores);
+
 // Independent draws for every edge and every node, so that no layer is favoured at either level.
 Scores random_scores(const Graph& graph, std::uint64_t seed);
+
+// `magnitudes` is [sources]. An edge scores the product of its two ends', with 1 for logits.
+Scores magnitude_scores(const Graph& graph, const std::vector<double>& magnitudes);
 
 }  // namespace circuitsweep

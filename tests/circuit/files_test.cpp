@@ -136,7 +136,12 @@ TEST_F(CircuitFile, BadCircuitsNameTheFileAndTheCause) {
 TEST_F(CircuitFile, BadScoresNameTheFileAndTheCause) {
   const std::vector<std::pair<std::string, std::string>> cases{
       {R"({"nodes": ["m0"]})", "`file:`"},
-      {R"({"node_scores": {"A0.0": 1}})", "not EAP-IG's JSON"},
+      {R"({"scores": {"A0.0": 1}})", "not a file of EAP-IG or CircuitKit"},
+      {R"({"node_scores": {"A0.0": 1}})", "levels: node"},
+      {R"({"node_scores": {"A2.0": 1}})", "A0.0 to A1.2, and MLP 0 to MLP 1"},
+      {R"({"node_scores": {"A0.0": 1, "A0.0": 2}})", "listed twice"},
+      {R"({"node_scores": [1]})", "must map each name to a number"},
+      {R"({"level": "neuron", "node_scores": {"L0.1": 1}})", "neuron-level"},
       {eap_ig("", R"("m0->m1": {"score": NaN})"), R"("m0->m1" is missing, NaN or infinite)"},
       {eap_ig("", R"("m0->m1": {"score": "1"})"), "not a number"},
       {eap_ig("", R"("m0->m1": {"score": 0})"), "every score is 0"},

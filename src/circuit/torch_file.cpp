@@ -1,0 +1,172 @@
+#include "circuit/torch_file.h"
+
+#include <fmt/format.h>
+#include <zip.h>
+
+#include <cmath>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "base/text.h"
+#include "circuit/edges.h"
+#include "circuit/names.h"
+#include "circuitsweep/error.h"
+
+namespace circuitsweep {
+namespace {
+
+using Form = Listing::Form;
+using Kind = Pickle::Kind;
+using Value = Pickle::Value;
+
+constexpr std::string_view kZipMagic = "PK\x03\x04";
+constexpr std::string_view kPickleMagic = "\x80";
+constexpr std::size_t kLongestName = 64;
+
+// What torch.save writes: one folder with data.pkl, and a file for each storage under data/.
+class Archive {
+ public:
+  explicit Archive(std::string_view bytes) : unread_(bytes.size()) {
+    zip_source_t* source = zip_source_buffer_create(bytes.data(), bytes.size(), 0, nullptr);
+    zip_.reset(zip_open_from_source(source, ZIP_RDONLY, nullptr));
+    if (!zip_) {
+      zip_source_free(source);
+      throw InputError("the archive is damaged or cut short");
+    }
+    if (const char* first = zip_get_name(zip_.get(), 0, 0)) folder_ = first;
+    folder_.resize(folder_.find('/') + 1);
+  }
+
+  bool has(const std::string& name) const {
+    return zip_name_locate(zip_.get(), (folder_ + name).c_str(), 0) >= 0;
+  }
+
+  std::string_view read(const std::string& name) {
+    if (const auto found = parts_.find(name); found != parts_.end()) return found->second;
+    const std::string path = folder_ + name;
+    zip_stat_t entry{};
+    if (zip_stat(zip_.get(), path.c_str(), 0, &entry) != 0)
+      throw InputError(fmt::format("not a file that torch.save wrote: the archive has no {}", quote(name)));
+    // torch.save does not compress, so the parts are together no longer than the file.
+    if (entry.size > unread_)
+      throw InputError("the archive is compressed or damaged; save it with torch.save");
+    unread_ -= entry.size;
+    std::string bytes(entry.size + 1, '\0');  // reading past the end checks the CRC
+    const std::unique_ptr<zip_file_t, Close> file(zip_fopen(zip_.get(), path.c_str(), 0));
+    if (!file || zip_fread(file.get(), bytes.data(), bytes.size()) != std::ssize(bytes) - 1 ||
+        zip_fread(file.get(), &bytes.back(), 1) != 0) {
+      throw InputError(fmt::format("{} in the archive is damaged", quote(name)));
+    }
+    bytes.pop_back();
+    return parts_[name] = std::move(bytes);
+  }
+
+ private:
+  struct Close {
+    void operator()(zip_t* zip) const { zip_discard(zip); }
+    void operator()(zip_file_t* file) const { zip_fclose(file); }
+  };
+  std::unique_ptr<zip_t, Close> zip_;
+  std::string folder_;
+  std::size_t unread_;
+  std::map<std::string, std::string> parts_;
+};
+
+double finite_or_nan(double score) { return std::isfinite(score) ? score : std::nan(""); }
+
+std::string name_of(const Value& value) {
+  if (value.kind != Kind::Text || value.text.size() > kLongestName)
+    throw InputError(R"(expected the names of nodes, such as "A9.9" and "MLP 0")");
+  return std::string(value.text);
+}
+
+Listing removed_nodes(const Value& list) {
+  Listing listing;
+  listing.nodes.form = Form::Removed;
+  for (const Value* item : list.items) listing.nodes.items.push_back({name_of(*item)});
+  return listing;
+}
+
+Listing scored_nodes(const Value& scores, const StorageReader& storage) {
+  if (scores.kind != Kind::Dict) throw InputError(R"("node_scores" must map each name to a number)");
+  Listing listing;
+  listing.nodes.form = Form::Scores;
+  for (std::size_t i = 0; i < scores.items.size(); i += 2) {
+    const std::string name = name_of(*scores.items[i]);
+    const Value& score = *scores.items[i + 1];
+    listing.nodes.items.push_back(
+        {name, finite_or_nan(score.kind == Kind::Number ? score.number
+                                                        : tensor_values(score, name, {}, storage)[0])});
+  }
+  return listing;
+}
+
+Listing graph_listing(const Value& root, const StorageReader& storage, const ModelShape& model) {
+  Listing listing;
+  const Value* cfg = root.find("cfg");
+  for (const std::string_view key : kCfgKeys) {
+    const Value* setting = cfg ? cfg->find(key) : nullptr;
+    if (setting && setting->kind == Kind::Number && std::isfinite(setting->number))
+      listing.cfg[std::string(key)] = setting->number;
+  }
+  check_shape(listing, model);  // so that memory follows from the model, not from the file
+  const Graph& graph = model.graph;
+  const auto tensor = [&](std::string_view key, const std::vector<std::size_t>& shape) {
+    const Value* value = root.find(key);
+    if (!value) throw InputError(fmt::format("has no {}", quote(key)));
+    return tensor_values(*value, key, shape, storage);
+  };
+
+  const std::size_t sources = graph.sources();
+  const std::vector<double> kept = tensor("nodes_in_graph", {sources});
+  const std::vector<double> of_nodes =
+      root.find("nodes_scores") ? tensor("nodes_scores", {sources}) : std::vector(sources, std::nan(""));
+  listing.nodes.form = listing.edges.form = Form::Attributes;
+  for (int node = 0; node < graph.sources(); ++node)
+    listing.nodes.items.push_back({node_name(graph, node), finite_or_nan(of_nodes[node]), kept[node] != 0});
+
+  // The matrices have entries that are no edges, and node-level masks set some of them.
+  const std::vector<std::size_t> shape{sources, static_cast<std::size_t>(graph.destinations())};
+  const std::vector<double> scores = tensor("edges_scores", shape);
+  const std::vector<double> flags = tensor("edges_in_graph", shape);
+  for_each_edge(graph, [&](int source, int destination) {
+    const std::size_t entry = graph.entry(source, destination);
+    listing.edges.items.push_back(
+        {edge_name(graph, {source, destination}), finite_or_nan(scores[entry]), flags[entry] != 0});
+  });
+  return listing;
+}
+
+}  // namespace
+
+bool is_torch_file(std::string_view bytes) {
+  return bytes.starts_with(kZipMagic) || bytes.starts_with(kPickleMagic);
+}
+
+Listing torch_listing(std::string_view bytes, const ModelShape& model) {
+  if (bytes.starts_with(kPickleMagic))
+    throw InputError("a bare pickle, or PyTorch's format from before 1.6; save it again with torch.save");
+  Archive archive(bytes);
+  if (archive.has("byteorder") && archive.read("byteorder") != "little")
+    throw InputError("was saved on a big-endian machine");
+  const auto storage = [&](std::string_view key) { return archive.read(fmt::format("data/{:.64}", key)); };
+  return pickle_listing(archive.read("data.pkl"), storage, model);
+}
+
+Listing pickle_listing(std::string_view pickle, const StorageReader& storage, const ModelShape& model) {
+  const Pickle data(pickle);
+  const Value& root = data.root();
+  for (const std::string_view key : {"neurons_scores", "neurons_in_graph", "_meta"}) {
+    if (root.find(key)) throw InputError(fmt::format("has {}: {}", quote(key), kNoNeurons));
+  }
+  if (const Value* level = root.find("level"); level && level->text == "neuron")
+    throw InputError(std::string(kNoNeurons));
+  if (root.kind == Kind::List) return removed_nodes(root);
+  if (const Value* scores = root.find("node_scores")) return scored_nodes(*scores, storage);
+  if (root.find("edges_scores")) return graph_listing(root, storage, model);
+  throw InputError(
+      R"(holds neither EAP-IG's "edges_scores", nor CircuitKit's "node_scores" or list of removed nodes)");
+}
+
+}  // namespace circuitsweep

@@ -1,0 +1,98 @@
+#include "circuit/torch_file.h"
+
+#include <gmock/gmock.h>
+
+#include "base/files.h"
+#include "circuit/select.h"
+#include "support/support.h"
+
+// The fixtures are CircuitKit's own writing (fixtures/make.py).
+namespace circuitsweep {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+using testing::input_error;
+using namespace std::string_literals;
+
+constexpr ModelShape kModel{{2, 3}, 8};
+
+std::filesystem::path fixture(const std::string& name) {
+  return testing::source_path("tests/circuit/fixtures") / name;
+}
+
+std::string pickle_error(const std::string& pickle) {
+  return input_error([&] { pickle_listing(pickle, [](std::string_view) { return "1234"; }, kModel); });
+}
+
+TEST(TorchFile, AGraphReadsAsItsJsonDoes) {
+  for (const std::string name : {"edges", "edges-bfloat16", "edges-float16"}) {
+    EXPECT_EQ(read_scores(fixture(name + ".pt"), kModel, Level::Edge),
+              read_scores(fixture(name + ".json"), kModel, Level::Edge))
+        << name;
+  }
+  const Circuit flagged = read_circuit(fixture("edges.pt"), kModel);
+  EXPECT_EQ(flagged, read_circuit(fixture("edges.json"), kModel));
+  const Scores scores = read_scores(fixture("edges.pt"), kModel, Level::Edge);
+  EXPECT_EQ(flagged, top(rank(scores, Level::Edge, Ranking::Absolute), 20));
+}
+
+TEST(TorchFile, NodeScoresChooseTheEdgesThatTheFileFlags) {
+  const Scores scores = read_scores(fixture("nodes.pt"), kModel, Level::Node);
+  EXPECT_EQ(read_circuit(fixture("nodes.pt"), kModel).edges,
+            top(rank(scores, Level::Node, Ranking::Absolute), 4).edges);
+}
+
+TEST(TorchFile, ReadsCircuitKitsScoresAndRemovedNodes) {
+  for (const char* name : {"kit_scores.pt", "kit_scores.json"}) {
+    const Scores scores = read_scores(fixture(name), kModel, Level::Node);
+    for (int node = 1; node <= 8; ++node) EXPECT_EQ(scores.nodes[node], node / 8.0) << name;
+    EXPECT_THAT(input_error([&] { read_circuit(fixture(name), kModel); }), HasSubstr("`scores:`"));
+    EXPECT_THAT(input_error([&] { read_scores(fixture(name), {{3, 3}, 8}, Level::Node); }),
+                HasSubstr(R"("a2.h0" is missing)"));
+  }
+  const Circuit kept = read_circuit(fixture("kit.pt"), kModel);  // without MLP 1 and A0.2
+  EXPECT_EQ(kept, circuit_of_nodes(kModel.graph, {false, true, true, false, true, true, true, true, false}));
+  EXPECT_THAT(input_error([] { read_scores(fixture("kit.pt"), kModel, Level::Node); }), HasSubstr("`file:`"));
+}
+
+TEST(TorchFile, RefusesNeuronsAndOtherModels) {
+  for (const char* name : {"neurons.pt", "kit-neurons.pt"}) {
+    EXPECT_THAT(input_error([&] { read_circuit(fixture(name), kModel); }),
+                AllOf(HasSubstr(name), HasSubstr("neuron-level")));
+  }
+  EXPECT_THAT(input_error([] { read_circuit(fixture("edges.pt"), {{2, 4}, 8}); }),
+              HasSubstr("another model"));
+}
+
+TEST(TorchFile, RefusesADamagedArchive) {
+  std::string bytes = read_file(fixture("kit.pt"), kMaxCircuitFileBytes);
+  EXPECT_THAT(input_error([&] { torch_listing(bytes.substr(0, 200), kModel); }), HasSubstr("cut short"));
+  bytes.replace(bytes.find("A0.2"), 4, "A0.1");
+  EXPECT_THAT(input_error([&] { torch_listing(bytes, kModel); }), HasSubstr("damaged"));
+  EXPECT_THAT(input_error([] { torch_listing("\x80\x02].", kModel); }), HasSubstr("a bare pickle"));
+}
+
+TEST(TorchFile, APickleIsOnlyData) {
+  EXPECT_THAT(pickle_error("\x80\x02"
+                           "cbuiltins\nprint\n)R."),
+              HasSubstr(R"("builtins.print")"));
+  EXPECT_THAT(pickle_error("\x80\x04\x8c\x02os\x8c\x06getcwd\x93)R."), HasSubstr(R"("os.getcwd")"));
+  EXPECT_THAT(pickle_error("(ibuiltins\nprint\n."), HasSubstr("opcode 0x69"));
+  EXPECT_THAT(pickle_error("]q\0h\0a."s), HasSubstr("names of nodes"));  // a list that holds itself
+  EXPECT_THAT(pickle_error("X\xff\xff\xff\x7f"), HasSubstr("damaged"));
+  EXPECT_THAT(pickle_error(std::string(kMaxPickleSteps + 1, ']')), HasSubstr("limit"));
+}
+
+TEST(TorchFile, ATensorStaysInsideItsStorage) {
+  const auto scored_at = [](char offset) {
+    return "}\x8c\x0bnode_scores}\x8c\x05MLP 0ctorch._utils\n_rebuild_tensor_v2\n"
+           "((Nctorch\nFloatStorage\n\x8c\x01kNNtQK"s +
+           offset + "))NNtRss.";
+  };
+  EXPECT_EQ(pickle_error(scored_at(0)), "no error");
+  EXPECT_THAT(pickle_error(scored_at(1)), HasSubstr("cut short"));
+}
+
+}  // namespace
+}  // namespace circuitsweep
