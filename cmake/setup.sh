@@ -21,6 +21,32 @@ use_variant() {
   cmake_options=("${@:2}")
 }
 
+# Where there is no driver, as on a login node, the solver must be told which one the GPUs have.
+use_cuda() {
+  use_variant -cuda -DCIRCUITSWEEP_CUDA=ON
+  cmake_options+=(-DCMAKE_CUDA_COMPILER="$prefix/bin/nvcc" -DCMAKE_CUDA_HOST_COMPILER="$prefix/bin/g++"
+    -DCUDAToolkit_ROOT="$prefix" -DCUDA_TOOLKIT_ROOT_DIR="$prefix/targets/$(uname -m)-linux")
+  export CONDA_OVERRIDE_CUDA=${CONDA_OVERRIDE_CUDA:-13.0}
+}
+
+# wants_cuda ARGUMENT...: whether this command line needs the CUDA build. CIRCUITSWEEP_CUDA=1 or 0 decides.
+wants_cuda() {
+  local word driver=${CIRCUITSWEEP_DRIVER_FILE:-/proc/driver/nvidia/version}
+  if [[ -n ${CIRCUITSWEEP_CUDA:-} ]]; then
+    [[ $CIRCUITSWEEP_CUDA != 0 ]]
+    return
+  fi
+  if [[ ${1:-} == submit ]]; then
+    for word in "$@"; do
+      [[ ! $word =~ ^(-G|--gpus|(--gres=)?([^ ]*,)?gpu:|--gres=gpu$) ]] || return 0
+    done
+  fi
+  [[ -r $driver && $(<"$driver") =~ \ ([0-9]{3,})\.[0-9]+ ]] || return 1
+  ((BASH_REMATCH[1] < 580)) || return 0
+  say "the NVIDIA driver (${BASH_REMATCH[1]}) is older than CUDA 13 needs (580), so this is the CPU build; see docs/gpu.md"
+  return 1
+}
+
 digest() { sha256sum | cut -c1-16; }
 holds() { [[ -f $1 && $(<"$1") == "$2" ]]; }
 
@@ -124,7 +150,7 @@ compile() {
 
 # Needs no tool from the environment, no lock and no write access: a thousand ranks may ask at once.
 program_state() {
-  (cd "$root" && find CMakeLists.txt "$environment_file" cmake include src -type f -printf '%p %s %T@\n') |
+  (cd "$root" && find CMakeLists.txt "$environment_file" cmake include slurm src -type f -printf '%p %s %T@\n') |
     LC_ALL=C sort | digest
 }
 program_is_current() {

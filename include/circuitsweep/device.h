@@ -25,5 +25,7 @@ struct Gpu {
 bool built_with_cuda();
 // By Device::index; none without a driver or in a build without CUDA. Asking allocates nothing on them.
 std::vector<Gpu> visible_gpus();
+// Makes it this thread's current GPU, so that pinned memory creates no context on another.
+void use_gpu(int index);
 
 }  // namespace circuitsweep

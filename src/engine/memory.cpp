@@ -3,6 +3,7 @@
 #include <ATen/ops/empty.h>
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 namespace circuitsweep::engine {
@@ -16,10 +17,11 @@ std::int64_t padded(std::int64_t elements, at::ScalarType type) {
   return elements * bytes_of(type) % 1024 == 0 ? elements + 128 / bytes_of(type) : elements;
 }
 
-// Pages that are never touched cost a CPU nothing, and spare the next, slightly larger, request.
+// Leaves room for the next, slightly larger, request. Pages that are never touched cost a CPU nothing.
 Tensor allocate(std::int64_t size, const at::TensorOptions& options) {
   const bool lazy = options.device().is_cpu() && !options.pinned_memory();
-  return at::empty({lazy ? size + size / 2 : size}, options.dtype(at::kByte));
+  const auto step = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(size)) / 16 + 1);
+  return at::empty({lazy ? size + size / 2 : (size + step - 1) / step * step}, options.dtype(at::kByte));
 }
 
 }  // namespace

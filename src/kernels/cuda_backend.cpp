@@ -129,6 +129,8 @@ std::unique_ptr<Backend> cuda_backend(int index) { return std::make_unique<CudaB
 
 bool built_with_cuda() { return true; }
 
+void use_gpu(int index) { kernels::check_cuda(cudaSetDevice(index)); }
+
 std::vector<Gpu> visible_gpus() {
   int count = 0;
   if (cudaGetDeviceCount(&count) != cudaSuccess) return {};

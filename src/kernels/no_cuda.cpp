@@ -7,8 +7,11 @@ bool built_with_cuda() { return false; }
 
 std::vector<Gpu> visible_gpus() { return {}; }
 
-std::unique_ptr<kernels::Backend> kernels::cuda_backend(int /*index*/) {
-  throw InputError("this build of circuitsweep has no CUDA support");
+void use_gpu(int /*index*/) { throw InputError("this build of circuitsweep has no CUDA support"); }
+
+std::unique_ptr<kernels::Backend> kernels::cuda_backend(int index) {
+  use_gpu(index);
+  return nullptr;
 }
 
 }  // namespace circuitsweep

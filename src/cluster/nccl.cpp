@@ -1,0 +1,113 @@
+#include "cluster/nccl.h"
+
+#include <cuda_runtime_api.h>
+#include <fmt/format.h>
+#include <nccl.h>
+
+#include <algorithm>
+#include <cstring>
+#include <stdexcept>
+
+#include "cluster/wait.h"
+#include "kernels/cuda_kernels.h"
+
+namespace circuitsweep {
+namespace {
+
+using kernels::check_cuda;
+
+void check_nccl(ncclResult_t result) {
+  if (result != ncclSuccess && result != ncclInProgress) {
+    throw std::runtime_error(
+        fmt::format("NCCL: {}: {}", ncclGetErrorString(result), ncclGetLastError(nullptr)));
+  }
+}
+
+// Works on the default stream, behind whatever wrote the weights. The communicator does not block, and
+// every wait is a poll: an operation whose peer has died never ends, and only an abort frees it.
+class NcclCollective final : public Collective {
+ public:
+  NcclCollective(const Group& group, int gpu, std::chrono::seconds timeout)
+      : group_(group), gpu_(gpu), timeout_(timeout) {
+    ncclUniqueId id{};
+    together(group, [&] {
+      check_cuda(cudaSetDevice(gpu));
+      void* memory = nullptr;
+      check_cuda(cudaMalloc(&memory, kPiece * sizeof(std::int64_t)));
+      staging_.reset(memory);
+      if (group.is_root()) check_nccl(ncclGetUniqueId(&id));
+    });
+    std::memcpy(id.internal, group.broadcast({id.internal, sizeof(id.internal)}).data(), sizeof(id.internal));
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    ncclComm_t communicator = nullptr;
+    const ncclResult_t started =
+        ncclCommInitRankConfig(&communicator, group.size(), id, group.rank(), &config);
+    communicator_.reset(communicator);
+    finish(started);
+  }
+
+  void sum(std::span<std::int64_t> values) override {
+    begin();
+    void* staged = staging_.get();
+    for (std::size_t first = 0; first < values.size(); first += kPiece) {
+      const std::span<std::int64_t> piece = values.subspan(first, std::min(kPiece, values.size() - first));
+      check_cuda(cudaMemcpy(staged, piece.data(), piece.size_bytes(), cudaMemcpyHostToDevice));
+      finish(ncclAllReduce(staged, staged, piece.size(), ncclInt64, ncclSum, communicator_.get(), nullptr));
+      check_cuda(cudaMemcpy(piece.data(), staged, piece.size_bytes(), cudaMemcpyDeviceToHost));
+    }
+  }
+
+  void broadcast(std::span<std::byte> weights) override {
+    begin();
+    finish(ncclBroadcast(weights.data(), weights.data(), weights.size(), ncclUint8, 0, communicator_.get(),
+                         nullptr));
+  }
+
+ private:
+  static constexpr std::size_t kPiece = std::size_t{1} << 21;
+
+  struct Abort {  // unlike ncclCommDestroy, it waits for no peer
+    void operator()(ncclComm_t communicator) const { ncclCommAbort(communicator); }
+  };
+  struct Free {
+    void operator()(void* memory) const { cudaFree(memory); }
+  };
+
+  // A rank may be hours behind the others; the time-out is for the transfer alone.
+  void begin() const {
+    group_.barrier();
+    check_cuda(cudaSetDevice(gpu_));
+  }
+
+  void finish(ncclResult_t started) const {
+    check_nccl(started);
+    const auto done = [&] {
+      ncclResult_t state = ncclSuccess;
+      check_nccl(ncclCommGetAsyncError(communicator_.get(), &state));
+      check_nccl(state);
+      if (state == ncclInProgress) return false;
+      const cudaError_t stream = cudaStreamQuery(nullptr);
+      if (stream != cudaErrorNotReady) check_cuda(stream);
+      return stream == cudaSuccess;
+    };
+    if (!sleep_until(done, timeout_)) {
+      throw std::runtime_error(
+          fmt::format("NCCL: the other ranks did not answer within {} s", timeout_.count()));
+    }
+  }
+
+  const Group& group_;
+  int gpu_;
+  std::chrono::seconds timeout_;
+  std::unique_ptr<void, Free> staging_;
+  std::unique_ptr<ncclComm, Abort> communicator_;
+};
+
+}  // namespace
+
+std::unique_ptr<Collective> nccl_collective(const Group& group, int gpu, std::chrono::seconds timeout) {
+  return std::make_unique<NcclCollective>(group, gpu, timeout);
+}
+
+}  // namespace circuitsweep

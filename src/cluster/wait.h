@@ -1,0 +1,22 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+namespace circuitsweep {
+
+// Polls `done` until it holds or `timeout` has passed, and says which. The waits of MPI and CUDA spin,
+// which would take a core from the ranks that still work.
+template <class Test>
+bool sleep_until(Test done, std::chrono::duration<double> timeout = std::chrono::duration<double>::max()) {
+  using std::chrono::microseconds;
+  const auto start = std::chrono::steady_clock::now();
+  for (microseconds pause(20); !done(); pause = std::min(pause + pause / 4, microseconds(2000))) {
+    if (std::chrono::steady_clock::now() - start > timeout) return false;
+    std::this_thread::sleep_for(pause);
+  }
+  return true;
+}
+
+}  // namespace circuitsweep
