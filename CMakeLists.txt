@@ -3,6 +3,7 @@ project(circuitsweep VERSION 0.1.0 LANGUAGES C CXX)
 
 option(CIRCUITSWEEP_TESTS "Build the tests and benchmarks" ON)
 option(CIRCUITSWEEP_CUDA "Build the CUDA kernels and NCCL; needs a LibTorch with CUDA" OFF)
+option(CIRCUITSWEEP_FUZZ "Build only the libFuzzer program, with sanitizers; needs Clang" OFF)
 option(CIRCUITSWEEP_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -23,16 +24,23 @@ include(cmake/torch.cmake)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
+if(CIRCUITSWEEP_FUZZ)
+  include(cmake/fuzz.cmake)
+  return()
+endif()
+
 # From the bottom up: a layer uses only those before it (docs/architecture.md).
-set(layers base model circuit data kernels engine store cluster stats sweep report cli)
+set(layers base model circuit data kernels engine store cluster stats library sweep report cli)
 foreach(layer IN LISTS layers)
   add_subdirectory(src/${layer})
 endforeach()
 
+include(cmake/install.cmake)
+
 if(CIRCUITSWEEP_TESTS)
   enable_testing()
   find_package(GTest REQUIRED)
-  foreach(folder IN ITEMS support ${layers} bench)
+  foreach(folder IN ITEMS support ${layers} slurm bench fuzz)
     add_subdirectory(tests/${folder})
   endforeach()
 endif()

@@ -34,6 +34,18 @@ void sync(const fs::path& path) {
   if (code != 0 && code != EINVAL) fail_to_write(path, code);  // some file systems cannot sync a folder
 }
 
+// HDF5's messages name neither the file nor the cause.
+void write_naming_full_disks(const fs::path& path, const std::function<void()>& write) {
+  errno = 0;
+  try {
+    write();
+  } catch (const std::exception&) {
+    const int code = errno;
+    if (code == ENOSPC || code == EDQUOT || code == EROFS || code == EFBIG) fail_to_write(path, code);
+    throw;
+  }
+}
+
 }  // namespace
 
 std::string read_file(const fs::path& path, std::size_t limit) {
@@ -68,7 +80,7 @@ void publish_file(const fs::path& path, const std::function<void(const fs::path&
   const fs::path temporary =
       fmt::format("{}.{:08x}{:08x}{}", path.string(), entropy(), entropy(), kTemporarySuffix);
   try {
-    write(temporary);
+    write_naming_full_disks(path, [&] { write(temporary); });
     sync(temporary);
     fs::rename(temporary, path);
   } catch (...) {

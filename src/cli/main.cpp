@@ -6,6 +6,7 @@
 
 #include "circuitsweep/error.h"
 #include "cli/commands.h"
+#include "cli/submit.h"
 #include "cluster/group.h"
 #include "cluster/launch.h"
 #include "cluster/stop.h"
@@ -48,6 +49,7 @@ class CommandLine {
     app_.footer(kExamples);
     app_.set_version_flag("--version", CIRCUITSWEEP_VERSION);
     add_job_commands();
+    add_submit_command();
     add_folder_commands();
     add_cache_commands();
   }
@@ -75,7 +77,7 @@ class CommandLine {
   int with_ranks(int ranks, const std::function<int(const Group&)>& action) {
     if (ranks > 1 && !started_as_ranks()) {
       refuse_lone_tasks();
-      return launch_ranks(ranks, std::vector<std::string>(argv_ + 1, argv_ + argc_));
+      return hand_over_exit_code(launch_ranks(ranks, std::vector<std::string>(argv_ + 1, argv_ + argc_)));
     }
     watch_for_stop();
     return on_ranks([&](const Group& group) {
@@ -127,6 +129,19 @@ class CommandLine {
         .add_option("--rows", rows_, "How many rows of each dataset")
         ->check(CLI::NonNegativeNumber)
         ->capture_default_str();
+  }
+
+  void add_submit_command() {
+    CLI::App& app = command(app_, "submit", "Queue a sweep on Slurm; other options go to sbatch", [this] {
+      submit_.sbatch = app_.get_subcommand("submit")->remaining();
+      return on_ranks([this](const Group& group) { return submit_command(group, run_, submit_); });
+    });
+    with_run_options(*app.allow_extras());
+    app.get_option("--ranks")->description("The number of ranks, as sbatch's --ntasks");
+    app.add_option("--launcher", submit_.launcher, "What starts the ranks (default: srun, if it has PMIx)")
+        ->check(CLI::IsMember({"srun", "mpirun"}));
+    app.add_flag("--dry-run", submit_.dry_run,
+                 "Print the batch script and sbatch's arguments, and queue nothing");
   }
 
   CLI::App& with_folder(CLI::App& app) {
@@ -182,6 +197,7 @@ class CommandLine {
                 "circuitsweep"};
   std::function<int()> action_;
   RunOptions run_;
+  SubmitOptions submit_;
   CompareOptions stored_;
   std::size_t rows_ = 5;
   std::vector<std::string> filters_;

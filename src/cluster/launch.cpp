@@ -43,7 +43,8 @@ void set_environment() {
   if (const char* terminal = ::ttyname(STDERR_FILENO)) ::setenv(kTerminalVariable, terminal, 1);
 }
 
-[[noreturn]] void become_mpirun(std::vector<char*>& words) {
+[[noreturn]] void become_mpirun(std::vector<char*>& words, const std::string& code_path) {
+  ::setenv(kExitCodeVariable, code_path.c_str(), 1);
   ::setpgid(0, 0);                     // out of the terminal's reach: Ctrl-C comes through forward()
   ::prctl(PR_SET_PDEATHSIG, SIGTERM);  // no rank outlives the command
   ::execv(words.front(), words.data());
@@ -53,8 +54,14 @@ void set_environment() {
 
 }  // namespace
 
+std::string mpirun_path() {
+  if (std::filesystem::exists(CIRCUITSWEEP_MPIRUN)) return CIRCUITSWEEP_MPIRUN;
+  // An archive that was unpacked into an environment on another machine.
+  return std::filesystem::read_symlink("/proc/self/exe").replace_filename("mpirun");
+}
+
 int launch_ranks(int ranks, std::span<const std::string> arguments) {
-  std::vector<std::string> command{CIRCUITSWEEP_MPIRUN, "--allow-run-as-root", "--oversubscribe"};
+  std::vector<std::string> command{mpirun_path(), "--allow-run-as-root", "--oversubscribe"};
   command.insert(command.end(), {"--bind-to", "none", "--stdin", "none", "-n", std::to_string(ranks)});
   command.push_back(std::filesystem::read_symlink("/proc/self/exe"));
   command.insert(command.end(), arguments.begin(), arguments.end());
@@ -62,10 +69,10 @@ int launch_ranks(int ranks, std::span<const std::string> arguments) {
   for (std::size_t i = 0; i < command.size(); ++i) words[i] = command[i].data();
   set_environment();
   const int code_file = ::memfd_create("exit code", MFD_CLOEXEC);
-  ::setenv(kExitCodeVariable, fmt::format("/proc/{}/fd/{}", ::getpid(), code_file).c_str(), 1);
+  const std::string code_path = fmt::format("/proc/{}/fd/{}", ::getpid(), code_file);
 
   launcher = ::fork();
-  if (launcher == 0) become_mpirun(words);
+  if (launcher == 0) become_mpirun(words, code_path);
   if (launcher < 0) throw std::system_error(errno, std::generic_category(), "cannot start mpirun");
   for (const int number : kStopSignals) static_cast<void>(std::signal(number, forward));
   int status = 0;

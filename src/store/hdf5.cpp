@@ -6,6 +6,7 @@
 #include <highfive/highfive.hpp>
 #include <mutex>
 #include <stdexcept>
+#include <utility>
 
 #include "store/bulk.h"
 
@@ -28,6 +29,11 @@ struct NoLocks {
 struct AlignLarge {
   static void apply(hid_t list) { H5Pset_alignment(list, 16 * kBulkAlignment, kBulkAlignment); }
 };
+// Buffered values would be written when their dataset closes. Where that fails, on a full disk, the library
+// keeps a dangling dataset and crashes on closing the file.
+struct Unbuffered {
+  static void apply(hid_t list) { H5Pset_sieve_buf_size(list, 0); }
+};
 // A dataset has its place in the file from the start, and nothing is written there but its values.
 struct PlainDataset {
   static void apply(hid_t list) {
@@ -42,6 +48,7 @@ HighFive::File open(const std::filesystem::path& path, Hdf5File::Mode mode) {
   access.add(NoLocks());
   if (mode == Hdf5File::Mode::Read) return HighFive::File(path.string(), HighFive::File::ReadOnly, access);
   access.add(AlignLarge());
+  access.add(Unbuffered());
   access.add(HighFive::FileVersionBounds(H5F_LIBVER_V18, H5F_LIBVER_V110));
   return HighFive::File(path.string(), HighFive::File::Excl, access);
 }
@@ -85,8 +92,6 @@ void Hdf5File::write_rows(const std::string& name, std::size_t first_row, std::s
   Shape offset(count.size());
   offset.front() = first_row;
   dataset.select(offset, count).write_raw(values.data());
-  // Closing a dataset also writes what is buffered, but cannot report a failure.
-  if (H5Dflush(dataset.getId()) < 0) throw std::runtime_error("cannot write the dataset " + name);
 }
 
 void Hdf5File::write_texts(const std::string& name, const std::vector<std::string>& texts) {
@@ -113,6 +118,34 @@ void Hdf5File::read(const std::string& name, std::span<T> values) const {
   if (!values.empty()) dataset.read_raw(values.data());
 }
 
+bool Hdf5File::contains(const std::string& name) const {
+  const auto lock = enter_library();
+  return state_->file.exist(name);
+}
+
+Hdf5File::Shape Hdf5File::shape(const std::string& name) const {
+  const auto lock = enter_library();
+  return state_->file.getDataSet(name).getDimensions();
+}
+
+template <class T>
+std::vector<T> Hdf5File::read_row(const std::string& name, std::size_t row) const {
+  const auto lock = enter_library();
+  const HighFive::DataSet dataset = state_->file.getDataSet(name);
+  Shape count = dataset.getDimensions();
+  if (row >= count.at(0)) throw std::runtime_error(fmt::format("{} has no row {}", name, row));
+  std::vector<T> values(dataset.getElementCount() / std::exchange(count.front(), 1));
+  Shape offset(count.size());
+  offset.front() = row;
+  if (!values.empty()) dataset.select(offset, count).read_raw(values.data());
+  return values;
+}
+
+std::string Hdf5File::read_text(const std::string& name, std::size_t row) const {
+  const auto lock = enter_library();
+  return state_->file.getDataSet(name).select(Shape{row}, Shape{1}).read<std::vector<std::string>>().at(0);
+}
+
 std::uint64_t Hdf5File::offset(const std::string& name) const {
   const auto lock = enter_library();
   return state_->file.getDataSet(name).getOffset();
@@ -137,5 +170,7 @@ template void Hdf5File::read(const std::string&, std::span<std::int32_t>) const;
 template void Hdf5File::create<std::int64_t>(const std::string&, const Shape&);
 template void Hdf5File::write_rows(const std::string&, std::size_t, std::span<const std::int64_t>);
 template void Hdf5File::read(const std::string&, std::span<std::int64_t>) const;
+template std::vector<double> Hdf5File::read_row(const std::string&, std::size_t) const;
+template std::vector<std::int64_t> Hdf5File::read_row(const std::string&, std::size_t) const;
 
 }  // namespace circuitsweep

@@ -1,0 +1,120 @@
+# shellcheck shell=bash
+# What the batch scripts share (docs/slurm.md). It takes these options off the front of their arguments:
+#   --program PATH     the circuitsweep to run (default: the checkout's)
+#   --launcher NAME    srun or mpirun (default: srun where it has PMIx)
+#   --mpirun PATH      the mpirun of the program's MPI (default: the checkout's, or else the one on PATH)
+set -uo pipefail
+
+readonly stopped=75
+program=${CIRCUITSWEEP_ROOT:-.}/circuitsweep
+mpirun=$(type -P "${CIRCUITSWEEP_ROOT:-.}"/.env{,-cuda}/bin/mpirun mpirun | head -n 1)
+launcher=
+srun_options=(--mpi=pmix --kill-on-bad-exit=1 --export=ALL)
+while (($# > 1)); do
+  case $1 in
+    --program) program=$2 ;;
+    --launcher) launcher=$2 ;;
+    --mpirun) mpirun=$2 ;;
+    *) break ;;
+  esac
+  shift 2
+done
+
+# The plain id of an array's last task stands for the whole array.
+job=${SLURM_JOB_ID:-}
+[[ -z ${SLURM_ARRAY_TASK_ID:-} ]] || job=${SLURM_ARRAY_JOB_ID:?}_$SLURM_ARRAY_TASK_ID
+
+say() { printf '%(%F %T)T %s\n' -1 "$*" >&2; }
+refuse() {
+  say "$@"
+  exit 2
+}
+
+# Sets `ranks` to the words that start the program once for each task of the job.
+choose_launcher() {
+  ranks=("$program")
+  [[ -n $job ]] || return 0
+  if [[ -z $launcher ]]; then
+    [[ $(srun --mpi=list 2>&1) == *pmix* ]] && launcher=srun || launcher=mpirun
+  fi
+  # srun does not inherit this in every version of Slurm.
+  [[ -z ${SLURM_CPUS_PER_TASK:-} ]] || srun_options+=("--cpus-per-task=$SLURM_CPUS_PER_TASK")
+  case $launcher in
+    srun) ranks=(srun "${srun_options[@]}" "$program") ;;
+    mpirun) ranks=("${mpirun:-mpirun}" --allow-run-as-root --bind-to none --stdin none "$program") ;;
+    *) refuse "--launcher is srun or mpirun, not $launcher" ;;
+  esac
+}
+
+# The program stops by itself shortly before this time, which Slurm exports only from 23.02 on.
+export_deadline() {
+  local end=${SLURM_JOB_END_TIME:-$(SLURM_TIME_FORMAT=%s squeue --noheader --jobs "$job" --format %e)}
+  [[ ! $end =~ ^[0-9]+$ ]] || export SLURM_JOB_END_TIME=$end
+}
+
+# Both launchers pass USR1 on to the ranks, where INT or TERM would have them killed.
+child=
+signalled=
+pass_signal_on() {
+  signalled=yes
+  [[ -z $child ]] || kill -USR1 "$child" 2>/dev/null
+}
+
+# Returns the command's exit code, or 75 where it was cut short. A trap runs only while bash waits.
+run_until_stopped() {
+  [[ -z $signalled ]] || return "$stopped"
+  # Either launcher can exit with 0 when it loses a node, so this node's ranks leave their code in a file.
+  local code_file
+  code_file=$(mktemp) || return 1
+  CIRCUITSWEEP_EXIT_CODE_FILE=$code_file "$@" &
+  child=$!
+  [[ -z $signalled ]] || pass_signal_on
+  while kill -0 "$child" 2>/dev/null; do wait "$child"; done
+  wait "$child"
+  local code=$?
+  if ((code == 0)) && ! read -r code < <(od -An -tu1 "$code_file"); then
+    say "the ranks did not run to their end"
+    code=$stopped
+  fi
+  rm -f "$code_file"
+  ((code != 0)) || return 0
+  # A rank that is still starting dies of USR1, USR2 or TERM.
+  [[ -n $signalled || $code =~ ^(138|140|143)$ ]] && return "$stopped"
+  return "$code"
+}
+
+# scancel stops the run with the same signal as the time limit does, and that job must stay cancelled.
+requeue() {
+  local state
+  if ((${SLURM_RESTART_COUNT:-0} >= ${CIRCUITSWEEP_MAX_RESTARTS:-100})); then
+    say "not requeued after ${SLURM_RESTART_COUNT:-0} restarts; submit the job again, with a longer --time"
+    return
+  fi
+  for _ in {1..5}; do
+    if state=$(squeue --noheader --states all --jobs "$job" --format '%T %r'); then
+      [[ $state == RUNNING* || $state == *TimeLimit ]] || return 0
+      say "the run stopped with exit code $stopped; requeueing job $job"
+      scontrol requeue "$job" && return
+    fi
+    sleep 3
+  done
+  say "job $job could not be requeued; submit it again to resume"
+}
+
+# sweep JOB [run's options]: runs the job, or this array task's share of it, until it is complete.
+sweep() {
+  [[ -n $job ]] || refuse "give this script to sbatch, or use \`circuitsweep run\`"
+  trap pass_signal_on INT TERM USR1 USR2
+  if [[ -n ${SLURM_ARRAY_TASK_ID:-} ]]; then
+    ((SLURM_ARRAY_TASK_MAX - ${SLURM_ARRAY_TASK_MIN:?} + 1 == SLURM_ARRAY_TASK_COUNT)) ||
+      refuse "--array must be one range, such as 0-15; tasks that have finished before end at once"
+    set -- "$@" --shard "$((SLURM_ARRAY_TASK_ID - SLURM_ARRAY_TASK_MIN))/$SLURM_ARRAY_TASK_COUNT"
+  fi
+  choose_launcher
+  export_deadline
+  say "job $job, start $((${SLURM_RESTART_COUNT:-0} + 1)), through $launcher"
+  run_until_stopped "${ranks[@]}" run "$@"
+  local code=$?
+  ((code != stopped)) || requeue
+  exit "$code"
+}

@@ -1,0 +1,136 @@
+"""`submit` and the scripts in slurm/, on a real Slurm."""
+
+import os
+import re
+import shutil
+import signal
+import unittest
+from pathlib import Path
+
+import private_slurm
+from harness import (
+    MPIRUN,
+    PROGRAM,
+    ROOT,
+    Word,
+    Workspace,
+    has_stored,
+    isolate,
+    processes,
+    ranks_among,
+    send,
+    shell,
+    skip,
+    wait_for,
+)
+
+
+class Slurm(Workspace):
+    def queue(self, *command: Word) -> str:
+        [job] = re.findall(r"Submitted batch job (\d+)", self.expect(self.start(*command), 0))
+        self.addCleanup(shell, "scancel", "--quiet", job)
+        return job
+
+    def submit(self, *options: Word) -> str:
+        return self.queue(PROGRAM, "submit", "job.yaml", "--out", "out", *options)
+
+    def by_hand(self, options: list[str], script: str, *arguments: Word) -> str:
+        self.environment["CIRCUITSWEEP_ROOT"] = str(ROOT)
+        paths: list[Word] = ["--program", PROGRAM, "--mpirun", MPIRUN]
+        return self.queue("sbatch", *options, ROOT / "slurm" / script, *paths, *arguments)
+
+    def logs(self) -> str:
+        return "".join(log.read_text() for log in sorted(self.folder.rglob("*.log")))
+
+    def expect_end(self, job: str, state: str, *texts: str) -> None:
+        self.assertEqual(private_slurm.wait_until_over(job), {state}, self.logs() + private_slurm.errors())
+        for text in texts:
+            self.assertIn(text, self.logs())
+
+    def interrupt(self, number: signal.Signals, *command: str) -> None:
+        """Holds the ranks still in mid-sweep until the command has got them that signal."""
+        wait_for("a stored result", lambda: has_stored(Path("out")))
+        ranks = ranks_among(processes())
+        send(ranks, signal.SIGSTOP)
+        shell(*command)
+
+        def has_arrived() -> bool:
+            live = processes()
+            return any(pid not in live or int(live[pid]["ShdPnd"], 16) >> (number - 1) & 1 for pid in ranks)
+
+        wait_for(number.name, has_arrived, 0.02)
+        send(ranks, signal.SIGCONT)
+
+    def expect_resumed(self, job: str, *texts: str) -> None:
+        self.expect_end(job, "COMPLETED", "stopped after", "exit code 75; requeueing", "start 2", *texts)
+        self.expect_uninterrupted("out")
+
+    def test_a_signal_to_the_ranks_of_srun_requeues_the_job(self) -> None:
+        job = self.submit("--ranks", "2", "-t", "10")
+        self.interrupt(signal.SIGUSR1, "scancel", "--signal=USR1", job)
+        self.expect_resumed(job, "through srun", "ranks: 2")
+
+    def test_a_signal_to_the_script_reaches_the_ranks_of_mpirun(self) -> None:
+        job = self.submit("--launcher", "mpirun", "-n2")
+        self.interrupt(signal.SIGUSR1, "scancel", "--batch", "--signal=TERM", job)
+        self.expect_resumed(job, "through mpirun", "ranks: 2")
+
+    def test_the_time_limit_requeues_the_job(self) -> None:
+        # A limit is whole minutes, so the first start brings its own end nearer before the script runs.
+        hook = '[[ $SLURM_RESTART_COUNT ]] || scontrol update JobId="$SLURM_JOB_ID" EndTime=now+2'
+        Path("hook").write_text(f"{hook}; unset SLURM_JOB_END_TIME; [[ $SLURM_RESTART_COUNT ]] || sleep 2")
+        job = self.submit("--time=10", f"--export=ALL,BASH_ENV={self.folder}/hook")
+        self.expect_resumed(job)
+
+    def test_an_array_fills_one_folder_and_only_the_signalled_task_restarts(self) -> None:
+        job = self.submit("--array=1-2%1")
+        last = Path(f"circuitsweep-{job}_2.log")  # its job id is also the array's
+        wait_for("the last task", lambda: last.exists() and "sweep: 0%" in last.read_text())
+        self.interrupt(signal.SIGUSR1, "scancel", "--signal=USR1", f"{job}_2")
+        self.expect_resumed(job, f"requeueing job {job}_2", "this shard is finished")
+        self.assertEqual(self.logs().count("start 2"), 1)
+
+    def test_a_cancelled_job_stays_cancelled(self) -> None:
+        job = self.submit()
+        self.interrupt(signal.SIGTERM, "scancel", job)
+        self.expect_end(job, "CANCELLED")
+        self.assertNotIn("requeueing", self.logs())
+
+    def test_each_gpu_gets_a_rank_and_names_stay_text(self) -> None:
+        name = "-a b;'$(touch pwned)\"`touch pwned`*%j"
+        shutil.copy("job.yaml", f"{name}.yaml")
+        Path("elsewhere").mkdir()
+        options = [f"--out={name}", "--set", "device=cpu", "--gres", "gpu:2", "--chdir=elsewhere"]
+        job = self.queue(PROGRAM, "submit", f"./{name}.yaml", *options)
+        self.expect_end(job, "COMPLETED", "ranks: 2")
+        self.expect_uninterrupted(name)
+        self.assertEqual(list(self.folder.rglob("pwned")), [])
+
+    def test_the_scripts_work_by_hand(self) -> None:
+        jobs = [
+            self.by_hand(["--ntasks=2", "--cpus-per-task=2"], "cpu.sbatch", "job.yaml", "--out", "cpu"),
+            self.by_hand([], "gpu.sbatch", "job.yaml", "--out", "gpu", "--set", "device=cpu"),
+            self.by_hand(["--array=0-1"], "array.sbatch", "job.yaml", "--out", "array"),
+        ]
+        for job, out in zip(jobs, ("cpu", "gpu", "array"), strict=True):
+            self.expect_end(job, "COMPLETED")
+            self.expect_uninterrupted(out)
+        nightly = self.by_hand(["--ntasks=2"], "nightly.sbatch", "array", "--sample", "0.2")
+        self.expect_end(nightly, "COMPLETED", "cells agree")
+
+    def test_a_failure_is_not_requeued(self) -> None:
+        job = self.by_hand(["--ntasks=2"], "cpu.sbatch", "job.yaml", "--set", "sizes=many")
+        self.expect_end(job, "FAILED", "sizes")
+        self.assertNotIn("requeueing", self.logs())
+
+    def test_plain_srun_is_refused(self) -> None:
+        self.expect(self.start("srun", "--ntasks=2", PROGRAM, "run", "job.yaml"), 2, "srun --mpi=pmix")
+        self.assertFalse(Path("out").exists())
+
+
+if __name__ == "__main__":
+    if os.geteuid() != 0:
+        skip("this test needs root, to start Slurm")
+    isolate(*private_slurm.TOOLS)
+    private_slurm.start()
+    unittest.main(verbosity=2)
