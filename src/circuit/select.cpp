@@ -144,6 +144,20 @@ Order rank(const Scores& scores, Level level, Ranking ranking) {
           level == Level::Edge ? rank_edges(scores, ranking) : rank_nodes(scores, ranking)};
 }
 
+std::vector<double> ranking_keys(const Scores& scores, Level level, Ranking ranking) {
+  std::vector<double> keys;
+  if (level == Level::Node) {
+    keys = node_scores(scores);
+    keys.erase(keys.begin());  // input
+  } else {
+    for_each_edge(scores.graph, [&](int source, int destination) {
+      keys.push_back(scores.edges[scores.graph.entry(source, destination)]);
+    });
+  }
+  for (double& key : keys) key = candidate(key, 0, ranking).first;
+  return keys;
+}
+
 Circuit top(const Order& order, std::size_t count) {
   if (count > order.members.size()) throw std::out_of_range("a circuit larger than its graph");
   const auto chosen = std::span(order.members).first(count);

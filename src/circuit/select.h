@@ -34,6 +34,9 @@ struct Order {
 // Throws NumericError on a score that is not finite, and InputError where edges were not scored.
 Order rank(const Scores& scores, Level level, Ranking ranking);
 
+// What each member is ranked by, the best being the least, in the order of Graph::entry or of the sources.
+std::vector<double> ranking_keys(const Scores& scores, Level level, Ranking ranking);
+
 // The best `count` members. An edge-level circuit is then pruned.
 Circuit top(const Order& order, std::size_t count);
 

@@ -35,6 +35,8 @@ std::optional<std::uint64_t> billionths(std::string_view percent) {
 Size Size::parse(std::string_view text, std::string_view origin) {
   Size size;
   size.text_ = text;
+  size.smallest_ = text == "smallest";
+  if (size.smallest_) return size;
   size.percentage_ = text.ends_with('%');
   const auto units =
       size.percentage_ ? billionths(text.substr(0, text.size() - 1)) : whole_number(size.text_);
@@ -42,7 +44,7 @@ Size Size::parse(std::string_view text, std::string_view origin) {
   if (!units || (!size.percentage_ && text.size() > 1 && text.starts_with('0'))) {
     throw InputError(fmt::format(
         "{}: the size {} is neither a count, such as 100, nor a percentage up to 100% with at most "
-        "{} decimals, such as 0.5%",
+        "{} decimals, such as 0.5%, nor `smallest`",
         origin, quote(text), kDecimals));
   }
   size.units_ = *units;

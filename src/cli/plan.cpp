@@ -10,6 +10,7 @@
 #include "report/arrays.h"
 #include "sweep/estimate.h"
 #include "sweep/prepare.h"
+#include "sweep/stages.h"
 #include "sweep/sweep.h"
 
 // The commands that look at a job without running it: plan, fetch and tokens.
@@ -17,6 +18,7 @@ namespace circuitsweep {
 namespace {
 
 constexpr double kFlopsPerCore = 150e9;  // the engine's rate in float32 on an AVX-512 core
+constexpr double kFlopsPerGpu = 25e12;   // half an H100's nominal rate in float32
 
 std::uint64_t output_bytes(const Plan& plan) {
   constexpr std::size_t kTextPerCell = 600;
@@ -51,6 +53,19 @@ std::string cache_advice(const Job& job, const Demand& demand, double rank_flops
                     100 * demand.reference_flops / demand.flops);
 }
 
+// A login node often has no GPU to ask.
+Gpu planned_gpu() {
+  const std::vector<Gpu> gpus = visible_gpus();
+  return gpus.empty() ? Gpu{.memory = 80'000'000'000} : gpus.front();
+}
+
+std::string room_left(const Demand& demand, const RoundLimits& limits) {
+  if (limits.on_gpu) return fmt::format("on a GPU with {} available", format_bytes(limits.node_memory));
+  return fmt::format(
+      "{} for {} on this node, which has {} available", format_bytes(demand.node_memory(limits.ranks)),
+      limits.ranks == 1 ? "1 rank" : fmt::format("{} ranks", limits.ranks), format_bytes(limits.node_memory));
+}
+
 void print_plan(const Plan& plan, const RunOptions& options, int cores) {
   const Results results(plan, options.folder());
   check_stored_cells(plan, results, options.folder());
@@ -61,22 +76,37 @@ void print_plan(const Plan& plan, const RunOptions& options, int cores) {
   const auto cells = static_cast<std::size_t>(std::ranges::count(wanted, true));
 
   const int ranks = std::max(options.ranks, 1);
-  const RoundLimits limits{ranks, available_memory(), ranks};
-  const Demand demand =
-      estimate_demand(plan, Work(plan, find_backlog(plan, results, wanted), limits), limits);
+  const bool on_gpu = plan.inputs->device == DeviceKind::Cuda;
+  const RoundLimits limits =
+      on_gpu ? gpu_limits(ranks, planned_gpu()) : RoundLimits{ranks, available_memory(), ranks};
+  const Demand demand = estimate_demand(
+      plan, Work(plan, find_backlog(plan, results, wanted, Horizon::Forecast), limits), limits);
+  const int workers = on_gpu ? ranks : cores;
+  const double flops_each = on_gpu ? kFlopsPerGpu : kFlopsPerCore;
   std::vector<Fields> lines{
       {"cells",
        fmt::format("{}: {} done, {} left, in {} units of work", cells, done, cells - done, demand.units)},
-      {"memory", fmt::format("{} a rank at the peak, of which {} are weights that a node's ranks share",
-                             format_bytes(demand.node_memory(1)), format_bytes(demand.weights))},
-      {"",
-       fmt::format("{} for {} on this node, which has {} available", format_bytes(demand.node_memory(ranks)),
-                   ranks == 1 ? "1 rank" : fmt::format("{} ranks", ranks), format_bytes(limits.node_memory))},
-      {"cache", cache_advice(plan.job(), demand, kFlopsPerCore * cores / ranks)},
+      {"memory",
+       fmt::format("{} a rank at the peak, of which {} are weights{}", format_bytes(demand.node_memory(1)),
+                   format_bytes(demand.weights), on_gpu ? "" : " that a node's ranks share")},
+      {"", room_left(demand, limits)},
+      {"cache", cache_advice(plan.job(), demand, flops_each * workers / ranks)},
       {"output", fmt::format("about {} in {}", format_bytes(output_bytes(plan)), options.folder().string())},
-      {"time",
-       fmt::format("about {} on {} cores, at {:.0f} GFLOP/s each",
-                   format_duration(demand.flops / kFlopsPerCore / cores), cores, kFlopsPerCore / 1e9)}};
+      {"time", fmt::format("about {} on {} {}, at {:.0f} GFLOP/s each",
+                           format_duration(demand.flops / flops_each / workers), workers,
+                           on_gpu ? "GPUs" : "cores", flops_each / 1e9)}};
+  if (demand.exact_runs > 0) {
+    lines.push_back(
+        {"exact",
+         fmt::format(
+             "{:.0f}% of that time: {} patched runs, one for each discovery row and each edge or node",
+             100 * demand.exact_flops / demand.flops, demand.exact_runs)});
+  }
+  if (const auto pending = std::ranges::count(pending_cells(plan, wanted), true); pending > 0) {
+    lines.push_back(
+        {"stages",
+         fmt::format("the rows or sizes of {} cells depend on results, so their cost is a guess", pending)});
+  }
   for (const ModelFiles& model : plan.inputs->models) {
     if (model.hash.empty())
       lines.push_back({"fetch", fmt::format("the weights of {} are not here yet", model.input.name)});
@@ -110,12 +140,14 @@ std::vector<Fields> pair_lines(Encoder& encoder, const Pair& pair) {
 }  // namespace
 
 int plan_command(const Group& group, const RunOptions& options) {
-  const Plan plan = prepare(
+  Plan plan = prepare(
       group, options.job.file, [&] { return read_job(options.job.file, options.job.overrides); },
       MissingWeights::Leave);
   const int cores = rank_cores(group).threads;
   together(group, [&] {
-    if (group.is_root()) print_plan(plan, options, cores);
+    if (!group.is_root()) return;
+    settle(plan, options.folder());
+    print_plan(plan, options, cores);
   });
   return 0;
 }

@@ -10,37 +10,20 @@
 #include "base/random.h"
 #include "cli/commands.h"
 #include "cli/scratch.h"
-#include "cluster/machine.h"
 #include "cluster/stop.h"
 #include "report/arrays.h"
 #include "report/compare.h"
 #include "report/manifest.h"
 #include "report/tables.h"
 #include "sweep/prepare.h"
+#include "sweep/resources.h"
+#include "sweep/stages.h"
 #include "sweep/sweep.h"
 
 // The commands that compute: run, verify, and compare, whose report verify shares.
 namespace circuitsweep {
 namespace fs = std::filesystem;
 namespace {
-
-// This rank's device, threads and route to the others.
-class Resources {
- public:
-  explicit Resources(const Group& group) : collective_(group), context_{group, collective_} {
-    const Cores cores = rank_cores(group);
-    context_.threads = cores.threads;
-    const std::vector<std::string> warnings = group.all_gather(cores.warning);
-    const auto first = std::ranges::find_if_not(warnings, &std::string::empty);
-    if (group.is_root() && first != warnings.end()) log_line(*first);
-  }
-
-  const RankContext& context() const { return context_; }
-
- private:
-  MpiCollective collective_;
-  RankContext context_;
-};
 
 void note_dropped_rows(const Plan& plan) {
   for (const auto& [at, dataset] : plan.inputs->encoded) {
@@ -52,8 +35,9 @@ void note_dropped_rows(const Plan& plan) {
 }
 
 // Writes the folder's files once every cell is settled, which under shards is for the last to find.
-int write_outputs(const Plan& plan, const RankContext& rank, Sweep& sweep, const fs::path& out) {
+int write_outputs(Plan& plan, const RankContext& rank, Sweep& sweep, const fs::path& out) {
   Progress& progress = sweep.progress();
+  settle(plan, out);  // with what other shards have found
   Results results(plan, out);
   Scorer scorer(plan, results, sweep.failures());
   const auto open =
@@ -71,6 +55,7 @@ int write_outputs(const Plan& plan, const RankContext& rank, Sweep& sweep, const
     log_line(fmt::format("circuits/ is full at {}; `export` writes the other {}",
                          format_bytes(kCircuitFolderBytes), left_out));
   }
+  for (const auto& [name, text] : tables.studies) write_file(out / name, text);
   write_file(out / "curves.csv", tables.curves);
   write_file(out / "summary.csv", tables.summary);
   write_file(out / "sweep.csv", tables.sweep);
@@ -136,11 +121,13 @@ int compare_with_stored(const Plan& plan, const RankContext& rank, Scorer& score
 }  // namespace
 
 int run_command(const Group& group, const RunOptions& options) {
-  const Plan plan = prepare(
-      group, options.job.file, [&] { return read_job(options.job.file, options.job.overrides); },
-      MissingWeights::Fetch);
+  return run_job(group, options, [&] { return read_job(options.job.file, options.job.overrides); });
+}
+
+int run_job(const Group& group, const RunOptions& options, const std::function<Job()>& read) {
+  Plan plan = prepare(group, options.job.file, read, MissingWeights::Fetch);
   if (group.is_root()) note_dropped_rows(plan);
-  const Resources resources(group);
+  const Resources resources(group, plan.inputs->device);
   const Shard shard{options.shard, options.shards};
   Sweep sweep(plan, resources.context(), options.folder(), shard);
   if (!sweep.run(cells_of(plan, shard))) {
@@ -157,8 +144,8 @@ int verify_command(const Group& group, const CompareOptions& options) {
     job.cache.reset();
     return job;
   };
-  const Plan plan = prepare(group, options.folder / "manifest.json", read, MissingWeights::Fetch);
-  const Resources resources(group);
+  Plan plan = prepare(group, options.folder / "manifest.json", read, MissingWeights::Fetch);
+  const Resources resources(group, plan.inputs->device);
   const ScratchFolder scratch;  // each rank's own: only rank 0's receives whole results
   const std::vector<bool> wanted = sample_cells(plan.cells.size(), options.sample);
   Sweep sweep(plan, resources.context(), scratch.path());

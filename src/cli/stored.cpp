@@ -16,6 +16,7 @@
 #include "report/manifest.h"
 #include "sweep/folder.h"
 #include "sweep/progress.h"
+#include "sweep/stages.h"
 
 // The commands that look at what is on disk: status, export and cache.
 namespace circuitsweep {
@@ -50,13 +51,16 @@ std::vector<Fields> status_lines(const Progress& progress, std::optional<bool> i
   return lines;
 }
 
-// The plan of a finished run. Its weights are not needed: the manifest has their hashes.
+// The plan of a finished run. Only `magnitude` needs its weights: the manifest has their hashes.
 Plan plan_of_run(const fs::path& folder) {
   const auto inputs = std::make_shared<Inputs>(read_inputs(job_of_run(folder), folder / "manifest.json"));
   Json manifest = read_manifest(folder);
   for (ModelFiles& model : inputs->models)
     model.hash = manifest["models"][model.input.name].value("weights", "");
-  return make_plan(inputs);
+  weigh_nodes(*inputs);
+  Plan plan = make_plan(inputs);
+  settle(plan, folder);
+  return plan;
 }
 
 std::vector<const Cell*> matching_cells(const Plan& plan, const std::vector<std::string>& filters) {

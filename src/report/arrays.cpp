@@ -9,6 +9,7 @@
 
 #include "base/files.h"
 #include "base/hash.h"
+#include "circuit/variants.h"
 #include "store/hdf5.h"
 
 namespace circuitsweep {
@@ -30,16 +31,23 @@ std::string safe_name(const Labels& labels) {
     }
     name += '_';
   }
-  return name + hasher.hex().substr(0, 8);
+  return name + hasher.add(labels[kLevelColumn]).hex().substr(0, 8);
 }
 
-// The stored, discovered scores, each under the name of the first cell that uses it.
+// All but random scores, each under the name of the first cell that uses it, moved to where it was found.
 std::map<int, std::string> score_names(const Plan& plan, const Results& results) {
   std::map<int, std::string> names;
   for (const Cell& cell : plan.cells) {
     const int source = plan.scores_of(cell);
-    if (source == kNone || names.contains(source) || !plan.scores[source].discovered()) continue;
-    if (results.has_scores(source)) names[source] = safe_name(cell_labels(plan, cell));
+    if (source == kNone || names.contains(source) || !results.has_scores(source)) continue;
+    const ScoreSource& scores = plan.scores[source];
+    Labels labels = cell_labels(plan, cell);
+    if (scores.discovered()) {
+      labels[kModelColumn] = plan.job().models[plan.samples[scores.sample].model].name;
+      labels[kDatasetColumn] = plan.job().datasets[plan.samples[scores.sample].dataset].name;
+    }
+    if (scores.discovered() || scores.imported != nullptr || scores.magnitudes != nullptr)
+      names[source] = safe_name(labels);
   }
   return names;
 }
@@ -107,6 +115,31 @@ void write_labels(Hdf5File& file, const Plan& plan, const std::map<int, std::str
   file.write_texts("cells/scores", texts);
 }
 
+void write_scores(Hdf5File& file, const std::string& name, const Scores& scores) {
+  const auto sources = static_cast<std::size_t>(scores.graph.sources());
+  if (!scores.edges.empty())
+    file.write<double>("scores/" + name, {sources, scores.edges.size() / sources}, scores.edges);
+  file.write<double>("node_scores/" + name, {sources}, node_scores(scores));
+}
+
+void write_fixed_circuits(Hdf5File& file, const Plan& plan) {
+  std::map<std::pair<int, int>, std::string> names;  // by model and circuit
+  std::vector<std::string> texts;
+  for (const Cell& cell : plan.cells) {
+    const CellFamily& family = plan.families[cell.family];
+    std::string& name = names[{family.model, family.circuit}];
+    if (!family.ranking && name.empty()) {
+      name = safe_name(cell_labels(plan, cell));
+      const std::vector<std::uint32_t> members =
+          members_of(plan.inputs->fixed.at({family.model, family.circuit}));
+      file.write<std::int64_t>("fixed/" + name, {members.size()},
+                               std::vector<std::int64_t>(members.begin(), members.end()));
+    }
+    texts.push_back(name);
+  }
+  file.write_texts("cells/fixed", texts);
+}
+
 }  // namespace
 
 void write_results_h5(const Plan& plan, Results& results, const Scorer& scorer, const fs::path& path) {
@@ -116,11 +149,8 @@ void write_results_h5(const Plan& plan, Results& results, const Scorer& scorer, 
     const std::map<int, std::string> names = score_names(plan, results);
     write_labels(file, plan, names);
     write_values(file, plan, results, scorer);
-    for (const auto& [source, name] : names) {
-      const Scores scores = results.scores(source);
-      const auto sources = static_cast<std::size_t>(scores.graph.sources());
-      file.write<double>("scores/" + name, {sources, scores.edges.size() / sources}, scores.edges);
-    }
+    for (const auto& [source, name] : names) write_scores(file, name, results.scores(source));
+    write_fixed_circuits(file, plan);
     file.flush();
   });
 }
@@ -130,6 +160,7 @@ std::size_t write_circuits(const Plan& plan, const Results& results, const fs::p
   std::size_t bytes = 0;
   std::size_t left_out = 0;
   for (const auto& [source, name] : score_names(plan, results)) {
+    if (!plan.scores[source].discovered()) continue;
     const ModelShape shape = plan.inputs->models[plan.samples[plan.scores[source].sample].model].shape();
     bytes += graph_json_bytes(shape.graph);
     if (bytes > kCircuitFolderBytes) {

@@ -29,7 +29,12 @@ Json model_entries(const Inputs& inputs) {
   Json models = Json::object();
   const auto entry = [&](int model) -> Json& { return models[job.models[model].name]; };
   for (int model = 0; model < std::ssize(job.models); ++model) {
-    entry(model) = {{"weights", inputs.models[model].hash}, {"commit", inputs.models[model].location.commit}};
+    const Graph graph = inputs.models[model].shape().graph;
+    entry(model) = {
+        {"graph",
+         {{"layers", graph.layers}, {"heads", graph.heads}, {"parallel_block", graph.parallel_block}}},
+        {"weights", inputs.models[model].hash},
+        {"commit", inputs.models[model].location.commit}};
   }
   for (const auto& [at, dataset] : inputs.encoded)
     entry(at.first)["datasets"][job.datasets[at.second].name] = dataset_entry(dataset);
@@ -40,6 +45,13 @@ Json model_entries(const Inputs& inputs) {
     entry(model)["circuits"][job.circuits[circuit].name][name_in(kLevels, level)] = key_of(scores);
   }
   return models;
+}
+
+Json gpu_entries(const std::vector<Gpu>& gpus) {
+  Json list = Json::array();
+  for (const Gpu& gpu : gpus)
+    list.push_back({{"name", gpu.name}, {"uuid", gpu.uuid}, {"memory", gpu.memory}});
+  return list;
 }
 
 }  // namespace
@@ -59,6 +71,7 @@ Json make_manifest(const Plan& plan, const RankContext& rank) {
             {"compiler", __VERSION__}}},
           {"hardware",
            {{"device", rank.device.kind == DeviceKind::Cpu ? "cpu" : "cuda"},
+            {"gpus", gpu_entries(rank.gpus)},
             {"processor", processor_name()},
             {"host", host_name()},
             {"ranks", rank.group.size()},
@@ -91,6 +104,8 @@ Json read_manifest(const fs::path& out) {
 Job job_of_run(const fs::path& out) {
   Json manifest = read_manifest(out);
   Job job = job_from_json(manifest["job"], (out / "manifest.json").string());
+  // The stored results are named by the kind of device that `auto` found.
+  job.device = manifest["hardware"]["device"] == "cuda" ? DeviceKind::Cuda : DeviceKind::Cpu;
   for (ModelEntry& model : job.models) {
     const Json& commit = manifest["models"][model.name]["commit"];
     if (model.is_folder() || !commit.is_string()) continue;

@@ -10,13 +10,23 @@ namespace {
 
 constexpr std::size_t kHeldBytes = std::size_t{64} << 20;
 
-}  // namespace
-
-std::vector<std::int64_t> source_rows(const Sample& sample) {
-  std::vector<std::int64_t> rows(sample.pairs.size());
-  std::ranges::transform(sample.pairs, rows.begin(), &Pair::row);
-  return rows;
+std::string obstacle_text(Obstacle obstacle) {
+  if (obstacle == Obstacle::NoSignal) return "no circuit: eap has no signal under kl (use eap-ig)";
+  if (obstacle == Obstacle::NoSize) return "no circuit: no size meets the threshold on the discovery rows";
+  if (obstacle == Obstacle::NoCorrectRows) return "no score: the model gets none of the drawn rows right";
+  return std::string(status_text(ScoreStatus::NotFinite));
 }
+
+double chance_accuracy(const Sample& sample) {
+  double sum = 0;
+  for (const Pair* pair : sample.pairs) {
+    sum += static_cast<double>(pair->correct.size()) /
+           static_cast<double>(pair->correct.size() + pair->incorrect.size());
+  }
+  return sum / static_cast<double>(sample.pairs.size());
+}
+
+}  // namespace
 
 Scorer::Scorer(const Plan& plan, Results& results, Failures failures)
     : plan_(plan),
@@ -62,19 +72,47 @@ const Terms& Scorer::baseline_terms(const Cell& cell) {
 
 ScoredCell Scorer::score(const Cell& cell) {
   const int sample = plan_.baselines[cell.baseline].sample;
-  ScoredCell scored{.examples = plan_.samples[sample].pairs.size(), .dropped = plan_.samples[sample].dropped};
+  const Sample& rows = plan_.samples[sample];
+  ScoredCell scored{.examples = rows.pairs.size(), .dropped = rows.dropped, .incorrect = rows.incorrect};
   if (const std::string* reason = failure(cell)) {
     scored.status = std::string(kFailedStatus) + *reason;
   } else if (cell.raw == kNone) {
-    scored.status = "no circuit: eap has no signal under kl (use eap-ig)";
+    scored.status = obstacle_text(cell.obstacle);
   } else {
     const Measured raw = results_.measured(cell.raw, cell.metric);
     scored.terms = baseline_terms(cell);
     scored.terms->raw = bootstrap(sample).mean(raw.values);
     scored.nodes = raw.nodes;
     scored.edges = raw.edges;
+    scored.count = plan_.trials[cell.raw].count;
+    if (plan_.job().datasets[rows.dataset].metrics[cell.metric] == Metric::Accuracy)
+      scored.chance = chance_accuracy(rows);
+  }
+  if (cell.discovery != kNone) {
+    const auto [known, added] = shared_rows_.try_emplace({cell.discovery, sample});
+    if (added) known->second = shared_rows(plan_.samples[cell.discovery], rows);
+    scored.shared_rows = known->second;
   }
   return scored;
+}
+
+std::optional<Resampled> Scorer::score_of(const Cell& cell, int trial) {
+  if (!is_measured(cell)) return std::nullopt;
+  Terms terms = baseline_terms(cell);
+  terms.raw =
+      bootstrap(plan_.baselines[cell.baseline].sample).mean(results_.measured(trial, cell.metric).values);
+  return resampled_score(terms);
+}
+
+BySeed Scorer::scores(const CellFamily& family, int size, int variant) {
+  BySeed seeds;
+  for (int seed = 0; seed < family.seeds; ++seed) {
+    const Cell& cell = plan_.cells[family.cell(size, seed, variant)];
+    std::optional<Resampled> score = score_of(cell, cell.raw);
+    if (!score) return {};
+    seeds.push_back(std::move(*score));
+  }
+  return seeds;
 }
 
 }  // namespace circuitsweep

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "report/csv.h"
+#include "stats/comparison.h"
 #include "stats/faithfulness.h"
 #include "sweep/progress.h"
 #include "sweep/results.h"
@@ -21,6 +24,10 @@ struct ScoredCell {
   std::size_t dropped = 0;
   std::size_t nodes = 0;
   std::size_t edges = 0;
+  std::size_t incorrect = 0;
+  std::size_t shared_rows = 0;
+  std::size_t count = 0;
+  double chance = 0;  // the metric of a model that guesses
 };
 
 // Turns stored values into cells. Only recently used baselines stay in memory.
@@ -32,6 +39,12 @@ class Scorer {
   bool is_measured(const Cell& cell) const;  // it has a circuit, and did not fail
   ScoredCell score(const Cell& cell);
 
+  // The score of the cell's own trial or of one of its extras, where there is one.
+  std::optional<Resampled> score_of(const Cell& cell, int trial);
+  BySeed scores(const CellFamily& family, int size, int variant);  // empty where any seed has none
+
+  const Results& results() const { return results_; }
+
  private:
   const std::string* failure(const Cell& cell) const;
   const Bootstrap& bootstrap(int sample);
@@ -42,8 +55,7 @@ class Scorer {
   Failures failures_;
   Lru<Bootstrap> bootstraps_;
   Lru<Terms> baselines_;
+  std::map<std::pair<int, int>, std::size_t> shared_rows_;  // by the two samples
 };
-
-std::vector<std::int64_t> source_rows(const Sample& sample);
 
 }  // namespace circuitsweep

@@ -3,36 +3,18 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <initializer_list>
+#include <functional>
 #include <span>
 #include <utility>
 
 #include "report/display.h"
+#include "report/study_tables.h"
+#include "report/table_fields.h"
 
 namespace circuitsweep {
 namespace {
 
 using Seeds = std::span<const ScoredCell>;  // one cell under each seed
-
-// The labels, or their column names, less those that a table averages over.
-template <class Names>
-Fields label_fields(const Names& labels, std::initializer_list<std::size_t> without = {}) {
-  Fields fields;
-  for (std::size_t column = 0; column < labels.size(); ++column) {
-    if (std::ranges::count(without, column) == 0) fields.push_back(text_field(std::string(labels[column])));
-  }
-  return fields;
-}
-
-Fields operator+(Fields left, const Fields& right) {
-  left.insert(left.end(), right.begin(), right.end());
-  return left;
-}
-
-Fields estimate_fields(const std::optional<Estimate>& estimate) {
-  if (!estimate) return Fields(3);
-  return {number_field(estimate->value), number_field(estimate->low), number_field(estimate->high)};
-}
 
 template <class Value>
 std::string mean_field(Seeds seeds, Value value) {
@@ -41,9 +23,65 @@ std::string mean_field(Seeds seeds, Value value) {
   return number_field(sum / static_cast<double>(seeds.size()));
 }
 
-const Fields kMeasureColumns{"n",     "nodes",     "edges",   "clean",  "corrupt", "empty",
-                             "full",  "raw",       "score",   "ci_low", "ci_high", "score_vs_corrupt",
-                             "ratio", "threshold", "verdict", "band",   "status"};
+const Fields kMeasureColumns{"n",
+                             "nodes",
+                             "edges",
+                             "clean",
+                             "corrupt",
+                             "empty",
+                             "full",
+                             "raw",
+                             "score",
+                             "ci_low",
+                             "ci_high",
+                             "score_vs_corrupt",
+                             "ratio",
+                             "threshold",
+                             "verdict",
+                             "band",
+                             "status",
+                             "score_vs_corrupt_low",
+                             "score_vs_corrupt_high",
+                             "ratio_low",
+                             "ratio_high"};
+const Fields kFactColumns{"clean_low", "clean_high", "capable",     "empty_keeps",  "shared_rows",
+                          "incorrect", "count",      "found_model", "found_dataset"};
+
+// clean_low to empty_keeps: what the model does without any circuit.
+Fields task_fields(const Plan& plan, const Cell& cell, Seeds seeds) {
+  BySeed clean;
+  BySeed floor;
+  const bool knockout = plan.job().interventions[cell.intervention].fixes_circuit &&
+                        plan.job().interventions[cell.intervention].fill != Fill::Clean;
+  double chance = 0;
+  for (const ScoredCell& seed : seeds) {
+    if (!seed.terms) return Fields(4);
+    clean.push_back(seed.terms->clean);
+    floor.push_back(knockout ? seed.terms->full : seed.terms->empty);
+    chance += seed.chance / static_cast<double>(seeds.size());
+  }
+  const Estimate whole = estimate(mean_over_seeds(clean));
+  if (plan.job().datasets[plan.families[cell.family].dataset].metrics[cell.metric] == Metric::Kl)
+    return interval_fields(whole) + Fields(2);
+  return interval_fields(whole) +
+         Fields{whole.low > chance ? "yes" : "no",
+                whole.value == 0 ? "" : number_field(mean_value(floor) / whole.value)};
+}
+
+Fields fact_fields(const Plan& plan, const Cell& cell, Seeds seeds) {
+  const CellFamily& family = plan.families[cell.family];
+  const bool counted = family.ranking && std::ranges::all_of(seeds, [](const ScoredCell& seed) {
+                         return seed.terms.has_value();
+                       });
+  const Fields fields =
+      task_fields(plan, cell, seeds) + Fields{mean_field(seeds, &ScoredCell::shared_rows),
+                                              mean_field(seeds, &ScoredCell::incorrect),
+                                              counted ? mean_field(seeds, &ScoredCell::count) : ""};
+  if (cell.discovery == kNone) return fields + Fields(2);
+  const Sample& found = plan.samples[cell.discovery];
+  return fields + Fields{text_field(plan.job().models[found.model].name),
+                         text_field(plan.job().datasets[found.dataset].name)};
+}
 
 struct Measures {
   Fields fields;  // kMeasureColumns
@@ -68,13 +106,15 @@ Measures measures(const Job& job, Seeds seeds) {
       unscored == seeds.end() ? std::string(status_text(result.status)) : unscored->status;
   return {
       fields + estimate_fields(result.score) +
-          Fields{estimate_fields(result.score_vs_corrupt).front(), estimate_fields(result.ratio).front(),
-                 number_field(job.threshold), std::string(result.verdict), std::string(result.band), status},
+          Fields{value_field(result.score_vs_corrupt), value_field(result.ratio), number_field(job.threshold),
+                 std::string(result.verdict), std::string(result.band), status} +
+          interval_fields(result.score_vs_corrupt) + interval_fields(result.ratio),
       result.score_sd};
 }
 
 Fields summary_header() {
-  return label_fields(kLabelColumns, {kSeedColumn}) + Fields{"seeds", "dropped", "sd"} + kMeasureColumns;
+  return label_fields(kLabelColumns, {kSeedColumn}) + Fields{"seeds", "dropped", "sd"} + kMeasureColumns +
+         kFactColumns;
 }
 
 Fields summary_row(const Plan& plan, const Cell& cell, Seeds seeds) {
@@ -82,7 +122,7 @@ Fields summary_row(const Plan& plan, const Cell& cell, Seeds seeds) {
   return label_fields(cell_labels(plan, cell), {kSeedColumn}) +
          Fields{std::to_string(seeds.size()), mean_field(seeds, &ScoredCell::dropped),
                 number_field(over_seeds.score_sd)} +
-         over_seeds.fields;
+         over_seeds.fields + fact_fields(plan, cell, seeds);
 }
 
 Fields curves_header() {
@@ -93,18 +133,18 @@ Fields curves_header() {
 // A row for each seed, and one for their mean. `cells` is [size][seed].
 std::string curve_lines(const Plan& plan, const CellFamily& family, int variant,
                         std::vector<std::vector<ScoredCell>> cells) {
-  const std::size_t members = member_count(Graph::of(plan.architecture(family.model)), family.level);
-  const std::vector<Size>& sizes = plan.job().circuits[family.circuit].sizes;
+  const std::vector<std::pair<int, double>> points = curve_points(plan, family);
+  if (points.size() < 2) return {};
   std::vector<Curve> curves(family.seeds);
   for (int seed = 0; seed < family.seeds; ++seed) {
-    if (!std::ranges::all_of(cells, [&](const auto& seeds) { return seeds[seed].terms.has_value(); }))
-      continue;
-    for (int size = 0; size < family.sizes; ++size) {
-      curves[seed].push_back({sizes[size].fraction(members), std::move(*cells[size][seed].terms)});
+    for (const auto& [size, fraction] : points) {
+      if (std::optional<Terms>& terms = cells[size][seed].terms)
+        curves[seed].push_back({fraction, std::move(*terms)});
     }
+    if (curves[seed].size() < points.size()) curves[seed].clear();
   }
   const auto line = [&](const Labels& labels, const std::optional<Areas>& area) {
-    return csv_line(label_fields(labels, {kSizeColumn}) + Fields{std::to_string(family.sizes)} +
+    return csv_line(label_fields(labels, {kSizeColumn}) + Fields{std::to_string(points.size())} +
                     (area ? estimate_fields(area->cpr) + estimate_fields(area->cmd) : Fields(6)));
   };
   std::string lines;
@@ -119,6 +159,8 @@ std::string curve_lines(const Plan& plan, const CellFamily& family, int variant,
 
 void add_family(const Plan& plan, const CellFamily& family, Scorer& scorer, SweepTables& tables,
                 Display& display) {
+  const std::size_t status =
+      kLabelColumns.size() + (std::ranges::find(kMeasureColumns, "status") - kMeasureColumns.begin());
   std::vector<std::string> lines(family.cell(family.sizes, 0, 0) - family.first_cell);
   std::vector<Fields> summaries(static_cast<std::size_t>(family.sizes) * family.variants);
   for (int variant = 0; variant < family.variants; ++variant) {
@@ -129,14 +171,14 @@ void add_family(const Plan& plan, const CellFamily& family, Scorer& scorer, Swee
         const Fields row =
             sweep_row(plan, plan.cells[index], cells[size].emplace_back(scorer.score(plan.cells[index])));
         lines[index - family.first_cell] = csv_line(row);
-        if (row.back().starts_with(kFailedStatus)) ++tables.failed_cells[row.back()];
+        if (row[status].starts_with(kFailedStatus)) ++tables.failed_cells[row[status]];
       }
     }
     for (int size = 0; size < family.sizes; ++size) {
       summaries[size * family.variants + variant] =
           summary_row(plan, plan.cells[family.cell(size, 0, variant)], cells[size]);
     }
-    if (family.sizes > 1) tables.curves += curve_lines(plan, family, variant, std::move(cells));
+    tables.curves += curve_lines(plan, family, variant, std::move(cells));
   }
   for (const std::string& line : lines) tables.sweep += line;
   for (const Fields& row : summaries) {
@@ -147,16 +189,23 @@ void add_family(const Plan& plan, const CellFamily& family, Scorer& scorer, Swee
 
 }  // namespace
 
-Fields sweep_header() { return label_fields(kLabelColumns) + kMeasureColumns; }
+Fields sweep_header() { return label_fields(kLabelColumns) + kMeasureColumns + kFactColumns; }
 
 Fields sweep_row(const Plan& plan, const Cell& cell, const ScoredCell& scored) {
-  return label_fields(cell_labels(plan, cell)) + measures(plan.job(), {&scored, 1}).fields;
+  return label_fields(cell_labels(plan, cell)) + measures(plan.job(), {&scored, 1}).fields +
+         fact_fields(plan, cell, {&scored, 1});
 }
 
 SweepTables make_tables(const Plan& plan, Scorer& scorer) {
   SweepTables tables{csv_line(sweep_header()), csv_line(summary_header()), csv_line(curves_header())};
   Display display(summary_header());
   for (const CellFamily& family : plan.families) add_family(plan, family, scorer, tables, display);
+  tables.studies = {{"baselines.csv", baselines_table(plan, scorer)},
+                    {"minimality.csv", minimality_table(plan, scorer)},
+                    {"differences.csv", differences_table(plan, scorer)},
+                    {"stability.csv", stability_table(plan, scorer)},
+                    {"overlap.csv", overlap_table(plan, scorer)},
+                    {"transfer.csv", transfer_table(plan, scorer)}};
   tables.display = display.text(name_in(kCriteria, plan.job().criterion));
   return tables;
 }

@@ -13,6 +13,7 @@ struct SweepTables {
   std::string sweep;
   std::string summary;
   std::string curves;
+  std::map<std::string, std::string> studies;  // by file name
   std::string display;
   std::map<std::string, std::size_t> failed_cells;  // by status
 };

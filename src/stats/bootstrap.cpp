@@ -79,16 +79,14 @@ Resampled mean_over_seeds(std::span<const Resampled> seeds) {
   const auto count = static_cast<double>(seeds.size());
   Hasher all_rows;
   std::map<std::uint64_t, std::size_t> seeds_on_rows;
-  double sum = 0;
   for (const Resampled& seed : seeds) {
     all_rows.add(seed.rows);
     ++seeds_on_rows[seed.rows];
-    sum += seed.value;
   }
   std::vector<bool> shares_rows(seeds.size());
   for (std::size_t i = 0; i < seeds.size(); ++i) shares_rows[i] = seeds_on_rows[seeds[i].rows] > 1;
 
-  Resampled mean{sum / count, std::vector<double>(kResamples), all_rows.seed()};
+  Resampled mean{mean_value(seeds), std::vector<double>(kResamples), all_rows.seed()};
   Random random(mean.rows);
   for (std::size_t resample = 0; resample < kResamples; ++resample) {
     double total = 0;
@@ -99,6 +97,26 @@ Resampled mean_over_seeds(std::span<const Resampled> seeds) {
     mean.replicates[resample] = total / count;
   }
   return mean;
+}
+
+double mean_value(std::span<const Resampled> seeds) {
+  double sum = 0;
+  for (const Resampled& seed : seeds) sum += seed.value;
+  return sum / static_cast<double>(seeds.size());
+}
+
+std::optional<Estimate> mean_estimate(std::span<const Resampled> seeds) {
+  if (seeds.empty()) return std::nullopt;
+  return estimate(mean_over_seeds(seeds));
+}
+
+std::optional<double> standard_deviation(std::span<const double> values) {
+  if (values.size() < 2) return std::nullopt;
+  const auto count = static_cast<double>(values.size());
+  const double mean = std::accumulate(values.begin(), values.end(), 0.0) / count;
+  double squares = 0;
+  for (const double value : values) squares += (value - mean) * (value - mean);
+  return std::sqrt(squares / (count - 1));
 }
 
 }  // namespace circuitsweep

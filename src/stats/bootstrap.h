@@ -1,8 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <stdexcept>
 #include <vector>
 
 namespace circuitsweep {
@@ -25,6 +28,15 @@ struct Estimate {
 
 Estimate estimate(const Resampled& statistic);
 
+// function(a, b), of the rows and of each resample of them.
+template <class Function>
+Resampled combine(const Resampled& a, const Resampled& b, const Function& function) {
+  if (a.rows != b.rows) throw std::invalid_argument("terms that were measured on different rows");
+  Resampled result{function(a.value, b.value), std::vector<double>(kResamples), a.rows};
+  std::ranges::transform(a.replicates, b.replicates, result.replicates.begin(), function);
+  return result;
+}
+
 // The resamples of one set of rows. They follow from the row numbers alone, so a cell's interval depends on
 // no other cell, and all that is measured on the same rows is paired. Make one for each dataset and seed,
 // and resample each baseline once: a cell then costs one call of `mean`.
@@ -42,5 +54,10 @@ class Bootstrap {
 // The mean of one statistic a seed. Each replicate resamples the seeds, and then each one's rows. Seeds that
 // were measured on the same rows share one resample of them, since they are no new evidence about rows.
 Resampled mean_over_seeds(std::span<const Resampled> seeds);
+
+double mean_value(std::span<const Resampled> seeds);                      // that mean, without its resamples
+std::optional<Estimate> mean_estimate(std::span<const Resampled> seeds);  // none of no seeds
+
+std::optional<double> standard_deviation(std::span<const double> values);  // none of fewer than two
 
 }  // namespace circuitsweep

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <functional>
 #include <limits>
-#include <stdexcept>
 
 namespace circuitsweep {
 namespace {
@@ -13,14 +12,6 @@ bool is_finite(const Terms& terms) {
   return std::ranges::all_of(std::array{terms.clean.value, terms.corrupt.value, terms.empty.value,
                                         terms.full.value, terms.raw.value},
                              [](double value) { return std::isfinite(value); });
-}
-
-template <class Function>
-Resampled combine(const Resampled& a, const Resampled& b, const Function& function) {
-  if (a.rows != b.rows) throw std::invalid_argument("terms that were measured on different rows");
-  Resampled result{function(a.value, b.value), std::vector<double>(kResamples), a.rows};
-  std::ranges::transform(a.replicates, b.replicates, result.replicates.begin(), function);
-  return result;
 }
 
 // What a criterion counts as 1.
@@ -60,17 +51,6 @@ std::vector<Resampled> each_normalized(std::span<const Terms> seeds, Criterion c
   return shares;
 }
 
-std::optional<Estimate> mean_estimate(std::span<const Resampled> seeds) {
-  if (seeds.empty()) return std::nullopt;
-  return estimate(mean_over_seeds(seeds));
-}
-
-double standard_deviation(std::span<const Resampled> seeds, double mean) {
-  double squares = 0;
-  for (const Resampled& seed : seeds) squares += (seed.value - mean) * (seed.value - mean);
-  return std::sqrt(squares / static_cast<double>(seeds.size() - 1));
-}
-
 std::string_view verdict_of(const Estimate& share, std::span<const Terms> seeds, Criterion criterion,
                             double threshold) {
   if (share.low < threshold && share.high >= threshold) return "inconclusive";
@@ -85,26 +65,6 @@ std::string_view band_of(double score) {
   if (score >= 0.85) return "strong";
   if (score >= 0.70) return "moderate";
   return score >= 0.50 ? "weak" : "poor";
-}
-
-// The area under height(score).
-template <class Height>
-std::optional<Resampled> area(const Curve& curve, const Height& height) {
-  if (curve.size() < 2) return std::nullopt;
-  std::vector<const CurvePoint*> points;
-  for (const CurvePoint& point : curve) points.push_back(&point);
-  std::ranges::stable_sort(points, {}, &CurvePoint::fraction);
-
-  Resampled sum{0, std::vector<double>(kResamples), curve.front().terms.raw.rows};
-  for (std::size_t i = 0; i < points.size(); ++i) {
-    const std::optional<Resampled> score = normalized(points[i]->terms, Criterion::Score);
-    if (!score) return std::nullopt;
-    const double left = points[i == 0 ? i : i - 1]->fraction;
-    const double right = points[std::min(i + 1, points.size() - 1)]->fraction;
-    sum = combine(sum, *score,
-                  [&](double total, double value) { return total + (right - left) / 2 * height(value); });
-  }
-  return sum;
 }
 
 }  // namespace
@@ -128,7 +88,9 @@ Faithfulness faithfulness(std::span<const Terms> seeds, Criterion criterion, dou
                       .ratio = mean_estimate(each_normalized(seeds, Criterion::Ratio))};
   if (result.score) {
     result.band = band_of(result.score->value);
-    if (seeds.size() > 1) result.score_sd = standard_deviation(scores, result.score->value);
+    std::vector<double> values(scores.size());
+    std::ranges::transform(scores, values.begin(), &Resampled::value);
+    result.score_sd = standard_deviation(values);
   }
   const std::optional<Estimate>& judged = criterion == Criterion::Score   ? result.score
                                           : criterion == Criterion::Ratio ? result.ratio
@@ -137,17 +99,39 @@ Faithfulness faithfulness(std::span<const Terms> seeds, Criterion criterion, dou
   return result;
 }
 
+std::optional<Resampled> resampled_score(const Terms& cell) { return normalized(cell, Criterion::Score); }
+
+Resampled area_under(std::span<const ScoredSize> curve, Area area) {
+  std::vector<const ScoredSize*> points;
+  for (const ScoredSize& point : curve) points.push_back(&point);
+  std::ranges::stable_sort(points, {}, &ScoredSize::fraction);
+
+  Resampled sum{0, std::vector<double>(kResamples), curve.front().score.rows};
+  for (std::size_t i = 0; i < points.size(); ++i) {
+    const double left = points[i == 0 ? i : i - 1]->fraction;
+    const double right = points[std::min(i + 1, points.size() - 1)]->fraction;
+    sum = combine(sum, points[i]->score, [&](double total, double score) {
+      return total + (right - left) / 2 * (area == Area::Cpr ? score : std::abs(1 - score));
+    });
+  }
+  return sum;
+}
+
 std::optional<Areas> areas(const Curve& curve) { return areas(std::span(&curve, 1)); }
 
 std::optional<Areas> areas(std::span<const Curve> seeds) {
   std::vector<Resampled> cprs;
   std::vector<Resampled> cmds;
   for (const Curve& curve : seeds) {
-    std::optional<Resampled> cpr = area(curve, [](double score) { return score; });
-    std::optional<Resampled> cmd = area(curve, [](double score) { return std::abs(1 - score); });
-    if (!cpr || !cmd) return std::nullopt;
-    cprs.push_back(std::move(*cpr));
-    cmds.push_back(std::move(*cmd));
+    if (curve.size() < 2) return std::nullopt;
+    std::vector<ScoredSize> sizes;
+    for (const CurvePoint& point : curve) {
+      std::optional<Resampled> score = resampled_score(point.terms);
+      if (!score) return std::nullopt;
+      sizes.push_back({point.fraction, std::move(*score)});
+    }
+    cprs.push_back(area_under(sizes, Area::Cpr));
+    cmds.push_back(area_under(sizes, Area::Cmd));
   }
   return Areas{estimate(mean_over_seeds(cprs)), estimate(mean_over_seeds(cmds))};
 }

@@ -45,6 +45,8 @@ struct Faithfulness {
   std::string_view band;                     // of `score`: strong, moderate, weak or poor; empty without it
 };
 
+std::optional<Resampled> resampled_score(const Terms& cell);  // empty where Faithfulness::score is
+
 // The `status` column: "ok", or the reason why there is no score.
 std::string_view status_text(ScoreStatus status);
 
@@ -52,6 +54,16 @@ std::string_view status_text(ScoreStatus status);
 // seed lacks is empty.
 Faithfulness faithfulness(const Terms& cell, Criterion criterion, double threshold);
 Faithfulness faithfulness(std::span<const Terms> seeds, Criterion criterion, double threshold);
+
+struct ScoredSize {
+  double fraction = 0;  // Size::fraction
+  Resampled score;
+};
+
+enum class Area { Cpr, Cmd };
+
+// Of one seed's sizes, in any order. There are at least two.
+Resampled area_under(std::span<const ScoredSize> curve, Area area);
 
 struct CurvePoint {
   double fraction = 0;  // Size::fraction

@@ -5,6 +5,7 @@ circuitsweep_library(job
   PRIVATE yaml-cpp::yaml-cpp)
 
 circuitsweep_library(sweep
-  SOURCES estimate.cpp folder.cpp inputs.cpp keys.cpp plan.cpp prepare.cpp progress.cpp results.cpp runner.cpp
-          sample.cpp sweep.cpp totals.cpp work.cpp worker.cpp
+  SOURCES cells.cpp estimate.cpp folder.cpp inputs.cpp keys.cpp magnitude.cpp plan.cpp plan_builder.cpp
+          prepare.cpp progress.cpp resources.cpp results.cpp runner.cpp
+          sample.cpp search.cpp stages.cpp sweep.cpp totals.cpp work.cpp worker.cpp
   PUBLIC cs_job cs_cluster cs_store cs_hub cs_model cs_engine)

@@ -22,7 +22,11 @@ std::size_t working_bytes(const Plan& plan, const Work& work, const Unit& unit) 
   const BlockCost& cost = plan.blocks[unit.piece->block].cost;
   if (unit.sum.kind == Sum::Kind::Means) return 0;
   if (unit.sum.kind == Sum::Kind::Scores) {
-    return cost.attribution_bytes + vocabulary_bytes(cost, {plan.scores[unit.sum.source].attribution.metric});
+    const ScoreSource& source = plan.scores[unit.sum.source];
+    const std::size_t patched =
+        is_ablation(source.attribution.against) ? cost.ablation_bytes : cost.patching_bytes;
+    return (source.is_exact() ? patched : cost.attribution_bytes) +
+           vocabulary_bytes(cost, {source.attribution.metric});
   }
   const Condition& condition = plan.conditions[work.batch(unit.sum).condition];
   return (is_ablation(condition.intervention.fill) ? cost.ablation_bytes : cost.patching_bytes) +
@@ -30,7 +34,7 @@ std::size_t working_bytes(const Plan& plan, const Work& work, const Unit& unit) 
 }
 
 // A rank's own memory during a round.
-std::uint64_t round_bytes(const Plan& plan, const Work& work, std::size_t round, int ranks) {
+std::uint64_t round_bytes(const Plan& plan, const Work& work, std::size_t round, const RoundLimits& limits) {
   std::size_t sums = 0;
   std::size_t largest_share = 0;
   for (const Sum sum : work.rounds()[round].sums) {
@@ -51,9 +55,11 @@ std::uint64_t round_bytes(const Plan& plan, const Work& work, std::size_t round,
       reused += block;
     }
   }
-  const std::size_t held =
-      std::max(largest_block, std::min(reused / ranks, held_reference_bytes(plan.job())));
-  return kProcessBytes + sums + 2 * largest_share + working + held;
+  const std::size_t held = std::max(
+      largest_block, std::min(reused / limits.ranks, held_reference_bytes(*plan.inputs, limits.node_memory)));
+  const std::size_t in_transit =
+      plan.job().cache && plan.inputs->device == DeviceKind::Cpu ? largest_block : 0;
+  return kProcessBytes + sums + 2 * largest_share + working + held + in_transit;
 }
 
 }  // namespace
@@ -65,11 +71,16 @@ Demand estimate_demand(const Plan& plan, const Work& work, const RoundLimits& li
     for (const Unit& unit : work.new_units(round)) {
       ++demand.units;
       demand.flops += unit.flops;
+      if (unit.sum.kind == Sum::Kind::Scores && plan.scores[unit.sum.source].is_exact()) {
+        const Attribution part = work.attribution(unit);
+        demand.exact_flops += unit.flops;
+        demand.exact_runs += (part.end_member - part.first_member) * unit.piece->places.size();
+      }
       if (!blocks.insert(unit.piece->block).second) continue;
       demand.reference_flops += plan.blocks[unit.piece->block].cost.reference_flops;
       demand.references += plan.blocks[unit.piece->block].cost.reference_bytes;
     }
-    Demand peak{.per_rank = round_bytes(plan, work, round, limits.ranks)};
+    Demand peak{.per_rank = round_bytes(plan, work, round, limits)};
     for (const int model : work.rounds()[round].models) peak.weights += weight_bytes(plan, model);
     if (peak.node_memory(limits.node_ranks) > demand.node_memory(limits.node_ranks)) {
       demand.weights = peak.weights;
@@ -83,6 +94,13 @@ Demand estimate_demand(const Plan& plan, const Work& work, const RoundLimits& li
 void check_fit(const Demand& demand, const RoundLimits& limits) {
   const std::uint64_t needed = demand.node_memory(limits.node_ranks);
   if (needed <= limits.node_memory) return;
+  if (limits.on_gpu) {
+    throw InputError(
+        fmt::format("the job needs {} bytes on each GPU ({} of weights, and {} to work in), and {} bytes "
+                    "({}) are available; use `dtype: bfloat16` or a larger GPU",
+                    needed, format_bytes(demand.weights), format_bytes(demand.per_rank), limits.node_memory,
+                    format_bytes(limits.node_memory)));
+  }
   throw InputError(
       fmt::format("the job needs {} bytes of memory on a node ({} of weights, and {} for each of {} rank{}), "
                   "and {} bytes ({}) "

@@ -10,6 +10,8 @@ namespace circuitsweep {
 // What the work will take, worked out without weights. Sizes are in bytes.
 struct Demand {
   std::size_t units = 0;
+  double exact_flops = 0;        // part of `flops`
+  std::size_t exact_runs = 0;    // one for each example and each member knocked out
   double flops = 0;              // with every block's reference runs computed once
   double reference_flops = 0;    // the part of that which a warm cache saves
   std::uint64_t references = 0;  // of every block: what a cache would hold

@@ -53,6 +53,7 @@ void for_each_claim(const Plan& plan, Visit visit) {
     if (cell.raw == kNone) continue;
     Hasher name;
     for (const std::string& label : cell_labels(plan, cell)) name.add(label);
+    if (plan.is_smallest(cell)) name.add(plan.job().threshold).add(plan.job().criterion);
     const Sample& sample = plan.samples[plan.baselines[cell.baseline].sample];
     visit(cell, name.hex(),
           Claim{plan.trials[cell.raw].key, plan.trials[cell.raw].inputs,

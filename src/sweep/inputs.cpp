@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "circuitsweep/checkpoint.h"
 #include "circuitsweep/error.h"
+#include "sweep/magnitude.h"
 
 namespace circuitsweep {
 namespace fs = std::filesystem;
@@ -24,6 +25,18 @@ ModelFiles read_model(const ModelEntry& entry, const ModelLocation& location) {
           .architecture = std::move(config.architecture)};
 }
 
+Scores imported_scores(const Job& job, const CircuitEntry& entry, const ModelShape& shape, Level level) {
+  Scores scores = read_scores(entry.path, shape, level);
+  if (!entry.negated && looks_negated(scores) && std::ranges::count(job.rankings, Ranking::Signed) > 0) {
+    throw InputError(fmt::format(
+        "{}: the scores in {} have a negative total, and `signed` ranking needs to know their sign: say "
+        "`helpful: negative` or `helpful: positive`",
+        entry.origin, entry.path.string()));
+  }
+  if (entry.negated == true) negate(scores);
+  return scores;
+}
+
 void read_circuit_files(Inputs& inputs, int model) {
   const Job& job = inputs.job;
   const ModelShape shape = inputs.models[model].shape();
@@ -37,7 +50,7 @@ void read_circuit_files(Inputs& inputs, int model) {
       inputs.fixed[{model, index}] = read_circuit(entry.path, shape);
     } else if (entry.method == CircuitEntry::Method::Scores) {
       for (const Level level : entry.levels) {
-        inputs.imported[{model, index, level}] = read_scores(entry.path, shape, level);
+        inputs.imported[{model, index, level}] = imported_scores(job, entry, shape, level);
       }
     }
   }
@@ -54,8 +67,8 @@ ModelLocation locate(const ModelEntry& model, const fs::path& file) {
 }
 
 Inputs read_inputs(Job job, const std::vector<ModelLocation>& locations) {
-  if (job.device == DeviceKind::Cuda) throw InputError("device: this build has no CUDA support; use `cpu`");
   Inputs inputs{.job = std::move(job)};
+  inputs.device = inputs.job.device ? *inputs.job.device : choose_kind(gpu_access());
   for (const DatasetEntry& dataset : inputs.job.datasets)
     inputs.datasets.push_back(read_dataset(dataset.spec));
   for (int model = 0; model < std::ssize(locations); ++model) {
@@ -84,6 +97,20 @@ void hash_weights(ModelFiles& model) {
   Hasher hasher;
   for (const fs::path& file : checkpoint.files()) hasher.add_file(file);
   model.hash = hasher.hex();
+}
+
+GpuAccess gpu_access() {
+  return {built_with_cuda(), static_cast<int>(visible_gpus().size()), slurm_allocated_gpus()};
+}
+
+void weigh_nodes(Inputs& inputs) {
+  for (ModelFiles& model : inputs.models) {
+    const auto needs = [&](const CircuitEntry& circuit) {
+      return circuit.method == CircuitEntry::Method::Magnitude && circuit.models.contains(model.input.name);
+    };
+    if (std::ranges::any_of(inputs.job.circuits, needs))
+      model.magnitudes = read_magnitudes(model.location.folder);
+  }
 }
 
 std::string stamp_of(const std::vector<fs::path>& files) {

@@ -8,6 +8,7 @@
 
 #include "circuit/files.h"
 #include "circuitsweep/architecture.h"
+#include "cluster/devices.h"
 #include "data/encoder.h"
 #include "model/hub.h"
 #include "sweep/job.h"
@@ -18,8 +19,9 @@ struct ModelFiles {
   ModelLocation location;
   ModelInput input;
   Architecture architecture;
-  std::string hash;   // of config.json and the weights; empty until they have been read
-  std::string stamp;  // of their sizes and times, by which a later change is noticed
+  std::string hash;                // of config.json and the weights; empty until they have been read
+  std::string stamp;               // of their sizes and times, by which a later change is noticed
+  std::vector<double> magnitudes;  // empty until weigh_nodes has found a circuit that needs them
 
   ModelShape shape() const { return {Graph::of(architecture), architecture.d_model}; }
 };
@@ -40,6 +42,10 @@ ModelLocation locate(const ModelEntry& model, const std::filesystem::path& file)
 Inputs read_inputs(Job job, const std::vector<ModelLocation>& locations);
 Inputs read_inputs(Job job, const std::filesystem::path& file);  // locating its models too
 void hash_weights(ModelFiles& model);                            // which also checks the checkpoint's headers
+
+GpuAccess gpu_access();
+
+void weigh_nodes(Inputs& inputs);  // reads the weights of the models that a `magnitude` circuit applies to
 
 std::string stamp_of(const std::vector<std::filesystem::path>& files);
 

@@ -116,10 +116,10 @@ Job read_plain_keys(const Setting& root) {
 // A double, since the product of a job's axes may overflow an integer.
 double cells_of(const Job& job, const CircuitEntry& circuit) {
   double cells = 0;
-  for (const DatasetEntry& dataset : job.datasets) {
-    if (!circuit.datasets.contains(dataset.name)) continue;
-    for (const std::string& model : circuit.models) {
-      if (dataset.models.contains(model)) cells += static_cast<double>(dataset.metrics.size());
+  for (int model = 0; model < std::ssize(job.models); ++model) {
+    for (int dataset = 0; dataset < std::ssize(job.datasets); ++dataset) {
+      cells += static_cast<double>(homes_of(job, circuit, {model, dataset}).size() *
+                                   job.datasets[dataset].metrics.size());
     }
   }
   if (circuit.method != Method::File) {
@@ -128,31 +128,49 @@ double cells_of(const Job& job, const CircuitEntry& circuit) {
   return cells * static_cast<double>(job.seeds.size() * job.interventions.size());
 }
 
-void check_discovery(const Job& job, const CircuitEntry& circuit) {
-  if (circuit.method != Method::Eap && circuit.method != Method::EapIg) return;
-  if (!job.examples.all && job.examples.discover == 0) {
-    throw InputError(fmt::format("{}: examples: {} needs at least 1 to discover on", job.examples_origin,
-                                 quote(circuit.name)));
+void check_home(const Job& job, const CircuitEntry& circuit, Site home) {
+  const DatasetEntry& dataset = job.datasets[home.dataset];
+  if (!dataset.applies_to(job.models[home.model])) {
+    throw InputError(fmt::format("{}: found_on: the dataset {} is not one for the model {}", circuit.origin,
+                                 quote(dataset.name), quote(job.models[home.model].name)));
   }
-  for (const DatasetEntry& dataset : job.datasets) {
-    if (dataset.metric != Metric::Accuracy || !circuit.datasets.contains(dataset.name)) continue;
+  if (circuit.is_discovered() && dataset.metric == Metric::Accuracy) {
     throw InputError(fmt::format(
         "{}: metric: accuracy has no gradient to drive {}; evaluate it with `metrics: [accuracy]`",
         dataset.origin, quote(circuit.name)));
   }
 }
 
+void check_discovery(const Job& job, const CircuitEntry& circuit) {
+  if (!circuit.needs_discovery_rows()) return;
+  if (!job.examples.all && job.examples.discover == 0) {
+    throw InputError(fmt::format("{}: examples: {} needs at least 1 to discover on", job.examples_origin,
+                                 quote(circuit.name)));
+  }
+  for (int model = 0; model < std::ssize(job.models); ++model) {
+    for (int dataset = 0; dataset < std::ssize(job.datasets); ++dataset) {
+      for (const std::optional<Site>& home : homes_of(job, circuit, {model, dataset})) {
+        if (home) check_home(job, circuit, *home);
+      }
+    }
+  }
+}
+
 std::vector<CircuitEntry> read_circuits(const Setting& root, const Job& job) {
   CircuitEntry defaults{.levels = {Level::Edge}, .sizes = Size::mib(), .sizes_origin = root.origin()};
-  read_levels_and_sizes(root, defaults);
+  read_shared_keys(root, defaults);
   double total = 0;
   return read_entries(root.at("circuits"), kMaxCells, [&](const Setting& entry) {
     CircuitEntry circuit = read_circuit_entry(entry, job, defaults);
     check_discovery(job, circuit);
     const double cells = cells_of(job, circuit);
-    if (cells == 0)
-      entry.fail(fmt::format("none of the datasets of {} applies to any of its models", quote(circuit.name)));
-    total += cells;
+    if (cells == 0) {
+      entry.fail(fmt::format("none of the datasets of {} applies to any of its models{}", quote(circuit.name),
+                             std::ranges::any_of(job.datasets, &DatasetEntry::control)
+                                 ? ", or all are controls, on which nothing is discovered"
+                                 : ""));
+    }
+    total += cells * (1 + circuit.random_circuits);
     if (total > kMaxCells) root.fail(fmt::format("the job has more than the limit of {} cells", kMaxCells));
     return circuit;
   });
@@ -167,7 +185,7 @@ Job job_of(Setting root, std::span<const std::string> overrides) {
     spell_out(root);
   }
   root.allow_keys({"models", "datasets", "circuits", "levels", "rankings", "sizes", "interventions", "seeds",
-                   "examples", "threshold", "criterion", "dtype", "device", "cache"});
+                   "examples", "random_circuits", "threshold", "criterion", "dtype", "device", "cache"});
   Job job = read_plain_keys(root);
   const Precision dtype =
       root.find("dtype") ? read_choice(root.at("dtype"), kPrecisions) : Precision::Float32;
@@ -187,10 +205,39 @@ bool CircuitEntry::applies_to(const ModelEntry& model, const DatasetEntry& datas
   return models.contains(model.name) && datasets.contains(dataset.name) && dataset.applies_to(model);
 }
 
+int DatasetEntry::nearest_metric(Metric wanted) const {
+  const auto found = std::ranges::find(metrics, wanted);
+  return found == metrics.end() ? 0 : static_cast<int>(found - metrics.begin());
+}
+
+std::vector<Site> task_sites(const Job& job, const CircuitEntry& circuit, int model) {
+  std::vector<Site> sites;
+  for (int index = 0; index < std::ssize(job.datasets); ++index) {
+    const DatasetEntry& dataset = job.datasets[index];
+    if (!dataset.control && circuit.datasets.contains(dataset.name) && dataset.applies_to(job.models[model]))
+      sites.push_back({model, index});
+  }
+  return sites;
+}
+
+std::vector<std::optional<Site>> homes_of(const Job& job, const CircuitEntry& circuit, Site site) {
+  if (!circuit.applies_to(job.models[site.model], job.datasets[site.dataset])) return {};
+  if (!circuit.needs_discovery_rows()) return {std::nullopt};
+  const int model = circuit.found_model.value_or(site.model);
+  if (circuit.found_dataset || !job.datasets[site.dataset].control)
+    return {Site{model, circuit.found_dataset.value_or(site.dataset)}};
+  const std::vector<Site> sites = task_sites(job, circuit, model);
+  return {sites.begin(), sites.end()};
+}
+
 Job read_job(const std::filesystem::path& file, std::span<const std::string> overrides) {
   const std::string text = read_file(file, kMaxJobBytes);
   const auto folder = std::filesystem::canonical(std::filesystem::absolute(file).parent_path());
   return job_of(parse_yaml(text, {file.string(), folder}), overrides);
+}
+
+Job job_from_flags(const Json& keys, std::span<const std::string> overrides) {
+  return job_of(setting_of(keys, {"the command line", std::filesystem::current_path()}), overrides);
 }
 
 Job job_from_json(const Json& resolved, std::string_view origin) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -29,6 +30,14 @@ namespace circuitsweep {
 
 inline constexpr std::size_t kMaxCells = 10'000'000;
 
+// A model on a dataset, as indices into the job's lists.
+struct Site {
+  int model = 0;
+  int dataset = 0;
+
+  auto operator<=>(const Site&) const = default;
+};
+
 struct ModelEntry {
   std::string name;
   std::string source;                    // a folder, which is absolute, or a hub id: ID or ID@REVISION
@@ -46,28 +55,43 @@ struct DatasetEntry {
   std::vector<Metric> metrics;        // evaluated; at least one
   bool mean_over_corrupted = false;
   bool align_end = false;
+  bool keep_correct = false;
+  bool control = false;
   std::set<std::string> models;  // names; every model's unless the entry chose
   std::string origin;
 
   bool applies_to(const ModelEntry& model) const;
+  int nearest_metric(Metric wanted) const;  // its index in `metrics`, or else that of the first
 };
 
 struct CircuitEntry {
-  enum class Method { Eap, EapIg, Random, Scores, File };
+  // Keys hold these numbers, so a new one goes last.
+  enum class Method { Eap, EapIg, Random, Scores, File, EapIgActivations, Exact, Magnitude };
 
   std::string name;
   Method method = Method::EapIg;
-  int steps = 5;               // of EapIg
-  std::filesystem::path path;  // of Scores and File
+  int steps = 5;                // of a path
+  std::filesystem::path path;   // of Scores and File
+  std::optional<bool> negated;  // of Scores: `helpful: negative`; empty where the job does not say
+  Fill against = Fill::Corrupted;
+  std::optional<int> found_model;  // `found_on`; a cell's own where not given
+  std::optional<int> found_dataset;
+  bool minimality = false;
   // The entry's own, or else the job's. A File has no levels, rankings or sizes.
   std::set<std::string> models;
   std::set<std::string> datasets;
   std::vector<Level> levels;
   std::vector<Size> sizes;
+  int random_circuits = 0;
   std::string origin;
   std::string sizes_origin;
 
   bool applies_to(const ModelEntry& model, const DatasetEntry& dataset) const;  // the dataset's filter too
+  bool has_steps() const { return method == Method::EapIg || method == Method::EapIgActivations; }
+  bool is_discovered() const { return has_steps() || method == Method::Eap || method == Method::Exact; }
+  bool needs_discovery_rows() const {
+    return is_discovered() || std::ranges::any_of(sizes, &Size::is_smallest);
+  }
 };
 
 struct CacheSettings {
@@ -93,6 +117,8 @@ struct Job {
 
 // Each of `overrides` is a --set KEY=VALUE. Throws InputError. Opens no file but the job.
 Job read_job(const std::filesystem::path& file, std::span<const std::string> overrides = {});
+// The same from a command line. Paths are relative to the working directory.
+Job job_from_flags(const Json& keys, std::span<const std::string> overrides);
 
 // The resolved job, for the manifest, and back. `origin` starts the reader's messages.
 Json to_json(const Job& job);
@@ -100,10 +126,27 @@ Job job_from_json(const Json& resolved, std::string_view origin);
 
 std::size_t count_cells(const Job& job);  // at most kMaxCells in a job that was read
 
-inline constexpr std::array<std::pair<std::string_view, CircuitEntry::Method>, 3> kMethods{{
+// The sites of `model` that the circuit applies to, but for those of control datasets.
+std::vector<Site> task_sites(const Job& job, const CircuitEntry& circuit, int model);
+
+// Where each of the circuits that this entry scores at `site` is discovered. An entry that needs no discovery
+// rows gives one circuit, without a home, and one that does not apply gives none.
+std::vector<std::optional<Site>> homes_of(const Job& job, const CircuitEntry& circuit, Site site);
+
+inline constexpr std::array<std::pair<std::string_view, CircuitEntry::Method>, 6> kMethods{{
     {"eap", CircuitEntry::Method::Eap},
     {"eap-ig", CircuitEntry::Method::EapIg},
+    {"eap-ig-activations", CircuitEntry::Method::EapIgActivations},
+    {"exact", CircuitEntry::Method::Exact},
+    {"magnitude", CircuitEntry::Method::Magnitude},
     {"random", CircuitEntry::Method::Random},
+}};
+
+inline constexpr std::array<std::pair<std::string_view, Fill>, 4> kAgainst{{
+    {"corrupted", Fill::Corrupted},
+    {"zero", Fill::Zero},
+    {"mean", Fill::Mean},
+    {"mean-positional", Fill::MeanPositional},
 }};
 
 inline constexpr std::array<std::pair<std::string_view, std::optional<DeviceKind>>, 3> kDevices{{

@@ -11,6 +11,7 @@ using Method = CircuitEntry::Method;
 constexpr std::size_t kLongestName = 1024;
 constexpr int kMaxSteps = 10'000;
 constexpr int kMaxShots = 1000;
+constexpr int kMaxRandomCircuits = 10'000;
 
 std::string read_name(const Setting& entry, const std::string& otherwise) {
   const Setting* given = entry.find("name");
@@ -34,11 +35,17 @@ bool is_second(const Setting& map, std::string_view key, const std::array<std::s
   return given != nullptr && given->choice(choices) == 1;
 }
 
+template <class Entry>
+std::vector<std::string_view> names_of(const std::vector<Entry>& entries) {
+  std::vector<std::string_view> names(entries.size());
+  std::ranges::transform(entries, names.begin(), &Entry::name);
+  return names;
+}
+
 // The names that `filter` picks among `entries`, or without one, all of them.
 template <class Entry>
 std::set<std::string> read_filter(const Setting* filter, const std::vector<Entry>& entries) {
-  std::vector<std::string_view> names(entries.size());
-  std::ranges::transform(entries, names.begin(), &Entry::name);
+  std::vector<std::string_view> names = names_of(entries);
   if (filter) {
     names =
         read_axis(*filter, [&](const Setting& item) { return names[item.choice(names)]; }, std::identity());
@@ -104,6 +111,7 @@ DatasetSpec read_spec(const Setting& entry) {
   if (!path && !task) task = entry.find("name");
   if (!path && !task) entry.fail(R"(needs a "task" or a "path")");
   if (path) spec.path = path->path();
+  if (const Setting* other = entry.find("discover_path")) spec.discover_path = other->path();
   if (task) spec.task = task_names()[task->choice(task_names())];
   spec.name = read_name(entry, task ? spec.task : spec.path.stem().string());
   spec.drop_misaligned = is_second(entry, "misaligned", {"error", "drop"});
@@ -128,7 +136,8 @@ void read_metrics(const Setting& entry, DatasetEntry& dataset) {
     const auto first = std::ranges::find_if(dataset.metrics, has_gradient);
     if (first != dataset.metrics.end()) dataset.metric = *first;
   }
-  dataset.spec.needs_answers = dataset.metric != Metric::Kl || dataset.metrics != std::vector{Metric::Kl};
+  dataset.spec.needs_answers =
+      dataset.keep_correct || dataset.metric != Metric::Kl || dataset.metrics != std::vector{Metric::Kl};
 }
 
 void read_method(const Setting& entry, CircuitEntry& circuit) {
@@ -140,24 +149,46 @@ void read_method(const Setting& entry, CircuitEntry& circuit) {
     entry.fail(R"(needs exactly one of "method", "scores" and "file")");
   }
   if (method) {
-    if (method->text() == "exact" || method->text() == "magnitude") {
-      method->fail(fmt::format("the method {} is not implemented", quote(method->text())));
-    }
     circuit.method = read_choice(*method, kMethods);
   } else {
     circuit.method = scores ? Method::Scores : Method::File;
     circuit.path = (scores ? scores : file)->path();
   }
   circuit.name = read_name(entry, method ? method->text() : circuit.path.stem().string());
+  if (const Setting* helpful = entry.find("helpful")) {
+    circuit.negated = is_second(entry, "helpful", {"positive", "negative"});
+    if (!scores) helpful->fail("applies only to `scores`");
+  }
   if (const Setting* steps = entry.find("steps")) {
-    if (circuit.method != Method::EapIg) steps->fail("applies only to eap-ig");
+    if (!circuit.has_steps()) steps->fail("applies only to eap-ig and eap-ig-activations");
     circuit.steps = static_cast<int>(steps->integer(1, kMaxSteps));
+  }
+}
+
+void read_discovery(const Setting& entry, const Job& job, CircuitEntry& circuit) {
+  for (const std::string_view key : {"against", "found_on"}) {
+    if (entry.find(key) != nullptr && !circuit.is_discovered())
+      entry.at(key).fail("applies only to a circuit that is discovered, by attribution");
+  }
+  if (const Setting* against = entry.find("against")) circuit.against = read_choice(*against, kAgainst);
+  const Setting* found_on = entry.find("found_on");
+  if (found_on == nullptr) return;
+  found_on->allow_keys({"model", "dataset"});
+  if (found_on->fields().empty()) found_on->fail(R"(needs a "model", a "dataset" or both)");
+  if (const Setting* model = found_on->find("model"))
+    circuit.found_model = static_cast<int>(model->choice(names_of(job.models)));
+  if (const Setting* dataset = found_on->find("dataset")) {
+    const std::size_t index = dataset->choice(names_of(job.datasets));
+    if (job.datasets[index].control) dataset->fail("nothing is discovered on a control dataset");
+    circuit.found_dataset = static_cast<int>(index);
   }
 }
 
 }  // namespace
 
-void read_levels_and_sizes(const Setting& map, CircuitEntry& circuit) {
+void read_shared_keys(const Setting& map, CircuitEntry& circuit) {
+  if (const Setting* count = map.find("random_circuits"))
+    circuit.random_circuits = static_cast<int>(count->integer(0, kMaxRandomCircuits));
   if (const Setting* levels = map.find("levels")) circuit.levels = read_choices(*levels, kLevels);
   if (const Setting* sizes = map.find("sizes")) {
     circuit.sizes = read_sizes(*sizes);
@@ -182,25 +213,32 @@ ModelEntry read_model_entry(const Setting& entry, Precision dtype) {
 
 DatasetEntry read_dataset_entry(const Setting& entry, const Job& job) {
   entry.allow_keys({"name", "task", "path", "columns", "bos", "misaligned", "corruption", "shots",
-                    "templates", "words", "metric", "metrics", "mean_over", "align", "models"},
-                   {"discover_path", "keep", "role"});
+                    "templates", "words", "metric", "metrics", "mean_over", "align", "models",
+                    "discover_path", "keep", "role"});
   DatasetEntry dataset{.spec = read_spec(entry),
                        .mean_over_corrupted = is_second(entry, "mean_over", {"clean", "corrupted"}),
                        .align_end = is_second(entry, "align", {"start", "end"}),
+                       .keep_correct = is_second(entry, "keep", {"all", "correct"}),
+                       .control = is_second(entry, "role", {"task", "control"}),
                        .models = read_filter(entry.find("models"), job.models),
                        .origin = entry.origin()};
   dataset.name = dataset.spec.name;
+  if (dataset.control && entry.find("discover_path") != nullptr)
+    entry.at("discover_path").fail("nothing is discovered on a control dataset");
   read_metrics(entry, dataset);
   return dataset;
 }
 
 CircuitEntry read_circuit_entry(const Setting& entry, const Job& job, const CircuitEntry& defaults) {
-  entry.allow_keys({"name", "method", "steps", "scores", "file", "models", "datasets", "levels", "sizes"},
-                   {"against", "found_on", "minimality"});
+  entry.allow_keys({"name", "method", "steps", "scores", "helpful", "file", "models", "datasets", "levels",
+                    "sizes", "against", "found_on", "minimality", "random_circuits"});
   CircuitEntry circuit{.models = read_filter(entry.find("models"), job.models),
                        .datasets = read_filter(entry.find("datasets"), job.datasets),
+                       .random_circuits = defaults.random_circuits,
                        .origin = entry.origin()};
   read_method(entry, circuit);
+  read_discovery(entry, job, circuit);
+  if (const Setting* minimality = entry.find("minimality")) circuit.minimality = minimality->flag();
   if (!circuit.path.empty() && job.models.size() > 1 && !entry.find("models")) {
     entry.fail(fmt::format(R"({} was made for one model, and the job has several: say which with "models")",
                            quote(circuit.name)));
@@ -209,12 +247,12 @@ CircuitEntry read_circuit_entry(const Setting& entry, const Job& job, const Circ
     for (const std::string_view key : {"levels", "sizes"}) {
       if (const Setting* given = entry.find(key)) given->fail("does not apply to a fixed circuit");
     }
-    return circuit;
+  } else {
+    circuit.levels = defaults.levels;
+    if (!entry.find("sizes")) circuit.sizes = defaults.sizes;
+    circuit.sizes_origin = defaults.sizes_origin;
   }
-  circuit.levels = defaults.levels;
-  if (!entry.find("sizes")) circuit.sizes = defaults.sizes;
-  circuit.sizes_origin = defaults.sizes_origin;
-  read_levels_and_sizes(entry, circuit);
+  read_shared_keys(entry, circuit);
   return circuit;
 }
 

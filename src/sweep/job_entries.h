@@ -42,8 +42,8 @@ auto read_choices(const Setting& axis, const Table& table) {
       [&](const auto& value) { return name_in(table, value); });
 }
 
-// Gives `levels` and `sizes` the values of those keys, in a job or in one of its circuits.
-void read_levels_and_sizes(const Setting& map, CircuitEntry& circuit);
+// Reads `levels`, `sizes` and `random_circuits`, in a job or in one of its circuits.
+void read_shared_keys(const Setting& map, CircuitEntry& circuit);
 
 // Each entry is a map. A dataset needs the job's models, and a circuit its datasets too.
 ModelEntry read_model_entry(const Setting& entry, Precision dtype);

@@ -47,7 +47,10 @@ Json dataset_json(const DatasetEntry& dataset) {
            {"metrics", names_of(dataset.metrics, kMetrics)},
            {"mean_over", dataset.mean_over_corrupted ? "corrupted" : "clean"},
            {"align", dataset.align_end ? "end" : "start"},
+           {"keep", dataset.keep_correct ? "correct" : "all"},
+           {"role", dataset.control ? "control" : "task"},
            {"models", dataset.models}};
+  add_unless_empty(map, "discover_path", spec.discover_path.string());
   add_unless_empty(map, "task", spec.task);
   add_unless_empty(map, "path", spec.path.string());
   add_unless_empty(map, "columns", spec.columns);
@@ -58,15 +61,23 @@ Json dataset_json(const DatasetEntry& dataset) {
   return map;
 }
 
-Json circuit_json(const CircuitEntry& circuit) {
+Json circuit_json(const Job& job, const CircuitEntry& circuit) {
   using Method = CircuitEntry::Method;
-  Json map{{"name", circuit.name}, {"models", circuit.models}, {"datasets", circuit.datasets}};
+  Json map{{"name", circuit.name},
+           {"models", circuit.models},
+           {"datasets", circuit.datasets},
+           {"random_circuits", circuit.random_circuits},
+           {"minimality", circuit.minimality}};
   if (circuit.path.empty()) {
     map["method"] = name_in(kMethods, circuit.method);
   } else {
     map[circuit.method == Method::File ? "file" : "scores"] = circuit.path.string();
   }
-  if (circuit.method == Method::EapIg) map["steps"] = circuit.steps;
+  if (circuit.negated) map["helpful"] = *circuit.negated ? "negative" : "positive";
+  if (circuit.has_steps()) map["steps"] = circuit.steps;
+  if (circuit.is_discovered()) map["against"] = name_in(kAgainst, circuit.against);
+  if (circuit.found_model) map["found_on"]["model"] = job.models[*circuit.found_model].name;
+  if (circuit.found_dataset) map["found_on"]["dataset"] = job.datasets[*circuit.found_dataset].name;
   add_unless_empty(map, "levels", names_of(circuit.levels, kLevels));
   add_unless_empty(map, "sizes", list_of(circuit.sizes, &Size::text));
   return map;
@@ -78,7 +89,7 @@ Json to_json(const Job& job) {
   const Examples& examples = job.examples;
   return {{"models", list_of(job.models, model_json)},
           {"datasets", list_of(job.datasets, dataset_json)},
-          {"circuits", list_of(job.circuits, circuit_json)},
+          {"circuits", list_of(job.circuits, std::bind_front(circuit_json, std::cref(job)))},
           {"rankings", names_of(job.rankings, kRankings)},
           {"interventions", names_of(job.interventions, kInterventions)},
           {"seeds", job.seeds},

@@ -163,11 +163,9 @@ std::span<const Setting> Setting::fields() const {
   return children;
 }
 
-void Setting::allow_keys(std::initializer_list<std::string_view> keys,
-                         std::initializer_list<std::string_view> planned) const {
+void Setting::allow_keys(std::initializer_list<std::string_view> keys) const {
   for (const Setting& field : fields()) {
     if (std::ranges::find(keys, field.key) != keys.end()) continue;
-    if (std::ranges::find(planned, field.key) != planned.end()) field.fail("this key is not implemented");
     throw InputError(fmt::format("{}: unknown key {}; the nearest is {} (of {})", field.origin(),
                                  quote(field.key), quote(nearest_word(field.key, keys)),
                                  fmt::join(keys, ", ")));

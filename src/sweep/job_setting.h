@@ -47,10 +47,8 @@ struct Setting {
 
   std::span<const Setting> items() const;   // a list's, which may not be empty, or else this one value
   std::span<const Setting> fields() const;  // a map's
-  // Refuses a map with any other key. `planned` keys are refused as not implemented.
-  void allow_keys(std::initializer_list<std::string_view> keys,
-                  std::initializer_list<std::string_view> planned = {}) const;
-  const Setting* find(std::string_view name) const;  // null where absent
+  void allow_keys(std::initializer_list<std::string_view> keys) const;  // refuses a map with any other
+  const Setting* find(std::string_view name) const;                     // null where absent
   const Setting& at(std::string_view name) const;
 };
 

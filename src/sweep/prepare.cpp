@@ -48,30 +48,38 @@ Json from_root(const Group& group, const std::function<Json()>& work_out) {
 Plan prepare(const Group& group, const std::filesystem::path& file, const std::function<Job()>& read,
              MissingWeights missing) {
   Job job;
-  together(group, [&] { job = read(); });
+  together(group, [&] {
+    job = read();
+    // A run that cannot have its GPU stops before it reads or fetches anything.
+    if (missing == MissingWeights::Fetch && job.device == DeviceKind::Cuda) choose_gpu(gpu_access(), 0);
+  });
   const std::vector<ModelLocation> locations = locate_models(group, job, file);
   std::shared_ptr<Inputs> inputs;
   together(group, [&] { inputs = std::make_shared<Inputs>(read_inputs(std::move(job), locations)); });
 
   const Json weights = from_root(group, [&] {
     check_plan(inputs);  // a mistake is reported before gigabytes are fetched or hashed
+    for (ModelFiles& model : inputs->models) identify(model, missing);
+    if (missing == MissingWeights::Fetch) weigh_nodes(*inputs);
     Json list = Json::array();
-    for (ModelFiles& model : inputs->models) {
-      identify(model, missing);
-      list.push_back(Json::array({model.hash, model.architecture.tied_embeddings}));
-    }
+    for (const ModelFiles& model : inputs->models)
+      list.push_back(Json::array({model.hash, model.architecture.tied_embeddings, model.magnitudes}));
     return list;
   });
   for (std::size_t model = 0; model < weights.size(); ++model) {
     inputs->models[model].hash = weights[model][0];
     inputs->models[model].architecture.tied_embeddings = weights[model][1];
+    weights[model][2].get_to(inputs->models[model].magnitudes);
   }
 
   Plan plan;
   together(group, [&] { plan = make_plan(inputs); });
   const std::vector<std::string> fingerprints = group.all_gather(plan.fingerprint());
   if (std::ranges::count(fingerprints, fingerprints.front()) != group.size()) {
-    throw GroupError("the ranks read different jobs or data; did a file change while they started?", true);
+    throw GroupError(
+        "the ranks read different jobs or data; did a file change while they started, or do only some see a "
+        "GPU?",
+        true);
   }
   return plan;
 }

@@ -24,6 +24,7 @@ StoredRecord require_record(const fs::path& path) {
 
 Scores make_scores(const ScoreSource& source, const std::vector<std::int64_t>& sums) {
   if (source.imported) return *source.imported;
+  if (source.magnitudes) return magnitude_scores(source.graph, *source.magnitudes);
   if (!source.discovered()) return random_scores(source.graph, source.seed);
   Scores scores{.graph = source.graph, .edges = std::vector<double>(sums.size())};
   std::ranges::transform(sums, scores.edges.begin(),
@@ -49,7 +50,7 @@ Results::Results(const Plan& plan, const fs::path& out) : plan_(plan), paths_(ou
 
 bool Results::has_cell(const Cell& cell) const {
   const int source = plan_.scores_of(cell);
-  return (source == kNone || has_scores(source)) &&
+  return !cell.is_pending() && (source == kNone || has_scores(source)) &&
          std::ranges::all_of(trials_of(plan_, cell), [&](int trial) { return has_trial(trial); });
 }
 
@@ -80,10 +81,17 @@ Scores Results::scores(int source) const {
       entry, (entry.discovered() ? require_record(paths_.scores / entry.key) : StoredRecord()).values);
 }
 
-std::vector<int> trials_of(const Plan& plan, const Cell& cell) {
+std::vector<int> trials_of(const Plan& plan, const Cell& cell, Horizon horizon) {
+  if (cell.is_pending() && horizon == Horizon::Next) return plan.extras[cell.extras].probes;
   const Baseline& baseline = plan.baselines[cell.baseline];
   std::vector<int> trials{baseline.clean, baseline.corrupt, baseline.empty, baseline.full, cell.raw};
-  if (cell.raw == kNone) trials.pop_back();
+  if (cell.extras != kNone) {
+    const Extras& extras = plan.extras[cell.extras];
+    trials.push_back(extras.forecast);
+    for (const std::vector<int>* more : {&extras.probes, &extras.random, &extras.without})
+      trials.insert(trials.end(), more->begin(), more->end());
+  }
+  std::erase(trials, kNone);
   return trials;
 }
 

@@ -67,7 +67,8 @@ class Results {
   Lru<StoredRecord> tables_;
 };
 
-// The trials whose values a cell needs.
-std::vector<int> trials_of(const Plan& plan, const Cell& cell);
+// The trials whose values a cell needs next. A forecast adds those that a pending one may need afterwards.
+enum class Horizon { Next, Forecast };
+std::vector<int> trials_of(const Plan& plan, const Cell& cell, Horizon horizon = Horizon::Next);
 
 }  // namespace circuitsweep

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <ranges>
 #include <stdexcept>
 
 #include "base/hash.h"
@@ -26,6 +27,18 @@ constexpr auto kProgressInterval = std::chrono::seconds(5);
 
 // LibTorch's messages go on with a backtrace.
 std::string first_line(std::string_view text) { return std::string(text.substr(0, text.find('\n'))); }
+
+// Rank 0 queues a whole round's sums, since the others could not start the next phase while it waited.
+std::size_t queue_bytes(const Work& work, const Group& group) {
+  std::size_t most = kQueuedResultBytes;
+  if (!group.is_root() || group.size() == 1) return most;
+  for (const Round& round : work.rounds()) {
+    std::size_t bytes = 0;
+    for (const Sum sum : round.sums) bytes += sum.kind == Sum::Kind::Means ? 0 : work.layout(sum).bytes();
+    most = std::max(most, bytes);
+  }
+  return most;
+}
 
 class Runner {
  public:
@@ -66,35 +79,48 @@ class Runner {
     Totals totals(plan_, work_);
     totals.failures = failed_;
     const std::set<Sum> stored = read_stored_scores(round, totals);
-    std::array<std::vector<Sum>, 2> sums;  // by phase
-    std::set<int> evaluated_blocks;
+    std::array<std::vector<Sum>, 3> sums;  // by phase
     for (const Sum sum : round.sums) {
-      if (stored.contains(sum) || failed_.contains(sum)) continue;
-      sums[sum.kind == Sum::Kind::Values ? 1 : 0].push_back(sum);
-      if (sum.kind != Sum::Kind::Values) continue;
-      for (const Unit& unit : work_.units(sum)) evaluated_blocks.insert(unit.piece->block);
+      if (!stored.contains(sum) && !failed_.contains(sum)) sums[phase_of(sum)].push_back(sum);
     }
     worker_.hold_models(round.models);
 
-    worker_.keep_blocks(std::move(evaluated_blocks));
-    if (!run_phase(sums[0], totals)) return false;
-    for (const Sum sum : sums[0]) {
-      if (totals.failures.contains(sum)) failed_[sum] = totals.failures[sum];
-      if (sum.kind == Sum::Kind::Scores) store_scores(sum, totals);
+    for (std::size_t phase = 0; phase < sums.size(); ++phase) {
+      if (sums[phase].empty()) continue;
+      worker_.keep_blocks(blocks_of(std::span(sums).subspan(phase + 1)));
+      if (!run_phase(sums[phase], totals)) return false;
+      for (const Sum sum : sums[phase]) store(sum, totals);
     }
-    worker_.keep_blocks({});
-    if (!run_phase(sums[1], totals)) return false;
-    for (const Sum sum : sums[1]) store_values(sum, totals);
     for (const Sum sum : round.sums) {
       if (sum.kind == Sum::Kind::Means && work_.last_round(sum) == index) remove_shares(sum);
     }
     return true;
   }
 
+  // Each phase's sums need only those of earlier ones.
+  std::size_t phase_of(Sum sum) const {
+    if (sum.kind == Sum::Kind::Values) return 2;
+    return sum.kind == Sum::Kind::Scores && plan_.scores[sum.source].means != kNone ? 1 : 0;
+  }
+
+  std::set<int> blocks_of(std::span<const std::vector<Sum>> phases) const {
+    std::set<int> blocks;
+    for (const Sum sum : std::views::join(phases)) {
+      for (const Unit& unit : work_.units(sum)) blocks.insert(unit.piece->block);
+    }
+    return blocks;
+  }
+
+  void store(Sum sum, Totals& totals) {
+    if (sum.kind != Sum::Kind::Values && totals.failures.contains(sum)) failed_[sum] = totals.failures[sum];
+    if (sum.kind == Sum::Kind::Scores) store_scores(sum, totals);
+    if (sum.kind == Sum::Kind::Values) store_values(sum, totals);
+  }
+
   // Rank 0 reads them for all.
   std::set<Sum> read_stored_scores(const Round& round, Totals& totals) {
     const Json sources = from_root(rank_.group, [&] {
-      writer_.wait();
+      if (std::ranges::any_of(round.sums, [&](Sum sum) { return written_.contains(sum); })) writer_.wait();
       std::vector<int> found;
       for (const Sum sum : round.sums) {
         if (sum.kind != Sum::Kind::Scores) continue;
@@ -107,11 +133,18 @@ class Runner {
       return found;
     });
     std::set<Sum> stored;
-    for (const int source : sources) {
-      stored.insert({Sum::Kind::Scores, source});
-      rank_.collective.sum(totals.values({Sum::Kind::Scores, source}));
-    }
+    for (const int source : sources) stored.insert({Sum::Kind::Scores, source});
+    sum_over_ranks({stored.begin(), stored.end()}, totals);
     return stored;
+  }
+
+  void sum_over_ranks(const std::vector<Sum>& sums, Totals& totals) const {
+    if (rank_.group.size() == 1) return;
+    std::vector<std::span<std::int64_t>> tables;
+    for (const Sum sum : sums) {
+      if (!totals.failures.contains(sum)) tables.emplace_back(totals.values(sum));
+    }
+    sum_tables(rank_.collective, tables);
   }
 
   bool run_phase(const std::vector<Sum>& sums, Totals& totals) {
@@ -133,16 +166,15 @@ class Runner {
         first = std::min(first, failure);
       }
     };
-    const Phase phase{tasks, run, [&](std::size_t task) { count(units[task]); },
-                      [&] { return stop_requested() || !writer_.failure().empty(); }};
+    Phase phase{tasks, run, [&](std::size_t task) { count(units[task]); },
+                [&] { return stop_requested() || !writer_.failure().empty(); }};
+    if (plan_.job().cache) phase.expect = [&](int block) { worker_.expect(block); };
     if (!dispatch(rank_.group, scheduler_, phase)) return false;
 
     std::map<std::size_t, std::string> reasons;
     for (const auto& [sum, failure] : failed) reasons.insert(failure);
     for (const auto& [task, reason] : gather(reasons)) totals.failures.try_emplace(units[task].sum, reason);
-    for (const Sum sum : sums) {
-      if (!totals.failures.contains(sum)) rank_.collective.sum(totals.values(sum));
-    }
+    sum_over_ranks(sums, totals);
     return true;
   }
 
@@ -180,6 +212,7 @@ class Runner {
       return;
     }
     write(paths_.scores / key, {.values = totals.values(sum)});
+    written_.insert(sum);
     remove_shares(sum);
   }
 
@@ -256,13 +289,14 @@ class Runner {
   Worker worker_;
   Scheduler scheduler_;
   std::map<Sum, std::string> failed_;  // scores and means, which a later round does not try again
+  std::set<Sum> written_;              // scores, which may still be in the writer's queue
   std::set<std::string> logged_;
   std::set<std::pair<Sum, int>> uncounted_;
   double flops_ = 0;
   double flops_done_ = 0;
   Clock::time_point started_ = Clock::now();
   Clock::time_point reported_;
-  Background writer_{kQueuedResultBytes};
+  Background writer_{queue_bytes(work_, rank_.group)};
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <span>
 
 #include "base/hash.h"
@@ -28,9 +29,12 @@ Sample make_sample(const Inputs& inputs, int model, int dataset, const RowIndice
                    Distinct<Block>& blocks) {
   const EncodedDataset& encoded = inputs.encoded.at({model, dataset});
   const std::vector<Pair> pairs = select_pairs(encoded, rows);
-  Sample sample{.model = model, .dropped = rows.size() - pairs.size()};
+  Sample sample{.model = model, .dataset = dataset, .dropped = rows.size() - pairs.size()};
   for (const std::size_t row : rows) {
-    if (encoded.pairs[row]) sample.pairs.push_back(&*encoded.pairs[row]);
+    const std::optional<Pair>& pair = encoded.pairs[row];
+    if (!pair) continue;
+    sample.pairs.push_back(&*pair);
+    sample.rows.push_back(row);
   }
   Hasher hasher;
   for (const auto& places : split_into_blocks(inputs.models[model].architecture, inputs.device, pairs)) {
@@ -40,8 +44,26 @@ Sample make_sample(const Inputs& inputs, int model, int dataset, const RowIndice
     sample.pieces.push_back({block, {places.begin(), places.end()}});
     hasher.add(blocks[block].key).add(places);
   }
-  sample.key = hasher.hex();
+  sample.drawn_key = sample.key = hasher.hex();
   return sample;
+}
+
+std::vector<std::int64_t> source_rows(const Sample& sample) {
+  std::vector<std::int64_t> rows(sample.pairs.size());
+  std::ranges::transform(sample.pairs, rows.begin(), &Pair::row);
+  return rows;
+}
+
+std::size_t shared_rows(const Sample& discovery, const Sample& evaluated) {
+  std::set<std::vector<Token>> prompts;
+  for (const Pair* pair : discovery.pairs) prompts.insert(pair->clean);
+  std::size_t shared = 0;
+  for (std::size_t i = 0; i < evaluated.pairs.size(); ++i) {
+    const bool same_row = discovery.dataset == evaluated.dataset &&
+                          std::ranges::binary_search(discovery.rows, evaluated.rows[i]);
+    shared += same_row || prompts.contains(evaluated.pairs[i]->clean) ? 1 : 0;
+  }
+  return shared;
 }
 
 RowIndices top_up_rows(const EncodedDataset& dataset, const Sample& sample) {

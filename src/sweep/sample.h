@@ -27,9 +27,13 @@ struct Sample {
   };
 
   std::string key;
+  std::string drawn_key;  // the key that it had before `keep: correct`
   int model = 0;
+  int dataset = 0;
   std::vector<const Pair*> pairs;
-  std::size_t dropped = 0;  // drawn, but misaligned
+  RowIndices rows;            // of each pair
+  std::size_t dropped = 0;    // drawn, but misaligned
+  std::size_t incorrect = 0;  // drawn, but left out by `keep: correct`
   std::vector<Piece> pieces;
 };
 
@@ -38,6 +42,11 @@ std::vector<Pair> copy_pairs(const std::vector<const Pair*>& pairs);
 // Adds the sample's blocks to `blocks`. Throws InputError where every row was dropped.
 Sample make_sample(const Inputs& inputs, int model, int dataset, const RowIndices& rows,
                    Distinct<Block>& blocks);
+
+std::vector<std::int64_t> source_rows(const Sample& sample);  // each Pair::row
+
+// How many of the evaluated rows were discovery rows, or have the same clean prompt as one.
+std::size_t shared_rows(const Sample& discovery, const Sample& evaluated);
 
 // The other rows that means over `sample` are topped up with. Throws InputError where there are too few.
 RowIndices top_up_rows(const EncodedDataset& dataset, const Sample& sample);

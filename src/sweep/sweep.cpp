@@ -11,12 +11,15 @@
 #include "sweep/estimate.h"
 #include "sweep/prepare.h"
 #include "sweep/runner.h"
+#include "sweep/stages.h"
 
 namespace circuitsweep {
 namespace {
 
 // Those of the node with the least memory for each of its ranks, so that all cut the same rounds.
-RoundLimits agree_on_limits(const Group& group) {
+RoundLimits agree_on_limits(const RankContext& rank) {
+  const Group& group = rank.group;
+  if (!rank.gpus.empty()) return gpu_limits(group.size(), std::ranges::min(rank.gpus, {}, &Gpu::memory));
   std::vector<RoundLimits> nodes;
   for (const std::string& text :
        group.all_gather(Json{available_memory(), group.size(Group::Scope::Node)}.dump())) {
@@ -33,13 +36,13 @@ std::vector<bool> cells_of(const Plan& plan, Shard shard) {
   std::map<std::string, int> turns;  // by the evaluated sample's key
   std::vector<bool> own;
   for (const Cell& cell : plan.cells) {
-    const std::string& key = plan.samples[plan.baselines[cell.baseline].sample].key;
+    const std::string& key = plan.samples[plan.baselines[cell.baseline].sample].drawn_key;
     own.push_back(turns.try_emplace(key, turns.size()).first->second % shard.count == shard.index);
   }
   return own;
 }
 
-Sweep::Sweep(const Plan& plan, const RankContext& rank, std::filesystem::path out, Shard shard)
+Sweep::Sweep(Plan& plan, const RankContext& rank, std::filesystem::path out, Shard shard)
     : plan_(plan), rank_(rank), out_(std::move(out)), progress_{.plan = plan.fingerprint(), .shard = shard} {
   together(rank.group, [&] {
     if (rank.group.is_root()) lock_.emplace(out_, shard.count > 1);
@@ -47,34 +50,61 @@ Sweep::Sweep(const Plan& plan, const RankContext& rank, std::filesystem::path ou
 }
 
 bool Sweep::run(const std::vector<bool>& wanted) {
+  const bool complete = resolve(wanted) && run_stage(wanted, true);
+  progress_.state = complete ? "finished" : "stopped";
+  together(rank_.group, [&] {
+    if (rank_.group.is_root()) write_progress(out_, progress_);
+  });
+  return complete;
+}
+
+// Computes what the pending cells wait for, until none is left or a stage brings nothing but failures.
+bool Sweep::resolve(const std::vector<bool>& wanted) {
+  for (bool just_ran = false; std::ranges::count(pending_cells(plan_, wanted), true) > 0;) {
+    auto found = from_root(rank_.group, [&] { return new_findings(plan_, out_); }).get<Findings>();
+    const bool advanced = !found.empty();
+    together(rank_.group, [&] { replan(plan_, std::move(found)); });
+    if (!advanced && just_ran) break;
+    just_ran = !advanced;
+    if (just_ran && !run_stage(wanted, false)) return false;
+  }
+  return true;
+}
+
+// The last stage is for the cells that are not pending, and each earlier one for those that are.
+Backlog Sweep::stage_backlog(const std::vector<bool>& wanted, bool last) {
+  const Results results(plan_, out_);
+  check_stored_cells(plan_, results, out_);
+  std::vector<bool> staged(wanted.size());
+  progress_.cells = progress_.cells_at_start = progress_.units_done = 0;
+  for (std::size_t cell = 0; cell < wanted.size(); ++cell) {
+    progress_.cells += wanted[cell] ? 1 : 0;
+    progress_.cells_at_start += wanted[cell] && results.has_cell(plan_.cells[cell]) ? 1 : 0;
+    staged[cell] = wanted[cell] && plan_.cells[cell].is_pending() != last;
+  }
+  return find_backlog(plan_, results, staged);
+}
+
+bool Sweep::run_stage(const std::vector<bool>& wanted, bool last) {
   const Group& group = rank_.group;
   const Json left = from_root(group, [&] {
-    const Results results(plan_, out_);
-    check_stored_cells(plan_, results, out_);
-    for (std::size_t cell = 0; cell < wanted.size(); ++cell) {
-      progress_.cells += wanted[cell] ? 1 : 0;
-      progress_.cells_at_start += wanted[cell] && results.has_cell(plan_.cells[cell]) ? 1 : 0;
-    }
-    const Backlog backlog = find_backlog(plan_, results, wanted);
+    const Backlog backlog = stage_backlog(wanted, last);
     return Json::array({backlog.trials, backlog.scores});
   });
-  const RoundLimits limits = agree_on_limits(group);
+  const RoundLimits limits = agree_on_limits(rank_);
   const Work work(plan_, {left[0], left[1]}, limits);
   together(group, [&] {
     if (!group.is_root()) return;
     check_fit(estimate_demand(plan_, work, limits), limits);
     claim_cells(plan_, out_);
     write_progress(out_, progress_);
-    log_line(fmt::format("{} cells, {} of them stored already; ranks: {}, threads a rank: {}",
-                         progress_.cells, progress_.cells_at_start, group.size(), rank_.threads));
+    log_line(last ? fmt::format("{} cells, {} of them stored already; ranks: {}, threads a rank: {}",
+                                progress_.cells, progress_.cells_at_start, group.size(), rank_.threads)
+                  : fmt::format("choosing rows or sizes for {} cells",
+                                std::ranges::count(pending_cells(plan_, wanted), true)));
   });
 
-  const bool complete = run_work(plan_, work, rank_, out_, progress_);
-  progress_.state = complete ? "finished" : "stopped";
-  together(group, [&] {
-    if (group.is_root()) write_progress(out_, progress_);
-  });
-  return complete;
+  return run_work(plan_, work, rank_, out_, progress_);
 }
 
 Failures Sweep::failures() const {

@@ -6,6 +6,7 @@
 
 #include "sweep/folder.h"
 #include "sweep/progress.h"
+#include "sweep/work.h"
 #include "sweep/worker.h"
 
 namespace circuitsweep {
@@ -17,9 +18,10 @@ std::vector<bool> cells_of(const Plan& plan, Shard shard);
 // Its constructor and run() throw GroupError.
 class Sweep {
  public:
-  Sweep(const Plan& plan, const RankContext& rank, std::filesystem::path out, Shard shard = {});
+  Sweep(Plan& plan, const RankContext& rank, std::filesystem::path out, Shard shard = {});
 
   // Computes and stores what the wanted cells lack. Returns false where it was asked to stop first.
+  // Where cells are pending, the plan is replaced (stages.h).
   bool run(const std::vector<bool>& wanted);
 
   // For rank 0.
@@ -27,7 +29,11 @@ class Sweep {
   Failures failures() const;  // those of finished shards too
 
  private:
-  const Plan& plan_;
+  bool resolve(const std::vector<bool>& wanted);
+  Backlog stage_backlog(const std::vector<bool>& wanted, bool last);
+  bool run_stage(const std::vector<bool>& wanted, bool last);
+
+  Plan& plan_;
   RankContext rank_;
   std::filesystem::path out_;
   std::optional<FolderLock> lock_;

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <stdexcept>
 #include <utility>
 
+#include "circuit/variants.h"
 #include "circuitsweep/error.h"
 
 namespace circuitsweep {
@@ -20,10 +22,10 @@ void check_range(const Share& share, std::size_t shares) {
   }
 }
 
-std::size_t count_units(const Plan& plan, const SumLayout& layout) {
-  std::size_t units = 0;
-  for (const int sample : layout.samples) units += plan.samples[sample].pieces.size();
-  return units;
+std::size_t count_blocks(const Plan& plan, const SumLayout& layout) {
+  std::size_t blocks = 0;
+  for (const int sample : layout.samples) blocks += plan.samples[sample].pieces.size();
+  return blocks;
 }
 
 }  // namespace
@@ -54,17 +56,34 @@ Share Totals::compute(const Unit& unit, Worker& worker) {
   Engine& engine = worker.engine(plan_.blocks[unit.piece->block].model);
   if (unit.sum.kind == Sum::Kind::Values) return evaluate(unit, engine, reference);
 
-  MeanShare share;
-  if (unit.sum.kind == Sum::Kind::Scores) {
-    const ScoreSource& source = plan_.scores[unit.sum.source];
-    share = {{0}, engine.attribute(reference, source.attribution, plan_.samples[source.sample].pairs.size())};
-  } else {
-    share = engine.mean_share(reference, plan_.means[unit.sum.source].slots);
-  }
-  check_range(share.values, count_units(plan_, work_.layout(unit.sum)));
+  MeanShare share = unit.sum.kind == Sum::Kind::Scores
+                        ? attribute(unit, engine, reference)
+                        : engine.mean_share(reference, plan_.means[unit.sum.source].slots);
+  check_range(share.values, count_blocks(plan_, work_.layout(unit.sum)));
   share.values.reserve(share.values.size() + share.slots.size());
   share.values.insert(share.values.end(), share.slots.begin(), share.slots.end());
   return std::move(share.values);
+}
+
+MeanShare Totals::attribute(const Unit& unit, Engine& engine, const Reference& reference) {
+  const ScoreSource& source = plan_.scores[unit.sum.source];
+  if (source.means != kNone) {
+    const auto failure = failures.find({Sum::Kind::Means, source.means});
+    if (failure != failures.end()) throw std::runtime_error(failure->second);
+    // No round makes the means of scores that were stored when the run began.
+    if (!means_.contains(source.means)) throw std::runtime_error("stored scores were lost during the run");
+  }
+  std::vector<std::int64_t> scores =
+      engine.attribute(reference, work_.attribution(unit), plan_.samples[source.sample].pairs.size(),
+                       source.means == kNone ? nullptr : &means(source.means));
+  if (!source.is_exact()) return {{0}, std::move(scores)};
+  MeanShare share;
+  for (std::int32_t entry = 0; entry < std::ssize(scores); ++entry) {
+    if (scores[entry] == 0) continue;
+    share.slots.push_back(entry);
+    share.values.push_back(scores[entry]);
+  }
+  return share;
 }
 
 const std::string* Totals::failure_behind(const Trial& trial) const {
@@ -78,9 +97,16 @@ const std::string* Totals::failure_behind(const Trial& trial) const {
 Circuit Totals::circuit(const Trial& trial, const Graph& graph) {
   if (failure_behind(trial)) return Circuit::empty(graph);
   if (trial.kind == Trial::Kind::Full) return Circuit::full(graph);
-  if (trial.kind == Trial::Kind::Fixed) return *trial.fixed;
-  if (trial.kind != Trial::Kind::Ranked) return Circuit::empty(graph);
+  if (trial.kind != Trial::Kind::Fixed && trial.kind != Trial::Kind::Ranked) return Circuit::empty(graph);
+  Circuit whole = trial.fixed ? *trial.fixed : ranked_circuit(trial);
+  if (trial.random) return random_like(whole, *trial.random);
+  if (!trial.without) return whole;
+  const std::vector<std::uint32_t> members = members_of(whole);
+  return *trial.without < members.size() ? without_member(whole, members[*trial.without])
+                                         : Circuit::empty(graph);
+}
 
+Circuit Totals::ranked_circuit(const Trial& trial) {
   const std::string key =
       fmt::format("{} {} {}", trial.scores, static_cast<int>(trial.level), static_cast<int>(trial.ranking));
   if (const Order* order = orders_.find(key)) return top(*order, trial.count);

@@ -31,8 +31,10 @@ class Totals {
   std::map<Sum, std::string> failures;
 
  private:
+  MeanShare attribute(const Unit& unit, Engine& engine, const Reference& reference);
   Share evaluate(const Unit& unit, Engine& engine, const Reference& reference);
   Circuit circuit(const Trial& trial, const Graph& graph);
+  Circuit ranked_circuit(const Trial& trial);
   Means& means(int source);
 
   const Plan& plan_;

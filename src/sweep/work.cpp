@@ -10,6 +10,7 @@ namespace circuitsweep {
 namespace {
 
 constexpr std::size_t kBatchTrials = 32;
+constexpr std::size_t kExactMembers = 64;  // knocked out in one unit
 constexpr std::size_t kUnitsPerRank = 20;  // enough that ranks seldom wait for a phase's last unit
 
 // About how much of the model a circuit makes the engine compute.
@@ -47,14 +48,17 @@ std::size_t weight_bytes(const Plan& plan, int model) {
   return Weights::size(plan.architecture(model), plan.job().models[model].dtype);
 }
 
-Backlog find_backlog(const Plan& plan, const Results& results, const std::vector<bool>& wanted) {
+Backlog find_backlog(const Plan& plan, const Results& results, const std::vector<bool>& wanted,
+                     Horizon horizon) {
   std::set<int> scores;
   std::vector<bool> needed(plan.trials.size());
   for (std::size_t index = 0; index < plan.cells.size(); ++index) {
     if (!wanted[index]) continue;
-    for (const int trial : trials_of(plan, plan.cells[index])) needed[trial] = true;
-    const int source = plan.scores_of(plan.cells[index]);
-    if (source != kNone && !results.has_scores(source)) scores.insert(source);
+    for (const int trial : trials_of(plan, plan.cells[index], horizon)) {
+      needed[trial] = true;
+      const int source = plan.trials[trial].scores;
+      if (source != kNone && !results.has_scores(source)) scores.insert(source);
+    }
   }
   Backlog backlog{.scores = {scores.begin(), scores.end()}};
   for (int trial = 0; trial < plan.trials.size(); ++trial) {
@@ -102,7 +106,7 @@ void Work::add_rounds(const RoundLimits& limits) {
       const int model = plan_.samples[table.samples.front()].model;
       more.bytes += table.bytes();
       more.weights += models.insert(model).second ? weight_bytes(plan_, model) : 0;
-      for (const int sample : table.samples) more.units += plan_.samples[sample].pieces.size();
+      more.units += units(sum).size();
     }
     return more;
   };
@@ -125,8 +129,16 @@ void Work::add_rounds(const RoundLimits& limits) {
     add(sums);
   }
   for (const int source : missing_scores_) {
-    if (!spans_.contains({Sum::Kind::Scores, source})) add({{Sum::Kind::Scores, source}});
+    std::set<Sum> sums;
+    add_scores(source, sums);
+    if (!spans_.contains({Sum::Kind::Scores, source})) add(sums);
   }
+}
+
+void Work::add_scores(int source, std::set<Sum>& sums) const {
+  sums.insert({Sum::Kind::Scores, source});
+  const int means = plan_.scores[source].means;
+  if (means != kNone && missing_scores_.contains(source)) sums.insert({Sum::Kind::Means, means});
 }
 
 std::set<Sum> Work::needs(const Batch& batch) const {
@@ -135,7 +147,7 @@ std::set<Sum> Work::needs(const Batch& batch) const {
     sums.insert({Sum::Kind::Means, means});
   for (const int trial : batch.trials) {
     const int source = plan_.trials[trial].scores;
-    if (source != kNone && plan_.scores[source].discovered()) sums.insert({Sum::Kind::Scores, source});
+    if (source != kNone && plan_.scores[source].discovered()) add_scores(source, sums);
   }
   return sums;
 }
@@ -143,7 +155,9 @@ std::set<Sum> Work::needs(const Batch& batch) const {
 SumLayout Work::layout(Sum sum) const {
   if (sum.kind == Sum::Kind::Scores) {
     const ScoreSource& source = plan_.scores[sum.source];
-    return {source.key, {source.sample}, 1, source.graph.entries()};
+    // A unit of `exact` scores few entries, so there each is a row.
+    const std::size_t rows = source.is_exact() ? source.graph.entries() : 1;
+    return {source.key, {source.sample}, rows, source.graph.entries() / rows};
   }
   if (sum.kind == Sum::Kind::Means) {
     const MeanSource& source = plan_.means[sum.source];
@@ -157,12 +171,25 @@ SumLayout Work::layout(Sum sum) const {
           batch(sum).trials.size() * condition.metrics.size()};
 }
 
+Attribution Work::attribution(const Unit& unit) const {
+  const ScoreSource& source = plan_.scores[unit.sum.source];
+  Attribution attribution = source.attribution;
+  if (!source.is_exact()) return attribution;
+  attribution.first_member = unit.first_member;
+  attribution.end_member =
+      std::min(unit.first_member + kExactMembers, member_count(source.graph, attribution.level));
+  return attribution;
+}
+
 // Beyond the block's reference runs, which its units share.
-double Work::flops(Sum sum, const BlockCost& cost) const {
+double Work::flops(const Unit& unit) const {
+  const Sum sum = unit.sum;
+  const Block& block = plan_.blocks[unit.piece->block];
+  const BlockCost& cost = block.cost;
   constexpr double kLeast = 0.02;  // of the reference runs: no unit is free
   double flops = kLeast * cost.reference_flops;
   if (sum.kind == Sum::Kind::Scores)
-    flops += plan_.scores[sum.source].attribution.steps * cost.attribution_step_flops;
+    flops += attribution_flops(plan_.architecture(block.model), attribution(unit), cost);
   if (sum.kind == Sum::Kind::Values) {
     const bool ablates = is_ablation(plan_.conditions[batch(sum).condition].intervention.fill);
     flops += batch(sum).passes * (ablates ? cost.ablation_flops : cost.patching_flops);
@@ -171,11 +198,18 @@ double Work::flops(Sum sum, const BlockCost& cost) const {
 }
 
 std::vector<Unit> Work::units(Sum sum) const {
+  std::size_t members = 1;
+  if (sum.kind == Sum::Kind::Scores && plan_.scores[sum.source].is_exact())
+    members = member_count(plan_.scores[sum.source].graph, plan_.scores[sum.source].attribution.level);
   std::vector<Unit> units;
   for (const int sample : layout(sum).samples) {
     for (const Sample::Piece& piece : plan_.samples[sample].pieces) {
-      units.push_back(
-          {sum, &piece, static_cast<int>(units.size()), flops(sum, plan_.blocks[piece.block].cost)});
+      for (std::size_t first = 0; first < members; first += kExactMembers) {
+        Unit unit{
+            .sum = sum, .piece = &piece, .ordinal = static_cast<int>(units.size()), .first_member = first};
+        unit.flops = flops(unit);
+        units.push_back(unit);
+      }
     }
   }
   return units;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -40,15 +41,16 @@ struct SumLayout {
   std::size_t bytes() const { return rows * width * sizeof(std::int64_t); }
 };
 
-// One block's share of one sum.
+// One block's share of one sum. Under `exact` it covers only some members.
 struct Unit {
   Sum sum;
   const Sample::Piece* piece = nullptr;
   int ordinal = 0;  // among the sum's units
   double flops = 0;
+  std::size_t first_member = 0;
 };
 
-// The sums that a rank holds at once. Scores and means come first, then the values that need them.
+// The sums that a rank holds at once. Means and scores come first, then the values that need them.
 struct Round {
   std::set<Sum> sums;
   std::set<int> models;
@@ -61,14 +63,23 @@ struct RoundLimits {
   int node_ranks = 1;
   std::size_t round_bytes = std::size_t{256} << 20;  // of its sums
   std::size_t round_units = 2048;                    // each leaves a file until the round is over
+  bool on_gpu = false;                               // the memory is a GPU's, which holds its own weights
 };
+
+// CUDA and its libraries take some of the memory.
+inline RoundLimits gpu_limits(int ranks, const Gpu& gpu) {
+  return {.ranks = ranks,
+          .node_memory = gpu.memory - std::min<std::size_t>(gpu.memory, 1'500'000'000),
+          .on_gpu = true};
+}
 
 struct Backlog {
   std::vector<int> trials;
   std::vector<int> scores;
 };
 // What the cells that are `wanted` still lack.
-Backlog find_backlog(const Plan& plan, const Results& results, const std::vector<bool>& wanted);
+Backlog find_backlog(const Plan& plan, const Results& results, const std::vector<bool>& wanted,
+                     Horizon horizon = Horizon::Next);
 
 class Work {
  public:
@@ -79,6 +90,7 @@ class Work {
   SumLayout layout(Sum sum) const;
   std::vector<Unit> units(Sum sum) const;
   std::set<Sum> needs(const Batch& batch) const;
+  Attribution attribution(const Unit& unit) const;  // of a unit of scores
 
   // The units of a round, but for those of sums that are stored or that an earlier round makes.
   std::vector<Unit> new_units(std::size_t round) const;
@@ -88,7 +100,8 @@ class Work {
  private:
   void add_batches(const Backlog& backlog);
   void add_rounds(const RoundLimits& limits);
-  double flops(Sum sum, const BlockCost& cost) const;
+  void add_scores(int source, std::set<Sum>& sums) const;
+  double flops(const Unit& unit) const;
 
   const Plan& plan_;
   std::vector<Batch> batches_;

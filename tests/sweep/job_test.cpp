@@ -26,14 +26,15 @@ datasets:
   - {task: ioi, corruption: swap, metrics: [accuracy, prob_diff]}
   - {path: data/towns.csv, metric: kl, columns: {corrupted: a.b}, bos: False, misaligned: drop,
      mean_over: corrupted, align: end, models: mine}
-  - {name: quiz, task: mmlu, path: q.csv, shots: 0}
+  - {name: quiz, task: mmlu, path: q.csv, shots: 0, discover_path: d.csv, keep: correct}
   - name: own
     task: template
     templates: {clean: "{a1} is", corrupted: "{a2} is", correct: " {a1.x}", incorrect: [" {a2.x}", " 007"], group: g}
     words: {a: [no, {x: y}]}
 circuits:
   - eap
-  - {name: ig10, method: eap-ig, steps: 10, datasets: towns, levels: node, sizes: &few [3, 1.50%]}
+  - {name: ig10, method: eap-ig, steps: 10, datasets: towns, levels: node, sizes: &few [3, 1.50%],
+     against: zero, found_on: {model: mine, dataset: ioi}, minimality: true, random_circuits: 4}
   - {scores: theirs.json, models: mine, datasets: [ioi], sizes: *few}
   - {name: wang, file: wang.json, models: [org/model@v2]}
 levels: [edge, node]
@@ -67,8 +68,10 @@ TEST_F(JobFile, HasTheDocumentedDefaults) {
   EXPECT_EQ(to_json(read(kLeast)), Json::parse(R"({
     "models": [{"name": "org/model", "path": "org/model", "dtype": "float32", "prompt": {"before": "", "after": ""}}],
     "datasets": [{"name": "ioi", "task": "ioi", "bos": true, "misaligned": "error", "metric": "logit_diff",
-                  "metrics": ["logit_diff"], "mean_over": "clean", "align": "start", "models": ["org/model"]}],
+                  "metrics": ["logit_diff"], "mean_over": "clean", "align": "start", "models": ["org/model"],
+                  "keep": "all", "role": "task"}],
     "circuits": [{"name": "eap-ig", "method": "eap-ig", "steps": 5, "models": ["org/model"], "datasets": ["ioi"],
+                  "against": "corrupted", "minimality": false, "random_circuits": 0,
                   "levels": ["edge"], "sizes": ["0.1%", "0.2%", "0.5%", "1%", "2%", "5%", "10%", "20%", "50%", "100%"]}],
     "rankings": ["absolute"], "interventions": ["patching"], "seeds": [0], "examples": {"discover": 100, "evaluate": 256},
     "threshold": 0.7, "default_threshold": true, "criterion": "score", "device": "auto", "cache": "off"})"));
@@ -118,7 +121,7 @@ void expect_circuits_and_settings(const Job& job, const std::filesystem::path& f
 TEST_F(JobFile, ReadsEveryKeyAndSoDoesItsManifest) {
   const Job job = read(kEveryKey);
   EXPECT_THAT(job.datasets[1].origin, ::testing::EndsWith("job.yaml:5"));
-  EXPECT_THAT(job.circuits[0].sizes_origin, ::testing::EndsWith("job.yaml:19"));
+  EXPECT_THAT(job.circuits[0].sizes_origin, ::testing::EndsWith("job.yaml:20"));
   const Job again = job_from_json(Json::parse(to_json(job).dump()), "manifest.json");
   EXPECT_EQ(to_json(again), to_json(job));
   for (const Job& each : {job, again}) {
@@ -199,11 +202,11 @@ TEST_F(JobFile, MistakesNameTheLineAndTheCause) {
       {"circuits: {method: eap, file: a}", "exactly one"},
       {"circuits: {file: a, sizes: 3}", "fixed circuit"},
       {"circuits: {method: eap, datasets: io}", R"(the nearest is "ioi")"},
-      {"circuits: exact", "not implemented"},
-      {"circuits: magnitude", "not implemented"},
-      {"circuits: {method: eap, against: zero}", "against: this key is not implemented"},
-      {"circuits: {method: eap, minimality: true}", "not implemented"},
-      {"circuits: {method: eap, found_on: {model: a}}", "not implemented"},
+      {"circuits: {method: magnitude, against: zero}", "only to a circuit that is discovered"},
+      {"circuits: {file: a, found_on: {dataset: ioi}}", "only to a circuit that is discovered"},
+      {"circuits: {method: eap, found_on: {dataset: io}}", R"(the nearest is "ioi")"},
+      {"circuits: {method: eap, found_on: {}}", "or both"},
+      {"random_circuits: 10001", "10000"},
       {R"(circuits: {method: eap, name: "a\nb"})", "cannot be a name"},
       {"circuits: {method: eap, name: caf\xe9s}", "not UTF-8"},
       {"seeds: !range 5", "tag"},
@@ -225,9 +228,9 @@ TEST_F(JobFile, RefusesJobsThatDoNotHoldTogether) {
   EXPECT_THAT(error(kLeast, {"models=[a, b]", "circuits={file: c}"}),
               HasSubstr(R"(say which with "models")"));
   EXPECT_THAT(error(kEveryKey, {"circuits.ig10.models=org/model@v2"}), HasSubstr("none of the datasets"));
-  for (const char* key : {"role", "keep", "discover_path"}) {
-    EXPECT_THAT(error(kLeast, {fmt::format("datasets.{}=x", key)}), HasSubstr("not implemented"));
-  }
+  EXPECT_THAT(error(kLeast, {"datasets.role=control"}), HasSubstr("all are controls"));
+  EXPECT_THAT(error(kEveryKey, {"circuits.eap.found_on={dataset: towns}"}),
+              HasSubstr("not one for the model"));
 }
 
 TEST_F(JobFile, HasLimits) {

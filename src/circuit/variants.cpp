@@ -1,0 +1,150 @@
+#include "circuit/variants.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "base/random.h"
+#include "circuit/edges.h"
+#include "circuit/names.h"
+#include "circuit/select.h"
+
+namespace circuitsweep {
+namespace {
+
+// Grows a circuit in which every edge stays on a path from input to logits.
+class ConnectedCircuit {
+ public:
+  ConnectedCircuit(const Graph& graph, Random& random)
+      : graph_(graph), random_(random), edges_(graph.entries()), connected_(graph.sources() + 1) {
+    for (int destination = 0; destination < graph.destinations(); ++destination) {
+      fed_.push_back(graph.node_of(destination));
+      reach_.push_back(graph.reach(destination));
+    }
+    connected_[Graph::kInput] = connected_.back() = true;
+  }
+
+  // Adds the edge, and one more for each end that is new, if that makes at most `room`. Returns how many.
+  std::size_t add(Edge edge, std::size_t room) {
+    const int target = fed_[edge.destination];
+    const std::size_t needed = 1 + (connected_[edge.source] ? 0 : 1) + (connected_[target] ? 0 : 1);
+    if (needed > room || edges_[graph_.entry(edge.source, edge.destination)]) return 0;
+    insert(edge);
+    if (!connected_[edge.source]) insert(way_into(edge.source));
+    if (!connected_[target]) insert(way_out_of(target));
+    connected_[edge.source] = connected_[target] = true;
+    return needed;
+  }
+
+  Circuit circuit() && { return circuit_of_edges(graph_, std::move(edges_)); }
+
+ private:
+  void insert(Edge edge) { edges_[graph_.entry(edge.source, edge.destination)] = true; }
+
+  template <class Accept>
+  int pick(std::size_t bound, const Accept& accept) {
+    for (;;) {
+      const auto index = static_cast<int>(random_.below(bound));
+      if (accept(index)) return index;
+    }
+  }
+
+  Edge way_into(int node) {
+    const int destination = pick(fed_.size(), [&](int each) { return fed_[each] == node; });
+    return {pick(reach_[destination], [&](int source) -> bool { return connected_[source]; }), destination};
+  }
+
+  Edge way_out_of(int node) {
+    return {node, pick(fed_.size(), [&](int each) { return reach_[each] > node && connected_[fed_[each]]; })};
+  }
+
+  Graph graph_;
+  Random& random_;
+  std::vector<bool> edges_;
+  std::vector<bool> connected_;  // by node, with logits last
+  std::vector<int> fed_;         // this and the next by destination
+  std::vector<int> reach_;
+};
+
+// Takes edges in a random order. None in the rare case that the last few find no place.
+std::optional<Circuit> grow(const Graph& graph, std::vector<Edge>& edges, std::size_t count, Random& random) {
+  ConnectedCircuit grown(graph, random);
+  for (std::size_t before = 0; count > 0 && count != before;) {
+    before = count;
+    for (std::size_t i = 0; i < edges.size() && count > 0; ++i) {
+      std::swap(edges[i], edges[i + random.below(edges.size() - i)]);
+      count -= grown.add(edges[i], count);
+    }
+  }
+  return count == 0 ? std::optional(std::move(grown).circuit()) : std::nullopt;
+}
+
+Circuit random_edges(const Graph& graph, std::size_t count, Random& random) {
+  std::vector<Edge> edges;
+  edges.reserve(graph.edges());
+  for_each_edge(graph, [&](int source, int destination) { edges.push_back({source, destination}); });
+  for (;;) {
+    if (std::optional<Circuit> circuit = grow(graph, edges, count, random)) return std::move(*circuit);
+  }
+}
+
+Circuit random_nodes(const Circuit& circuit, Random& random) {
+  const Graph& graph = circuit.graph;
+  std::vector<int> heads;
+  std::vector<int> mlps;
+  const auto kind_of = [&](int node) -> std::vector<int>& {
+    return node % (graph.heads + 1) == 0 ? mlps : heads;
+  };
+  for (int node = Graph::kInput + 1; node < graph.sources(); ++node) kind_of(node).push_back(node);
+  random.shuffle(heads);
+  random.shuffle(mlps);
+  std::vector<bool> nodes(graph.sources());
+  decltype(circuit.positions) positions;
+  for (const int node : members_of(circuit)) {
+    const int drawn = kind_of(node).back();
+    kind_of(node).pop_back();
+    nodes[drawn] = true;
+    if (circuit.positions.contains(node)) positions[drawn] = circuit.positions.at(node);
+  }
+  Circuit drawn = circuit_of_nodes(graph, std::move(nodes));
+  drawn.positions = std::move(positions);
+  return drawn;
+}
+
+}  // namespace
+
+std::vector<std::uint32_t> members_of(const Circuit& circuit) {
+  std::vector<std::uint32_t> members;
+  std::uint32_t index = 0;
+  for (const bool held : circuit.level == Level::Edge ? circuit.edges : circuit.nodes) {
+    if (held) members.push_back(index);
+    ++index;
+  }
+  return members;
+}
+
+std::string member_name(const Circuit& circuit, std::uint32_t member) {
+  const Graph& graph = circuit.graph;
+  const auto index = static_cast<int>(member);
+  return circuit.level == Level::Node
+             ? node_name(graph, index)
+             : edge_name(graph, {index / graph.destinations(), index % graph.destinations()});
+}
+
+Circuit without_member(const Circuit& circuit, std::uint32_t member) {
+  std::vector<bool> members = circuit.level == Level::Edge ? circuit.edges : circuit.nodes;
+  members[member] = false;
+  if (circuit.level == Level::Edge) return circuit_of_edges(circuit.graph, std::move(members));
+  Circuit smaller = circuit_of_nodes(circuit.graph, std::move(members));
+  smaller.positions = circuit.positions;
+  smaller.positions.erase(static_cast<int>(member));
+  return smaller;
+}
+
+Circuit random_like(const Circuit& circuit, std::uint64_t seed) {
+  Random random(seed);
+  return circuit.level == Level::Edge ? random_edges(circuit.graph, count_edges(circuit), random)
+                                      : random_nodes(circuit, random);
+}
+
+}  // namespace circuitsweep
