@@ -4,3 +4,4 @@ circuitsweep_library(report
   PUBLIC cs_sweep cs_stats)
 set_source_files_properties(manifest.cpp PROPERTIES COMPILE_DEFINITIONS
   "CIRCUITSWEEP_VERSION=\"${PROJECT_VERSION}\";CIRCUITSWEEP_TORCH_VERSION=\"${Torch_VERSION}\"")
+add_subdirectory(page)

@@ -40,6 +40,11 @@ class Hdf5File {
 
   template <class T>
   void read(const std::string& name, std::span<T> values) const;  // the whole dataset
+  bool contains(const std::string& name) const;
+  Shape shape(const std::string& name) const;
+  template <class T>
+  std::vector<T> read_row(const std::string& name, std::size_t row) const;  // T is double or std::int64_t
+  std::string read_text(const std::string& name, std::size_t row) const;
   // Where a dataset's values lie in the file, in one run, for moving them without the library.
   std::uint64_t offset(const std::string& name) const;
   std::string attribute(const std::string& name) const;  // of the root

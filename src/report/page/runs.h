@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <filesystem>
+#include <functional>
+#include <initializer_list>
+#include <map>
+#include <memory>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "circuitsweep/circuit.h"
+#include "report/csv.h"
+#include "stats/bootstrap.h"
+
+// Output folders as the report sees them: their tables, and what the manifest adds.
+namespace circuitsweep::page {
+
+inline constexpr std::size_t kMaxTableBytes = 128'000'000;
+
+struct Run;
+using Columns = std::initializer_list<std::string_view>;
+
+// A row of a table of docs/results.md. A column that the table lacks is empty.
+struct Row {
+  using Header = std::map<std::string, std::size_t, std::less<>>;
+
+  const Run* run = nullptr;
+  std::shared_ptr<const Header> header;
+  Fields fields;
+
+  const std::string& operator[](std::string_view column) const;
+  double number(std::string_view column) const;        // NaN where it is empty
+  Estimate estimate(const std::string& column) const;  // with the columns of its interval
+  std::string key(Columns columns) const;              // equal where all those fields are
+};
+using Rows = std::vector<const Row*>;
+
+struct Run {
+  std::filesystem::path folder;
+  std::string name;
+
+  std::string criterion = "score";
+  double threshold = 0;
+  double first_threshold = 0;
+  bool first_was_default = false;
+  std::map<std::string, Graph> graphs;  // by model
+  std::set<std::string> control_datasets;
+  std::set<std::string> random_methods;  // circuits ranked by random scores
+  std::vector<Fields> provenance;        // what, and which
+
+  std::vector<Row> sweep, summary, curves, baselines, minimality, differences, stability, overlap, transfer;
+};
+using Runs = std::deque<Run>;  // rows point to their run, which must not move
+
+// Where folders use one name for different things, each gets its folder's name in brackets. Throws
+// InputError.
+Runs read_runs(std::span<const std::filesystem::path> folders);
+
+std::vector<Row> rows_of(const Run& run, std::vector<Fields> table);  // the header first
+Rows all_rows(const Runs& runs, std::vector<Row> Run::* table);
+
+// Of a row of sweep.csv or summary.csv.
+Level level_of(const Row& row);
+const Graph* graph_of(const Row& row);    // none where the manifest has none
+bool is_listed_size(const Row& row);      // not `smallest`, nor a fixed circuit
+double size_fraction(const Row& row);     // of the graph's members, before pruning; NaN where that is unknown
+std::string method_name(const Row& row);  // the circuit, with its ranking unless that is the default
+std::string task_name(const Row& row);    // "gpt2 · ioi"
+
+// Groups in the order of their first items.
+template <class Item, class Key>
+std::vector<std::vector<Item>> group_by(const std::vector<Item>& items, const Key& key) {
+  std::unordered_map<std::string, std::size_t> places;
+  std::vector<std::vector<Item>> groups;
+  for (const Item& item : items) {
+    const auto [place, added] = places.try_emplace(key(item), groups.size());
+    if (added) groups.emplace_back();
+    groups[place->second].push_back(item);
+  }
+  return groups;
+}
+std::vector<Rows> group_by(const Rows& rows, Columns columns);
+
+// Finds rows by the key of some of their columns.
+class RowIndex {
+ public:
+  RowIndex(const Rows& rows, Columns columns);
+
+  const Rows& all(const std::string& key) const;
+  const Row* first(const std::string& key) const;  // or none
+
+ private:
+  std::unordered_map<std::string, Rows> rows_;
+};
+
+}  // namespace circuitsweep::page
