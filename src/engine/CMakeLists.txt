@@ -1,5 +1,5 @@
 circuitsweep_library(engine
-  SOURCES ablation.cpp attribution.cpp blocks.cpp context.cpp edge_products.cpp engine.cpp evaluation.cpp exact.cpp
+  SOURCES ablation.cpp attribution.cpp blocks.cpp context.cpp densify.cpp edge_products.cpp engine.cpp evaluation.cpp exact.cpp
           forward.cpp gradients.cpp liveness.cpp means.cpp memory.cpp packing.cpp part.cpp patched_pass.cpp
           readout.cpp reference.cpp schedule.cpp weights.cpp
   PUBLIC cs_model cs_circuit

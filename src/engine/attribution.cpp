@@ -21,13 +21,7 @@ struct Buffers {
       : gradients(arena, model, plan),
         start(arena.mark()),
         tape(arena, model, plan),
-        expansion(arena.rewind(start), model, even_share(plan.rows, tuning.score_rows), tuning.score_splits) {
-  }
-
-  static std::int64_t even_share(std::int64_t rows, std::int64_t most) {
-    const std::int64_t tiles = (rows + most - 1) / most;
-    return (rows + tiles - 1) / tiles;
-  }
+        expansion(arena.rewind(start), model, tuning, plan.rows) {}
 
   DestinationGradients gradients;
   std::int64_t start;

@@ -1,7 +1,6 @@
 #include "engine/edge_products.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace circuitsweep::engine {
 namespace {
@@ -17,6 +16,17 @@ int first_source(const Graph& graph, int sublayer) {
   return sublayer % 2 == 1 ? graph.head(sublayer / 2, 0) : graph.mlp(sublayer / 2 - 1);
 }
 
+// Equal tiles, whose differences take at most a quarter of a pass's memory.
+std::int64_t splits_in_tile(const Architecture& model, const Tuning& tuning, std::int64_t rows) {
+  const std::int64_t split_bytes =
+      tuning.score_rows * Graph::of(model).sources() * model.d_model * std::int64_t{sizeof(float)};
+  const std::int64_t most =
+      std::clamp<std::int64_t>(tuning.pass_bytes / 4 / split_bytes, 1, tuning.score_splits);
+  const std::int64_t splits = (rows + tuning.score_rows - 1) / tuning.score_rows;
+  const std::int64_t tiles = (splits + most - 1) / most;
+  return (splits + tiles - 1) / tiles;
+}
+
 // The rows [first, first + count) of a part.
 class Tile {
  public:
@@ -29,7 +39,12 @@ class Tile {
         first_(first),
         count_(count),
         narrow_(top(buffers.narrow, count)),
-        wide_(top(buffers.wide, count)) {}
+        wide_(top(buffers.wide, count)),
+        splits_((count + buffers.split_rows - 1) / buffers.split_rows) {
+    // Zeros fill the last split, so that every product has one shape.
+    for (const Tensor& stack : {buffers.deltas, buffers.gradients})
+      stack.slice(1, count, splits_ * buffers.split_rows).zero_();
+  }
 
   void expand_deltas(int sublayer) {
     const int layer = (sublayer - 1) / 2;
@@ -54,15 +69,14 @@ class Tile {
     convert(gradients.mlp[layer], buffers_.gradients[3 * model_.heads]);
     if (last) convert(gradients.logits, buffers_.gradients[-1]);
 
-    const std::int64_t length = std::int64_t{count_} * model_.d_model;
-    const std::int64_t splits = std::gcd(length, buffers_.products.size(0));
-    const auto split = [&](const Tensor& stack, int matrices) {  // [splits, matrices, length / splits]
-      return stack.as_strided({splits, matrices, length / splits}, {length / splits, stack.stride(0), 1});
+    const std::int64_t length = buffers_.split_rows * model_.d_model;
+    const auto split = [&](const Tensor& stack, int matrices) {  // [splits, matrices, length]
+      return stack.as_strided({splits_, matrices, length}, {length, stack.stride(0), 1});
     };
     context_.multiply(split(buffers_.deltas.slice(0, from_source), sources),
                       split(buffers_.gradients, destinations).transpose(1, 2),
                       buffers_.products.narrow(1, from_source, sources).narrow(2, first, destinations),
-                      in_step(splits), /*accumulate=*/true);
+                      in_step(splits_), /*accumulate=*/true);
   }
 
  private:
@@ -127,16 +141,19 @@ class Tile {
   int count_;
   Tensor narrow_;
   Tensor wide_;
+  std::int64_t splits_;
 };
 
 }  // namespace
 
-ExpansionBuffers::ExpansionBuffers(Arena& arena, const Architecture& model, std::int64_t tile_rows,
-                                   std::int64_t splits)
-    : narrow(arena.matrix(tile_rows, 3 * z_width(model), arena.operand())),
-      wide(arena.stack(3 * model.heads, tile_rows, model.d_model)),
-      deltas(arena.stack(Graph::of(model).sources(), tile_rows, model.d_model, arena.operand())),
-      gradients(arena.stack(3 * model.heads + 2, tile_rows, model.d_model, arena.operand())),
+ExpansionBuffers::ExpansionBuffers(Arena& arena, const Architecture& model, const Tuning& tuning,
+                                   std::int64_t rows)
+    : split_rows(tuning.score_rows),
+      splits(splits_in_tile(model, tuning, rows)),
+      narrow(arena.matrix(splits * split_rows, 3 * z_width(model), arena.operand())),
+      wide(arena.stack(3 * model.heads, splits * split_rows, model.d_model)),
+      deltas(arena.stack(Graph::of(model).sources(), splits * split_rows, model.d_model, arena.operand())),
+      gradients(arena.stack(3 * model.heads + 2, splits * split_rows, model.d_model, arena.operand())),
       products(arena.contiguous({splits, Graph::of(model).sources(), Graph::of(model).destinations()})) {}
 
 void add_edge_products(Context& context, const Part& part, const DestinationGradients& gradients, int steps,

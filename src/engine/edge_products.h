@@ -10,7 +10,10 @@
 namespace circuitsweep::engine {
 
 struct ExpansionBuffers {
-  ExpansionBuffers(Arena& arena, const Architecture& model, std::int64_t tile_rows, std::int64_t splits);
+  ExpansionBuffers(Arena& arena, const Architecture& model, const Tuning& tuning, std::int64_t rows);
+
+  std::int64_t split_rows;
+  std::int64_t splits;  // a tile is splits · split_rows rows
 
   Tensor narrow;     // [tile, 3 · z_width]: Δz, or the linear terms
   Tensor wide;       // [3 · heads, tile, d_model] in float32: those times their matrices

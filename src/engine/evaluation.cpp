@@ -103,8 +103,9 @@ std::vector<MetricValues> run_schedules(Context& context, const ReferenceRuns& r
   std::vector<Tensor> values;
   for (std::size_t first = 0; first < count; first += kCircuitsAtOnce) {
     std::vector<Schedule> schedules;
-    for (std::size_t i = first; i < std::min(first + kCircuitsAtOnce, count); ++i)
-      schedules.push_back(schedule(i));
+    for (std::size_t i = first; i < std::min(first + kCircuitsAtOnce, count); ++i) {
+      densify(context.model(), context.tuning.dense_share, schedules.emplace_back(schedule(i)));
+    }
     const Tensor finals = blank_finals(context, reference, std::ssize(schedules));
     for (const Range range : parts) {
       const Part part(context, reference, range, filling, Sharing::CommonStarts, base);

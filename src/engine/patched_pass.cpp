@@ -104,6 +104,10 @@ class PatchedPass {
         kernels::Blend{model_.d_model, operand(buffers_.deltas[kInputSlot]),
                        part_.own_rows(part_.own.stream[0]), part_.fixed_rows(part_.fixed.stream[0]), 1, -1},
         {part_.tokens.rows});
+    for (const Member& member :
+         members_) {  // what the workspace held could be NaN, which no zero weight hides
+      own_slots(member, member.shared, member.schedule->dense_slots).zero_();
+    }
     for (int layer = 0; layer < model_.layers; ++layer) {
       project(layer);
       attend(layer);
@@ -187,6 +191,18 @@ class PatchedPass {
     }
   }
 
+  // [count, rows · d_model]
+  Tensor own_slots(const Member& member, int first, std::int64_t count) const {
+    return buffers_.deltas.narrow(0, member.slot(first), count).flatten(1);
+  }
+
+  void sum_densely(const Member& member, const DenseSums& dense) {
+    if (dense.weights.empty()) return;
+    const Tensor weights = context_.table(dense.weights).tensor().view({-1, dense.slots});
+    context_.multiply(weights, own_slots(member, member.shared, dense.slots),
+                      own_slots(member, dense.out, weights.size(0)));
+  }
+
   // Fills `projections` with the members' q, k and v in turn.
   void project(int layer) {
     update_totals(layer, &LayerSchedule::attention);
@@ -195,6 +211,7 @@ class PatchedPass {
     std::vector<kernels::PrepareHeads::Job> jobs;
     for (const Member& member : members_) {
       const LayerSchedule& steps = member.schedule->layers[layer];
+      sum_densely(member, steps.dense);
       for (const Projection& projection : steps.projections) {
         factors[projection.last_only ? 1 : 0].push_back(
             {std::ssize(inputs.jobs) + projection.input, projection.column, std::ssize(jobs)});
@@ -323,7 +340,7 @@ class PatchedPass {
 PassExtent PassExtent::largest(const Architecture& model) {
   const std::int64_t heads = model.heads;
   return {.circuits = 1,
-          .slots = Graph::of(model).sources(),
+          .slots = Graph::of(model).sources() + (model.post_norms ? 0 : 3 * heads),
           .inputs = 3 * heads,
           .projections = 3 * heads,
           .heads = heads};

@@ -59,7 +59,15 @@ struct HeadStep {
   std::array<int, 3> projections{kFixed, kFixed, kFixed};  // of q, k and v
 };
 
+// Sums taken as one matrix product: slot `out` + i = Σ_j weights[i][j] · the circuit's j-th own slot.
+struct DenseSums {
+  std::vector<float> weights;  // [sums, slots]; empty where the layer has none
+  int slots = 0;
+  int out = 0;
+};
+
 struct LayerSchedule {
+  DenseSums dense;  // after the running total, and before the inputs that read them
   Stage attention;
   std::vector<Projection> projections;
   std::vector<HeadStep> heads;
@@ -73,14 +81,18 @@ struct Schedule {
   Outcome outcome = Outcome::Computed;
   std::vector<LayerSchedule> layers;
   Stage logits;
-  int slots = 0;   // beyond the shared ones
-  int scales = 0;  // columns
+  int slots = 0;        // beyond the shared ones
+  int dense_slots = 0;  // the first of those, which products read whole, used or not
+  int scales = 0;       // columns
   // These nodes' outputs are live at the named positions alone or, unless `live_at_named`, everywhere else.
   std::map<int, std::vector<std::string>> positions;
   bool live_at_named = true;
 };
 
 Schedule compile(const Architecture& model, const Circuit& circuit, Intervention intervention);
+// Where a layer's q, k and v inputs hold at least `share` of their possible terms, gives them DenseSums.
+void densify(const Architecture& model, double share, Schedule& schedule);
+
 // For a part whose base is the clean prompt, which it shares up to the changed layer.
 Schedule compile(const Architecture& model, Knockout knockout);
 

@@ -15,9 +15,10 @@ struct Tuning {
   std::int64_t pass_rows;       // of one patched or gradient pass
   std::int64_t pass_bytes;      // of its buffers
   std::int64_t batch_circuits;  // that share a pass
-  std::int64_t score_rows;      // expanded to full width at once, in attribution
-  std::int64_t score_splits;    // of the long sum in the product that gives the scores
-  bool group_mixes;             // one task computes all of a row's destinations
+  std::int64_t score_rows;      // in each of the products that give attribution scores
+  std::int64_t score_splits;    // such products at once
+  double dense_share;  // of a layer's possible terms, from which its q, k and v inputs are a matrix product
+  bool group_mixes;    // one task computes all of a row's destinations
 };
 
 // oneDNN is near its peak from about 300 rows on. One circuit a pass keeps a cell's bits its own.
@@ -27,8 +28,9 @@ inline constexpr Tuning kCpuTuning{.block_pairs = 128,
                                    .pass_rows = 640,
                                    .pass_bytes = 768 << 20,
                                    .batch_circuits = 1,
-                                   .score_rows = 48,
-                                   .score_splits = 8,
+                                   .score_rows = 8,
+                                   .score_splits = 16,
+                                   .dense_share = 0.45,
                                    .group_mixes = true};
 
 inline constexpr Tuning kCudaTuning{.block_pairs = 512,
@@ -37,8 +39,9 @@ inline constexpr Tuning kCudaTuning{.block_pairs = 512,
                                     .pass_rows = 16384,
                                     .pass_bytes = std::int64_t{8} << 30,
                                     .batch_circuits = 32,
-                                    .score_rows = 1024,
+                                    .score_rows = 16,
                                     .score_splits = 64,
+                                    .dense_share = 0.06,
                                     .group_mixes = false};
 
 inline const Tuning& tuning_for(DeviceKind device) {

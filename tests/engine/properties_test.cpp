@@ -178,8 +178,9 @@ class CountingBackend final : public kernels::Backend {
 
 TEST(BatchedSchedule, LaunchesInALayerDoNotGrowWithCircuits) {
   int calls = 0;
-  engine::Context context(tiny_weights("llama"), std::make_unique<CountingBackend>(calls),
-                          engine::kCudaTuning);
+  engine::Tuning tuning = engine::kCudaTuning;
+  tuning.dense_share = 2;  // a real circuit dense enough for a product of its own fills a batch
+  engine::Context context(tiny_weights("llama"), std::make_unique<CountingBackend>(calls), tuning);
   const Reference reference = engine::run_reference(context, random_pairs({}));
   constexpr int kInLayer = 15;    // 4 mixes, 6 products, 5 other kernels
   constexpr int kForCircuit = 4;  // its logits and metric

@@ -30,7 +30,8 @@ engine::Context tiny_context(std::string_view family, Setting setting, Precision
   engine::Tuning tuning = setting == Setting::Batched ? engine::kCudaTuning : engine::kCpuTuning;
   if (setting == Setting::Cramped) {
     tuning.pass_bytes = 1;
-    tuning.score_rows = 3;
+    tuning.score_rows = 2;
+    tuning.dense_share = 2;
   }
   return {tiny_weights(family, precision), kernels::cpu_backend(1), tuning};
 }

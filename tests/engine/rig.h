@@ -17,7 +17,7 @@ inline constexpr std::array kAllMetrics{Metric::LogitDiff, Metric::ProbDiff, Met
 
 enum class Setting {
   Cpu,
-  Cramped,  // limits so small that every pair runs alone, a step and three rows at a time
+  Cramped,  // limits so small that every pair runs alone, a step and two rows at a time, with sparse sums
   Batched,  // the GPU's schedule, on the CPU
   Cuda,
 };
