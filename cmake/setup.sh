@@ -144,7 +144,7 @@ parallel_jobs() {
 }
 
 compile() {
-  PATH=$prefix/bin:$PATH cmake --build "$build" --parallel "$(parallel_jobs)" --target "$1" 2>&1 |
+  PATH=$prefix/bin:$PATH cmake --build "$build" --parallel "$(parallel_jobs)" --target "$@" 2>&1 |
     tee "$build/build.log"
 }
 

@@ -24,7 +24,11 @@ LLAMA3_ROPE = {
     "original_max_position_embeddings": 8192,
 }
 MODELS: dict[str, tuple[str, tuple[int, ...], dict[str, Any]]] = {
-    "llama-3.2-1b": ("llama", (16, 2048, 8192, 32, 8, 64, 128256, 131072), {"rms_norm_eps": 1e-5, "rope_parameters": LLAMA3_ROPE}),
+    "llama-3.2-1b": (
+        "llama",
+        (16, 2048, 8192, 32, 8, 64, 128256, 131072),
+        {"rms_norm_eps": 1e-5, "rope_parameters": LLAMA3_ROPE},
+    ),
     "gemma-2b": ("gemma", (18, 2048, 16384, 8, 1, 256, 256000, 8192), {}),
     "gemma-2-2b": ("gemma2", (26, 2304, 9216, 8, 4, 256, 256000, 8192), {}),
 }
@@ -36,7 +40,9 @@ def write_checkpoint(name: str, folder: Path) -> None:
     if index.exists():
         return
     family, sizes, settings = MODELS[name]
-    config = AutoConfig.for_model(family, **dict(zip(SIZES, sizes, strict=True)), **settings, tie_word_embeddings=True, dtype="bfloat16")
+    config = AutoConfig.for_model(
+        family, **dict(zip(SIZES, sizes, strict=True)), **settings, tie_word_embeddings=True, dtype="bfloat16"
+    )
     config.save_pretrained(folder)
     with torch.device("meta"):
         parameters = dict(AutoModelForCausalLM.from_config(config).named_parameters())

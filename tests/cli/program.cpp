@@ -21,8 +21,10 @@ Program::Program() {
 
 Program::Process Program::start(const Words& arguments, const Words& environment) {
   Words command{"env"};
+  command.emplace_back("CUDA_VISIBLE_DEVICES=");  // a test that wants a GPU names it
   command.insert(command.end(), environment.begin(), environment.end());
-  command.emplace_back(CIRCUITSWEEP_PROGRAM);
+  const char* moved = std::getenv("CIRCUITSWEEP_PROGRAM");
+  command.emplace_back(moved != nullptr ? moved : CIRCUITSWEEP_PROGRAM);
   command.insert(command.end(), arguments.begin(), arguments.end());
   std::vector<char*> words(command.size() + 1);
   for (std::size_t i = 0; i < command.size(); ++i) words[i] = command[i].data();

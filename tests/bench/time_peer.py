@@ -1,0 +1,189 @@
+"""Times the stages of one published peer, in that peer's own environment. compare_peers.py calls it.
+
+usage: time_peer.py circuitkit|auto-circuit MODEL PAIRS.jsonl ROWS BATCH STAGE...
+
+MODEL is gpt2, or the folder of a checkpoint of Llama-3.2-1B's shape. A stage is LEVEL:discover, or
+LEVEL:INTERVENTION for the ten mib sizes of the circuit that was last discovered. Prints one line of JSON: each
+stage's seconds a row and mean logit differences. Loading is not timed.
+"""
+
+import gc
+import json
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+
+MIB_PER_MILLE = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
+Rows = list[dict[str, str]]
+
+
+def load_hooked_transformer(name: str) -> Any:
+    from transformer_lens import HookedTransformer
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    if name == "gpt2":
+        return HookedTransformer.from_pretrained(name, device="cpu")
+    model = HookedTransformer.from_pretrained_no_processing(
+        "meta-llama/Llama-3.2-1B",
+        hf_model=AutoModelForCausalLM.from_pretrained(name),
+        tokenizer=AutoTokenizer.from_pretrained("gpt2"),
+        device="cpu",
+    )
+    gc.collect()
+    return model
+
+
+class CircuitKit:
+    def __init__(self, name: str, rows: Rows, batch: int) -> None:
+        self.model = load_hooked_transformer(name).requires_grad_(False)
+        for switch in (
+            "use_attn_result",
+            "use_split_qkv_input",
+            "use_hook_mlp_in",
+            "ungroup_grouped_query_attention",
+        ):
+            setattr(self.model.cfg, switch, True)
+        self.batches = []
+        for part in (rows[first : first + batch] for first in range(0, len(rows), batch)):
+            answers = [
+                [self.model.to_single_token(row[key]) for key in ("correct", "incorrect")] for row in part
+            ]
+            self.batches.append(
+                ([row["clean"] for row in part], [row["corrupted"] for row in part], torch.tensor(answers))
+            )
+
+    @staticmethod
+    def logit_diff(
+        logits: torch.Tensor, _: Any, lengths: torch.Tensor, answers: torch.Tensor
+    ) -> torch.Tensor:
+        chosen = logits[torch.arange(len(logits)), lengths - 1].gather(1, answers)
+        return chosen[:, 0] - chosen[:, 1]
+
+    def prepare(self, level: str) -> None:
+        from circuitkit.backends.eap.graph import Graph
+
+        self.model.W_E.requires_grad_(level == "node")  # its node scores need a leaf with a gradient
+        self.graph = Graph.from_model(self.model, node_scores=level == "node")
+
+    def discover(self, level: str) -> None:
+        from circuitkit.backends.eap.attribute import attribute
+        from circuitkit.backends.eap.attribute_node import attribute_node
+
+        method = attribute if level == "edge" else attribute_node
+        method(
+            self.model,
+            self.graph,
+            self.batches,
+            lambda *arguments: -self.logit_diff(*arguments).mean(),
+            method="EAP-IG-inputs",
+            ig_steps=5,
+            quiet=True,
+        )
+
+    def evaluate(self, level: str, intervention: str) -> list[float]:
+        from circuitkit.backends.eap.evaluate import evaluate_graph
+
+        members = int(self.graph.real_edge_mask.sum()) if level == "edge" else self.graph.n_forward
+        raw = []
+        for share in MIB_PER_MILLE:
+            self.graph.apply_topn(members * share // 1000, level=level)
+            values = evaluate_graph(
+                self.model, self.graph, self.batches, self.logit_diff, quiet=True, intervention=intervention
+            )
+            raw.append(values.mean().item())
+        return raw
+
+
+class AutoCircuit:
+    """Its prefix cache stays off: it gives wrong numbers unless every prompt starts alike."""
+
+    def __init__(self, name: str, rows: Rows, batch: int) -> None:
+        self.name, self.batch = name, batch
+        self.prompts = [
+            {
+                "clean": row["clean"],
+                "corrupt": row["corrupted"],
+                "answers": [row["correct"]],
+                "wrong_answers": [row["incorrect"]],
+            }
+            for row in rows
+        ]
+
+    def prepare(self, level: str) -> None:
+        from auto_circuit.data import load_datasets_from_json
+        from auto_circuit.experiment_utils import load_tl_model
+        from auto_circuit.utils.graph_utils import patchable_model
+
+        cpu = torch.device("cpu")
+        plain = load_tl_model(self.name, cpu)
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "pairs.json")
+            path.write_text(json.dumps({"prompts": self.prompts * 2}))  # it insists on a test split
+            split = (len(self.prompts), len(self.prompts))
+            self.data = load_datasets_from_json(
+                plain,
+                path,
+                cpu,
+                batch_size=self.batch,
+                train_test_size=split,
+                shuffle=False,
+                tail_divergence=False,
+            )[0]
+        self.model = patchable_model(
+            plain,
+            factorized=level == "edge",
+            slice_output="last_seq",
+            separate_qkv=True,
+            kv_caches=(self.data.kv_cache,),
+        )
+
+    def discover(self, _: str) -> None:
+        from auto_circuit.prune_algos.mask_gradient import mask_gradient_prune_scores
+
+        # Four samples are five gradient passes.
+        self.scores = mask_gradient_prune_scores(
+            self.model, self.data, None, "logit", "avg_diff", integrated_grad_samples=4
+        )
+
+    def evaluate(self, _: str, intervention: str) -> list[float]:
+        from auto_circuit.prune import run_circuits
+        from auto_circuit.types import AblationType, PatchType
+        from auto_circuit.utils.tensor_ops import batch_avg_answer_diff
+
+        sizes = [self.model.n_edges * share // 1000 for share in MIB_PER_MILLE]
+        ablation = AblationType.ZERO if intervention == "zero" else AblationType.RESAMPLE
+        outputs = run_circuits(self.model, self.data, sizes, self.scores, PatchType.TREE_PATCH, ablation)
+        return [
+            sum(batch_avg_answer_diff(logits[batch.key], batch).item() for batch in self.data)
+            / len(self.data)
+            for logits in outputs.values()
+        ]
+
+
+def main() -> None:
+    name, model, path, count, batch, *stages = sys.argv[1:]
+    rows = [json.loads(line) for line in Path(path).read_text().splitlines()[: int(count)]]
+    peer = (
+        CircuitKit(model, rows, int(batch)) if name == "circuitkit" else AutoCircuit(model, rows, int(batch))
+    )
+    results = {}
+    for stage in stages:
+        level, action = stage.split(":")
+        raw = []
+        if action == "discover":
+            peer.prepare(level)
+        start = time.perf_counter()
+        if action == "discover":
+            peer.discover(level)
+        else:
+            raw = peer.evaluate(level, action)
+        results[stage] = {"seconds": (time.perf_counter() - start) / len(rows), "raw": raw}
+    print(json.dumps(results))
+
+
+if __name__ == "__main__":
+    main()
