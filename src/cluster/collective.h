@@ -24,6 +24,11 @@ class Collective {
   virtual void broadcast(std::span<std::byte> weights) = 0;
 };
 
+// Sums each table, with one exchange for as many as fit in `packet_bytes`: a round can have thousands.
+inline constexpr std::size_t kPacketBytes = std::size_t{16} << 20;
+void sum_tables(Collective& collective, std::span<const std::span<std::int64_t>> tables,
+                std::size_t packet_bytes = kPacketBytes);
+
 // Between CPU ranks, where those of a node share one copy of the weights.
 class MpiCollective final : public Collective {
  public:

@@ -193,7 +193,8 @@ void ActivationCache::write(const std::string& key, const std::string& model, Ho
 bool ActivationCache::reserve(std::uint64_t bytes) {
   if (bytes > limit_) return false;
   if (bytes > room_) {
-    const std::uint64_t wanted = std::min(bytes * writers_, limit_);
+    // A full cache makes room for many files, so that each write does not list the folder.
+    const std::uint64_t wanted = std::clamp(bytes * writers_, limit_ / 16, limit_);
     const std::uint64_t used = total_bytes(prune_cache(folder_, limit_ - wanted));
     if (used + bytes > limit_) return false;
     room_ = std::max(bytes, (limit_ - used) / writers_);

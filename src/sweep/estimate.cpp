@@ -39,6 +39,9 @@ std::uint64_t round_bytes(const Plan& plan, const Work& work, std::size_t round,
   std::size_t largest_share = 0;
   for (const Sum sum : work.rounds()[round].sums) {
     sums += work.layout(sum).bytes();
+    if (const int means = work.own_means(sum);
+        means != kNone)  // counted among the shares, as it is held as briefly
+      largest_share = std::max(largest_share, work.layout({Sum::Kind::Means, means}).bytes());
     largest_share = std::max(largest_share, work.layout(sum).bytes() / work.units(sum).size());
   }
   std::size_t working = 0;

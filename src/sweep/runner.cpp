@@ -153,7 +153,7 @@ class Runner {
     for (const Sum sum : sums) {
       for (const Unit& unit : work_.units(sum)) {
         units.push_back(unit);
-        tasks.push_back({plan_.blocks[unit.piece->block].model, unit.piece->block, unit.flops});
+        tasks.push_back(work_.task(unit));
       }
     }
     std::map<Sum, std::pair<std::size_t, std::string>> failed;  // the first unit of each, and why

@@ -51,7 +51,28 @@ void Totals::add(const Unit& unit, const Share& share) {
   }
 }
 
+// The same whole numbers as the ranks' shares would add up to.
+void Totals::make_own_means(int source, Worker& worker) {
+  if (source == kNone || source == own_source_) return;
+  if (const auto failure = failures.find({Sum::Kind::Means, source}); failure != failures.end())
+    throw std::runtime_error(failure->second);
+  own_source_ = kNone;
+  own_means_.reset();
+  Totals alone(plan_, work_);
+  for (const Unit& unit : work_.units({Sum::Kind::Means, source}))
+    alone.add(unit, alone.compute(unit, worker));
+  own_means_ = std::move(alone.means(source));
+  own_source_ = source;
+}
+
+const Means* Totals::means_for(Sum sum) {
+  if (work_.own_means(sum) != kNone) return &own_means_.value();
+  const int source = plan_.conditions[work_.batch(sum).condition].means;
+  return source == kNone ? nullptr : &means(source);
+}
+
 Share Totals::compute(const Unit& unit, Worker& worker) {
+  make_own_means(work_.own_means(unit.sum), worker);
   const Reference reference = worker.reference(unit.piece->block);
   Engine& engine = worker.engine(plan_.blocks[unit.piece->block].model);
   if (unit.sum.kind == Sum::Kind::Values) return evaluate(unit, engine, reference);
@@ -131,8 +152,7 @@ Share Totals::evaluate(const Unit& unit, Engine& engine, const Reference& refere
     if (chosen.back() == circuits.size()) circuits.push_back(std::move(wanted));
   }
   const std::vector<MetricValues> results =
-      engine.evaluate(reference, circuits, condition.intervention, condition.metrics,
-                      condition.means == kNone ? nullptr : &means(condition.means));
+      engine.evaluate(reference, circuits, condition.intervention, condition.metrics, means_for(unit.sum));
 
   const SumLayout layout = work_.layout(unit.sum);
   const std::vector<std::int32_t>& places = unit.piece->places;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -36,11 +37,15 @@ class Totals {
   Circuit circuit(const Trial& trial, const Graph& graph);
   Circuit ranked_circuit(const Trial& trial);
   Means& means(int source);
+  void make_own_means(int source, Worker& worker);
+  const Means* means_for(Sum sum);  // of values
 
   const Plan& plan_;
   const Work& work_;
   std::map<Sum, std::vector<std::int64_t>> values_;
   std::map<int, Means> means_;
+  int own_source_ = kNone;
+  std::optional<Means> own_means_;
   Lru<Order> orders_{std::size_t{32} << 20};
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <utility>
 
 #include "base/hash.h"
 
@@ -11,7 +12,7 @@ namespace {
 
 constexpr std::size_t kBatchTrials = 32;
 constexpr std::size_t kExactMembers = 64;  // knocked out in one unit
-constexpr std::size_t kUnitsPerRank = 20;  // enough that ranks seldom wait for a phase's last unit
+constexpr std::size_t kUnitsPerRank = 40;  // enough that ranks seldom wait for a phase's last unit
 
 // About how much of the model a circuit makes the engine compute.
 double computed_share(const Plan& plan, const Trial& trial) {
@@ -32,14 +33,15 @@ struct RoundSize {
 };
 
 // A round ends at a new model or at its limits, unless there are too few units yet for the ranks and
-// memory is to spare.
-bool has_room(const RoundSize& held, const RoundSize& more, const RoundLimits& limits) {
+// memory is to spare. It stretches further to take the `last_few` units, for which most ranks would stand
+// idle.
+bool has_room(const RoundSize& held, const RoundSize& more, const RoundLimits& limits, bool last_few) {
   const std::size_t bytes = held.bytes + more.bytes;
   const bool slight = more.bytes <= limits.round_bytes / limits.round_units;  // beside, say, very large means
   if (more.weights == 0 && (bytes <= limits.round_bytes || slight) && held.units < limits.round_units)
     return true;
-  return held.units < kUnitsPerRank * (limits.ranks - 1) &&
-         held.weights + more.weights + bytes * limits.node_ranks <= limits.node_memory / 4;
+  return held.units < (last_few ? 2 : 1) * kUnitsPerRank * (limits.ranks - 1) &&
+         held.weights + more.weights + bytes * limits.node_ranks <= limits.node_memory / (last_few ? 3 : 4);
 }
 
 }  // namespace
@@ -70,7 +72,39 @@ Backlog find_backlog(const Plan& plan, const Results& results, const std::vector
 Work::Work(const Plan& plan, const Backlog& backlog, const RoundLimits& limits)
     : plan_(plan), missing_scores_(backlog.scores.begin(), backlog.scores.end()) {
   add_batches(backlog);
+  shares_means_ = !means_starve_ranks(limits);
   add_rounds(limits);
+}
+
+// With few means, too many ranks would repeat the reference runs behind each.
+bool Work::means_starve_ranks(const RoundLimits& limits) const {
+  constexpr std::size_t kMostRanksForOne = 4;
+  std::set<int> sources;
+  std::size_t bytes = 0;
+  std::size_t unit_count = 0;
+  for (const Batch& batch : batches_) {
+    const Condition& condition = plan_.conditions[batch.condition];
+    unit_count += plan_.samples[condition.sample].pieces.size();
+    if (condition.means != kNone && sources.insert(condition.means).second)
+      bytes += layout({Sum::Kind::Means, condition.means}).bytes();
+  }
+  const std::size_t rounds =
+      bytes / std::max<std::size_t>(limits.round_bytes, limits.node_memory / 4 / limits.node_ranks);
+  return rounds > 1 && unit_count / rounds < kUnitsPerRank / 8 * (limits.ranks - 1) &&
+         std::cmp_greater_equal(sources.size() * kMostRanksForOne, limits.ranks);
+}
+
+int Work::own_means(Sum sum) const {
+  return shares_means_ || sum.kind != Sum::Kind::Values ? kNone
+                                                        : plan_.conditions[batch(sum).condition].means;
+}
+
+// Units that need the same means of their own pass for those of one block, so that they stay together.
+Task Work::task(const Unit& unit) const {
+  int block = unit.piece->block;
+  if (const int means = own_means(unit.sum); means != kNone)
+    block = plan_.samples[plan_.means[means].samples.front()].pieces.front().block;
+  return {plan_.blocks[block].model, block, unit.flops};
 }
 
 // A batch is stored whole, so a resumed job cuts the same batches again and finds its units' shares.
@@ -110,10 +144,14 @@ void Work::add_rounds(const RoundLimits& limits) {
     }
     return more;
   };
+  std::size_t left = batches_.size();
+  std::size_t left_before_round = left;
   const auto add = [&](const std::set<Sum>& sums) {
-    if (rounds_.empty() || !has_room(held, growth(rounds_.back(), sums), limits)) {
+    if (rounds_.empty() ||
+        !has_room(held, growth(rounds_.back(), sums), limits, 4 * left < left_before_round)) {
       rounds_.emplace_back();
       held = {};
+      left_before_round = left;
     }
     const RoundSize more = growth(rounds_.back(), sums);
     held = {held.bytes + more.bytes, held.weights + more.weights, held.units + more.units};
@@ -127,6 +165,7 @@ void Work::add_rounds(const RoundLimits& limits) {
     std::set<Sum> sums = needs(batches_[index]);
     sums.insert({Sum::Kind::Values, index});
     add(sums);
+    --left;
   }
   for (const int source : missing_scores_) {
     std::set<Sum> sums;
@@ -143,7 +182,7 @@ void Work::add_scores(int source, std::set<Sum>& sums) const {
 
 std::set<Sum> Work::needs(const Batch& batch) const {
   std::set<Sum> sums;
-  if (const int means = plan_.conditions[batch.condition].means; means != kNone)
+  if (const int means = plan_.conditions[batch.condition].means; means != kNone && shares_means_)
     sums.insert({Sum::Kind::Means, means});
   for (const int trial : batch.trials) {
     const int source = plan_.trials[trial].scores;

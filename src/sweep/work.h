@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "cluster/scheduler.h"
 #include "sweep/results.h"
 
 // What is left of a plan, cut into work units and into rounds that bound a rank's memory.
@@ -92,6 +93,12 @@ class Work {
   std::set<Sum> needs(const Batch& batch) const;
   Attribution attribution(const Unit& unit) const;  // of a unit of scores
 
+  Task task(const Unit& unit) const;
+
+  // Every rank holds a round's sums, so many large means would leave many ranks few units a round. Then a
+  // rank works out by itself the means that its unit of values needs. These are those, or kNone.
+  int own_means(Sum sum) const;
+
   // The units of a round, but for those of sums that are stored or that an earlier round makes.
   std::vector<Unit> new_units(std::size_t round) const;
   // The last round that needs a sum.
@@ -100,12 +107,14 @@ class Work {
  private:
   void add_batches(const Backlog& backlog);
   void add_rounds(const RoundLimits& limits);
+  bool means_starve_ranks(const RoundLimits& limits) const;
   void add_scores(int source, std::set<Sum>& sums) const;
   double flops(const Unit& unit) const;
 
   const Plan& plan_;
   std::vector<Batch> batches_;
   std::set<int> missing_scores_;
+  bool shares_means_ = true;
   std::vector<Round> rounds_;
   std::map<Sum, std::pair<std::size_t, std::size_t>> spans_;  // the first and last round of each
 };

@@ -1,11 +1,15 @@
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/from_blob.h>
 #include <gmock/gmock.h>
 
 #include <algorithm>
 #include <numeric>
 
+#include "circuitsweep/device.h"
 #include "circuitsweep/error.h"
 #include "cluster/collective.h"
 #include "cluster/dispatch.h"
+#include "cluster/nccl.h"
 #include "cluster/node_memory.h"
 
 // Runs alone and under mpirun. No test may return early on one rank, which would leave the others waiting.
@@ -14,18 +18,48 @@ namespace {
 
 const Group* world = nullptr;
 
-class Ranks : public ::testing::Test {
+// MPI starts once in a process.
+class World : public ::testing::Environment {
+  void SetUp() override { world = new Group; }
+  void TearDown() override { delete world; }
+};
+const auto* const kWorld = ::testing::AddGlobalTestEnvironment(new World);
+
+class Ranks : public ::testing::Test {};
+
+// The same tests for MPI between CPU ranks and for NCCL between GPUs.
+class RanksCollective : public Ranks, public ::testing::WithParamInterface<DeviceKind> {
  protected:
-  static void SetUpTestSuite() { world = new Group; }
-  static void TearDownTestSuite() { delete world; }
+  void SetUp() override {
+    if (GetParam() == DeviceKind::Cpu) {
+      collective = std::make_unique<MpiCollective>(*world);
+      return;
+    }
+    if (std::ssize(visible_gpus()) < world->size()) GTEST_SKIP() << "needs a GPU for each rank";
+    collective = nccl_collective(*world, world->rank());
+  }
+
+  std::unique_ptr<Collective> collective;
 };
 
-TEST_F(Ranks, SumWholeNumbersExactly) {
-  MpiCollective collective(*world);
+INSTANTIATE_TEST_SUITE_P(Ranks, RanksCollective, ::testing::Values(DeviceKind::Cpu, DeviceKind::Cuda),
+    [](const auto& test) { return test.param == DeviceKind::Cpu ? "mpi" : "cuda"; });
+
+TEST_P(RanksCollective, SumsWholeNumbersExactly) {
   std::vector<std::int64_t> values(3'000'000, (std::int64_t{1} << 60) + world->rank());  // several pieces
-  collective.sum(values);
+  collective->sum(values);
   const std::int64_t size = world->size();
   EXPECT_EQ(std::ranges::count(values, (size << 60) + size * (size - 1) / 2), values.size());
+}
+
+TEST_F(Ranks, SumTablesInPacketsOfAnySize) {
+  MpiCollective collective(*world);
+  const std::int64_t n = world->size();
+  for (const std::size_t packet_bytes : {0, 24, 1000}) {
+    std::vector<std::vector<std::int64_t>> tables{{1}, {2, 3}, {}, {4, 5, 6, 7}, {8}};
+    sum_tables(collective, std::vector<std::span<std::int64_t>>(tables.begin(), tables.end()), packet_bytes);
+    EXPECT_EQ(tables, (decltype(tables){{n}, {2 * n, 3 * n}, {}, {4 * n, 5 * n, 6 * n, 7 * n}, {8 * n}}));
+  }
 }
 
 TEST_F(Ranks, ExchangeText) {
@@ -35,11 +69,14 @@ TEST_F(Ranks, ExchangeText) {
   EXPECT_EQ(world->all_gather(expected[world->rank()]), expected);
 }
 
-TEST_F(Ranks, ShareOneCopyOfWhatIsBroadcast) {
-  const NodeMemory memory(*world, 5000);
-  if (world->is_root()) std::ranges::fill(memory.bytes(), std::byte{7});
-  MpiCollective(*world).broadcast(memory.bytes());
-  EXPECT_EQ(std::ranges::count(memory.bytes(), std::byte{7}), 5000);
+TEST_P(RanksCollective, BroadcastsWeights) {
+  constexpr int kSize = 5000;
+  const NodeMemory shared(*world, kSize);  // one copy for the CPU ranks of a node
+  at::Tensor weights = at::from_blob(shared.bytes().data(), {kSize}, at::kByte);
+  if (GetParam() == DeviceKind::Cuda) weights = weights.to(at::Device(at::kCUDA, static_cast<at::DeviceIndex>(world->rank())));
+  if (world->is_root()) weights.fill_(7);
+  collective->broadcast({static_cast<std::byte*>(weights.data_ptr()), kSize});
+  EXPECT_TRUE(weights.eq(7).all().item<bool>());
 }
 
 TEST_F(Ranks, AllLearnOfOneRanksError) {

@@ -66,6 +66,14 @@ TEST_F(Rounds, HaveNoEffectOnResults) {
   EXPECT_TRUE(fs::is_empty(StorePaths(path("cut")).parts));
 }
 
+TEST_F(Rounds, GiveTheSameResultsWhereEachRankMakesItsOwnMeans) {
+  const Work own = work(path("own"), {.ranks = 2, .round_bytes = 1});
+  for (const Round& round : own.rounds()) EXPECT_FALSE(round.sums.contains({Sum::Kind::Means, 0}));
+  EXPECT_THAT(run(own, path("own")).failures, ::testing::IsEmpty());
+  run(work(path("shared"), {}), path("shared"));
+  EXPECT_EQ(values(path("own")), values(path("shared")));
+}
+
 TEST_F(Rounds, ResumeFromTheirUnitsShares) {
   run(work(path("whole"), {}), path("whole"));
   const Work all = work(path("out"), {});

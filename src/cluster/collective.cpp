@@ -1,0 +1,29 @@
+#include "cluster/collective.h"
+
+#include <algorithm>
+#include <vector>
+
+namespace circuitsweep {
+
+void sum_tables(Collective& collective, std::span<const std::span<std::int64_t>> tables,
+                std::size_t packet_bytes) {
+  std::vector<std::int64_t> packet;
+  while (!tables.empty()) {
+    std::size_t count = 1;
+    std::size_t bytes = tables.front().size_bytes();
+    while (count < tables.size() && (bytes += tables[count].size_bytes()) <= packet_bytes) ++count;
+    if (count == 1) {
+      collective.sum(tables.front());
+    } else {
+      packet.clear();
+      for (const auto table : tables.first(count)) packet.insert(packet.end(), table.begin(), table.end());
+      collective.sum(packet);
+      auto next = packet.begin();
+      for (const auto table : tables.first(count))
+        next = std::ranges::copy_n(next, std::ssize(table), table.begin()).in;
+    }
+    tables = tables.subspan(count);
+  }
+}
+
+}  // namespace circuitsweep

@@ -1,0 +1,219 @@
+// How busy the real plan, rounds and scheduler keep many ranks, in simulated time (docs/reliability.md).
+//
+// usage: scheduler_simulation measure JOB [KEY=VALUE]... > TIMES    runs the job's units on one thread
+//        scheduler_simulation TIMES RANKS JOB [KEY=VALUE]...        replays those times on RANKS ranks
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <ctime>
+#include <functional>
+#include <queue>
+#include <utility>
+
+#include "base/files.h"
+#include "base/random.h"
+#include "cluster/scheduler.h"
+#include "sweep/prepare.h"
+#include "sweep/totals.h"
+
+namespace circuitsweep {
+namespace {
+
+// The cluster. These are assumptions, not measurements.
+constexpr int kNodeRanks = 64;
+constexpr std::uint64_t kNodeMemory = 256'000'000'000;
+constexpr double kRequestSeconds = 0.004;   // both ends of a request sleep for up to 2 ms
+constexpr double kExchangeSeconds = 0.020;  // a collective's latency, its barrier included
+constexpr double kBytesPerSecond = 1e9;     // of a broadcast; a sum over ranks moves twice its size
+
+// Seconds for each planned floating-point operation, by kind of unit.
+using Rates = std::map<std::string, std::vector<double>>;
+const std::string kReference = "reference";
+
+std::string kind_of(const Plan& plan, const Work& work, Sum sum) {
+  if (sum.kind != Sum::Kind::Values) return sum.kind == Sum::Kind::Scores ? "attribution" : "means";
+  return std::string(name_in(kInterventions, plan.conditions[work.batch(sum).condition].intervention));
+}
+
+Work all_work(const Plan& plan, const RoundLimits& limits) {
+  const Results none(plan, "/dev/null");
+  return Work(plan, find_backlog(plan, none, std::vector(plan.cells.size(), true)), limits);
+}
+
+// Of this process's CPU time, so that other programs do not count.
+double seconds_of(const std::function<void()>& action) {
+  const std::clock_t start = std::clock();
+  action();
+  return static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
+}
+
+Rates measure(const Plan& plan, const Group& group) {
+  MpiCollective collective(group);
+  Worker worker(plan, {group, collective});
+  const Work work = all_work(plan, {});
+  Rates rates;
+  for (const Round& round : work.rounds()) {
+    worker.hold_models(round.models);
+    Totals totals(plan, work);
+    for (const Sum sum : round.sums) {
+      for (const Unit& unit : work.units(sum)) {
+        const std::int64_t before = worker.counts().computed;
+        const double reference = seconds_of([&] { worker.reference(unit.piece->block); });
+        if (worker.counts().computed > before)
+          rates[kReference].push_back(reference / plan.blocks[unit.piece->block].cost.reference_flops);
+        const double seconds = seconds_of([&] { totals.add(unit, totals.compute(unit, worker)); });
+        rates[kind_of(plan, work, sum)].push_back(seconds / unit.flops);
+      }
+    }
+  }
+  return rates;
+}
+
+class Simulation {
+ public:
+  Simulation(const Plan& plan, Rates rates, int ranks)
+      : plan_(plan),
+        work_(all_work(plan, {ranks, kNodeMemory, std::min(ranks, kNodeRanks)})),
+        rates_(std::move(rates)),
+        scheduler_(ranks),
+        held_(ranks) {}
+
+  void run() {
+    std::set<int> models;
+    for (std::size_t round = 0; round < work_.rounds().size(); ++round) {
+      for (const int model : work_.rounds()[round].models) {
+        if (!models.contains(model))
+          loading_ += static_cast<double>(weight_bytes(plan_, model)) / kBytesPerSecond;
+      }
+      models = work_.rounds()[round].models;
+      std::ranges::fill(held_, Held());
+      std::array<std::vector<Unit>, 2> phases;
+      for (const Unit& unit : work_.new_units(round))
+        phases[unit.sum.kind == Sum::Kind::Values ? 1 : 0].push_back(unit);
+      for (const Unit& unit : phases[1]) kept_.insert(unit.piece->block);
+      run_phase(phases[0]);
+      kept_.clear();
+      run_phase(phases[1]);
+      exchange(work_.rounds()[round]);
+    }
+  }
+
+  void report() const {
+    const auto ranks = static_cast<double>(held_.size());
+    const double wall = phases_ + exchanging_ + loading_;
+    const auto share = [&](double seconds) { return fmt::format("{:.1f}%", 100 * seconds / wall); };
+    fmt::print("{} cells on {} simulated ranks: {:.1f} units a rank in {} rounds, {:.0f} s\n",
+               plan_.cells.size(), ranks, static_cast<double>(units_) / ranks, work_.rounds().size(), wall);
+    fmt::print("  busy {}, of which {} repeats reference runs\n", share(busy_ / ranks),
+               share(repeated_ / ranks));
+    fmt::print("  idle {} at barriers, {} in sums, {} loading weights\n", share(phases_ - busy_ / ranks),
+               share(exchanging_), share(loading_));
+  }
+
+ private:
+  struct Held {
+    std::vector<int> blocks;  // the most recent first
+    int last = kNone;
+    int means = kNone;
+  };
+
+  void run_phase(const std::vector<Unit>& units) {
+    std::vector<Task> tasks(units.size());
+    std::ranges::transform(units, tasks.begin(), [&](const Unit& unit) { return work_.task(unit); });
+    scheduler_.start_phase(tasks);
+    using Event = std::pair<double, int>;  // when a rank next asks for work
+    std::priority_queue<Event, std::vector<Event>, std::greater<>> asking;
+    for (int rank = 0; rank < std::ssize(held_); ++rank) asking.emplace(0, rank);
+    double now = 0;
+    while (!asking.empty()) {
+      const int rank = asking.top().second;
+      now = asking.top().first + kRequestSeconds;
+      asking.pop();
+      const std::optional<std::size_t> task = scheduler_.next(rank);
+      if (!task) continue;
+      const double seconds = run_unit(units[*task], held_[rank]);
+      busy_ += seconds;
+      asking.emplace(now + seconds, rank);
+    }
+    phases_ += now;
+    units_ += units.size();
+  }
+
+  double run_unit(const Unit& unit, Held& held) {
+    double seconds = 0;
+    if (const int means = work_.own_means(unit.sum);
+        means != kNone && std::exchange(held.means, means) != means) {
+      for (const Unit& part : work_.units({Sum::Kind::Means, means})) seconds += run_unit(part, held);
+    }
+    const int block = unit.piece->block;
+    const BlockCost& cost = plan_.blocks[block].cost;
+    const double reference = std::erase(held.blocks, block) > 0 ? 0 : draw(kReference) * cost.reference_flops;
+    if (!computed_.insert(block).second) repeated_ += reference;
+    // As a worker does, it drops the block that it leaves unless a later phase needs that.
+    if (!held.blocks.empty() && !kept_.contains(held.blocks.front()) && held.last == held.blocks.front())
+      held.blocks.erase(held.blocks.begin());
+    held.last = block;
+    held.blocks.insert(held.blocks.begin(), block);
+    const std::size_t room = held_reference_bytes(*plan_.inputs, kNodeMemory) / cost.reference_bytes;
+    held.blocks.resize(std::clamp<std::size_t>(room, 1, held.blocks.size()));
+    return seconds + reference + draw(kind_of(plan_, work_, unit.sum)) * unit.flops;
+  }
+
+  void exchange(const Round& round) {
+    constexpr double kOtherExchanges = 8;  // of failures, stops and stored scores
+    double bytes = 0;
+    for (const Sum sum : round.sums) bytes += static_cast<double>(work_.layout(sum).bytes());
+    exchanging_ +=
+        (kOtherExchanges + std::ceil(bytes / kPacketBytes)) * kExchangeSeconds + 2 * bytes / kBytesPerSecond;
+  }
+
+  double draw(const std::string& kind) {
+    if (!rates_.contains(kind)) throw std::runtime_error("the times have no unit of the kind " + kind);
+    return rates_[kind][random_.below(rates_[kind].size())];
+  }
+
+  const Plan& plan_;
+  Work work_;
+  Rates rates_;
+  Scheduler scheduler_;
+  Random random_{0};
+  std::vector<Held> held_;  // by rank
+  std::set<int> kept_;
+  std::set<int> computed_;
+  std::size_t units_ = 0;
+  double busy_ = 0;  // this and the next are summed over the ranks
+  double repeated_ = 0;
+  double phases_ = 0;
+  double exchanging_ = 0;
+  double loading_ = 0;
+};
+
+void run(const std::vector<std::string>& words) {
+  const bool measures = !words.empty() && words[0] == "measure";
+  const std::size_t job = measures ? 1 : 2;
+  if (words.size() <= job) throw std::runtime_error("for the usage, see the top of " __FILE__);
+  const Group group;
+  const Plan plan = prepare(
+      group, words[job],
+      [&] { return read_job(words[job], std::vector(words.begin() + job + 1, words.end())); },
+      MissingWeights::Fetch);
+  if (measures) return fmt::print("{}\n", Json(measure(plan, group)).dump(1));
+  Simulation simulation(plan, Json::parse(read_file(words[0], 1 << 20)), std::max(1, std::stoi(words[1])));
+  simulation.run();
+  simulation.report();
+}
+
+}  // namespace
+}  // namespace circuitsweep
+
+int main(int argc, char** argv) {
+  try {
+    circuitsweep::run({argv + 1, argv + argc});
+    return 0;
+  } catch (const std::exception& error) {
+    static_cast<void>(std::fputs(error.what(), stderr));
+    return 1;
+  }
+}
