@@ -16,7 +16,7 @@ from real_shapes import write_checkpoint
 from token_pairs import token_pairs
 from transformers import AutoTokenizer
 
-from jobs import HERE, Job, Run, read_pairs, run_job, scratch_folder, write_job
+from jobs import HERE, Job, Run, print_row, read_pairs, run_job, scratch_folder, write_job
 
 GPT2 = "openai-community/gpt2"
 # Without these the peers spend two thirds of their time on page faults.
@@ -96,7 +96,7 @@ class Bench:
                 batch,
                 *stages,
             ]
-            command = [self.peers / peer / "bin/python", HERE / "time_peer.py", *map(str, arguments)]
+            command = list(map(str, [self.peers / peer / "bin/python", HERE / "time_peer.py", *arguments]))
             done = subprocess.run(
                 command, env=os.environ | ALLOCATOR, capture_output=True, text=True, check=False
             )
@@ -110,7 +110,7 @@ class Bench:
         return fastest
 
     def check_agreement(self, model: str, peer: str, rows: int, results: dict[str, Any]) -> None:
-        """CircuitKit's edge scores are ours. auto-circuit ranks otherwise, so only its full circuit counts."""
+        """CircuitKit ranks edges as we do. auto-circuit does not, so only its full circuit counts."""
         names = [name for name in ("patching", "zero") if f"edge:{name}" in results]
         cells = (
             self.ours(Workload(0, {}, {"interventions": names}, rows=rows, model=model)).cells
@@ -143,13 +143,13 @@ def main() -> None:
             fastest = bench.theirs(
                 model, {stage for workload in chosen.values() for stage in workload.stages}
             )
-            print("| workload | rows | peer, ms a row | ours, ms a row | ratio | target | peak, GB |")
+            print_row("workload", "rows", "peer, ms a row", "ours, ms a row", "ratio", "peak, GB", "target")
             for name, workload in chosen.items():
                 run = bench.ours(workload)
                 peer = 1000 * sum(fastest[stage] * times for stage, times in workload.stages.items())
                 ours = 1000 * run.seconds / workload.rows
-                figures = f"{peer:.0f} | {ours:.1f} | {peer / ours:.1f} | {workload.target} | {run.peak_bytes / 1e9:.1f}"
-                print(f"| {name} | {workload.rows} | {figures} |", flush=True)
+                figures = (f"{figure:.1f}" for figure in (peer, ours, peer / ours, run.peak_bytes / 1e9))
+                print_row(name, workload.rows, *figures, workload.target)
 
 
 if __name__ == "__main__":

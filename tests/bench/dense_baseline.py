@@ -172,7 +172,8 @@ def main() -> None:
     for batch in batches:
         attribute(net, *batch, scores)
     ranks = scores.abs().flatten().argsort(descending=True).argsort().view_as(scores)
-    edges = int(scores.count_nonzero())
+    reaches = range(1, net.sources, net.heads + 1)  # of each layer's heads
+    edges = net.sources + sum((3 * net.heads + 1) * reach + net.heads for reach in reaches)
     masks = [(ranks >= edges * share // 1000).to(net.model.dtype) for share in MIB_PER_MILLE]
     middle = time.perf_counter()
     sums = [patch(net, *batch, masks) for batch in batches]

@@ -31,6 +31,10 @@ def scratch_folder() -> Iterator[Path]:
         yield Path(folder)
 
 
+def print_row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
 def read_pairs(name: str) -> list[dict[str, Any]]:
     return [json.loads(line) for line in (HERE / f"{name}.jsonl").read_text().splitlines()]
 

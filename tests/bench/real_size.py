@@ -13,7 +13,7 @@ from pathlib import Path
 from real_shapes import MODELS, write_checkpoint
 from token_pairs import BOS, token_pairs
 
-from jobs import HERE, PROGRAM, run_job, scratch_folder, write_job
+from jobs import HERE, PROGRAM, print_row, run_job, scratch_folder, write_job
 
 
 def long_pairs() -> list[dict[str, list[int]]]:
@@ -34,7 +34,7 @@ def main() -> None:
         "64 IOI pairs": list(islice(token_pairs(HERE / "swap.jsonl"), 64)),
         "4 of 256 tokens": long_pairs(),
     }
-    print("| model | dtype | pairs | seconds | weights | peak | planned peak |")
+    print_row("model", "dtype", "pairs", "seconds", "weights", "peak", "planned peak")
     for choice in sys.argv[2:] or [f"{name}:float32" for name in MODELS]:
         name, dtype = choice.split(":")
         checkpoint = Path(sys.argv[1], name).absolute()
@@ -51,9 +51,8 @@ def main() -> None:
                     re.findall(pattern, plan)[0] for pattern in (r"which (\S+ .B)", r"(\S+ .B) for 2 ranks")
                 )
                 run = run_job(job, "--ranks", "2")
-            print(
-                f"| {name} | {dtype} | {label} | {run.seconds:.0f} | {weights} | {run.peak_bytes / 1e9:.1f} GB | {planned} |",
-                flush=True,
+            print_row(
+                name, dtype, label, round(run.seconds), weights, f"{run.peak_bytes / 1e9:.1f} GB", planned
             )
 
 

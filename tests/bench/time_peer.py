@@ -3,8 +3,8 @@
 usage: time_peer.py circuitkit|auto-circuit MODEL PAIRS.jsonl ROWS BATCH STAGE...
 
 MODEL is gpt2, or the folder of a checkpoint of Llama-3.2-1B's shape. A stage is LEVEL:discover, or
-LEVEL:INTERVENTION for the ten mib sizes of the circuit that was last discovered. Prints one line of JSON: each
-stage's seconds a row and mean logit differences. Loading is not timed.
+LEVEL:INTERVENTION for the ten mib sizes of the circuit that was last discovered. Prints a line of JSON:
+each stage's seconds a row and mean logit differences. Loading is not timed.
 """
 
 import gc
