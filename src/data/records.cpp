@@ -148,6 +148,22 @@ void emit_json(std::string_view text, const Emit& emit) {
   }
 }
 
+[[noreturn]] void refuse_rows() { throw InputError(fmt::format("more than the limit of {} rows", kMaxRows)); }
+
+// Passes on a file's text, unless it plainly has too many rows: parsing up to the limit takes a gigabyte.
+std::string_view within_row_limit(std::string_view text, bool csv) {
+  std::size_t lines = 0;
+  bool quoted = false;
+  for (std::string_view rest = text; !rest.empty();) {
+    const std::string_view line = take_line(rest);
+    const bool starts_row =
+        csv ? !quoted && line.find_first_not_of(" \t\r,;|") != std::string_view::npos : line.starts_with('{');
+    if (starts_row && ++lines > kMaxRows + kMaxTitleLines + 1) refuse_rows();
+    if (std::ranges::count(line, '"') % 2 == 1) quoted = !quoted;
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string column_key(std::string_view name) {
@@ -183,7 +199,7 @@ void for_each_record(const std::filesystem::path& path, const CsvHeader& header,
   RowErrors errors;
   std::int64_t count = 0;
   const Emit emit = [&](std::int64_t line, const std::function<Json()>& fields) {
-    if (count == kMaxRows) throw InputError(fmt::format("more than the limit of {} rows", kMaxRows));
+    if (count == kMaxRows) refuse_rows();
     try {
       visit({fields(), csv, count, line});
     } catch (const InputError& error) {
@@ -193,9 +209,9 @@ void for_each_record(const std::filesystem::path& path, const CsvHeader& header,
   };
   try {
     if (csv) {
-      emit_csv(as_text(bytes), header, extension == ".csv" ? ',' : '\t', emit);
+      emit_csv(within_row_limit(as_text(bytes), csv), header, extension == ".csv" ? ',' : '\t', emit);
     } else if (extension == ".json" || extension == ".jsonl" || extension == ".ndjson") {
-      emit_json(as_text(bytes), emit);
+      emit_json(within_row_limit(as_text(bytes), csv), emit);
     } else if (extension == ".parquet") {
       read_parquet(bytes, [&](Json row) { emit(0, [&] { return with_column_keys(std::move(row)); }); });
     } else {

@@ -271,6 +271,8 @@ TokenizerFile read_tokenizer_file(const std::filesystem::path& path) {
     if (const auto error = parser.allocate(bytes.size(), kMaxDepth)) throw simdjson::simdjson_error(error);
     return interpret(parser.parse(bytes));
   } catch (const simdjson::simdjson_error& error) {
+    if (error.error() == simdjson::DEPTH_ERROR)
+      throw InputError(fmt::format("{}: nested deeper than the limit of {}", path.string(), kMaxDepth));
     throw InputError(fmt::format("{}: not a tokenizer file: {}", path.string(), error.what()));
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {}", path.string(), error.what()));

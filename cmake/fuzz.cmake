@@ -1,0 +1,10 @@
+# The build of CIRCUITSWEEP_FUZZ: only the layers with parsers, under sanitizers.
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES Clang)
+  message(FATAL_ERROR "CIRCUITSWEEP_FUZZ needs Clang, for libFuzzer")
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS")
+add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+add_link_options(-fsanitize=address,undefined)
+foreach(folder IN ITEMS src/base src/model src/circuit src/data tests/support tests/fuzz)
+  add_subdirectory(${folder})
+endforeach()

@@ -1,0 +1,125 @@
+#include "circuitsweep/model.h"
+
+#include <fmt/format.h>
+#include <omp.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+#include "circuit/files.h"
+#include "circuit/names.h"
+#include "circuitsweep/error.h"
+#include "data/draw.h"
+#include "model/hub.h"
+#include "stats/faithfulness.h"
+
+namespace circuitsweep {
+namespace {
+
+std::filesystem::path fetched_folder(const std::string& name) {
+  const ModelLocation location = locate_model(name, std::filesystem::current_path());
+  fetch_weights(location);
+  return location.folder;
+}
+
+Engine loaded_engine(const Checkpoint& checkpoint, const ModelOptions& options) {
+  Weights weights(checkpoint.architecture(), options.precision, options.device);
+  weights.load(checkpoint);
+  return {std::move(weights), options.threads > 0 ? options.threads : omp_get_max_threads()};
+}
+
+void check_fit(const Circuit& circuit, const Graph& graph, std::span<const Pair> pairs) {
+  if (pairs.empty()) throw InputError("there are no pairs to score the circuit on");
+  if (circuit.graph != graph) {
+    throw InputError(
+        fmt::format("the circuit is of {}, and the model has {}", describe(circuit.graph), describe(graph)));
+  }
+  for (const auto& [node, names] : circuit.positions) {
+    for (const std::string& name : names) {
+      if (std::ranges::all_of(pairs, [&](const Pair& pair) { return pair.positions.contains(name); }))
+        continue;
+      throw InputError(fmt::format("not every pair has the position {}", quote(name)));
+    }
+  }
+}
+
+std::vector<Pair> pairs_at(std::span<const Pair> pairs, const std::vector<std::size_t>& block) {
+  std::vector<Pair> chosen(block.size());
+  std::ranges::transform(block, chosen.begin(), [&](std::size_t index) { return pairs[index]; });
+  return chosen;
+}
+
+CircuitScore score_of(const Terms& terms) {
+  const Faithfulness result = faithfulness(terms, Criterion::Score, 0);
+  if (result.status == ScoreStatus::NotFinite) throw NumericError(std::string(status_text(result.status)));
+  CircuitScore score{terms.clean.value, terms.corrupt.value, terms.empty.value, terms.full.value,
+                     terms.raw.value};
+  if (result.score) {
+    score.score = result.score->value;
+    score.ci_low = result.score->low;
+    score.ci_high = result.score->high;
+  }
+  return score;
+}
+
+}  // namespace
+
+Model::Model(const std::string& name, const ModelOptions& options)
+    : folder_(fetched_folder(name)),
+      checkpoint_(folder_),
+      device_(options.device.kind),
+      engine_(loaded_engine(checkpoint_, options)) {}
+
+std::vector<Pair> Model::read_pairs(const std::string& dataset) const {
+  DatasetSpec spec{.name = dataset};
+  if (std::ranges::count(task_names(), dataset) > 0) {
+    spec.task = dataset;
+  } else {
+    spec.path = dataset;
+  }
+  Encoder encoder(
+      {folder_.string(), folder_, architecture().vocab, architecture().context, checkpoint_.bos_token()});
+  std::vector<Pair> pairs;
+  for (std::optional<Pair>& pair : encoder.encode(read_dataset(spec)).pairs)
+    pairs.push_back(std::move(*pair));
+  return pairs;
+}
+
+Circuit Model::read_circuit(const std::filesystem::path& file) const {
+  return circuitsweep::read_circuit(file, {Graph::of(architecture()), architecture().d_model});
+}
+
+CircuitScore Model::score(const Circuit& circuit, std::span<const Pair> pairs, Intervention intervention,
+                          Metric metric) {
+  check_fit(circuit, Graph::of(architecture()), pairs);
+  const auto blocks = split_into_blocks(architecture(), device_, pairs);
+  std::optional<Means> means;
+  if (intervention.fill == Fill::Mean || intervention.fill == Fill::MeanPositional) {
+    const MeanOptions options{.positional = intervention.fill == Fill::MeanPositional};
+    means.emplace(MeanSlots(mean_population({.name = "the pairs"}, pairs), options), architecture());
+    for (const auto& block : blocks)
+      means->add(engine_.mean_share(engine_.run_reference(pairs_at(pairs, block)), means->slots));
+  }
+
+  const std::array circuits{Circuit::empty(circuit.graph), Circuit::full(circuit.graph), circuit};
+  const std::array metrics{metric};
+  std::vector values(5, std::vector<double>(pairs.size()));  // [term][pair], in the order of Terms
+  for (const auto& block : blocks) {
+    const Reference reference = engine_.run_reference(pairs_at(pairs, block));
+    auto terms = engine_.evaluate(reference, circuits, intervention, metrics, means ? &*means : nullptr);
+    terms.insert(terms.begin(),
+                 {engine_.clean_metrics(reference, metrics), engine_.corrupted_metrics(reference, metrics)});
+    for (std::size_t term = 0; term < values.size(); ++term) {
+      for (std::size_t i = 0; i < block.size(); ++i) values[term][block[i]] = terms[term][0][i];
+    }
+  }
+
+  std::vector<std::int64_t> rows(pairs.size());
+  std::ranges::transform(pairs, rows.begin(), &Pair::row);
+  const Bootstrap bootstrap(rows);
+  const auto mean = [&](std::size_t term) { return bootstrap.mean(values[term]); };
+  return score_of({mean(0), mean(1), mean(2), mean(3), mean(4)});
+}
+
+}  // namespace circuitsweep
