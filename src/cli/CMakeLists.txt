@@ -1,8 +1,8 @@
-find_package(CLI11 REQUIRED)
+find_package(CLI11 2.6 REQUIRED)
 
 add_executable(circuitsweep main.cpp plan.cpp run.cpp start.cpp stored.cpp submit.cpp)
 circuitsweep_configure(circuitsweep)
-target_link_libraries(circuitsweep PRIVATE cs_report CLI11::CLI11)
+target_link_libraries(circuitsweep PRIVATE cs_page CLI11::CLI11)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS CIRCUITSWEEP_VERSION="${PROJECT_VERSION}")
 
 # Files that the program carries: a variable holds each one's text.

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -37,8 +38,10 @@ struct CompareOptions {
 };
 
 class Group;
+struct Job;
 
 int run_command(const Group& group, const RunOptions& options);
+int run_job(const Group& group, const RunOptions& options, const std::function<Job()>& read);
 int verify_command(const Group& group, const CompareOptions& options);
 int plan_command(const Group& group, const RunOptions& options);
 
@@ -46,6 +49,8 @@ int fetch_command(const JobOptions& options);
 int tokens_command(const JobOptions& options, std::size_t rows);
 
 int status_command(const std::filesystem::path& folder);
+// Into the folder itself, or for several into out/report, where `out` is empty.
+int report_command(const std::vector<std::filesystem::path>& folders, std::filesystem::path out);
 int compare_command(const CompareOptions& options);
 // To stdout where `file` is empty.
 int export_command(const std::filesystem::path& folder, const std::vector<std::string>& filters,

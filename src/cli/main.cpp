@@ -6,6 +6,8 @@
 
 #include "circuitsweep/error.h"
 #include "cli/commands.h"
+#include "cli/examples.h"
+#include "cli/start.h"
 #include "cli/submit.h"
 #include "cluster/group.h"
 #include "cluster/launch.h"
@@ -16,7 +18,9 @@ namespace {
 
 constexpr int kMaxLocalRanks = 1024;
 
-constexpr const char* kExamples = R"(Examples:
+constexpr const char* kExamples = R"(Examples (COMMAND --help has more):
+  circuitsweep eval --model openai-community/gpt2 --dataset ioi --sizes 1%,5% --examples 64
+  circuitsweep init job.yaml
   circuitsweep run jobs/ioi-gpt2.yaml --ranks 2
   circuitsweep plan job.yaml --set 'seeds=[0, 1, 2, 3]'
   circuitsweep export out/job circuit=eap-ig size=1% seed=0 > circuit.json
@@ -47,7 +51,9 @@ class CommandLine {
   CommandLine(int argc, char** argv) : argc_(argc), argv_(argv) {
     app_.require_subcommand(1);
     app_.footer(kExamples);
+    app_.get_formatter()->enable_footer_formatting(false);
     app_.set_version_flag("--version", CIRCUITSWEEP_VERSION);
+    add_start_commands();
     add_job_commands();
     add_submit_command();
     add_folder_commands();
@@ -68,9 +74,10 @@ class CommandLine {
 
  private:
   CLI::App& command(CLI::App& parent, const char* name, const char* help, std::function<int()> action) {
-    return *parent.add_subcommand(name, help)->footer("")->callback([this, chosen = std::move(action)] {
-      action_ = chosen;
-    });
+    const std::string words = &parent == &app_ ? name : parent.get_name() + ' ' + name;
+    return *parent.add_subcommand(name, help)
+                ->footer(examples_of(words))
+                ->callback([this, chosen = std::move(action)] { action_ = chosen; });
   }
 
   // Starts `ranks` local ranks with this command line, unless this process is one of them.
@@ -92,18 +99,25 @@ class CommandLine {
 
   CLI::App& with_job(CLI::App& app) {
     app.add_option("JOB", run_.job.file, "The job file")->required();
+    return with_overrides(app);
+  }
+
+  CLI::App& with_overrides(CLI::App& app) {
     app.add_option("--set", run_.job.overrides, "Replace a key of the job")
         ->type_name("KEY=VALUE")
         ->allow_extra_args(false);
     return app;
   }
 
+  static void add_ranks(CLI::App& app, int& ranks) {
+    app.add_option("--ranks", ranks, "Start this many local ranks")->check(CLI::Range(1, kMaxLocalRanks));
+  }
+
   void with_run_options(CLI::App& app) {
     with_job(app)
         .add_option("--out", run_.out, "The output folder (default: out/ and the job's name)")
         ->type_name("DIR");
-    app.add_option("--ranks", run_.ranks, "Start this many local ranks")
-        ->check(CLI::Range(1, kMaxLocalRanks));
+    add_ranks(app, run_.ranks);
     const auto set_shard = [this](const std::string& text) {
       const std::size_t slash = text.find('/');
       if (slash == std::string::npos || !CLI::detail::lexical_cast(text.substr(0, slash), run_.shard) ||
@@ -114,6 +128,33 @@ class CommandLine {
     };
     app.add_option_function<std::string>("--shard", set_shard, "Be array task I of N, which fill one folder")
         ->type_name("I/N");
+  }
+
+  void add_start_commands() {
+    command(app_, "init", "Write a commented job file, and a schema for editors",
+            [this] { return init_command(starter_); })
+        .add_option("FILE", starter_, "The new job file")
+        ->capture_default_str();
+    CLI::App& app = command(app_, "eval", "Run a sweep from flags alone, with no job file", [this] {
+      return with_ranks(run_.ranks, [this](const Group& group) { return eval_command(group, eval_, run_); });
+    });
+    const auto axis = [&](const char* flag, const char* key, const char* help) {
+      return app.add_option(flag, eval_.axes[key], help);
+    };
+    axis("--model", "models", "A hub id or a folder")->required();
+    axis("--dataset", "datasets", "A built-in task, such as ioi, or a file of pairs")->required();
+    axis("--method", "circuits", "How to find circuits (default without a file: eap-ig)")->delimiter(',');
+    app.add_option("--scores", eval_.scores, "Another tool's scores, to rank");
+    app.add_option("--file", eval_.files, "A fixed circuit");
+    axis("--level", "levels", "edge (default) or node")->delimiter(',');
+    axis("--sizes", "sizes", "Counts or percentages (default: mib)")->delimiter(',');
+    axis("--intervention", "interventions", "patching (default), mean-positional, ...")->delimiter(',');
+    axis("--seed", "seeds", "Which rows are drawn (default: 0)")->delimiter(',');
+    app.add_option("--examples", eval_.examples, "How many rows to evaluate (default: 256), or all");
+    with_overrides(app)
+        .add_option("--out", run_.out, "The output folder (default: one under out/)")
+        ->type_name("DIR");
+    add_ranks(app, run_.ranks);
   }
 
   void add_job_commands() {
@@ -158,6 +199,11 @@ class CommandLine {
   void add_folder_commands() {
     with_folder(command(app_, "status", "Show a sweep's progress and failures",
                         [this] { return status_command(stored_.folder); }));
+    CLI::App& reporter = command(app_, "report", "Write the verdicts and plots of one run, or of several",
+                                 [this] { return report_command(folders_, run_.out); });
+    reporter.add_option("DIR", folders_, "Output folders")->required();
+    reporter.add_option("--out", run_.out, "Where to write (default: DIR, or out/report for several)")
+        ->type_name("DIR");
     with_tolerance(command(app_, "compare", "Name the settings and cells in which two runs differ",
                            [this] { return compare_command(stored_); }))
         .add_option("OTHER", stored_.other, "Another output folder")
@@ -169,8 +215,7 @@ class CommandLine {
         }));
     verify.add_option("--sample", stored_.sample, "The share of the cells to recompute")
         ->check(CLI::PositiveNumber & CLI::Range(0.0, 1.0));
-    verify.add_option("--ranks", stored_.ranks, "Start this many local ranks")
-        ->check(CLI::Range(1, kMaxLocalRanks));
+    add_ranks(verify, stored_.ranks);
     CLI::App& exporter =
         with_folder(command(app_, "export", "Write a cell's circuit in EAP-IG's JSON",
                             [this] { return export_command(stored_.folder, filters_, file_); }));
@@ -179,8 +224,9 @@ class CommandLine {
   }
 
   void add_cache_commands() {
-    CLI::App& cache =
-        *app_.add_subcommand("cache", "List or trim an activation cache")->footer("")->require_subcommand(1);
+    CLI::App& cache = *app_.add_subcommand("cache", "List or trim an activation cache")
+                           ->footer(examples_of("cache"))
+                           ->require_subcommand(1);
     CLI::App& list = command(cache, "ls", "List its files, least recently used first",
                              [this] { return cache_list_command(cache_); });
     CLI::App& prune = command(cache, "prune", "Remove its least recently used files",
@@ -197,9 +243,12 @@ class CommandLine {
                 "circuitsweep"};
   std::function<int()> action_;
   RunOptions run_;
+  EvalOptions eval_;
+  std::filesystem::path starter_ = "job.yaml";
   SubmitOptions submit_;
   CompareOptions stored_;
   std::size_t rows_ = 5;
+  std::vector<std::filesystem::path> folders_;
   std::vector<std::string> filters_;
   std::filesystem::path file_;
   std::filesystem::path cache_ = "cache";

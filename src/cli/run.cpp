@@ -14,6 +14,7 @@
 #include "report/arrays.h"
 #include "report/compare.h"
 #include "report/manifest.h"
+#include "report/page/report.h"
 #include "report/tables.h"
 #include "sweep/prepare.h"
 #include "sweep/resources.h"
@@ -60,6 +61,7 @@ int write_outputs(Plan& plan, const RankContext& rank, Sweep& sweep, const fs::p
   write_file(out / "summary.csv", tables.summary);
   write_file(out / "sweep.csv", tables.sweep);
   write_manifest(make_manifest(plan, rank), out);
+  write_run_report(out);
   progress.failed_cells = tables.failed_cells;
   progress.state = "complete";
   write_progress(out, progress);

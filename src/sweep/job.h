@@ -115,6 +115,15 @@ struct Job {
   std::optional<CacheSettings> cache;  // empty for `off`
 };
 
+constexpr bool is_knockout(Intervention intervention) {
+  return intervention.fixes_circuit && intervention.fill != Fill::Clean;
+}
+
+// What a verdict tests. Under a knockout only `score` rises with the circuit's effect; the others fall.
+inline Criterion criterion_under(const Job& job, Intervention intervention) {
+  return is_knockout(intervention) ? Criterion::Score : job.criterion;
+}
+
 // Each of `overrides` is a --set KEY=VALUE. Throws InputError. Opens no file but the job.
 Job read_job(const std::filesystem::path& file, std::span<const std::string> overrides = {});
 // The same from a command line. Paths are relative to the working directory.

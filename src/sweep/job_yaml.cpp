@@ -153,6 +153,20 @@ class Builder final : public YAML::EventHandler {
   std::optional<Setting> root_;
 };
 
+// What an editor hides, on the line that the parser names (from 0) or the one before.
+std::string_view likely_cause(const std::string& text, int failed_line) {
+  std::istringstream lines(text);
+  std::string line;
+  for (int number = 0; number <= failed_line && std::getline(lines, line); ++number) {
+    if (number + 1 < failed_line) continue;
+    if (line.find('\t') < line.find_first_not_of(" \t")) return "; indent with spaces, not tabs";
+    if (line.find("\u00a0") != std::string::npos) return "; a no-break space here should be a plain one";
+    if (line.starts_with("```")) return "; remove Markdown's ``` lines";
+    if (line.find('\r') < line.find_last_not_of('\r')) return "; end lines with LF or CRLF, not CR alone";
+  }
+  return "";
+}
+
 Setting convert(const Json& json, const std::string& key, const SourcePointer& source) {
   Setting setting{.key = key, .source = source};
   if (json.is_structured()) {
@@ -205,7 +219,8 @@ Setting parse_yaml(const std::string& text, Setting::Source source, bool has_lin
     if (parser)
       builder.at(YAML::Mark::null_mark()).fail("not valid YAML: there is more after the first value");
   } catch (const YAML::Exception& error) {
-    builder.at(error.mark).fail(fmt::format("not valid YAML: {:.200}", error.msg));
+    builder.at(error.mark)
+        .fail(fmt::format("not valid YAML: {:.200}{}", error.msg, likely_cause(text, error.mark.line)));
   }
   return builder.take();
 }

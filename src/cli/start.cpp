@@ -1,0 +1,53 @@
+#include "cli/start.h"
+
+#include <fmt/format.h>
+
+#include "base/files.h"
+#include "base/hash.h"
+#include "circuitsweep/error.h"
+#include "start_files.h"
+#include "sweep/job.h"
+
+namespace circuitsweep {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr std::string_view kSchemaName = "job.schema.json";  // as the starter job's first line has it
+
+Json job_keys(const EvalOptions& options) {
+  Json keys = Json::object();
+  for (const auto& [key, values] : options.axes) {
+    if (!values.empty()) keys[key] = values;
+  }
+  for (const std::string& path : options.scores) keys["circuits"].push_back({{"scores", path}});
+  for (const std::string& path : options.files) keys["circuits"].push_back({{"file", path}});
+  if (!options.examples.empty())
+    keys["examples"] = options.examples == "all" ? Json("all") : Json{{"evaluate", options.examples}};
+  return keys;
+}
+
+}  // namespace
+
+int eval_command(const Group& group, const EvalOptions& options, RunOptions run) {
+  const Json keys = job_keys(options);
+  if (run.out.empty()) {  // the same flags resume, and others overwrite nothing
+    Hasher hasher;
+    hasher.add(Json::to_cbor(Json::array({keys, run.job.overrides})));
+    run.out = fmt::format("out/eval-{:.8}", hasher.hex());
+  }
+  return run_job(group, run, [&] { return job_from_flags(keys, run.job.overrides); });
+}
+
+int init_command(const fs::path& file) {
+  if (fs::exists(fs::symlink_status(file)))
+    throw InputError(fmt::format("{} exists; name another file", file.string()));
+  const fs::path folder = fs::absolute(file).parent_path();
+  fs::create_directories(folder);
+  write_file(folder / kSchemaName, kJobSchema);
+  write_file(file, kStarterJob);
+  fmt::print("wrote {}, and {} for editors. Edit it, check it with `plan`, and start it with `run`\n",
+             file.string(), kSchemaName);
+  return 0;
+}
+
+}  // namespace circuitsweep
