@@ -6,7 +6,7 @@
 #include "circuit/select.h"
 #include "support/support.h"
 
-// The fixtures are CircuitKit's own writing (fixtures/make.py).
+// The fixtures are CircuitKit's own writing (fixtures/write_with_circuitkit.py).
 namespace circuitsweep {
 namespace {
 
