@@ -1,12 +1,13 @@
 # shellcheck shell=bash
 # What the batch scripts share (docs/slurm.md). It takes these options off the front of their arguments:
-#   --program PATH     the circuitsweep to run (default: the checkout's)
+#   --program PATH     the circuitsweep to run (default: the checkout's, or else the one on PATH)
 #   --launcher NAME    srun or mpirun (default: srun where it has PMIx)
 #   --mpirun PATH      the mpirun of the program's MPI (default: the checkout's, or else the one on PATH)
 set -uo pipefail
 
 readonly stopped=75
 program=${CIRCUITSWEEP_ROOT:-.}/circuitsweep
+[[ -f $program ]] || program=circuitsweep
 mpirun=$(type -P "${CIRCUITSWEEP_ROOT:-.}"/.env{,-cuda}/bin/mpirun mpirun | head -n 1)
 launcher=
 srun_options=(--mpi=pmix --kill-on-bad-exit=1 --export=ALL)
@@ -48,7 +49,8 @@ choose_launcher() {
 
 # The program stops by itself shortly before this time, which Slurm exports only from 23.02 on.
 export_deadline() {
-  local end=${SLURM_JOB_END_TIME:-$(SLURM_TIME_FORMAT=%s squeue --noheader --jobs "$job" --format %e)}
+  local end
+  end=$(SLURM_TIME_FORMAT=%s squeue --noheader --jobs "$job" --format %e)
   [[ ! $end =~ ^[0-9]+$ ]] || export SLURM_JOB_END_TIME=$end
 }
 

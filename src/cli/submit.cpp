@@ -25,6 +25,7 @@
 #include "cluster/launch.h"
 #include "submit_scripts.h"
 #include "sweep/prepare.h"
+#include "sweep/stages.h"
 #include "sweep/sweep.h"
 
 // What users type reaches sbatch and the batch script as arguments, and is never part of a script's text.
@@ -137,6 +138,20 @@ void check_request(const Request& request, const RunOptions& run) {
   }
 }
 
+// A cache on the nodes' own disks is often named by a variable that is set only there.
+Job read_without_nodes(const JobOptions& options) {
+  try {
+    return read_job(options.file, options.overrides);
+  } catch (const InputError& error) {
+    if (std::string_view(error.what()).find("the environment variable") == std::string_view::npos) throw;
+    Words overrides = options.overrides;
+    overrides.emplace_back("cache=off");
+    Job job = read_job(options.file, overrides);
+    log_line(fmt::format("{} here; the compute nodes must set it", error.what()));
+    return job;
+  }
+}
+
 // Whether the ranks will compute on GPUs.
 bool uses_gpus(const Job& job, const Request& request) {
   if (job.device == DeviceKind::Cpu || (!job.device && !asks_for_gpus(request))) return false;
@@ -148,8 +163,10 @@ bool uses_gpus(const Job& job, const Request& request) {
 // `run`'s checks, but for those of the compute nodes' memory and GPUs, which a login node cannot make.
 void check_job(const Group& group, Job job, const RunOptions& run, bool on_gpus) {
   job.device = DeviceKind::Cpu;
-  const Plan plan = prepare(group, run.job.file, [&] { return job; }, MissingWeights::Fetch);
-  if (!on_gpus) check_stored_cells(plan, Results(plan, run.folder()), run.folder());
+  Plan plan = prepare(group, run.job.file, [&] { return job; }, MissingWeights::Fetch);
+  if (on_gpus) return;  // results from a GPU have other keys
+  settle(plan, run.folder());
+  check_stored_cells(plan, Results(plan, run.folder()), run.folder());
 }
 
 void check_folder(const fs::path& out) {
@@ -201,7 +218,7 @@ int submit_command(const Group& group, const RunOptions& run, const SubmitOption
   if (group.size() > 1) throw GroupError("`submit` is for one process, not for mpirun or srun", true);
   const Request request(options.sbatch);
   check_request(request, run);
-  const Job job = read_job(run.job.file, run.job.overrides);
+  const Job job = read_without_nodes(run.job);
   const bool on_gpus = uses_gpus(job, request);
   check_job(group, job, run, on_gpus);
 

@@ -13,9 +13,15 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parents[2]
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float  # which other programs hardly affect
+    megabytes: float  # of the largest process
 
 
 class Bench:
@@ -23,8 +29,7 @@ class Bench:
         self.program = program
         self.folder = folder
 
-    def time(self, command: str, job: dict[str, Any], out: str, *options: str) -> tuple[float, float]:
-        """The seconds, and the megabytes of the largest process."""
+    def time(self, command: str, job: dict[str, Any], out: str, *options: str) -> Cost:
         (self.folder / "job.yaml").write_text(json.dumps(job))
         words = [str(self.program), command, "job.yaml", "--out", out, *options]
         with (self.folder / "log").open("w") as log:
@@ -34,26 +39,29 @@ class Bench:
             _, status, usage = os.wait4(process.pid, 0)
         if status != 0:
             sys.exit((self.folder / "log").read_text())
-        return time.monotonic() - start, usage.ru_maxrss * 1024 / 1e6
+        return Cost(time.monotonic() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
+
+    def compare(self, title: str, job: dict[str, Any], ranks: dict[str, int]) -> None:
+        """Runs the job twice, into the two folders and on that many ranks."""
+        first, second = (self.time("run", job, out, "--ranks", str(ranks[out])).seconds for out in ranks)
+        print(f"{title}: {first:.1f} s, then {second:.1f} s; {first / second:.2f} times as fast", flush=True)
+        if len({(self.folder / out / "sweep.csv").read_bytes() for out in ranks}) > 1:
+            sys.exit("the results differ")
 
     def ranks(self, rows: int) -> None:
-        job = {
-            "models": "openai-community/gpt2",
-            "datasets": {"name": "abc", "path": str(ROOT / "tests/bench/abc.jsonl")},
-            "examples": {"discover": rows, "evaluate": rows},
-            "device": "cpu",
-        }
-        self.time("run", job | {"examples": {"discover": 1, "evaluate": 1}}, "un/timed")  # fetches the model
-        one, _ = self.time("run", job, "one")
-        two, _ = self.time("run", job, "two", "--ranks", "2")
-        print(f"1 rank {one:.1f} s, 2 ranks {two:.1f} s: {one / two:.2f} times as fast", flush=True)
-        cached = job | {"cache": {"path": "cache"}}
-        cold, _ = self.time("run", cached, "cold", "--ranks", "2")
-        warm, _ = self.time("run", cached, "warm", "--ranks", "2")
-        print(f"2 ranks, cache cold {cold:.1f} s, warm {warm:.1f} s: {cold / warm:.2f} times as fast")
-        tables = {table.read_bytes() for table in self.folder.glob("*/sweep.csv")}
-        if len(tables) > 1:
-            sys.exit("the runs' results differ")
+        def job(count: int) -> dict[str, Any]:
+            return {
+                "models": "openai-community/gpt2",
+                "datasets": {"name": "abc", "path": str(ROOT / "tests/bench/abc.jsonl")},
+                "seeds": [0, 1],
+                "examples": {"discover": count, "evaluate": count},
+                "device": "cpu",
+            }
+
+        self.time("run", job(1), "untimed")  # fetches the model
+        self.compare("one rank, then two", job(rows), {"one": 1, "two": 2})
+        cached = job(rows // 2) | {"cache": {"path": "cache"}}
+        self.compare("a cold cache, then a warm one", cached, {"cold": 2, "warm": 2})
 
     def cells(self) -> None:
         draw = random.Random(0)
@@ -68,8 +76,8 @@ class Bench:
             "examples": {"discover": 8, "evaluate": 8},
         }
         real = {"models": "openai-community/gpt2", "datasets": "ioi"}
-        print(f"{'cells':>8}{'plan, GPT-2':>20}{'plan, tiny':>20}{'run, tiny':>20}")
-        for seeds in (1, 25, 50, 100, 200):
+        print(f"{'cells':>8}{'plan, GPT-2':>20}{'plan, tiny':>20}{'run, tiny':>20}   (CPU time)")
+        for seeds in (1, 50, 100, 200):
             axes = {
                 "circuits": ["eap-ig", "random"],
                 "sizes": list(range(5, 255, 2)),
@@ -77,9 +85,9 @@ class Bench:
                 "seeds": list(range(seeds)),
                 "device": "cpu",
             }
-            commands = [("plan", real), ("plan", tiny), ("run", tiny)]
+            commands: list[tuple[str, Any]] = [("plan", real), ("plan", tiny), ("run", tiny)]
             figures = [self.time(command, job | axes, f"out{seeds}") for command, job in commands]
-            columns = "".join(f"{seconds:10.2f} s{megabytes:5.0f} MB" for seconds, megabytes in figures)
+            columns = "".join(f"{cost.cpu_seconds:10.2f} s{cost.megabytes:5.0f} MB" for cost in figures)
             print(f"{500 * seeds:8}{columns}", flush=True)
 
 
@@ -87,7 +95,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("benchmark", choices=["ranks", "cells"])
     parser.add_argument("--program", type=Path, default=ROOT / "circuitsweep")
-    parser.add_argument("--rows", type=int, default=200, help="for discovery, and as many for evaluation")
+    parser.add_argument(
+        "--rows", type=int, default=100, help="of each seed, for discovery and for evaluation"
+    )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(options.program.resolve(), Path(folder))

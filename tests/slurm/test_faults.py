@@ -108,6 +108,12 @@ class Faults(Workspace):
         self.expect(self.sweep("out"), 0, "24 cells, 24 of them stored")
         self.expect_uninterrupted("out")
 
+    def test_a_rank_pinned_to_one_core_of_many_is_told_so(self) -> None:
+        self.environment |= {"SLURM_CPUS_ON_NODE": "8", "OMP_NUM_THREADS": "8"}
+        pinned = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+        run = self.start(*pinned, PROGRAM, "run", "job.yaml", "--set", "seeds=0")
+        self.expect(run, 0, "pinned to one core", "threads a rank: 1")
+
 
 if __name__ == "__main__":
     unittest.main(verbosity=2)

@@ -77,8 +77,8 @@ class Slurm(Workspace):
 
     def test_the_time_limit_requeues_the_job(self) -> None:
         # A limit is whole minutes, so the first start brings its own end nearer before the script runs.
-        hook = '[[ $SLURM_RESTART_COUNT ]] || scontrol update JobId="$SLURM_JOB_ID" EndTime=now+2'
-        Path("hook").write_text(f"{hook}; unset SLURM_JOB_END_TIME; [[ $SLURM_RESTART_COUNT ]] || sleep 2")
+        shorten = 'scontrol update JobId="$SLURM_JOB_ID" EndTime=now+2 && sleep 2'
+        Path("hook").write_text(f"[[ $SLURM_RESTART_COUNT ]] || {{ {shorten}; }}")
         job = self.submit("--time=10", f"--export=ALL,BASH_ENV={self.folder}/hook")
         self.expect_resumed(job)
 

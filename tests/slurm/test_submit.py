@@ -47,6 +47,10 @@ class Submit(Workspace):
         self.expect(self.submit("--dry-run"), 0, "#SBATCH --requeue", "scontrol requeue")
         self.assertFalse(Path("asked").exists() or Path("out").exists())
 
+    def test_only_the_cache_may_name_a_variable_of_the_nodes(self) -> None:
+        self.expect(self.submit("--set", "cache={path: $NODE_DISK/cache}"), 0, "compute nodes must set it")
+        self.expect(self.submit("--set", "datasets={name: p, path: $NODE_DISK/p.csv}"), 2, "NODE_DISK")
+
     def test_gpus_need_a_build_with_cuda(self) -> None:
         with_cuda = b"libtorch_cuda" in PROGRAM.read_bytes()
         for options in (["--gres=gpu"], ["--set", "device=cuda"]):
