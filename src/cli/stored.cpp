@@ -14,6 +14,7 @@
 #include "cli/scratch.h"
 #include "report/csv.h"
 #include "report/manifest.h"
+#include "report/page/report.h"
 #include "sweep/folder.h"
 #include "sweep/progress.h"
 #include "sweep/stages.h"
@@ -126,6 +127,13 @@ int status_command(const fs::path& folder) {
   if (const auto waiting = shards.front().shard.count - std::ssize(shards); waiting > 0) {
     fmt::print("{} of {} shards have not started\n", waiting, shards.front().shard.count);
   }
+  return 0;
+}
+
+int report_command(const std::vector<fs::path>& folders, fs::path out) {
+  if (out.empty()) out = folders.size() == 1 ? folders.front() : "out/report";
+  write_report(folders, out);
+  fmt::print("{}\n{}\n", (out / "report.html").string(), (out / "report.md").string());
   return 0;
 }
 

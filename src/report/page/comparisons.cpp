@@ -180,7 +180,8 @@ Matrix transfer_matrix(const Rows& rows, const RowIndex& featured) {
     const std::string& size = (home != nullptr ? *home : *circuit.back())["size"];
     for (const Row* row : circuit) {
       if ((*row)["size"] != size) continue;
-      const std::size_t place = place_in(matrix.rows, circuit_title(*row) + ", from " + task(*row, "found_"));
+      const std::size_t place =
+          place_in(matrix.rows, circuit_title(*row) + ", found on " + task(*row, "found_"));
       put(place, *row, "found_", row->estimate("home_score"));
       put(place, *row, "", row->estimate("score"));
     }

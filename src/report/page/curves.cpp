@@ -13,8 +13,10 @@ namespace {
 
 constexpr std::size_t kMaxPlots = 120;
 constexpr std::size_t kOpenPlots = 12;
-constexpr double kLeft = 48, kRight = 372, kTop = 44,
-                 kBottom = 250;  // NOLINT(readability-isolate-declaration)
+constexpr double kLeft = 48;
+constexpr double kRight = 356;
+constexpr double kTop = 44;
+constexpr double kBottom = 250;
 
 using Line = std::vector<const Test*>;               // one circuit's sizes, from the least up
 using Palette = std::map<std::string, std::size_t>;  // a method has one colour in every plot, while they last
@@ -80,6 +82,11 @@ void draw_axes(Svg& svg, const Frame& frame, const Row& row) {
            {.angle = -90});
 }
 
+void draw_cross(Svg& svg, Point at, std::string_view ink) {
+  for (const double rise : {-3.0, 3.0})
+    svg.line({{at.x - 3, at.y - rise}, {at.x + 3, at.y + rise}}, {.stroke = ink, .width = 1.3});
+}
+
 // A size that is no point of a curve stands alone, as a square with an error bar.
 void draw_line(Svg& svg, const Frame& frame, const Line& line, std::string_view ink) {
   const bool curved =
@@ -101,9 +108,9 @@ void draw_line(Svg& svg, const Frame& frame, const Line& line, std::string_view 
               circuit_title(*test->row) + ": " + with_interval(score));
     }
   }
-  svg.line(band, {.fill = ink, .opacity = 0.16});
+  svg.line(band, {.fill = ink, .opacity = 0.13});
   svg.line(random, {.stroke = ink, .width = 1.5, .dashes = "1 4"});
-  svg.dots(random, 3, ink);
+  for (const Point point : random) draw_cross(svg, point, ink);
   svg.line(points, {.stroke = ink, .width = 1.8});
   svg.dots(points, 5, ink);
 }
@@ -118,13 +125,15 @@ Figure plot(std::span<const Line> lines, const Palette& palette) {
   draw_axes(svg, frame, row);
   Point key{kLeft, kBottom + 50};
   const auto add_key = [&](const Paint& paint, const std::string& words) {
-    const double width = 38 + text_width(shortened(words, 40));
+    const double width = 38 + text_width(shortened(words, kLongestKey));
     if (key.x > kLeft && key.x + width > kRight + 40) key = {kLeft, key.y + 15};
     svg.key(key, paint, words);
     key.x += width;
+    return Point{key.x - width + 9, key.y};
   };
   std::set<double> thresholds;
   bool randoms = false;
+  const std::string criterion = lines.front().front()->criterion();
   for (const Line& line : lines) {
     const std::string method = method_name(*line.front()->row);
     const std::string_view ink =
@@ -134,10 +143,11 @@ Figure plot(std::span<const Line> lines, const Palette& palette) {
     thresholds.insert(line.front()->row->run->threshold);
     randoms = randoms || line.front()->random != nullptr;
   }
-  if (randoms) add_key({.stroke = kFaint, .width = 1.5, .dashes = "1 4"}, "size-matched random");
+  if (randoms) draw_cross(svg, add_key({.stroke = kFaint, .dashes = "1 4"}, "size-matched random"), kFaint);
   for (const double threshold : thresholds) {
     svg.line({{kLeft, frame.y(threshold)}, {kRight, frame.y(threshold)}}, kThreshold);
-    add_key(kThreshold, fmt::format("threshold {}", threshold));
+    add_key(kThreshold, fmt::format("threshold {}{}", threshold,
+                                    criterion == "score" ? "" : "; verdicts use " + criterion));
   }
   return {task_name(row) + " " + subtitle, svg.finish({kRight + 20, key.y + 12})};
 }

@@ -79,7 +79,8 @@ struct MarkdownWriter {
     for (const Entry& entry : entries) {
       const char* mark = entry.tone == Tone::Plain || entry.text.empty() ? "" : "**";
       text += fmt::format("| {0}{1}{0} ", mark, escape_markdown(entry.text));
-      if (!entry.note.empty()) text += "(" + escape_markdown(entry.note) + ") ";
+      const std::string note = escape_markdown(entry.note);
+      if (!note.empty()) text += note.find('(') == std::string::npos ? "(" + note + ") " : "· " + note + ' ';
     }
     text += "|\n";
   }

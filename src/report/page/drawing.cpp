@@ -17,6 +17,7 @@ namespace {
 constexpr std::size_t kMaxEdges = 80;
 constexpr std::size_t kMaxNodes = 60;  // at node level
 constexpr Point kNodeSize{46, 16};
+constexpr double kMostBow = 50;
 
 std::string subtitle_of(const Row& cell) {
   return task_name(cell) + (cell["size"].empty() ? "" : ", seed " + cell["seed"]);
@@ -39,7 +40,7 @@ void draw_shades(Svg& svg, Point corner, double most) {
                                     std::clamp(1 - static_cast<int>(std::floor(std::log10(most))), 0, 6))),
           {.size = 9});
   }
-  svg.text({corner.x + 180, corner.y + 4}, "score", {.anchor = "start"});
+  svg.text({corner.x + 180, corner.y + 4}, "attribution", {.anchor = "start"});
 }
 
 // What is drawn of a circuit. Node `graph.sources()` is logits.
@@ -88,54 +89,73 @@ Sketch sketch_of(const StoredCircuit& stored) {
 struct Layout {
   std::map<int, Point> centres;
   Point size;
+  double stream = 0;  // the x of input and logits, between the heads and the MLPs
 };
 
 // Layers rise from input to logits. MLPs keep to the right, above the heads that they read.
 Layout lay_out(const Graph& graph, const std::set<int>& nodes) {
   std::map<int, std::vector<int>, std::greater<>> tiers;
-  std::size_t widest = 5;
+  double widest = 4;
   const auto is_mlp = [&](int node) { return node > 0 && node % (graph.heads + 1) == 0; };
   for (const int node : nodes) {
     const int layer = node == Graph::kInput ? -1 : (node - 1) / (graph.heads + 1);
     std::vector<int>& tier = tiers[2 * layer + (is_mlp(node) ? 1 : 0)];
     tier.push_back(node);
-    widest = std::max(widest, tier.size());
+    widest = std::max(widest, static_cast<double>(tier.size()));
   }
-  const double heads_width = static_cast<double>(widest) * (kNodeSize.x + 8);
-  Layout layout{.size = {heads_width + kNodeSize.x + 30, 30}};
-  bool after_mlp = false;
+  const double heads_width = widest * (kNodeSize.x + 8);
+  Layout layout{.size = {heads_width + kNodeSize.x + 40 + kMostBow, 20}, .stream = heads_width + 16};
   for (const auto& [height, tier] : tiers) {
-    layout.size.y += is_mlp(tier.front()) == after_mlp ? 36 : 24;
-    after_mlp = is_mlp(tier.front());
+    layout.size.y += tiers.size() > 20 ? 28 : 34;
     // Successive layers lean to either side, so that a long edge seldom runs behind a node.
-    const double lean = 0.5 + 0.3 * std::sin(1.1 * height) *
-                                  (1 - static_cast<double>(tier.size()) / static_cast<double>(widest));
+    const auto count = static_cast<double>(tier.size());
+    const double lean = 0.5 + 0.3 * std::sin(1.1 * height) * (1 - count / widest);
     for (std::size_t i = 0; i < tier.size(); ++i) {
-      const double x =
-          after_mlp ? heads_width + 16 + kNodeSize.x / 2
-                    : 4 + heads_width * (static_cast<double>(i) + lean) / static_cast<double>(tier.size());
+      const double x = is_mlp(tier[i]) ? layout.stream + 24 + kNodeSize.x / 2
+                                       : 4 + heads_width * (static_cast<double>(i) + lean) / count;
       layout.centres[tier[i]] = {x, layout.size.y};
     }
   }
+  layout.centres[Graph::kInput].x = layout.centres[graph.sources()].x = layout.stream;
   return layout;
 }
 
 void draw_edges(Svg& svg, const Graph& graph, const Sketch& sketch, const Layout& layout, bool scored) {
+  // One or two edges often dwarf the rest, so the third sets the scale.
+  const double most = std::abs(sketch.edges[std::min<std::size_t>(2, sketch.edges.size() - 1)].first);
   for (std::size_t i = sketch.edges.size(); i-- > 0;) {
     const auto& [score, edge] = sketch.edges[i];
     const int port =
         edge.destination == graph.logits() ? 3 : edge.destination % (3 * graph.heads + 1) / graph.heads;
+    const double strength = scored && most > 0 ? std::min(std::abs(root_share(score, most)), 1.2) : 0.5;
+    const Paint paint{.stroke = port < 3 ? colour(port) : kFaint,
+                      .width = 0.5 + 2.8 * strength * strength,
+                      .dashes = score < 0 ? "4 5" : "",
+                      .opacity = 0.4 + 0.4 * strength};
     const Point from = layout.centres.at(edge.source);
     const Point to = layout.centres.at(graph.node_of(edge.destination));
-    const double strength =
-        scored && score != 0 ? std::abs(root_share(score, std::abs(sketch.edges.front().first))) : 0.2;
-    svg.curve({from.x, from.y - kNodeSize.y / 2},
-              {to.x + (port < 3 ? 12 * (port - 1) : 0), to.y + kNodeSize.y / 2},
-              {.stroke = port < 3 ? colour(port) : kFaint,
-               .width = 0.3 + 3.5 * strength * strength,
-               .dashes = score < 0 ? "4 5" : "",
-               .opacity = 0.35 + 0.5 * strength});
+    if (from.x > layout.stream && to.x > layout.stream) {  // around the MLPs between them
+      svg.curve({from.x + kNodeSize.x / 2, from.y}, {to.x + kNodeSize.x / 2, to.y},
+                std::min(kMostBow, 2.5 * std::sqrt(from.y - to.y)), paint);
+    } else {
+      svg.curve({from.x, from.y - kNodeSize.y / 2},
+                {to.x + (port < 3 ? 12 * (port - 1) : 0), to.y + kNodeSize.y / 2}, 0, paint);
+    }
   }
+  for (int port = 0; port < 4; ++port) {
+    constexpr std::array kPorts{"query", "key", "value", "MLP or logits"};
+    svg.key({6.0 + 68 * port, layout.size.y + 26}, {.stroke = port < 3 ? colour(port) : kFaint, .width = 2},
+            kPorts.at(port));
+  }
+}
+
+// Where every edge between the nodes is held and none stands out, they all meet in the residual stream.
+void draw_stream(Svg& svg, const Layout& layout) {
+  const Paint stream{.stroke = kFaint, .width = 4};
+  for (const auto& [node, centre] : layout.centres)
+    svg.line({centre, {layout.stream, centre.y}}, {.stroke = kFaint});
+  svg.line({layout.centres.begin()->second, layout.centres.rbegin()->second}, stream);
+  svg.key({6, layout.size.y + 26}, stream, "residual stream");
 }
 
 std::string wiring_caption(const Row& cell, const Sketch& sketch, bool scored) {
@@ -197,21 +217,19 @@ Figure wiring(const Row& cell, const StoredCircuit& stored) {
   const Layout layout = lay_out(graph, sketch.nodes);
   Svg svg;
   svg.heading(circuit_title(cell), subtitle_of(cell));
-  draw_edges(svg, graph, sketch, layout, scored);
+  if (!sketch.edges.empty()) {
+    draw_edges(svg, graph, sketch, layout, scored);
+  } else if (stored.circuit.level == Level::Node) {
+    draw_stream(svg, layout);
+  }
   for (const auto& [node, centre] : layout.centres) {
     const std::string name = node == graph.sources() ? "logits" : node_name(graph, node);
     svg.box({centre.x - kNodeSize.x / 2, centre.y - kNodeSize.y / 2}, kNodeSize,
             {.stroke = kInk, .width = 0.7, .fill = name.front() == 'a' ? "#fff" : "#eef1f4"});
     svg.text(centre, name, {.size = 10});
   }
-  const double legend = layout.size.y + 26;
-  for (int port = 0; port < 4 && !sketch.edges.empty(); ++port) {
-    constexpr std::array kPorts{"query", "key", "value", "MLP or logits"};
-    svg.key({6.0 + 68 * port, legend}, {.stroke = port < 3 ? colour(port) : kFaint, .width = 2},
-            kPorts.at(port));
-  }
   return {subtitle_of(cell) + " " + circuit_title(cell) + " circuit",
-          svg.finish({layout.size.x, legend + 12}), wiring_caption(cell, sketch, scored)};
+          svg.finish({layout.size.x, layout.size.y + 38}), wiring_caption(cell, sketch, scored)};
 }
 
 }  // namespace circuitsweep::page

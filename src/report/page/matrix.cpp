@@ -29,12 +29,11 @@ double widest(const std::vector<std::string>& labels) {
 }
 
 void draw_cell(Svg& svg, Point corner, const Matrix::Cell& cell) {
-  const std::string_view ink = std::abs(cell.value) > 0.65 ? "#fff" : kInk;
+  const double depth = 0.6 * std::clamp(cell.value, -1.0, 1.0);  // light enough to read dark text on
   svg.box({corner.x + 1, corner.y + 1}, {kCell.x - 2, kCell.y - 2},
-          {.stroke = cell.outlined ? kInk : "none", .width = 2, .fill = shade(cell.value)});
-  svg.text({corner.x + kCell.x / 2, corner.y + 13}, decimal(cell.value, 2),
-           {.fill = ink, .size = 12, .bold = true});
-  svg.text({corner.x + kCell.x / 2, corner.y + 26}, cell.note, {.fill = ink, .size = 9});
+          {.stroke = cell.outlined ? kInk : "none", .width = 2, .fill = shade(depth)});
+  svg.text({corner.x + kCell.x / 2, corner.y + 13}, decimal(cell.value, 2), {.size = 12, .bold = true});
+  svg.text({corner.x + kCell.x / 2, corner.y + 26}, cell.note, {.size = 9});
 }
 
 }  // namespace

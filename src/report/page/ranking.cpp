@@ -114,6 +114,8 @@ Table league_table(const League& league) {
         {(*row)["dataset"], (*row)["model"] + " · " + (*row)["metric"] +
                                 (league.measure == "score" ? " · " + (*row)["size"] : "")});
   }
+  const auto is_small = [](const std::optional<Estimate>& it) { return !it || std::abs(it->value) < 0.1; };
+  const int digits = std::ranges::all_of(league.standings.front().values, is_small) ? 4 : 3;
   for (const Standing& standing : league.standings) {
     if (table.rows.size() == kMaxMethods) break;
     const std::size_t absent =
@@ -127,7 +129,7 @@ Table league_table(const League& league) {
              : fmt::format("{} / {} / {}", standing.won, standing.undecided, standing.lost)}};
     for (std::size_t task = 0; task < tasks; ++task) {
       const std::optional<Estimate>& value = standing.values[task];
-      const int digits = league.measure == "score" ? 3 : 4;
+
       row.push_back(value ? Entry{decimal(value->value, digits), interval(*value, digits),
                                   standing.ranks[task] == 1 ? Tone::Strong : Tone::Plain}
                           : Entry{"–"});

@@ -71,11 +71,11 @@ void Svg::line(const std::vector<Point>& points, const Paint& paint) {
   path(steps, paint);
 }
 
-void Svg::curve(Point from, Point to, const Paint& paint) {
+void Svg::curve(Point from, Point to, double bow, const Paint& paint) {
   const double middle = (from.y + to.y) / 2;
-  path(
-      fmt::format("M{}C{} {} {}", pixels(from), pixels({from.x, middle}), pixels({to.x, middle}), pixels(to)),
-      paint);
+  path(fmt::format("M{}C{} {} {}", pixels(from), pixels({from.x + bow, bow > 0 ? from.y : middle}),
+                   pixels({to.x + bow, bow > 0 ? to.y : middle}), pixels(to)),
+       paint);
 }
 
 // Each is a very short line with round ends, which is far less markup than a circle.
@@ -113,7 +113,7 @@ void Svg::heading(std::string_view title, std::string_view subtitle) {
 
 void Svg::key(Point at, const Paint& paint, std::string_view words) {
   line({at, {at.x + 18, at.y}}, paint);
-  text({at.x + 25, at.y}, shortened(words, 40), {.anchor = "start"});
+  text({at.x + 25, at.y}, shortened(words, kLongestKey), {.anchor = "start"});
 }
 
 std::string Svg::finish(Point size) const {

@@ -12,6 +12,7 @@ inline constexpr std::string_view kInk = "#1c2128";
 inline constexpr std::string_view kFaint = "#6e7781";
 inline constexpr std::string_view kRule = "#e4e8ec";
 inline constexpr std::size_t kColours = 8;
+inline constexpr std::size_t kLongestKey = 48;  // characters
 
 std::string_view colour(std::size_t index);  // Okabe and Ito's, which colour-blind readers can tell apart
 std::string shade(double share);             // red at −1, white at 0, blue at 1
@@ -52,7 +53,8 @@ struct Axis {
 class Svg {
  public:
   void line(const std::vector<Point>& points, const Paint& paint);
-  void curve(Point from, Point to, const Paint& paint);  // vertical at both ends
+  // Vertical at both ends, unless it bows to the right.
+  void curve(Point from, Point to, double bow, const Paint& paint);
   void dots(const std::vector<Point>& points, double diameter, std::string_view fill, double opacity = 1);
   void box(Point corner, Point size, const Paint& paint, std::string_view tooltip = "");
   void text(Point at, std::string_view words, const Lettering& lettering = {});  // `at` is at mid-height

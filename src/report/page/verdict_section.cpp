@@ -24,17 +24,18 @@ Entry verdict_entry(Verdict verdict, std::string note) {
 
 Entry test_entry(const Test& test, std::string note) {
   Entry entry = verdict_entry(test.verdict, std::move(note));
-  if (test.kind == TestKind::PatchingIn && test.verdict == Verdict::Met && !test.beats_random())
-    return {test.random == nullptr ? "met, no baseline" : "met, as by random", entry.note, Tone::Doubtful};
+  const bool needs_baseline = test.kind == TestKind::PatchingIn || test.random != nullptr;
+  if (needs_baseline && test.verdict == Verdict::Met && !test.beats_random())
+    return {test.random == nullptr ? "met, no baseline" : "met, like random", entry.note, Tone::Doubtful};
   return entry;
 }
 
 Entry conclusion_entry(const Claim& claim) {
   std::vector<std::string_view> flags;
   for (const Flag flag : claim.flags) flags.push_back(text_of(flag));
-  const Tone tone = claim.conclusion == Conclusion::Sufficient      ? Tone::Good
-                    : claim.conclusion == Conclusion::NotSufficient ? Tone::Bad
-                                                                    : Tone::Doubtful;
+  const Tone tone = claim.conclusion == Conclusion::Sufficient && flags.empty() ? Tone::Good
+                    : claim.conclusion == Conclusion::NotSufficient             ? Tone::Bad
+                                                                                : Tone::Doubtful;
   return {std::string(text_of(claim.conclusion)), fmt::to_string(fmt::join(flags, "; ")), tone};
 }
 
@@ -56,31 +57,27 @@ std::string origin_text(const Row& row) {
 }
 
 std::string judged_value(const Test& test) {
-  if (test.verdict == Verdict::None) return "";
-  return with_interval(
-      test.row->estimate(test.kind == TestKind::Knockout ? "score" : test.row->run->criterion));
+  return test.verdict == Verdict::None ? "" : with_interval(test.row->estimate(test.criterion()));
 }
 
-// That of the control on which the circuit is least specific.
 Entry specificity_entry(const Claim& claim) {
-  const auto rank = [](const Control& control) {
-    return std::pair(control.verdict == Verdict::None, control.row->number("specificity_low"));
-  };
-  if (claim.controls.empty()) return {"–"};
-  const Control& worst = *std::ranges::min_element(claim.controls, {}, rank);
-  const Estimate ratio = worst.row->estimate("specificity");
-  return verdict_entry(worst.verdict, fmt::format("{} ({})", decimal(ratio.value, 1), interval(ratio, 1)));
+  const Control* worst = claim.worst_control();
+  if (worst == nullptr) return {"–"};
+  const Estimate ratio = worst->row->estimate("specificity");
+  return verdict_entry(worst->verdict, fmt::format("{} ({} to {}), {}", brief(ratio.value), brief(ratio.low),
+                                                   brief(ratio.high), (*worst->row)["intervention"]));
 }
 
 Table overview(std::span<const Series> shown) {
   Table table{{{"Circuit"}, {"Size"}, {"Sufficiency"}}};
   const std::vector<Test>& columns = shown.front().claim().tests;  // a job's circuits all take the same tests
   for (const Test& test : columns)
-    table.header.push_back({(*test.row)["intervention"], std::string(text_of(test.kind))});
+    table.header.push_back(
+        {(*test.row)["intervention"], fmt::format("{}, by {}", text_of(test.kind), test.criterion())});
   const bool controlled =
       std::ranges::any_of(shown, [](const Series& it) { return !it.claim().controls.empty(); });
   if (controlled)
-    table.header.push_back({"Specificity", fmt::format("on-task / off-task ≥ {}", kLeastSpecificity)});
+    table.header.push_back({"Specificity", fmt::format("least on-task / off-task ≥ {}", kLeastSpecificity)});
   table.header.push_back({"Open criteria"});
   for (const Series& series : shown) {
     const Claim& claim = series.claim();
@@ -190,11 +187,10 @@ Notes other_criteria(std::span<const Claim> claims, const Claim& featured) {
 
 std::string baseline_text(const Row& row) {
   if (row["clean"].empty()) return "Nothing was measured.";
-  return fmt::format(
-      "Mean {}: {} for the full model, and {} on the corrupted prompts. {} a seed, {}. Threshold: {} ≥ {}.",
-      row["metric"], row["metric"] == "kl" ? "0" : with_interval(row.estimate("clean")),
-      decimal(row.number("corrupt")), counted(row.number("n"), "example"),
-      counted(row.number("seeds"), "seed"), row.run->criterion, row.run->threshold);
+  return fmt::format("Mean {}: {} for the full model, and {} on the corrupted prompts, over {} of {}.",
+                     row["metric"], row["metric"] == "kl" ? "0" : with_interval(row.estimate("clean")),
+                     decimal(row.number("corrupt")), counted(row.number("seeds"), "seed"),
+                     counted(row.number("n"), "example"));
 }
 
 std::string left_out_text(const Row& row) {
@@ -209,9 +205,12 @@ std::string left_out_text(const Row& row) {
 
 void add_task(Document& document, const Task& task, std::size_t most_series, bool every_size, bool open) {
   const auto shown = std::span(task.series).first(std::min(most_series, task.series.size()));
-  document.emplace_back(Paragraph{baseline_text(*task.row) + left_out_text(*task.row)});
+  const std::string rule =
+      task.control ? " Other tasks' circuits are scored on it, for their specificity."
+                   : fmt::format(" Threshold: {} ≥ {}.", task.row->run->criterion, task.row->run->threshold);
+  document.emplace_back(Paragraph{baseline_text(*task.row) + left_out_text(*task.row) + rule});
   document.emplace_back(Notes{task.caveats, true});
-  if (task.control) return;  // its scores are the off-task side of specificity
+  if (task.control) return;
   document.emplace_back(overview(shown));
   note_omitted(document, shown.size(), task.series.size(), "circuits", "summary.csv");
   for (const Series& series : shown) {
@@ -257,11 +256,11 @@ void add_verdicts(Document& document, const Runs& runs, const std::vector<Task>&
                 "sufficient where every circuit-only pass is met. Of several sizes, a row shows the one that "
                 "the job searched for, or else the "
                 "least that meets the first test, or else the one that scores best."});
-  add_thresholds(document, runs);
   const auto shown = std::span(tasks).first(std::min(tasks.size(), kMaxTasks));
   const bool every_size = all_rows(runs, &Run::summary).size() <= kMaxDetailedTests;
   if (!every_size)
     document.emplace_back(Paragraph{"Only that size is detailed here; summary.csv has the others."});
+  add_thresholds(document, runs);
   for (const Task& task : shown) {
     const std::string folder = runs.size() > 1 ? ", in " + task.row->run->name : "";
     document.emplace_back(

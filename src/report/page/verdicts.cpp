@@ -1,6 +1,7 @@
 #include "report/page/verdicts.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -42,8 +43,7 @@ Test judge_test(const Row& row, const Evidence& evidence) {
   Test test{&row, evidence.baselines.first(row.key(kTestColumns)), kind_of(row)};
   test.as_score = judge_column(row, "score");
   if (test.kind == TestKind::CircuitOnly) test.as_share = judge_column(row, "ratio");
-  // Under a knockout the other two criteria measure what is kept, not what is lost.
-  test.verdict = test.kind == TestKind::Knockout ? test.as_score : judge_column(row, row.run->criterion);
+  test.verdict = judge_column(row, test.criterion());
   return test;
 }
 
@@ -116,11 +116,12 @@ Claim judge_claim(const Rows& rows, const Evidence& evidence) {
   Claim claim;
   for (const Row* row : rows) claim.tests.push_back(judge_test(*row, evidence));
   std::ranges::stable_sort(claim.tests, {}, &Test::kind);
-  const std::string key = claim.row().key(kTestColumns);
-  claim.members = evidence.minimality.all(key);
-  for (const Row* row : evidence.transfer.all(key)) {
-    if ((*row)["role"] == "control")
-      claim.controls.push_back({row, judge(row->estimate("specificity"), kLeastSpecificity)});
+  claim.members = evidence.minimality.all(claim.row().key(kTestColumns));
+  for (const Test& test : claim.tests) {
+    for (const Row* row : evidence.transfer.all(test.row->key(kTestColumns))) {
+      if ((*row)["role"] == "control")
+        claim.controls.push_back({row, judge(row->estimate("specificity"), kLeastSpecificity)});
+    }
   }
   claim.conclusion = conclude(claim);
   claim.flags = flags_of(claim);
@@ -145,25 +146,52 @@ Series judge_series(const Rows& rows, const Evidence& evidence) {
   return series;
 }
 
-std::vector<std::string> caveats_of(const Rows& rows, const Row& typical) {
-  std::vector<std::string> caveats;
+// What the model and the data leave for any circuit to explain.
+std::vector<std::string> task_caveats(const Rows& rows, const Row& typical) {
   if (typical["capable"] == "no") {
-    caveats.push_back(fmt::format(
+    return {fmt::format(
         "The model cannot do this task: its {} is {}, which is not above chance. No score here describes a "
         "circuit for it.",
-        typical["metric"], with_interval(typical.estimate("clean"))));
+        typical["metric"], with_interval(typical.estimate("clean")))};
   }
-  for (const Rows& test : group_by(rows, {"intervention"})) {
-    const auto much =
-        std::ranges::find_if(test, [](const Row* row) { return row->number("empty_keeps") >= kMuchKept; });
-    if (much == test.end() || typical["capable"] == "no") continue;
+  std::vector<std::string> caveats;
+  const double wrong = typical.number("incorrect") / (typical.number("incorrect") + typical.number("n"));
+  if (wrong >= kLargeShare) {
     caveats.push_back(
-        fmt::format("Under {}, the model keeps {:.0f}% of its {} with {}, so a share of the full model says "
-                    "little about the "
-                    "circuit. The score leaves that part out.",
-                    (**much)["intervention"], 100 * (*much)->number("empty_keeps"), typical["metric"],
-                    kind_of(**much) == TestKind::Knockout ? "every edge knocked out" : "the empty circuit"));
+        fmt::format("The model gets {:.0f}% of the drawn rows wrong, and may be unable to do the task. Its "
+                    "metric and all scores describe only the others.",
+                    100 * wrong));
   }
+  Fields kept;
+  Fields unclear;
+  for (const Rows& test : group_by(rows, {"intervention"})) {
+    const std::string& name = (*test.front())["intervention"];
+    const auto much =
+        std::ranges::find_if(test, [](const Row* row) { return row->number("empty_keeps") >= kLargeShare; });
+    if (much != test.end())
+      kept.push_back(fmt::format("{:.0f}% under {}", 100 * (*much)->number("empty_keeps"), name));
+    const auto overruled = [](const Row* row) {
+      const Verdict verdict = judge(row->estimate(row->run->criterion), row->run->threshold);
+      return (*row)["verdict"] == "inconclusive" && (verdict == Verdict::Met || verdict == Verdict::NotMet);
+    };
+    if (std::ranges::any_of(test, overruled)) unclear.push_back(name);
+  }
+  if (!kept.empty()) {
+    caveats.push_back(
+        fmt::format("With no circuit at work, the model keeps much of its {}: {}. A share of the full model "
+                    "counts that part for the circuit; the score does not.",
+                    typical["metric"], fmt::join(kept, ", ")));
+  }
+  if (!unclear.empty()) {
+    caveats.push_back(fmt::format(
+        "Under {}, what there is to recover is not clear of zero, so even a narrow interval is inconclusive.",
+        fmt::join(unclear, ", ")));
+  }
+  return caveats;
+}
+
+std::vector<std::string> caveats_of(const Rows& rows, const Row& typical) {
+  std::vector<std::string> caveats = task_caveats(rows, typical);
   const Row* most = *std::ranges::max_element(
       rows, {}, [](const Row* row) { return std::fmax(row->number("shared_rows"), 0); });
   if (most->number("shared_rows") > 0) {
@@ -181,6 +209,14 @@ std::vector<std::string> caveats_of(const Rows& rows, const Row& typical) {
 }
 
 }  // namespace
+
+const Control* Claim::worst_control() const {
+  constexpr std::array kWorstFirst{Verdict::NotMet, Verdict::Inconclusive, Verdict::Met, Verdict::None};
+  const auto worst = std::ranges::min_element(controls, {}, [&](const Control& control) {
+    return std::pair(std::ranges::find(kWorstFirst, control.verdict), control.row->number("specificity"));
+  });
+  return worst == controls.end() ? nullptr : &*worst;
+}
 
 Verdict judge(const Estimate& estimate, double threshold) {
   if (std::isnan(estimate.value)) return Verdict::None;
@@ -233,7 +269,7 @@ std::string threshold_history(const Run& run) {
 std::string_view text_of(Verdict verdict) { return kVerdicts.at(static_cast<std::size_t>(verdict)); }
 
 std::string_view text_of(TestKind kind) {
-  constexpr std::array kTexts{"circuit only", "patching-in", "knockout"};
+  constexpr std::array kTexts{"circuit only", "patching-in", "necessity"};
   return kTexts.at(static_cast<std::size_t>(kind));
 }
 
@@ -248,7 +284,7 @@ std::string_view text_of(Flag flag) {
   constexpr std::array kTexts{"tests disagree",
                               "score and share disagree",
                               "patching-in has no baseline",
-                              "no better than random",
+                              "random circuits do as much",
                               "not held out",
                               "whole graph"};
   return kTexts.at(static_cast<std::size_t>(flag));
@@ -265,7 +301,8 @@ std::string_view explanation(Flag flag) {
       "Patching-in met the threshold, but random circuits of this size may do so too. It is no evidence "
       "until "
       "the job sets random_circuits.",
-      "A test met the threshold, but its lead over random circuits of the same size is not clear of zero.",
+      "A test met the threshold, but random circuits of the same size reach it too, or the lead over them is "
+      "not clear of zero. That test does not single out this circuit.",
       "Some evaluated rows also served to discover the circuit or to choose its size.",
       "This is the whole graph, which meets any threshold by definition."};
   return kTexts.at(static_cast<std::size_t>(flag));

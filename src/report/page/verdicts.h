@@ -10,7 +10,8 @@
 // What a run's numbers allow one to claim (docs/report.md).
 namespace circuitsweep::page {
 
-inline constexpr double kMuchKept = 0.25;       // of the full model's metric, by the empty circuit
+inline constexpr double kLargeShare =
+    0.25;  // of the metric that an empty circuit keeps, or of rows got wrong
 inline constexpr double kLeastSpecificity = 2;  // on-task to off-task
 
 enum class Verdict { None, Met, NotMet, Inconclusive };
@@ -21,11 +22,17 @@ struct Test {
   const Row* row = nullptr;     // of summary.csv
   const Row* random = nullptr;  // of baselines.csv, or none
   TestKind kind = TestKind::CircuitOnly;
-  Verdict verdict = Verdict::None;  // by the job's criterion; a knockout's is always by its score
+  Verdict verdict = Verdict::None;  // by criterion()
   Verdict as_score = Verdict::None;
   Verdict as_share = Verdict::None;  // of the full model; for a circuit-only pass alone
 
-  bool beats_random() const { return random != nullptr && random->number("gap_low") > 0; }
+  // Under a knockout the other two criteria measure what is kept, not what is lost.
+  std::string criterion() const { return kind == TestKind::Knockout ? "score" : row->run->criterion; }
+  // Clearly, and without random circuits reaching the threshold themselves.
+  bool beats_random() const {
+    return random != nullptr && random->number("gap_low") > 0 &&
+           random->number("random_mean") < row->run->threshold;
+  }
 };
 
 struct Control {
@@ -48,14 +55,15 @@ enum class Flag { TestsDisagree, ShareDisagrees, NoBaseline, LikeRandom, SharedR
 
 // One circuit, of one size, on one task.
 struct Claim {
-  std::vector<Test> tests;  // the circuit-only passes first; at least one
-  std::vector<Control> controls;
-  Rows members;  // of minimality.csv, under the first test
+  std::vector<Test> tests;        // the circuit-only passes first; at least one
+  std::vector<Control> controls;  // under each test
+  Rows members;                   // of minimality.csv, under the first test
   Conclusion conclusion = Conclusion::Open;
   std::vector<Flag> flags;
   std::vector<std::string_view> open;  // of sufficiency, necessity and specificity: those not tested
 
   const Row& row() const { return *tests.front().row; }
+  const Control* worst_control() const;  // it decides specificity; none without a control task
 };
 
 // The sizes of one circuit of the job, at one level and under one ranking.

@@ -67,7 +67,10 @@ std::string decimal(double value, int digits) {
   return signed_text(value, fmt::format("{:.{}f}", std::abs(value), digits));
 }
 
-std::string brief(double value) { return signed_text(value, fmt::format("{:.3g}", std::abs(value))); }
+std::string brief(double value) {
+  const double size = std::abs(value);
+  return signed_text(value, size >= 999.5 && size < 1e7 ? count_text(size) : fmt::format("{:.3g}", size));
+}
 
 std::string interval(const Estimate& estimate, int digits) {
   return std::isnan(estimate.low) ? ""

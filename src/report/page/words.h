@@ -10,7 +10,7 @@
 namespace circuitsweep::page {
 
 std::string decimal(double value, int digits = 3);  // "−0.250"; a dash for NaN
-std::string brief(double value);                    // three significant digits
+std::string brief(double value);                    // three significant digits, or a whole number
 std::string interval(const Estimate& estimate,
                      int digits = 3);                      // "0.791 to 0.872"; empty where there is none
 std::string with_interval(const Estimate& estimate);       // "0.834 (0.791 to 0.872)"
