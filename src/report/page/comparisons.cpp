@@ -208,11 +208,10 @@ void add_overlap(Document& document, const Runs& runs, const std::vector<Task>& 
   add({"circuit", "ranking", "level"}, method_name, task_name, 1);  // its diagonal alone would be nothing new
   if (matrices.empty()) return;
   document.emplace_back(Heading{2, "Overlap"});
-  document.emplace_back(
-      Paragraph{"The share of two circuits' members that both hold, as a mean over seeds, beside what "
-                "uniformly drawn sets "
-                "would share. The outlined diagonal compares one circuit's seeds with each other: it is the "
-                "stability of the method."});
+  document.emplace_back(Paragraph{
+      "The share of two circuits' members that both hold, as a mean over seeds, beside what uniformly drawn "
+      "sets would share. The outlined diagonal compares one circuit's seeds with each other: it is the "
+      "stability of the method. A blank was not compared, or both circuits are empty."});
   add_matrices(document, matrices, "overlap.csv");
 }
 

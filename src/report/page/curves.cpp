@@ -185,11 +185,15 @@ void add_curves(Document& document, const std::vector<Task>& tasks) {
                 "intervals, over seeds and "
                 "rows. A size is what was taken from the ranking, before pruning. A square is a fixed "
                 "circuit, a searched size or a lone one."});
+  // Side by side stand the tasks of one test, or the tests of one task: whichever are more.
+  const Columns task{"model", "dataset", "metric"};
+  const Columns test{"level", "intervention"};
+  const bool by_task = group_tests(tests, task).size() <= group_tests(tests, test).size();
   std::size_t plots = 0;
-  for (const auto& task : group_tests(tests, {"model", "dataset", "metric"})) {
+  for (const auto& fold : group_tests(tests, by_task ? task : test)) {
     const bool open = plots < kOpenPlots;
     Figures figures;
-    for (const auto& panel : group_tests(task, {"level", "intervention"})) {
+    for (const auto& panel : group_tests(fold, by_task ? test : task)) {
       const std::vector<Line> lines = group_tests(panel, {"circuit", "ranking"});
       for (std::size_t first = 0; first < lines.size(); first += kColours) {
         if (++plots <= kMaxPlots)
@@ -198,7 +202,9 @@ void add_curves(Document& document, const std::vector<Task>& tasks) {
       }
     }
     if (figures.items.empty()) continue;
-    document.emplace_back(Fold{task_title(*task.front()->row), open});
+    const Row& row = *fold.front()->row;
+    document.emplace_back(Fold{
+        by_task ? task_title(row) : fmt::format("{}, {} level", row["intervention"], row["level"]), open});
     document.emplace_back(std::move(figures));
     document.emplace_back(FoldEnd{});
   }

@@ -138,7 +138,7 @@ void draw_edges(Svg& svg, const Graph& graph, const Sketch& sketch, const Layout
       svg.curve({from.x + kNodeSize.x / 2, from.y}, {to.x + kNodeSize.x / 2, to.y},
                 std::min(kMostBow, 2.5 * std::sqrt(from.y - to.y)), paint);
     } else {
-      svg.curve({from.x, from.y - kNodeSize.y / 2},
+      svg.curve({from.x - (from.x > layout.stream ? kNodeSize.x / 2 : 0), from.y - kNodeSize.y / 2},
                 {to.x + (port < 3 ? 12 * (port - 1) : 0), to.y + kNodeSize.y / 2}, 0, paint);
     }
   }

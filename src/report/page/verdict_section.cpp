@@ -26,12 +26,13 @@ Entry test_entry(const Test& test, std::string note) {
   Entry entry = verdict_entry(test.verdict, std::move(note));
   const bool needs_baseline = test.kind == TestKind::PatchingIn || test.random != nullptr;
   if (needs_baseline && test.verdict == Verdict::Met && !test.beats_random())
-    return {test.random == nullptr ? "met, no baseline" : "met, like random", entry.note, Tone::Doubtful};
+    return {test.random == nullptr ? "met, no baseline" : "met, so is random", entry.note, Tone::Doubtful};
   return entry;
 }
 
 Entry conclusion_entry(const Claim& claim) {
   std::vector<std::string_view> flags;
+  flags.reserve(claim.flags.size());
   for (const Flag flag : claim.flags) flags.push_back(text_of(flag));
   const Tone tone = claim.conclusion == Conclusion::Sufficient && flags.empty() ? Tone::Good
                     : claim.conclusion == Conclusion::NotSufficient             ? Tone::Bad
@@ -137,7 +138,7 @@ std::string minimality_text(const Claim& claim) {
   for (const Row* row : first_seed) {
     if ((*row)["needed"] != "yes") spare.push_back((*row)["member"]);
   }
-  const std::string text = fmt::format(
+  std::string text = fmt::format(
       "Minimality of {}, under {} and seed {}: leaving a member out clearly lowers the score for {} of {}.",
       circuit_title(claim.row()), claim.row()["intervention"], (*first_seed.front())["seed"],
       first_seed.size() - spare.size(), first_seed.size());

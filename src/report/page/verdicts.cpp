@@ -94,7 +94,8 @@ std::vector<Flag> flags_of(const Claim& claim) {
     if (judged_twice && (test.as_score == Verdict::Met) != (test.as_share == Verdict::Met))
       flags.insert(Flag::ShareDisagrees);
     if (met && test.kind == TestKind::PatchingIn && test.random == nullptr) flags.insert(Flag::NoBaseline);
-    if (met && test.random != nullptr && !test.beats_random()) flags.insert(Flag::LikeRandom);
+    if (met && test.kind != TestKind::Knockout && test.random != nullptr && !test.beats_random())
+      flags.insert(Flag::LikeRandom);
     if (test.row->number("shared_rows") > 0) flags.insert(Flag::SharedRows);
   }
   return {flags.begin(), flags.end()};
