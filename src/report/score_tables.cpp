@@ -25,6 +25,7 @@ ScoreCurve score_curve(const Plan& plan, Scorer& scorer, const CellFamily& famil
   if (points.size() < 2 || std::ranges::any_of(points, unscored)) return curve;
   for (int seed = 0; seed < family.seeds; ++seed) {
     std::vector<ScoredSize> sizes;
+    sizes.reserve(points.size());
     for (const auto& [size, fraction] : points) sizes.push_back({fraction, curve.scores[size][seed]});
     curve.cpr.push_back(area_under(sizes, Area::Cpr));
     curve.cmd.push_back(area_under(sizes, Area::Cmd));

@@ -51,8 +51,7 @@ const Fields kFactColumns{"clean_low", "clean_high", "capable",     "empty_keeps
 Fields task_fields(const Plan& plan, const Cell& cell, Seeds seeds) {
   BySeed clean;
   BySeed floor;
-  const bool knockout = plan.job().interventions[cell.intervention].fixes_circuit &&
-                        plan.job().interventions[cell.intervention].fill != Fill::Clean;
+  const bool knockout = is_knockout(plan.job().interventions[cell.intervention]);
   double chance = 0;
   for (const ScoredCell& seed : seeds) {
     if (!seed.terms) return Fields(4);
@@ -88,14 +87,14 @@ struct Measures {
   std::optional<double> score_sd;
 };
 
-Measures measures(const Job& job, Seeds seeds) {
+Measures measures(const Job& job, const Cell& cell, Seeds seeds) {
   Fields fields{mean_field(seeds, &ScoredCell::examples)};
   const auto unscored = std::ranges::find_if(seeds, [](const ScoredCell& seed) { return !seed.terms; });
   Faithfulness result;
   if (unscored == seeds.end()) {
     std::vector<Terms> terms;
     for (const ScoredCell& seed : seeds) terms.push_back(*seed.terms);
-    result = faithfulness(terms, job.criterion, job.threshold);
+    result = faithfulness(terms, criterion_under(job, job.interventions[cell.intervention]), job.threshold);
     fields = fields + Fields{mean_field(seeds, &ScoredCell::nodes), mean_field(seeds, &ScoredCell::edges)};
     for (const auto term : {&Terms::clean, &Terms::corrupt, &Terms::empty, &Terms::full, &Terms::raw}) {
       fields.push_back(mean_field(seeds, [&](const ScoredCell& seed) { return (*seed.terms.*term).value; }));
@@ -118,7 +117,7 @@ Fields summary_header() {
 }
 
 Fields summary_row(const Plan& plan, const Cell& cell, Seeds seeds) {
-  const Measures over_seeds = measures(plan.job(), seeds);
+  const Measures over_seeds = measures(plan.job(), cell, seeds);
   return label_fields(cell_labels(plan, cell), {kSeedColumn}) +
          Fields{std::to_string(seeds.size()), mean_field(seeds, &ScoredCell::dropped),
                 number_field(over_seeds.score_sd)} +
@@ -192,7 +191,7 @@ void add_family(const Plan& plan, const CellFamily& family, Scorer& scorer, Swee
 Fields sweep_header() { return label_fields(kLabelColumns) + kMeasureColumns + kFactColumns; }
 
 Fields sweep_row(const Plan& plan, const Cell& cell, const ScoredCell& scored) {
-  return label_fields(cell_labels(plan, cell)) + measures(plan.job(), {&scored, 1}).fields +
+  return label_fields(cell_labels(plan, cell)) + measures(plan.job(), cell, {&scored, 1}).fields +
          fact_fields(plan, cell, {&scored, 1});
 }
 

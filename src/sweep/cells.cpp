@@ -180,7 +180,8 @@ void add_families(Plan& plan, PlanBuilder& builder, CellFamily family) {
   };
   if (circuit.method == Method::File) {
     family.level = plan.inputs->fixed.at({family.model, family.circuit}).level;
-    return add();
+    add();
+    return;
   }
   family.sizes = static_cast<int>(circuit.sizes.size());
   for (const Level level : circuit.levels) {

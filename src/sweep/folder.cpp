@@ -79,7 +79,9 @@ std::string_view what_changed(const Claim& stored, const Claim& now) {
 
 FolderLock::FolderLock(const fs::path& out, bool shared) {
   const StorePaths paths(out);
-  for (const char* name : {"sweep.csv", "summary.csv", "curves.csv", "results.h5", "manifest.json"}) {
+  for (const char* name :
+       {"sweep.csv", "summary.csv", "curves.csv", "baselines.csv", "minimality.csv", "differences.csv",
+        "stability.csv", "overlap.csv", "transfer.csv", "results.h5", "manifest.json"}) {
     if (fs::exists(out / name) && !fs::exists(paths.root)) {
       throw InputError(
           fmt::format("{} is not from a store in that folder, and would be overwritten; choose another --out",

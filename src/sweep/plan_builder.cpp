@@ -204,12 +204,13 @@ ChosenSize PlanBuilder::smallest_size(Trial ranked, int baseline, int metric) {
   if (std::ranges::all_of(probes, known))
     terms = Terms{mean(runs.clean), mean(runs.corrupt), mean(runs.empty), mean(runs.full)};
 
+  const Criterion criterion = criterion_under(job_, plan_.conditions[runs.condition].intervention);
   bool finite = true;
   const SizeSearch search = search_size(members, [&](std::size_t count) -> std::optional<bool> {
     const int raw = probe(count);
     if (!terms || !known(raw)) return std::nullopt;
     terms->raw = mean(raw);
-    const Faithfulness result = faithfulness(*terms, job_.criterion, job_.threshold);
+    const Faithfulness result = faithfulness(*terms, criterion, job_.threshold);
     finite = finite && result.status != ScoreStatus::NotFinite;
     return result.verdict == "met";
   });

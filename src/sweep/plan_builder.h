@@ -49,7 +49,7 @@ class PlanBuilder {
  private:
   int sample(Site site, const RowIndices& rows);
   DrawnRows correct_rows(int drawn);
-  int means(int sample, Fill fill);
+  int means(int over, Fill fill);
   int condition(int sample, Intervention intervention, const std::vector<Metric>& metrics);
   int discovered_scores(const CircuitEntry& circuit, Level level, int discovery);
   const std::vector<double>* finding(int trial, int metric) const;

@@ -62,6 +62,17 @@ class Study : public Program {
     return mean(dense_.evaluate(some_, std::array{circuit}, intervention, kLogitDiff)[0][0]);
   }
 
+  // Rows on which the clean prompt does better, so that there is a behaviour to recover.
+  std::vector<Pair> task_rows() const {
+    const std::vector<double> clean = dense().clean_metrics(pairs(), kLogitDiff)[0];
+    const std::vector<double> corrupt = dense().corrupted_metrics(pairs(), kLogitDiff)[0];
+    std::vector<Pair> task;
+    for (std::size_t i = 0; i < clean.size(); ++i) {
+      if (clean[i] > corrupt[i]) task.push_back(pairs()[i]);
+    }
+    return task;
+  }
+
   std::string all_tables(const std::string& out) const {
     std::string text = tables(out);
     for (const char* name : {"baselines", "minimality", "differences", "stability", "overlap", "transfer"}) {
@@ -177,13 +188,7 @@ examples: all)"),
 }
 
 TEST_F(Study, TheSmallestCircuitMeetsTheThresholdOnTheDiscoveryRows) {
-  // Rows on which the clean prompt does better, so that there is a behaviour to recover.
-  const std::vector<double> clean = dense().clean_metrics(pairs(), kLogitDiff)[0];
-  const std::vector<double> corrupt = dense().corrupted_metrics(pairs(), kLogitDiff)[0];
-  std::vector<Pair> task;
-  for (std::size_t i = 0; i < clean.size(); ++i) {
-    if (clean[i] > corrupt[i]) task.push_back(pairs()[i]);
-  }
+  const std::vector<Pair> task = task_rows();
   write_pairs("find.jsonl", std::span(task).first(50));
   write_pairs("held.jsonl", std::span(task).subspan(50));
   ASSERT_THAT(run_job(R"({models: llama, datasets: {name: p, path: held.jsonl, discover_path: find.jsonl},
@@ -208,6 +213,14 @@ TEST_F(Study, TheSmallestCircuitMeetsTheThresholdOnTheDiscoveryRows) {
   EXPECT_NE(rows("out/sweep.csv").at(0).at("verdict"), "met");
   EXPECT_EQ(rows("out/sweep.csv").at(1).at("verdict"), "met");
   EXPECT_EQ(rows("out/sweep.csv").at(1).at("shared_rows"), "50");
+}
+
+TEST_F(Study, AKnockoutIsJudgedByWhatItRemovesUnderAnyCriterion) {
+  write_pairs("task.jsonl", task_rows());
+  ASSERT_THAT(run_job(R"({models: llama, datasets: task.jsonl, circuits: random, sizes: 0, examples: all,
+                          interventions: knockout, criterion: score_vs_corrupt})"),
+              Exits(0, ""));
+  EXPECT_EQ(row("sweep", {{"score", "0"}, {"score_vs_corrupt", "1"}}).at("verdict"), "not met");
 }
 
 TEST_F(Study, KeepsOnlyTheRowsThatTheModelGetsRight) {
