@@ -194,6 +194,15 @@ TEST_F(Judging, FeaturesTheLeastSizeThatMeetsButNeverTheWholeGraph) {
   EXPECT_EQ(claim().conclusion, Conclusion::Inconclusive);
 }
 
+TEST_F(Judging, DoesNotPoolTheSmallestCircuitsOfDifferentTests) {
+  test("knockout", 0.9, {{"size", "smallest"}, {"count", "3"}});
+  test("patching", 0.7, {{"size", "smallest"}, {"count", "900"}});
+  test("zero", 0.9, {{"size", "smallest"}, {"count", "500"}});
+  EXPECT_EQ(task().series.at(0).claims.size(), 3);
+  EXPECT_EQ(claim().row()["intervention"], "patching");
+  EXPECT_THAT(claim().open, ElementsAre("necessity", "specificity"));
+}
+
 TEST_F(Judging, SaysWhereTheThresholdCameFrom) {
   EXPECT_THAT(threshold_history(run()), HasSubstr("stated before the first run"));
   EXPECT_FALSE(is_threshold_suspect(run()));

@@ -94,8 +94,7 @@ Rows at_one_size(const Rows& rows) {
     const Row& row = *same.front();
     const double distance =
         std::abs(std::log(size_fraction(row) / (level_of(row) == Level::Edge ? 0.01 : 0.1)));
-    return std::tuple(row["size"].empty(), -std::ssize(same), !is_listed_size(row),
-                      std::isnan(distance) ? 0 : distance);
+    return std::tuple(row["size"].empty(), -std::ssize(same), std::isnan(distance) ? 0 : distance);
   };
   const std::vector<Rows> sizes = group_by(rows, {"size"});
   Rows chosen = *std::ranges::min_element(sizes, {}, preference);
@@ -139,7 +138,7 @@ Rows distinct_circuits(const std::vector<Task>& tasks) {
       for (const Claim& claim : series.claims) {
         const bool added =
             seen.insert(claim.row().key({"model", "dataset", "circuit", "ranking", "level", "size"})).second;
-        if (added && !task.control) rows.push_back(&claim.row());
+        if (added && !task.control && !is_searched(claim.row())) rows.push_back(&claim.row());
       }
     }
   }

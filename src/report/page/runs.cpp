@@ -70,7 +70,9 @@ const Graph* graph_of(const Row& row) {
   return found == row.run->graphs.end() ? nullptr : &found->second;
 }
 
-bool is_listed_size(const Row& row) { return !row["size"].empty() && row["size"] != "smallest"; }
+bool is_searched(const Row& row) { return row["size"] == "smallest"; }
+
+bool is_listed_size(const Row& row) { return !row["size"].empty() && !is_searched(row); }
 
 double size_fraction(const Row& row) {
   const Graph* graph = graph_of(row);

@@ -68,6 +68,7 @@ Rows all_rows(const Runs& runs, std::vector<Row> Run::* table);
 // Of a row of sweep.csv or summary.csv.
 Level level_of(const Row& row);
 const Graph* graph_of(const Row& row);    // none where the manifest has none
+bool is_searched(const Row& row);         // its size is `smallest`
 bool is_listed_size(const Row& row);      // not `smallest`, nor a fixed circuit
 double size_fraction(const Row& row);     // of the graph's members, before pruning; NaN where that is unknown
 std::string method_name(const Row& row);  // the circuit, with its ranking unless that is the default

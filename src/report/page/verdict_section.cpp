@@ -69,9 +69,27 @@ Entry specificity_entry(const Claim& claim) {
                                                    brief(ratio.high), (*worst->row)["intervention"]));
 }
 
+// A job's circuits all take the same tests.
+std::vector<Test> distinct_tests(const Series& series) {
+  std::vector<Test> tests;
+  for (const Claim& claim : series.claims) tests.insert(tests.end(), claim.tests.begin(), claim.tests.end());
+  std::ranges::sort(tests, {}, [](const Test& test) { return std::pair(test.kind, test.row); });
+  std::set<std::string> seen;
+  std::erase_if(tests, [&](const Test& test) { return !seen.insert((*test.row)["intervention"]).second; });
+  return tests;
+}
+
+Entry column_entry(const Claim& claim, const Test& column) {
+  for (const Test& test : claim.tests) {
+    if ((*test.row)["intervention"] == (*column.row)["intervention"])
+      return test_entry(test, judged_value(test));
+  }
+  return {"–", "has its own smallest circuit"};
+}
+
 Table overview(std::span<const Series> shown) {
   Table table{{{"Circuit"}, {"Size"}, {"Sufficiency"}}};
-  const std::vector<Test>& columns = shown.front().claim().tests;  // a job's circuits all take the same tests
+  const std::vector<Test> columns = distinct_tests(shown.front());
   for (const Test& test : columns)
     table.header.push_back(
         {(*test.row)["intervention"], fmt::format("{}, by {}", text_of(test.kind), test.criterion())});
@@ -85,8 +103,7 @@ Table overview(std::span<const Series> shown) {
     std::vector<Entry> row{{method_name(claim.row()), origin_text(claim.row()), Tone::Strong},
                            size_entry(claim.row()),
                            conclusion_entry(claim)};
-    for (const Test& test : claim.tests) row.push_back(test_entry(test, judged_value(test)));
-    row.resize(3 + columns.size());
+    for (const Test& column : columns) row.push_back(column_entry(claim, column));
     if (controlled) row.push_back(specificity_entry(claim));
     row.push_back({claim.open.empty() ? "none" : fmt::to_string(fmt::join(claim.open, ", "))});
     table.rows.push_back(std::move(row));
@@ -152,7 +169,8 @@ std::string minimality_text(const Claim& claim) {
 Notes flag_notes(std::span<const Claim> claims) {
   std::map<Flag, Fields> sizes;
   for (const Claim& claim : claims) {
-    for (const Flag flag : claim.flags) sizes[flag].push_back(claim.row()["size"]);
+    const std::string search = is_searched(claim.row()) ? " under " + claim.row()["intervention"] : "";
+    for (const Flag flag : claim.flags) sizes[flag].push_back(claim.row()["size"] + search);
   }
   Notes notes{.warning = true};
   for (const auto& [flag, at] : sizes) {
@@ -181,7 +199,9 @@ Notes other_criteria(std::span<const Claim> claims, const Claim& featured) {
     const char* remedy = criterion == "sufficiency" ? "a circuit-only pass, such as patching"
                          : criterion == "necessity" ? "a knockout intervention"
                                                     : "a dataset with role: control";
-    notes.items.push_back(fmt::format("Open criterion: {}. It needs {}.", criterion, remedy));
+    notes.items.push_back(
+        fmt::format("Open criterion: {}. It needs {}{}.", criterion, remedy,
+                    criterion == "necessity" && is_searched(featured.row()) ? ", at a stated size" : ""));
   }
   return notes;
 }

@@ -96,7 +96,7 @@ std::vector<Flag> flags_of(const Claim& claim) {
     if (met && test.kind == TestKind::PatchingIn && test.random == nullptr) flags.insert(Flag::NoBaseline);
     if (met && test.kind != TestKind::Knockout && test.random != nullptr && !test.beats_random())
       flags.insert(Flag::LikeRandom);
-    if (test.row->number("shared_rows") > 0) flags.insert(Flag::SharedRows);
+    if (test.verdict != Verdict::None && test.row->number("shared_rows") > 0) flags.insert(Flag::SharedRows);
   }
   return {flags.begin(), flags.end()};
 }
@@ -134,14 +134,18 @@ Series judge_series(const Rows& rows, const Evidence& evidence) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   const auto or_last = [](double value) { return std::isnan(value) ? +kInfinity : value; };
   Series series;
-  for (const Rows& size : group_by(rows, {"size"})) series.claims.push_back(judge_claim(size, evidence));
+  const auto circuit_key = [](const Row* row) {
+    return (*row)["size"] + (is_searched(*row) ? (*row)["intervention"] : "");
+  };
+  for (const Rows& size : group_by(rows, circuit_key)) series.claims.push_back(judge_claim(size, evidence));
   std::ranges::stable_sort(series.claims, {},
                            [&](const Claim& it) { return or_last(size_fraction(it.row())); });
   const auto preference = [&](const Claim& claim) {  // the least is featured; of equals, the first
     const Test& test = claim.tests.front();
     const bool met = test.verdict == Verdict::Met;
-    return std::tuple(test.verdict == Verdict::None, claim.row()["size"] != "smallest", is_whole_graph(claim),
-                      !met, met ? 0 : or_last(-claim.row().number("score")));
+    const auto search = is_searched(claim.row()) ? std::ranges::find(rows, test.row) : rows.end();
+    return std::tuple(test.kind, test.verdict == Verdict::None, search, is_whole_graph(claim), !met,
+                      met ? 0 : or_last(-claim.row().number("score")));
   };
   series.featured = std::ranges::min_element(series.claims, {}, preference) - series.claims.begin();
   return series;

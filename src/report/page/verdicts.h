@@ -53,7 +53,7 @@ enum class Conclusion {
 
 enum class Flag { TestsDisagree, ShareDisagrees, NoBaseline, LikeRandom, SharedRows, WholeGraph };
 
-// One circuit, of one size, on one task.
+// One circuit, of one size, on one task. Each intervention finds its own `smallest`, which is a claim apart.
 struct Claim {
   std::vector<Test> tests;        // the circuit-only passes first; at least one
   std::vector<Control> controls;  // under each test
@@ -69,8 +69,8 @@ struct Claim {
 // The sizes of one circuit of the job, at one level and under one ranking.
 struct Series {
   std::vector<Claim> claims;  // from the least size up
-  // `smallest`; else the least size that meets the first test; else the one that scores best. The whole graph
-  // is featured only where there is nothing else.
+  // The first test's `smallest`; else the least size that meets that test; else the one that scores best. The
+  // whole graph is featured only where there is nothing else.
   std::size_t featured = 0;
 
   const Claim& claim() const { return claims[featured]; }
