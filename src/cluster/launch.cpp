@@ -38,6 +38,7 @@ void set_environment() {
   ::setenv("OMPI_MCA_pml", "ob1", 0);
   ::setenv("OMPI_MCA_btl", "^tcp,uct,ofi,openib,usnic,smcuda", 0);
   ::setenv("OMPI_MCA_accelerator", "null", 0);
+  ::setenv("UCX_MEM_EVENTS", "no", 0);
   // With these, mpirun would spread the ranks over a Slurm allocation.
   for (const char* name : {"SLURM_JOBID", "SLURM_JOB_ID", "SLURM_NODELIST"}) ::unsetenv(name);
   if (const char* terminal = ::ttyname(STDERR_FILENO)) ::setenv(kTerminalVariable, terminal, 1);

@@ -93,14 +93,15 @@ struct Measure {
     const float* x = logits[row];
     const float total = log_sum_exp(lanes, x, width);
     const float clean_total = log_sum_exp(lanes, clean, width);
+    const float value = lanes.sum(width, [=](int i) {
+      return exponential(clean[i] - clean_total) * ((clean[i] - clean_total) - (x[i] - total));
+    });
     if (gradient) {
       gradient.store(lanes, row, width, [=, c = cap](int i) {
         return (exponential(clean[i] - clean_total) - exponential(x[i] - total)) * soft_cap_slope(x[i], c);
       });
     }
-    return lanes.sum(width, [=](int i) {
-      return exponential(clean[i] - clean_total) * ((clean[i] - clean_total) - (x[i] - total));
-    });
+    return value;
   }
 
   template <class Lanes>

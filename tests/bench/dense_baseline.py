@@ -3,7 +3,8 @@
 usage: dense_baseline.py MODEL_FOLDER TOKEN_PAIRS.jsonl ROWS BATCH
 
 Every head gets its own q, k and v input, and every token goes through the whole model for every circuit. The
-corrupted run is made once a batch, and only the last token's logits are computed. Llama and Gemma-2 only.
+corrupted run is made once a batch, and only the last token's logits are computed. Llama and Gemma-2 only;
+like those tools, it leaves Gemma-2's post-attention norm out of the scores.
 Prints one line of JSON: the seconds for 1,000 rows, and the ten circuits' logit differences.
 """
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).parent
-PROGRAM = os.environ.get("CIRCUITSWEEP_PROGRAM", str(HERE.parent.parent / "build/bin/circuitsweep"))
+PROGRAM = os.environ.get("CIRCUITSWEEP_PROGRAM", str(HERE.parent.parent / "circuitsweep"))
 Job = dict[str, Any]
 
 
