@@ -199,7 +199,10 @@ void run(const std::vector<std::string>& words) {
       group, words[job],
       [&] { return read_job(words[job], std::vector(words.begin() + job + 1, words.end())); },
       MissingWeights::Fetch);
-  if (measures) return fmt::print("{}\n", Json(measure(plan, group)).dump(1));
+  if (measures) {
+    fmt::print("{}\n", Json(measure(plan, group)).dump(1));
+    return;
+  }
   Simulation simulation(plan, Json::parse(read_file(words[0], 1 << 20)), std::max(1, std::stoi(words[1])));
   simulation.run();
   simulation.report();

@@ -76,7 +76,8 @@ class Bench:
             "examples": {"discover": 8, "evaluate": 8},
         }
         real = {"models": "openai-community/gpt2", "datasets": "ioi"}
-        print(f"{'cells':>8}{'plan, GPT-2':>20}{'plan, tiny':>20}{'run, tiny':>20}   (CPU time)")
+        titles = ("plan, GPT-2", "plan, tiny", "run, tiny", "run again")
+        print(f"{'cells':>8}" + "".join(f"{title:>20}" for title in titles) + "   (CPU time)")
         for seeds in (1, 50, 100, 200):
             axes = {
                 "circuits": ["eap-ig", "random"],
@@ -85,7 +86,7 @@ class Bench:
                 "seeds": list(range(seeds)),
                 "device": "cpu",
             }
-            commands: list[tuple[str, Any]] = [("plan", real), ("plan", tiny), ("run", tiny)]
+            commands: list[tuple[str, Any]] = [("plan", real), ("plan", tiny), ("run", tiny), ("run", tiny)]
             figures = [self.time(command, job | axes, f"out{seeds}") for command, job in commands]
             columns = "".join(f"{cost.cpu_seconds:10.2f} s{cost.megabytes:5.0f} MB" for cost in figures)
             print(f"{500 * seeds:8}{columns}", flush=True)

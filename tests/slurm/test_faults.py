@@ -70,19 +70,20 @@ class Faults(Workspace):
         self.expect(self.start(PROGRAM, "verify", "out", "--sample", "0.1"), 0, "cells agree")
 
     def test_a_model_that_breaks_before_its_turn(self) -> None:
-        run = self.sweep("out", "--ranks", "2")
+        # With this many units, each model has a round of its own.
+        run = self.sweep("out", "--ranks", "2", "--set", f"seeds={list(range(11))}")
         ranks = self.pause(run, "out")
         weights = Path("mistral/model.safetensors").read_bytes()
         Path("mistral/model.safetensors").write_bytes(weights[:1000])
         send(ranks, signal.SIGCONT)
         self.expect(run, 1, "the model did not load")
         self.expect_failed(cells("out", model="mistral"))
-        sound = cells("out", model="gpt2")
+        sound = cells("out", model="gpt2", seed="2")
 
         Path("mistral/model.safetensors").write_bytes(weights)
         self.expect(self.sweep("out"), 0, "24 cells, 12 of them stored")
         self.expect_uninterrupted("out")
-        self.assertEqual(sound, cells("out", model="gpt2"))
+        self.assertEqual(sound, cells("out", model="gpt2", seed="2"))
 
     def test_a_dataset_that_gives_nan_also_in_shards(self) -> None:
         make_embedding_nan("mistral", 95)

@@ -42,6 +42,7 @@ class Kills(Workspace):
             if landed.total() == self.kills:
                 break
             out = f"out{sweeps}"
+            is_new = not Path(out).exists()
             run = self.working(out, draw.randint(1, 4))
             stage, seconds = ("starting", starting) if draw.random() < 0.15 else ("working", 0.7 * working)
             if stage == "working":
@@ -61,6 +62,8 @@ class Kills(Workspace):
             if code == 0:
                 self.expect_uninterrupted(out)
                 sweeps += 1
+                if is_new:  # the machine has become faster
+                    starting, working = starting / 2, working / 2
             else:
                 landed[f"{whom} while {stage}"] += 1
         self.assertEqual(landed.total(), self.kills)

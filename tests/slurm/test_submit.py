@@ -7,11 +7,15 @@ from pathlib import Path
 from harness import PROGRAM, ROOT, Process, Workspace
 
 
+def stand_in(command: str, script: str) -> None:
+    Path(command).write_text(f"#!/bin/sh\n{script}\n")
+    Path(command).chmod(0o755)
+
+
 class Submit(Workspace):
     def setUp(self) -> None:
         super().setUp()
-        Path("sbatch").write_text('#!/bin/sh\nprintf "%s\\n" "$@" "offline=$HF_HUB_OFFLINE" >asked\n')
-        Path("sbatch").chmod(0o755)
+        stand_in("sbatch", 'printf "%s\\n" "$@" "offline=$HF_HUB_OFFLINE" >asked')
         self.environment["PATH"] = f"{self.folder}:/usr/bin:/bin"
 
     def submit(self, *options: str) -> Process:
@@ -55,6 +59,16 @@ class Submit(Workspace):
         with_cuda = b"libtorch_cuda" in PROGRAM.read_bytes()
         for options in (["--gres=gpu"], ["--set", "device=cuda"]):
             self.expect(self.submit(*options), *((0, "") if with_cuda else (2, "no CUDA support")))
+
+    def test_a_launcher_that_exits_with_0_for_nothing_is_retried_up_to_a_limit(self) -> None:
+        stand_in("srun", "echo pmix")
+        stand_in("squeue", "echo RUNNING None")
+        stand_in("scontrol", 'echo "$@" >>asked')
+        for restarts, text in [("99", "did not run to their end"), ("100", "not requeued")]:
+            self.environment |= {"CIRCUITSWEEP_ROOT": str(ROOT), "SLURM_JOB_ID": "7"}
+            self.environment["SLURM_RESTART_COUNT"] = restarts
+            self.expect(self.start(ROOT / "slurm/cpu.sbatch", "--program", PROGRAM, "job.yaml"), 75, text)
+        self.assertEqual(Path("asked").read_text(), "requeue 7\n")
 
     def test_the_nightly_script_names_the_first_difference(self) -> None:
         def nightly() -> Process:
