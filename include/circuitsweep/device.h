@@ -27,5 +27,7 @@ bool built_with_cuda();
 std::vector<Gpu> visible_gpus();
 // Makes it this thread's current GPU, so that pinned memory creates no context on another.
 void use_gpu(int index);
+// Whether this thread's GPU still works: after some errors, every later call fails too.
+bool gpu_is_sound();
 
 }  // namespace circuitsweep

@@ -23,11 +23,12 @@ std::vector<std::vector<std::size_t>> split_into_blocks(const Architecture& mode
 
 // What one block asks of the engine, worked out without weights.
 struct BlockCost {
-  std::size_t reference_bytes = 0;    // a Reference, in memory or in the cache
-  std::size_t attribution_bytes = 0;  // working memory; the engine keeps the largest it has needed
-  std::size_t patching_bytes = 0;     // the same under patching, restore and knockout
-  std::size_t ablation_bytes = 0;     // and under zero or a mean
-  std::size_t vocabulary_bytes = 0;   // on top of those under `prob_diff`; twice that under `kl`
+  std::size_t reference_bytes = 0;            // a Reference, in memory or in the cache
+  std::size_t attribution_bytes = 0;          // working memory; the engine keeps the largest it has needed
+  std::size_t ablated_attribution_bytes = 0;  // the same against zero or a mean
+  std::size_t patching_bytes = 0;             // the same under patching, restore and knockout
+  std::size_t ablation_bytes = 0;             // and under zero or a mean
+  std::size_t vocabulary_bytes = 0;           // on top of those under `prob_diff`; twice that under `kl`
   double reference_flops = 0;
   double attribution_step_flops = 0;
   double patching_flops = 0;  // of a circuit in which every node is computed

@@ -10,6 +10,11 @@ namespace {
 
 constexpr std::int64_t kNoTask = -1;
 
+struct Assignment {
+  std::int64_t task = kNoTask;
+  std::int64_t next_block = kNoTask;
+};
+
 // Rank 0's record of a phase. A rank's request also reports that its last task is finished.
 class Desk {
  public:
@@ -18,7 +23,7 @@ class Desk {
     scheduler.start_phase(phase.tasks);
   }
 
-  std::int64_t request(int rank, bool stop) {
+  Assignment request(int rank, bool stop) {
     const std::scoped_lock lock(mutex_);
     if (running_[rank] != kNoTask) {
       ++finished_;
@@ -26,7 +31,9 @@ class Desk {
     }
     stopping_ = stopping_ || stop || phase_.should_stop();
     const std::optional<std::size_t> task = stopping_ ? std::nullopt : scheduler_.next(rank);
-    return running_[rank] = task ? static_cast<std::int64_t>(*task) : kNoTask;
+    running_[rank] = task ? static_cast<std::int64_t>(*task) : kNoTask;
+    return {running_[rank],
+            task && phase_.expect ? scheduler_.reserve_block(rank).value_or(kNoTask) : kNoTask};
   }
 
   bool complete() const { return finished_ == phase_.tasks.size(); }
@@ -43,14 +50,18 @@ class Desk {
 void serve(const Group& group, Desk& desk) {
   for (int working = group.size() - 1; working > 0;) {
     const Group::Message request = group.receive();
-    const std::int64_t task = desk.request(request.rank, request.value != 0);
-    group.send({request.rank, task});
-    if (task == kNoTask) --working;
+    const Assignment next = desk.request(request.rank, request.value != 0);
+    group.send({request.rank, next.task});
+    group.send({request.rank, next.next_block});
+    if (next.task == kNoTask) --working;
   }
 }
 
-void work(const Phase& phase, const std::function<std::int64_t()>& request) {
-  for (std::int64_t task = request(); task != kNoTask; task = request()) phase.run(task);
+void work(const Phase& phase, const std::function<Assignment()>& request) {
+  for (Assignment next = request(); next.task != kNoTask; next = request()) {
+    if (next.next_block != kNoTask) phase.expect(static_cast<int>(next.next_block));
+    phase.run(next.task);
+  }
 }
 
 }  // namespace
@@ -60,7 +71,7 @@ bool dispatch(const Group& group, Scheduler& scheduler, const Phase& phase) {
   if (!group.is_root()) {
     work(phase, [&] {
       group.send({0, phase.should_stop() ? 1 : 0});
-      return group.receive().value;
+      return Assignment{group.receive().value, group.receive().value};  // braces keep the order
     });
     return !group.broadcast({}).empty();
   }

@@ -5,28 +5,18 @@
 
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <cstdlib>
 #include <numeric>
 #include <stdexcept>
-#include <thread>
 #include <utility>
 
 #include "circuitsweep/error.h"
 #include "cluster/machine.h"
+#include "cluster/wait.h"
 
 // MPI's default error handler ends the job, so no call here returns a failure.
 namespace circuitsweep {
 namespace {
-
-// MPI's own waits spin, which would take a core from the ranks that still work.
-template <class Test>
-void sleep_until(Test done) {
-  using std::chrono::microseconds;
-  for (microseconds pause(20); !done(); pause = std::min(pause + pause / 4, microseconds(2000))) {
-    std::this_thread::sleep_for(pause);
-  }
-}
 
 // MPI counts in `int`.
 template <class T, class Action>

@@ -80,7 +80,17 @@ class NcclCollective final : public Collective {
     check_cuda(cudaSetDevice(gpu_));
   }
 
-  void finish(ncclResult_t started) const {
+  // The abort comes first: unwinding would wait for the device, and so for the operation that is stuck.
+  void finish(ncclResult_t started) {
+    try {
+      wait_for(started);
+    } catch (...) {
+      communicator_.reset();
+      throw;
+    }
+  }
+
+  void wait_for(ncclResult_t started) const {
     check_nccl(started);
     const auto done = [&] {
       ncclResult_t state = ncclSuccess;

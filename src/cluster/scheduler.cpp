@@ -1,6 +1,7 @@
 #include "cluster/scheduler.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace circuitsweep {
 
@@ -52,6 +53,17 @@ std::optional<std::size_t> Scheduler::next(int rank) {
     taker.returning.push_back(*id);
   }
   return index;
+}
+
+std::optional<int> Scheduler::reserve_block(int rank) {
+  Rank& taker = ranks_[rank];
+  for (const int id : taker.returning | std::views::reverse) {
+    if (id != taker.blocks.back() && blocks_.contains(id)) return id;
+  }
+  const std::optional<int> id = fresh_block(taker.model);
+  if (!id || fresh_[taker.model].erase({blocks_[*id].cost, *id}) == 0) return std::nullopt;
+  taker.returning.insert(taker.returning.end() - 1, *id);
+  return id;
 }
 
 std::optional<int> Scheduler::choose_block(Rank& rank) {

@@ -30,6 +30,9 @@ class Scheduler {
 
   void start_phase(std::span<const Task> tasks);
   std::optional<std::size_t> next(int rank);  // an index into the phase's tasks; none once all are out
+  // The block that a rank should get after its current one, for it to read ahead. Others now take that
+  // block only once no fresh one is left.
+  std::optional<int> reserve_block(int rank);
 
  private:
   using ByCost = std::set<std::pair<double, int>>;  // (work left, block)

@@ -87,8 +87,10 @@ BlockCost block_cost(const Architecture& model, DeviceKind device, std::span<con
   const std::int64_t reference_rows = pack_reference(block).rows();
   std::vector<std::int64_t> patched;
   std::vector<std::int64_t> ablated;
+  std::vector<std::int64_t> lengths;
   for (std::size_t i = 0; i < block.size(); ++i) {
     const bool shares = i > 0 && block[i].group == block[i - 1].group;
+    lengths.push_back(std::ssize(block[i].clean));
     patched.push_back(differing_rows(block[i]));
     ablated.push_back(std::ssize(block[i].clean) -
                       (shares ? common_start(block[i].clean, block[i - 1].clean) : 0));
@@ -105,21 +107,23 @@ BlockCost block_cost(const Architecture& model, DeviceKind device, std::span<con
     return static_cast<std::size_t>(measure<Activations>(at::kFloat, model, rows));
   };
   const int steps = Attribution{}.steps;
-  const std::int64_t gradient_rows = largest_part(patched, attribution_rows(model, tuning, steps));
-  const std::int64_t longest =
-      std::ssize(std::ranges::max(block, {}, [](const Pair& pair) { return pair.clean.size(); }).clean);
+  const auto gradient_bytes =
+      [&, most = attribution_rows(model, tuning, steps)](const std::vector<std::int64_t>& rows) {
+        return static_cast<std::size_t>(attribution_bytes(model, tuning, steps, largest_part(rows, most)));
+      };
+  const std::size_t constant_bytes = activation_bytes(std::ranges::max(lengths));
   const std::array vocabulary_metric{Metric::ProbDiff};
-  return {
-      .reference_bytes = activation_bytes(reference_rows),
-      .attribution_bytes = static_cast<std::size_t>(attribution_bytes(model, tuning, steps, gradient_rows)),
-      .patching_bytes = pass_bytes(patched),
-      .ablation_bytes = pass_bytes(ablated) + activation_bytes(longest),
-      .vocabulary_bytes =
-          static_cast<std::size_t>(Readout::bytes(model, std::ssize(block), vocabulary_metric)),
-      .reference_flops = flops_per_token(model) * static_cast<double>(reference_rows),
-      .attribution_step_flops = 2 * flops(patched),
-      .patching_flops = flops(patched),
-      .ablation_flops = flops(ablated)};
+  return {.reference_bytes = activation_bytes(reference_rows),
+          .attribution_bytes = gradient_bytes(patched),
+          .ablated_attribution_bytes = gradient_bytes(lengths) + constant_bytes,
+          .patching_bytes = pass_bytes(patched),
+          .ablation_bytes = pass_bytes(ablated) + constant_bytes,
+          .vocabulary_bytes =
+              static_cast<std::size_t>(Readout::bytes(model, std::ssize(block), vocabulary_metric)),
+          .reference_flops = flops_per_token(model) * static_cast<double>(reference_rows),
+          .attribution_step_flops = 2 * flops(patched),
+          .patching_flops = flops(patched),
+          .ablation_flops = flops(ablated)};
 }
 
 }  // namespace circuitsweep

@@ -20,7 +20,7 @@ std::int64_t padded(std::int64_t elements, at::ScalarType type) {
 // Leaves room for the next, slightly larger, request. Pages that are never touched cost a CPU nothing.
 Tensor allocate(std::int64_t size, const at::TensorOptions& options) {
   const bool lazy = options.device().is_cpu() && !options.pinned_memory();
-  const auto step = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(size)) / 16 + 1);
+  const auto step = std::max<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(size)) / 16, 1);
   return at::empty({lazy ? size + size / 2 : (size + step - 1) / step * step}, options.dtype(at::kByte));
 }
 

@@ -33,9 +33,10 @@ inline constexpr Tuning kCpuTuning{.block_pairs = 128,
                                    .dense_share = 0.45,
                                    .group_mixes = true};
 
+// Pinned memory comes in powers of two, so a block stays under one.
 inline constexpr Tuning kCudaTuning{.block_pairs = 512,
                                     .block_rows = 16384,
-                                    .block_bytes = std::int64_t{4} << 30,
+                                    .block_bytes = 1800 << 20,
                                     .pass_rows = 16384,
                                     .pass_bytes = std::int64_t{8} << 30,
                                     .batch_circuits = 32,

@@ -129,6 +129,8 @@ std::unique_ptr<Backend> cuda_backend(int index) { return std::make_unique<CudaB
 
 bool built_with_cuda() { return true; }
 
+bool gpu_is_sound() { return cudaDeviceSynchronize() == cudaSuccess; }
+
 void use_gpu(int index) { kernels::check_cuda(cudaSetDevice(index)); }
 
 std::vector<Gpu> visible_gpus() {

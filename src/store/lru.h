@@ -14,6 +14,8 @@ class Lru {
  public:
   explicit Lru(std::size_t byte_limit) : byte_limit_(byte_limit) {}
 
+  bool contains(const std::string& key) const { return index_.contains(key); }
+
   // Null where absent. Like insert()'s result, valid until the next change.
   const Value* find(const std::string& key) {
     const auto found = index_.find(key);

@@ -23,10 +23,10 @@ std::size_t working_bytes(const Plan& plan, const Work& work, const Unit& unit) 
   if (unit.sum.kind == Sum::Kind::Means) return 0;
   if (unit.sum.kind == Sum::Kind::Scores) {
     const ScoreSource& source = plan.scores[unit.sum.source];
-    const std::size_t patched =
-        is_ablation(source.attribution.against) ? cost.ablation_bytes : cost.patching_bytes;
-    return (source.is_exact() ? patched : cost.attribution_bytes) +
-           vocabulary_bytes(cost, {source.attribution.metric});
+    const bool ablates = is_ablation(source.attribution.against);
+    const std::size_t patched = ablates ? cost.ablation_bytes : cost.patching_bytes;
+    const std::size_t gradients = ablates ? cost.ablated_attribution_bytes : cost.attribution_bytes;
+    return (source.is_exact() ? patched : gradients) + vocabulary_bytes(cost, {source.attribution.metric});
   }
   const Condition& condition = plan.conditions[work.batch(unit.sum).condition];
   return (is_ablation(condition.intervention.fill) ? cost.ablation_bytes : cost.patching_bytes) +

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <cstdlib>
 #include <ranges>
 #include <stdexcept>
 
@@ -161,6 +162,12 @@ class Runner {
       try {
         run_unit(units[task], totals);
       } catch (const std::exception& error) {
+        if (rank_.device.kind == DeviceKind::Cuda &&
+            !gpu_is_sound()) {  // it would fail every unit that it drew
+          log_line(
+              fmt::format("the GPU of rank {} has failed: {}", rank_.group.rank(), first_line(error.what())));
+          rank_.group.abort(EXIT_FAILURE);
+        }
         const std::pair failure(task, first_line(error.what()));
         auto& first = failed.try_emplace(units[task].sum, failure).first->second;
         first = std::min(first, failure);

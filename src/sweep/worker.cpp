@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <stdexcept>
+#include <utility>
 
 #include "circuitsweep/checkpoint.h"
 #include "sweep/work.h"
@@ -15,6 +16,7 @@ Worker::Worker(const Plan& plan, const RankContext& rank) : plan_(plan), rank_(r
 }
 
 void Worker::hold_models(const std::set<int>& models) {
+  ahead_.reset();
   references_.clear();
   if (!models.contains(engine_model_)) {
     engine_.reset();
@@ -69,20 +71,37 @@ Reference Worker::reference(int block) {
   }
   last_block_ = block;
   const Block& entry = plan_.blocks[block];
-  if (const Reference* held = references_.find(entry.key)) return *held;
-  references_.make_room(entry.cost.reference_bytes);
-  return references_.insert(entry.key, obtain(entry), entry.cost.reference_bytes);
+  const Reference* held = references_.find(entry.key);
+  if (held == nullptr) {
+    references_.make_room(entry.cost.reference_bytes);
+    held = &references_.insert(entry.key, obtain(block), entry.cost.reference_bytes);
+  }
+  const int next = std::exchange(expected_block_, kNone);
+  if (next != kNone && plan_.blocks[next].model == entry.model &&
+      !references_.contains(plan_.blocks[next].key) && !(ahead_ && ahead_->block == next)) {
+    ahead_.reset();
+    ahead_ = start_reading(next);
+  }
+  return *held;
 }
 
-Reference Worker::obtain(const Block& block) {
+std::unique_ptr<Worker::ReadAhead> Worker::start_reading(int block) {
+  const Block& entry = plan_.blocks[block];
+  if (!cache_ || !cache_->contains(entry.key)) return nullptr;
+  const HostActivations blank = engine(entry.model).blank_activations(copy_pairs(entry.pairs));
+  const auto read = [&cache = *cache_, key = entry.key, blank] { return cache.read(key, blank); };
+  return std::make_unique<ReadAhead>(ReadAhead{block, blank, std::async(std::launch::async, read)});
+}
+
+Reference Worker::obtain(int index) {
+  const Block& block = plan_.blocks[index];
   Engine& runner = engine(block.model);
   const std::vector<Pair> pairs = copy_pairs(block.pairs);
-  if (cache_ && cache_->contains(block.key)) {
-    const HostActivations activations = runner.blank_activations(pairs);
-    if (cache_->read(block.key, activations)) {
-      ++counts_.read;
-      return runner.adopt(pairs, activations);
-    }
+  if (ahead_ && ahead_->block != index) ahead_.reset();
+  if (std::unique_ptr<ReadAhead> read = ahead_ ? std::move(ahead_) : start_reading(index);
+      read && read->filled.get()) {
+    ++counts_.read;
+    return runner.adopt(pairs, read->activations);
   }
   Reference computed = runner.run_reference(pairs);
   ++counts_.computed;

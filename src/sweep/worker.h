@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <future>
 #include <map>
 #include <memory>
 #include <optional>
@@ -18,13 +19,20 @@ namespace circuitsweep {
 
 // The reference runs that a rank keeps in memory between attribution and evaluation. Reading them back
 // from a cache can cost less than touching fresh memory.
-inline std::size_t held_reference_bytes(const Job& job) { return job.cache ? 400'000'000 : 1'000'000'000; }
+// A GPU gives them a quarter of its `memory`.
+inline std::size_t held_reference_bytes(const Inputs& inputs, std::uint64_t memory) {
+  if (inputs.device == DeviceKind::Cuda) return memory / 4;
+  return inputs.job.cache ? 250'000'000 : 1'000'000'000;
+}
 
 struct RankContext {
   const Group& group;
   Collective& collective;
   Device device;
   int threads = 1;
+  std::vector<Gpu> gpus;  // by rank; none on the CPU
+
+  std::uint64_t gpu_memory() const { return gpus.empty() ? 0 : gpus[group.rank()].memory; }
 };
 
 // How a rank came by the reference runs that it did not hold.
@@ -49,6 +57,9 @@ class Worker {
   // these.
   void keep_blocks(std::set<int> blocks) { kept_blocks_ = std::move(blocks); }
 
+  // The block after the next one, whose cache file is read while that one is computed on.
+  void expect(int block) { expected_block_ = block; }
+
   void finish();  // frees the models and waits for the cache
   ReferenceCounts counts() const { return counts_; }
 
@@ -57,8 +68,14 @@ class Worker {
     std::optional<NodeMemory> memory;
     std::optional<Weights> weights;
   };
+  struct ReadAhead {
+    int block;
+    HostActivations activations;
+    std::future<bool> filled;
+  };
+  std::unique_ptr<ReadAhead> start_reading(int block);
   void load(int model, LoadedModel& loaded) const;
-  Reference obtain(const Block& block);
+  Reference obtain(int index);
 
   const Plan& plan_;
   RankContext rank_;
@@ -67,7 +84,9 @@ class Worker {
   std::optional<Engine> engine_;
   int engine_model_ = kNone;
   std::optional<ActivationCache> cache_;
-  Lru<Reference> references_{held_reference_bytes(plan_.job())};
+  std::unique_ptr<ReadAhead> ahead_;
+  int expected_block_ = kNone;
+  Lru<Reference> references_{held_reference_bytes(*plan_.inputs, rank_.gpu_memory())};
   std::set<int> kept_blocks_;
   int last_block_ = kNone;
   ReferenceCounts counts_;

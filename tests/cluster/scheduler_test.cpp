@@ -95,5 +95,18 @@ TEST(Scheduler, KeepsManyRanksBusyDespiteALargeModelAndASlowRank) {
   EXPECT_LT(result.blocks_entered, 4 * 512 * 3 / 2);
 }
 
+TEST(Scheduler, KeepsAReservedBlockForItsRankUntilOthersRunDry) {
+  const std::vector<Task> tasks{{0, 0, 4}, {0, 1, 3}, {0, 2, 2}, {0, 3, 1}};
+  Scheduler scheduler(2);
+  scheduler.start_phase(tasks);
+  EXPECT_EQ(scheduler.next(0), 0);
+  EXPECT_EQ(scheduler.reserve_block(0), 1);
+  EXPECT_EQ(scheduler.next(1), 2);
+  EXPECT_EQ(scheduler.next(0), 1);
+  EXPECT_EQ(scheduler.reserve_block(0), 3);
+  EXPECT_EQ(scheduler.next(1), 3);
+  EXPECT_EQ(scheduler.next(0), std::nullopt);
+}
+
 }  // namespace
 }  // namespace circuitsweep
