@@ -43,7 +43,7 @@ class RanksCollective : public Ranks, public ::testing::WithParamInterface<Devic
 };
 
 INSTANTIATE_TEST_SUITE_P(Ranks, RanksCollective, ::testing::Values(DeviceKind::Cpu, DeviceKind::Cuda),
-    [](const auto& test) { return test.param == DeviceKind::Cpu ? "mpi" : "cuda"; });
+                         [](const auto& test) { return test.param == DeviceKind::Cpu ? "mpi" : "cuda"; });
 
 TEST_P(RanksCollective, SumsWholeNumbersExactly) {
   std::vector<std::int64_t> values(3'000'000, (std::int64_t{1} << 60) + world->rank());  // several pieces
@@ -73,7 +73,8 @@ TEST_P(RanksCollective, BroadcastsWeights) {
   constexpr int kSize = 5000;
   const NodeMemory shared(*world, kSize);  // one copy for the CPU ranks of a node
   at::Tensor weights = at::from_blob(shared.bytes().data(), {kSize}, at::kByte);
-  if (GetParam() == DeviceKind::Cuda) weights = weights.to(at::Device(at::kCUDA, static_cast<at::DeviceIndex>(world->rank())));
+  if (GetParam() == DeviceKind::Cuda)
+    weights = weights.to(at::Device(at::kCUDA, static_cast<at::DeviceIndex>(world->rank())));
   if (world->is_root()) weights.fill_(7);
   collective->broadcast({static_cast<std::byte*>(weights.data_ptr()), kSize});
   EXPECT_TRUE(weights.eq(7).all().item<bool>());
