@@ -52,16 +52,13 @@ std::vector<Fields> status_lines(const Progress& progress, std::optional<bool> i
   return lines;
 }
 
-// The plan of a finished run. Only `magnitude` needs its weights: the manifest has their hashes.
-Plan plan_of_run(const fs::path& folder) {
-  const auto inputs = std::make_shared<Inputs>(read_inputs(job_of_run(folder), folder / "manifest.json"));
+// Of a finished run, without reading weights: the manifest has their hashes.
+Inputs inputs_of_run(const fs::path& folder) {
+  Inputs inputs = read_inputs(job_of_run(folder), folder / "manifest.json");
   Json manifest = read_manifest(folder);
-  for (ModelFiles& model : inputs->models)
+  for (ModelFiles& model : inputs.models)
     model.hash = manifest["models"][model.input.name].value("weights", "");
-  weigh_nodes(*inputs);
-  Plan plan = make_plan(inputs);
-  settle(plan, folder);
-  return plan;
+  return inputs;
 }
 
 std::vector<const Cell*> matching_cells(const Plan& plan, const std::vector<std::string>& filters) {
@@ -138,7 +135,9 @@ int report_command(const std::vector<fs::path>& folders, fs::path out) {
 }
 
 int export_command(const fs::path& folder, const std::vector<std::string>& filters, const fs::path& file) {
-  const Plan plan = plan_of_run(folder);
+  const auto inputs = std::make_shared<Inputs>(inputs_of_run(folder));
+  Plan plan = make_plan(inputs);
+  settle(plan, folder);
   const Results results(plan, folder);
   const Cell& cell = chosen_cell(plan, filters);
   if (cell.raw == kNone || !results.has_cell(cell)) {
@@ -147,6 +146,7 @@ int export_command(const fs::path& folder, const std::vector<std::string>& filte
                     folder.string(), describe(cell_labels(plan, cell))));
   }
   const Trial& trial = plan.trials[cell.raw];
+  if (!trial.fixed && plan.scores[trial.scores].magnitudes != nullptr) weigh_nodes(*inputs);
   const std::optional<Scores> scores =
       trial.fixed ? std::nullopt : std::optional(results.scores(trial.scores));
   const Circuit circuit = scores ? top(rank(*scores, trial.level, trial.ranking), trial.count) : *trial.fixed;

@@ -1,3 +1,6 @@
+#include <fmt/format.h>
+
+#include "base/log.h"
 #include "circuit/variants.h"
 #include "report/study_tables.h"
 #include "report/table_fields.h"
@@ -31,6 +34,11 @@ std::string minimality_lines(const Plan& plan, Scorer& scorer, const Cell& cell)
   const std::optional<Resampled> whole = scorer.score_of(cell, cell.raw);
   if (!whole) return {};
   const Trial& trial = plan.trials[cell.raw];
+  if (trial.count > kMaxMinimalityMembers) {
+    log_line(fmt::format("minimality is skipped for {}: its circuit has {} members, and the limit is {}",
+                         describe(cell_labels(plan, cell)), trial.count, kMaxMinimalityMembers));
+    return {};
+  }
   const Circuit circuit =
       trial.fixed ? *trial.fixed
                   : top(rank(scorer.results().scores(trial.scores), trial.level, trial.ranking), trial.count);

@@ -129,31 +129,43 @@ Fields curves_header() {
          Fields{"sizes", "cpr", "cpr_low", "cpr_high", "cmd", "cmd_low", "cmd_high"};
 }
 
-// A row for each seed, and one for their mean. `cells` is [size][seed].
-std::string curve_lines(const Plan& plan, const CellFamily& family, int variant,
-                        std::vector<std::vector<ScoredCell>> cells) {
-  const std::vector<std::pair<int, double>> points = curve_points(plan, family);
-  if (points.size() < 2) return {};
-  std::vector<Curve> curves(family.seeds);
-  for (int seed = 0; seed < family.seeds; ++seed) {
-    for (const auto& [size, fraction] : points) {
-      if (std::optional<Terms>& terms = cells[size][seed].terms)
-        curves[seed].push_back({fraction, std::move(*terms)});
-    }
-    if (curves[seed].size() < points.size()) curves[seed].clear();
+// One seed's scores; none where any size lacks one.
+std::vector<ScoredSize> scored_curve(const Plan& plan, const CellFamily& family, int seed, int variant,
+                                     Scorer& scorer) {
+  std::vector<ScoredSize> curve;
+  for (const auto& [size, fraction] : curve_points(plan, family)) {
+    const Cell& cell = plan.cells[family.cell(size, seed, variant)];
+    std::optional<Resampled> score = scorer.score_of(cell, cell.raw);
+    if (!score) return {};
+    curve.push_back({fraction, std::move(*score)});
   }
-  const auto line = [&](const Labels& labels, const std::optional<Areas>& area) {
-    return csv_line(label_fields(labels, {kSizeColumn}) + Fields{std::to_string(points.size())} +
-                    (area ? estimate_fields(area->cpr) + estimate_fields(area->cmd) : Fields(6)));
+  return curve;
+}
+
+// A row for each seed, and one for their mean.
+std::string curve_lines(const Plan& plan, const CellFamily& family, int variant, Scorer& scorer) {
+  const std::size_t points = curve_points(plan, family).size();
+  if (points < 2) return {};
+  BySeed cprs;
+  BySeed cmds;
+  Labels labels;
+  const auto line = [&](std::size_t last_seeds) {
+    return csv_line(label_fields(labels, {kSizeColumn}) + Fields{std::to_string(points)} +
+                    estimate_fields(mean_estimate(std::span(cprs).last(last_seeds))) +
+                    estimate_fields(mean_estimate(std::span(cmds).last(last_seeds))));
   };
   std::string lines;
-  Labels labels;
   for (int seed = 0; seed < family.seeds; ++seed) {
+    const std::vector<ScoredSize> curve = scored_curve(plan, family, seed, variant, scorer);
+    if (!curve.empty()) {
+      cprs.push_back(area_under(curve, Area::Cpr));
+      cmds.push_back(area_under(curve, Area::Cmd));
+    }
     labels = cell_labels(plan, plan.cells[family.cell(0, seed, variant)]);
-    lines += line(labels, areas(curves[seed]));
+    lines += line(curve.empty() ? 0 : 1);
   }
   labels[kSeedColumn] = "mean";
-  return family.seeds == 1 ? lines : lines + line(labels, areas(curves));
+  return family.seeds == 1 ? lines : lines + line(std::ssize(cprs) == family.seeds ? cprs.size() : 0);
 }
 
 void add_family(const Plan& plan, const CellFamily& family, Scorer& scorer, SweepTables& tables,
@@ -163,21 +175,19 @@ void add_family(const Plan& plan, const CellFamily& family, Scorer& scorer, Swee
   std::vector<std::string> lines(family.cell(family.sizes, 0, 0) - family.first_cell);
   std::vector<Fields> summaries(static_cast<std::size_t>(family.sizes) * family.variants);
   for (int variant = 0; variant < family.variants; ++variant) {
-    std::vector<std::vector<ScoredCell>> cells(family.sizes);
-    for (int seed = 0; seed < family.seeds; ++seed) {
-      for (int size = 0; size < family.sizes; ++size) {
+    for (int size = 0; size < family.sizes; ++size) {
+      std::vector<ScoredCell> seeds;
+      for (int seed = 0; seed < family.seeds; ++seed) {
         const std::size_t index = family.cell(size, seed, variant);
         const Fields row =
-            sweep_row(plan, plan.cells[index], cells[size].emplace_back(scorer.score(plan.cells[index])));
+            sweep_row(plan, plan.cells[index], seeds.emplace_back(scorer.score(plan.cells[index])));
         lines[index - family.first_cell] = csv_line(row);
         if (row[status].starts_with(kFailedStatus)) ++tables.failed_cells[row[status]];
       }
-    }
-    for (int size = 0; size < family.sizes; ++size) {
       summaries[size * family.variants + variant] =
-          summary_row(plan, plan.cells[family.cell(size, 0, variant)], cells[size]);
+          summary_row(plan, plan.cells[family.cell(size, 0, variant)], seeds);
     }
-    tables.curves += curve_lines(plan, family, variant, std::move(cells));
+    tables.curves += curve_lines(plan, family, variant, scorer);
   }
   for (const std::string& line : lines) tables.sweep += line;
   for (const Fields& row : summaries) {

@@ -117,23 +117,4 @@ Resampled area_under(std::span<const ScoredSize> curve, Area area) {
   return sum;
 }
 
-std::optional<Areas> areas(const Curve& curve) { return areas(std::span(&curve, 1)); }
-
-std::optional<Areas> areas(std::span<const Curve> seeds) {
-  std::vector<Resampled> cprs;
-  std::vector<Resampled> cmds;
-  for (const Curve& curve : seeds) {
-    if (curve.size() < 2) return std::nullopt;
-    std::vector<ScoredSize> sizes;
-    for (const CurvePoint& point : curve) {
-      std::optional<Resampled> score = resampled_score(point.terms);
-      if (!score) return std::nullopt;
-      sizes.push_back({point.fraction, std::move(*score)});
-    }
-    cprs.push_back(area_under(sizes, Area::Cpr));
-    cmds.push_back(area_under(sizes, Area::Cmd));
-  }
-  return Areas{estimate(mean_over_seeds(cprs)), estimate(mean_over_seeds(cmds))};
-}
-
 }  // namespace circuitsweep

@@ -62,23 +62,8 @@ struct ScoredSize {
 
 enum class Area { Cpr, Cmd };
 
-// Of one seed's sizes, in any order. There are at least two.
+// The trapezoid area under the score (Cpr) or under |1 - score| (Cmd), from the least size to the greatest.
+// `curve` is one seed's sizes, in any order. There are at least two.
 Resampled area_under(std::span<const ScoredSize> curve, Area area);
-
-struct CurvePoint {
-  double fraction = 0;  // Size::fraction
-  Terms terms;
-};
-using Curve = std::vector<CurvePoint>;  // one seed's sizes, in any order
-
-struct Areas {
-  Estimate cpr;  // under the score
-  Estimate cmd;  // under |1 - score|
-};
-
-// Trapezoid areas between the least and the greatest size; for several seeds, their mean. Empty where a curve
-// has fewer than two sizes or a point has no score.
-std::optional<Areas> areas(const Curve& curve);
-std::optional<Areas> areas(std::span<const Curve> seeds);
 
 }  // namespace circuitsweep

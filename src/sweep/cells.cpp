@@ -68,7 +68,7 @@ class FamilyPlanner {
  private:
   // Where one seed's circuits come from.
   struct Origin {
-    Trial trial;  // without a condition or a size
+    Trial trial;  // without a condition or a size; left as it starts where there is no circuit
     DrawnRows discovery;
   };
 
@@ -83,8 +83,11 @@ class FamilyPlanner {
     if (family_.home) {
       origin.discovery = builder_.rows(*family_.home, Purpose::Discover, seed);
       // `eap` takes the gradient at the clean run, where that of `kl` is zero.
-      if (circuit_.method == Method::Eap && job_.datasets[family_.home->dataset].metric == Metric::Kl)
-        origin.discovery.doubts = {Obstacle::NoSignal};
+      if (circuit_.method == Method::Eap && job_.datasets[family_.home->dataset].metric == Metric::Kl) {
+        if (origin.discovery.doubts.obstacle != Obstacle::Pending)
+          origin.discovery.doubts = {Obstacle::NoSignal};
+        return origin;
+      }
       if (is_final(origin.discovery.doubts.obstacle)) return origin;
     }
     origin.trial = {.kind = Trial::Kind::Ranked,
@@ -111,7 +114,7 @@ class FamilyPlanner {
     }
     Trial trial = origin.trial;
     trial.condition = plan_.baselines[cell.baseline].condition;
-    if (family_.ranking && !is_final(doubts.obstacle)) {
+    if (trial.kind == Trial::Kind::Ranked) {
       const ChosenSize size = size_of(cell);
       trial.count = size.count;
       if (doubts.obstacle == Obstacle::None) doubts = size.doubts;
@@ -142,7 +145,7 @@ class FamilyPlanner {
       random.random = Hasher().add("random circuit").add(job_.seeds[cell.seed]).add(draw).seed();
       extras.random.push_back(builder_.trial(std::move(random)));
     }
-    for (std::size_t member = 0, members = tested_members(trial); member < members; ++member) {
+    for (std::size_t member = 0, members = tested_members(cell, trial); member < members; ++member) {
       Trial smaller = trial;
       smaller.without = member;
       extras.without.push_back(builder_.trial(std::move(smaller)));
@@ -152,11 +155,12 @@ class FamilyPlanner {
     plan_.extras.push_back(std::move(extras));
   }
 
-  // Of a ranked circuit, before pruning.
-  std::size_t tested_members(const Trial& trial) const {
+  // Of a ranked circuit, before pruning. A searched size is known too late to refuse the job.
+  std::size_t tested_members(const Cell& cell, const Trial& trial) const {
     if (!circuit_.minimality) return 0;
     const std::size_t members = trial.fixed ? members_of(*trial.fixed).size() : trial.count;
     if (members <= kMaxMinimalityMembers) return members;
+    if (plan_.is_smallest(cell)) return 0;
     throw InputError(fmt::format("{}: minimality: {} has a circuit of {} members, and the limit is {}{}",
                                  circuit_.origin, quote(circuit_.name), members, kMaxMinimalityMembers,
                                  trial.fixed ? "" : "; give it smaller `sizes` of its own"));

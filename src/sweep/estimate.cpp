@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "circuitsweep/error.h"
+#include "stats/bootstrap.h"
 #include "sweep/worker.h"
 
 namespace circuitsweep {
@@ -65,6 +66,15 @@ std::uint64_t round_bytes(const Plan& plan, const Work& work, std::size_t round,
   return kProcessBytes + sums + 2 * largest_share + working + held + in_transit;
 }
 
+// What the first rank holds to write the tables: for each seed, the resampled statistics of one size, and the
+// scores along two curves that it compares.
+std::uint64_t table_bytes(const Plan& plan) {
+  constexpr std::size_t kStatisticsASeed = 20;
+  std::size_t sizes = 0;
+  for (const CellFamily& family : plan.families) sizes = std::max<std::size_t>(sizes, family.sizes);
+  return plan.job().seeds.size() * (kStatisticsASeed + 2 * sizes) * kResamples * sizeof(double);
+}
+
 }  // namespace
 
 Demand estimate_demand(const Plan& plan, const Work& work, const RoundLimits& limits) {
@@ -90,6 +100,8 @@ Demand estimate_demand(const Plan& plan, const Work& work, const RoundLimits& li
       demand.per_rank = peak.per_rank;
     }
   }
+  if (!limits.on_gpu)
+    demand.per_rank = std::max(demand.per_rank, kProcessBytes + table_bytes(plan) / limits.node_ranks);
   demand.flops += demand.reference_flops;
   return demand;
 }

@@ -27,10 +27,16 @@ constexpr std::size_t kHintDigits = 8;
 
 // What a cell was computed from. The hints serve only to say what changed.
 struct Claim {
-  std::string trial;
-  std::string inputs;
+  std::string trial;   // the folder holds the cell once it holds this
+  std::string inputs;  // empty while the cell is pending
   std::string model_hint;
   std::string rows_hint;
+  std::string
+      drawn;  // its models and drawn rows, which are known before any stage; a stored claim may lack it
+
+  bool contradicts(const Claim& now) const {
+    return (!drawn.empty() && drawn != now.drawn) || (!now.inputs.empty() && inputs != now.inputs);
+  }
 };
 using Claims = std::map<std::string, Claim>;  // by a hash of the cell's labels
 
@@ -40,25 +46,43 @@ Claims read_claims(const fs::path& out) {
     std::istringstream fields(word);
     std::string cell;
     Claim claim;
-    fields >> cell >> claim.trial >> claim.inputs >> claim.model_hint >> claim.rows_hint;
+    fields >> cell >> claim.trial >> claim.inputs >> claim.model_hint >> claim.rows_hint >> claim.drawn;
     claims.emplace_hint(claims.end(), cell, std::move(claim));
   }
   return claims;
+}
+
+Claim claim_of(const Plan& plan, const Cell& cell) {
+  const Baseline& baseline = plan.baselines[cell.baseline];
+  const Sample& sample = plan.samples[baseline.sample];
+  Hasher drawn;
+  drawn.add(sample.drawn_key);  // which covers the model's key
+  if (cell.discovery != kNone) drawn.add(plan.samples[cell.discovery].drawn_key);
+  Claim claim{.trial = plan.trials[cell.raw == kNone ? baseline.full : cell.raw].key,
+              .model_hint = model_key(*plan.inputs, sample.model).substr(0, kHintDigits),
+              .rows_hint = sample.drawn_key.substr(0, kHintDigits),
+              .drawn = drawn.hex()};
+  if (!cell.is_pending())
+    claim.inputs = cell.raw == kNone ? Hasher().add(cell.obstacle).hex() : plan.trials[cell.raw].inputs;
+  return claim;
+}
+
+// The keys of a model that is not fetched yet are not final.
+bool keys_are_final(const Plan& plan, const Cell& cell) {
+  const auto hashed = [&](int sample) {
+    return sample == kNone || !plan.inputs->models[plan.samples[sample].model].hash.empty();
+  };
+  return hashed(plan.baselines[cell.baseline].sample) && hashed(cell.discovery);
 }
 
 // Calls visit(cell, its name among the claims, its claim).
 template <class Visit>
 void for_each_claim(const Plan& plan, Visit visit) {
   for (const Cell& cell : plan.cells) {
-    if (cell.raw == kNone) continue;
     Hasher name;
     for (const std::string& label : cell_labels(plan, cell)) name.add(label);
     if (plan.is_smallest(cell)) name.add(plan.job().threshold).add(plan.job().criterion);
-    const Sample& sample = plan.samples[plan.baselines[cell.baseline].sample];
-    visit(cell, name.hex(),
-          Claim{plan.trials[cell.raw].key, plan.trials[cell.raw].inputs,
-                model_key(*plan.inputs, sample.model).substr(0, kHintDigits),
-                sample.key.substr(0, kHintDigits)});
+    visit(cell, name.hex(), claim_of(plan, cell));
   }
 }
 
@@ -79,9 +103,9 @@ std::string_view what_changed(const Claim& stored, const Claim& now) {
 
 FolderLock::FolderLock(const fs::path& out, bool shared) {
   const StorePaths paths(out);
-  for (const char* name :
-       {"sweep.csv", "summary.csv", "curves.csv", "baselines.csv", "minimality.csv", "differences.csv",
-        "stability.csv", "overlap.csv", "transfer.csv", "results.h5", "manifest.json"}) {
+  for (const char* name : {"sweep.csv", "summary.csv", "curves.csv", "baselines.csv", "minimality.csv",
+                           "differences.csv", "stability.csv", "overlap.csv", "transfer.csv", "results.h5",
+                           "manifest.json", "report.md", "report.html"}) {
     if (fs::exists(out / name) && !fs::exists(paths.root)) {
       throw InputError(
           fmt::format("{} is not from a store in that folder, and would be overwritten; choose another --out",
@@ -123,9 +147,8 @@ void check_stored_cells(const Plan& plan, const Results& results, const fs::path
   if (claims.empty()) return;
   for_each_claim(plan, [&](const Cell& cell, const std::string& name, const Claim& claim) {
     const auto stored = claims.find(name);
-    if (stored == claims.end() || stored->second.inputs == claim.inputs) return;
-    if (!results.has_trial(stored->second.trial)) return;
-    if (plan.inputs->models[plan.families[cell.family].model].hash.empty()) return;  // not fetched: unknown
+    if (stored == claims.end() || !stored->second.contradicts(claim)) return;
+    if (!results.has_trial(stored->second.trial) || !keys_are_final(plan, cell)) return;
     throw InputError(
         fmt::format("{} holds the cell {}, computed from {}; choose another --out, or remove that folder",
                     out.string(), describe(cell_labels(plan, cell)), what_changed(stored->second, claim)));
@@ -135,16 +158,17 @@ void check_stored_cells(const Plan& plan, const Results& results, const fs::path
 void claim_cells(const Plan& plan, const fs::path& out) {
   Claims claims = read_claims(out);
   bool changed = false;
-  for_each_claim(plan, [&](const Cell&, const std::string& name, const Claim& claim) {
-    if (claims[name].inputs == claim.inputs) return;
+  for_each_claim(plan, [&](const Cell& cell, const std::string& name, const Claim& claim) {
+    if (cell.is_pending() || (claims[name].inputs == claim.inputs && claims[name].drawn == claim.drawn))
+      return;
     claims[name] = claim;
     changed = true;
   });
   if (!changed) return;
   StoredRecord record;
   for (const auto& [name, claim] : claims) {
-    record.words.push_back(
-        fmt::format("{} {} {} {} {}", name, claim.trial, claim.inputs, claim.model_hint, claim.rows_hint));
+    record.words.push_back(fmt::format("{} {} {} {} {} {}", name, claim.trial, claim.inputs, claim.model_hint,
+                                       claim.rows_hint, claim.drawn));
   }
   write_record(StorePaths(out).cells, record);
 }

@@ -38,8 +38,8 @@ const std::string& cached_key(std::map<const void*, std::string>& keys, const Fi
 }  // namespace
 
 void Doubts::add(const Doubts& other) {
-  if (obstacle == Obstacle::None) obstacle = other.obstacle;
-  if (obstacle == Obstacle::Pending) probes.insert(probes.end(), other.probes.begin(), other.probes.end());
+  if (obstacle == Obstacle::None || other.obstacle == Obstacle::Pending) obstacle = other.obstacle;
+  probes.insert(probes.end(), other.probes.begin(), other.probes.end());
 }
 
 const DrawnRows& PlanBuilder::rows(Site site, Purpose purpose, int seed) {

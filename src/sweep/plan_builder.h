@@ -16,7 +16,8 @@ struct Doubts {
   Obstacle obstacle = Obstacle::None;
   std::vector<int> probes;  // trials, under Obstacle::Pending
 
-  void add(const Doubts& other);  // the first obstacle stands, but pending probes add up
+  // The first obstacle stands once nothing is pending: even a cell with no circuit reports its rows.
+  void add(const Doubts& other);
 };
 
 enum class Purpose { Discover, Evaluate };

@@ -29,7 +29,12 @@ Scores make_scores(const ScoreSource& source, const std::vector<std::int64_t>& s
   Scores scores{.graph = source.graph, .edges = std::vector<double>(sums.size())};
   std::ranges::transform(sums, scores.edges.begin(),
                          [](std::int64_t sum) { return static_cast<double>(sum) * kScoreStep; });
-  return scores;
+  if (!source.is_exact() || source.attribution.level == Level::Edge) return scores;
+  // The engine returns a node's score in the place of its edge to logits.
+  std::vector<double> nodes(source.graph.sources());
+  for (int node = 0; node < source.graph.sources(); ++node)
+    nodes[node] = scores.edges[source.graph.entry(node, source.graph.logits())];
+  return {.graph = source.graph, .nodes = std::move(nodes)};
 }
 
 Results::Results(const Plan& plan, const fs::path& out) : plan_(plan), paths_(out), tables_(kTableBytes) {

@@ -44,6 +44,18 @@ bool has_room(const RoundSize& held, const RoundSize& more, const RoundLimits& l
          held.weights + more.weights + bytes * limits.node_ranks <= limits.node_memory / (last_few ? 3 : 4);
 }
 
+// Models with equal weights share their equal blocks, so a block's model need not be its sample's.
+std::set<int> models_of(const Plan& plan, const Work& work, Sum sum) {
+  std::set<int> models;
+  if (const int means = work.own_means(sum); means != kNone)
+    models = models_of(plan, work, {Sum::Kind::Means, means});
+  for (const int sample : work.layout(sum).samples) {
+    for (const Sample::Piece& piece : plan.samples[sample].pieces)
+      models.insert(plan.blocks[piece.block].model);
+  }
+  return models;
+}
+
 }  // namespace
 
 std::size_t weight_bytes(const Plan& plan, int model) {
@@ -136,10 +148,9 @@ void Work::add_rounds(const RoundLimits& limits) {
     std::set<int> models = round.models;
     for (const Sum sum : sums) {
       if (round.sums.contains(sum)) continue;
-      const SumLayout table = layout(sum);
-      const int model = plan_.samples[table.samples.front()].model;
-      more.bytes += table.bytes();
-      more.weights += models.insert(model).second ? weight_bytes(plan_, model) : 0;
+      more.bytes += layout(sum).bytes();
+      for (const int model : models_of(plan_, *this, sum))
+        more.weights += models.insert(model).second ? weight_bytes(plan_, model) : 0;
       more.units += units(sum).size();
     }
     return more;
@@ -157,7 +168,7 @@ void Work::add_rounds(const RoundLimits& limits) {
     held = {held.bytes + more.bytes, held.weights + more.weights, held.units + more.units};
     for (const Sum sum : sums) {
       rounds_.back().sums.insert(sum);
-      rounds_.back().models.insert(plan_.samples[layout(sum).samples.front()].model);
+      rounds_.back().models.merge(models_of(plan_, *this, sum));
       spans_.try_emplace(sum, rounds_.size() - 1, 0).first->second.second = rounds_.size() - 1;
     }
   };

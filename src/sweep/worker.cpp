@@ -5,10 +5,24 @@
 #include <stdexcept>
 #include <utility>
 
+#include "base/hash.h"
 #include "circuitsweep/checkpoint.h"
+#include "cluster/machine.h"
 #include "sweep/work.h"
 
 namespace circuitsweep {
+namespace {
+
+// Processors and GPUs differ in the last bits, so each model of them has cache files of its own.
+std::string cache_key(const Block& block, const RankContext& rank) {
+  static const std::string kProcessor = processor_name();
+  return Hasher()
+      .add(block.key)
+      .add(rank.gpus.empty() ? kProcessor : rank.gpus[rank.group.rank()].name)
+      .hex();
+}
+
+}  // namespace
 
 Worker::Worker(const Plan& plan, const RankContext& rank) : plan_(plan), rank_(rank) {
   if (const auto& settings = plan.job().cache)
@@ -87,9 +101,10 @@ Reference Worker::reference(int block) {
 
 std::unique_ptr<Worker::ReadAhead> Worker::start_reading(int block) {
   const Block& entry = plan_.blocks[block];
-  if (!cache_ || !cache_->contains(entry.key)) return nullptr;
+  const std::string key = cache_key(entry, rank_);
+  if (!cache_ || !cache_->contains(key)) return nullptr;
   const HostActivations blank = engine(entry.model).blank_activations(copy_pairs(entry.pairs));
-  const auto read = [&cache = *cache_, key = entry.key, blank] { return cache.read(key, blank); };
+  const auto read = [&cache = *cache_, key, blank] { return cache.read(key, blank); };
   return std::make_unique<ReadAhead>(ReadAhead{block, blank, std::async(std::launch::async, read)});
 }
 
@@ -105,7 +120,8 @@ Reference Worker::obtain(int index) {
   }
   Reference computed = runner.run_reference(pairs);
   ++counts_.computed;
-  if (cache_) cache_->write(block.key, plan_.job().models[block.model].name, runner.to_host(computed));
+  if (cache_)
+    cache_->write(cache_key(block, rank_), plan_.job().models[block.model].name, runner.to_host(computed));
   return computed;
 }
 

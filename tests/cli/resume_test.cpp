@@ -114,6 +114,37 @@ TEST_F(Resume, AFolderIsNotOverwrittenByOtherInputs) {
   EXPECT_EQ(tables("out"), before);
 }
 
+TEST_F(Resume, ACellWithNoCircuitDoesNotReplaceAScoredOne) {
+  write("job.yaml", "{models: gpt2, datasets: {path: pairs.jsonl}, circuits: eap, sizes: 9, examples: all}");
+  ASSERT_THAT(run("out"), Exits(0, ""));
+  const std::string before = tables("out");
+  Words no_signal{"--set", "datasets.metric=kl", "--set", "datasets.metrics=logit_diff"};
+  EXPECT_THAT(run("out", no_signal), Exits(2, "settings"));
+  no_signal.insert(no_signal.end(), {"--set", "dtype=bfloat16"});
+  EXPECT_THAT(run("out", no_signal), Exits(2, "dtype"));
+  EXPECT_EQ(tables("out"), before);
+}
+
+TEST_F(Resume, OtherInputsAreRefusedBeforeAnyStage) {
+  write("job.yaml", R"({models: gpt2, datasets: {path: pairs.jsonl, keep: correct}, sizes: 9,
+                        examples: {discover: 10, evaluate: 20}})");
+  ASSERT_THAT(run("out"), Exits(0, ""));
+  const std::vector<fs::path> stored = files("out/store/values");
+  EXPECT_THAT(run("out", {"--set", "dtype=bfloat16"}), Exits(2, "dtype"));
+  EXPECT_THAT(run("out", {"--set", "examples.discover=30"}), Exits(2, "other discovery rows"));
+  EXPECT_EQ(files("out/store/values"), stored);
+}
+
+TEST_F(Resume, AUsersOwnReportIsNotOverwritten) {
+  for (const std::string kind : {"md", "html"}) {
+    const std::string file = (fs::path(kind) / "report").replace_extension(kind);
+    fs::create_directory(path(kind));
+    write(file, "mine");
+    EXPECT_THAT(run(kind), Exits(2, "overwritten"));
+    EXPECT_EQ(read(file), "mine");
+  }
+}
+
 TEST_F(Resume, ShardsFillOneFolderAndTheLastWritesTheTables) {
   const Process first = start({"run", "job.yaml", "--out", "out", "--shard", "0/3"}, {"OMP_NUM_THREADS=1"});
   EXPECT_THAT(run("out", {"--shard", "2/3"}, {"OMP_NUM_THREADS=1"}), Exits(0, "16 cells, 0 of them stored"));

@@ -144,8 +144,10 @@ examples: all)"),
   }
   std::vector<bool> one(kGraph.sources());
   one[kGraph.mlp(1)] = true;
-  EXPECT_NEAR(node_scores(scores("exact", "node"))[kGraph.mlp(1)],
+  const fs::path nodes = exported({"circuit=exact", "level=node"});
+  EXPECT_NEAR(read_scores(nodes, shape(), Level::Node).nodes.at(kGraph.mlp(1)),
               clean - dense_mean(circuit_of_nodes(kGraph, one), knockout), 1e-4);
+  EXPECT_EQ(Json::parse(read("exported.json")).at("edges").at("m1->logits").at("score"), 0);
 }
 
 TEST_F(Study, AFixedCircuitWithPositionsHasItsMinimalityAndBaseline) {
@@ -215,6 +217,26 @@ TEST_F(Study, TheSmallestCircuitMeetsTheThresholdOnTheDiscoveryRows) {
   EXPECT_EQ(rows("out/sweep.csv").at(1).at("shared_rows"), "50");
 }
 
+TEST_F(Study, ASearchedSizePastTheLimitSkipsMinimality) {
+  Json config = Json::parse(read("gpt2/config.json"));
+  config["n_head"] = 16;  // 2,746 edges
+  write("gpt2/config.json", config.dump());
+  ASSERT_THAT(
+      run_job(R"({models: gpt2, datasets: {path: some.jsonl, metric: kl}, threshold: 0.999, examples: all,
+                          circuits: {method: random, sizes: smallest, minimality: true}})"),
+      Exits(0, "minimality is skipped"));
+  EXPECT_GT(number(row("sweep", {{"status", "ok"}}), "count"), 2000);
+  EXPECT_TRUE(rows("out/minimality.csv").empty());
+}
+
+TEST_F(Study, PlanCountsTheMemoryOfManySeeds) {
+  write("job.yaml", "{models: llama, datasets: some.jsonl, circuits: random, sizes: [1, 2], examples: all}");
+  std::vector<int> seeds(600);
+  std::iota(seeds.begin(), seeds.end(), 0);  // NOLINT(modernize-use-ranges): ranges::iota is C++23
+  // 250 MB, and 24 statistics of 8 kB a seed.
+  EXPECT_THAT(call({"plan", "job.yaml", "--set", "seeds=" + Json(seeds).dump()}), Exits(0, "memory  368."));
+}
+
 TEST_F(Study, AKnockoutIsJudgedByWhatItRemovesUnderAnyCriterion) {
   write_pairs("task.jsonl", task_rows());
   ASSERT_THAT(run_job(R"({models: llama, datasets: task.jsonl, circuits: random, sizes: 0, examples: all,
@@ -239,6 +261,36 @@ examples: all)"),
   EXPECT_EQ(number(kept, "incorrect"), by_answer[0].size());
   for (const char* column : {"n", "raw", "score"})
     EXPECT_EQ(kept.at(column), row("sweep", {{"dataset", "right"}}).at(column));
+}
+
+TEST_F(Study, ModelsWithEqualWeightsShareTheirBlocks) {
+  fs::copy(path("gpt2"), path("twin"));
+  ASSERT_THAT(run_job(R"({models: [gpt2, twin], datasets: some.jsonl, sizes: 10, examples: all,
+                          circuits: [eap-ig, {method: eap, models: twin}]})"),
+              Exits(0, ""));
+  EXPECT_EQ(row("sweep", {{"model", "twin"}, {"circuit", "eap"}}).at("status"), "ok");
+}
+
+TEST_F(Study, ACellWithNoCircuitCountsItsCorrectRowsByItself) {
+  ASSERT_THAT(
+      run_job(R"({models: llama, datasets: {path: pairs.jsonl, keep: correct, metric: kl}, circuits: eap,
+                          sizes: [10, smallest], examples: {discover: 10, evaluate: 20}})"),
+      Exits(0, "no signal"));
+  const CsvRow alone = row("sweep", {{"size", "10"}});
+  EXPECT_GT(number(alone, "incorrect"), 0);
+  EXPECT_EQ(number(alone, "n") + number(alone, "incorrect"), 20);
+  EXPECT_THAT(call({"verify", "out", "--sample", "0.5"}), Exits(0, "cells agree"));
+}
+
+TEST_F(Study, ExportReadsWeightsOnlyForAMagnitudeCell) {
+  ASSERT_THAT(
+      run_job("{models: llama, datasets: some.jsonl, circuits: [eap, magnitude], sizes: 9, examples: all}"),
+      Exits(0, ""));
+  EXPECT_EQ(count_edges(read_circuit(exported({"circuit=magnitude"}), shape())),
+            number(row("sweep", {{"circuit", "magnitude"}}), "edges"));
+  fs::remove(path("llama/model.safetensors.index.json"));
+  EXPECT_THAT(call({"export", "out", "circuit=eap"}), Exits(0, "in_graph"));
+  EXPECT_THAT(call({"export", "out", "circuit=magnitude"}), Exits(2, "llama"));
 }
 
 TEST_F(Study, ScoresACircuitAwayFromWhereItWasFound) {

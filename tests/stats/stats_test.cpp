@@ -28,6 +28,8 @@ Terms patched(const Bootstrap& rows, const Values& clean, const Values& corrupt,
 
 Terms exactly(double score) { return patched(bootstrap_of(2), {1, 1}, {0, 0}, {score, score}); }
 
+ScoredSize at(double fraction, const Terms& terms) { return {fraction, resampled_score(terms).value()}; }
+
 double normal(Random& random) {
   const double radius = std::sqrt(-2 * std::log(1 - random.uniform()));
   return radius * std::cos(2 * std::numbers::pi * random.uniform());
@@ -136,7 +138,7 @@ TEST(Faithfulness, OneBadExampleFailsTheCellItsSummaryAndItsCurve) {
     const Faithfulness summary = faithfulness(std::vector{exactly(1), terms}, Criterion::Score, 0.7);
     EXPECT_EQ(summary.status, ScoreStatus::NotFinite);
     EXPECT_FALSE(summary.score || summary.ratio);
-    EXPECT_FALSE(areas(Curve{{0.5, terms}, {1, exactly(1)}}));
+    EXPECT_FALSE(resampled_score(terms));
   }
 }
 
@@ -157,18 +159,16 @@ TEST(Seeds, RepeatingTheSameRowsDoesNotNarrowTheInterval) {
 }
 
 TEST(Areas, AreTrapezoidsOverTheSizeFraction) {
-  Curve useless;
+  std::vector<ScoredSize> useless;
   for (const double fraction : {1.0, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5}) {
-    useless.push_back({fraction, exactly(fraction == 1 ? 1 : 0)});
+    useless.push_back(at(fraction, exactly(fraction == 1 ? 1 : 0)));
   }
-  EXPECT_NEAR(areas(useless)->cpr.value, 0.25, 1e-12);  // MIB's figures for a random circuit
-  EXPECT_NEAR(areas(useless)->cmd.value, 0.749, 1e-12);
+  EXPECT_NEAR(area_under(useless, Area::Cpr).value, 0.25, 1e-12);  // MIB's figures for a random circuit
+  EXPECT_NEAR(area_under(useless, Area::Cmd).value, 0.749, 1e-12);
 
-  const Curve overshoot{{0, exactly(0)}, {0.2, exactly(2)}, {1, exactly(1)}};
-  EXPECT_NEAR(areas(overshoot)->cpr.value, 1.4, 1e-12);
-  EXPECT_NEAR(areas(overshoot)->cmd.value, 0.6, 1e-12);
-  EXPECT_NEAR(areas(std::vector{useless, overshoot})->cpr.value, 0.825, 1e-12);
-  EXPECT_FALSE(areas(Curve{{1, exactly(1)}}));
+  const std::vector overshoot{at(0, exactly(0)), at(0.2, exactly(2)), at(1, exactly(1))};
+  EXPECT_NEAR(area_under(overshoot, Area::Cpr).value, 1.4, 1e-12);
+  EXPECT_NEAR(area_under(overshoot, Area::Cmd).value, 0.6, 1e-12);
 }
 
 TEST(Coverage, IntervalsHoldTheTruth95TimesIn100) {
@@ -184,7 +184,8 @@ TEST(Coverage, IntervalsHoldTheTruth95TimesIn100) {
     const Faithfulness result = judge(terms);
     score += covers(*result.score, 0.7);
     ratio += covers(*result.ratio, 0.4);
-    cpr += covers(areas(Curve{{0, simulated(rows, kRows, 0.1, random)}, {1, terms}})->cpr, 0.4);
+    const std::vector curve{at(0, simulated(rows, kRows, 0.1, random)), at(1, terms)};
+    cpr += covers(estimate(area_under(curve, Area::Cpr)), 0.4);
   }
   RecordProperty("covered", std::to_string(score) + " " + std::to_string(ratio) + " " + std::to_string(cpr));
   for (const int covered : {score, ratio, cpr}) EXPECT_NEAR(1.0 * covered / kTrials, 0.95, 0.02);
