@@ -60,7 +60,7 @@ std::vector<Range> sublayers_by_path(const Architecture& model, const Attributio
 
 std::vector<std::int64_t> to_scores(const Graph& graph, const Tensor& total, double divisor) {
   const Tensor host = total.cpu();
-  const double* sums = host.const_data_ptr<double>();
+  const auto* sums = host.const_data_ptr<double>();
   std::vector<std::int64_t> scores(graph.entries());
   int first = 0;  // the first destination that reads this source
   for (int source = 0; source < graph.sources(); ++source) {

@@ -7,7 +7,7 @@
 #include "engine/attribution.h"
 #include "engine/evaluation.h"
 #include "engine/exact.h"
-#include "engine/patched_pass.h"
+#include "engine/pass_buffers.h"
 #include "engine/readout.h"
 
 namespace circuitsweep {

@@ -6,8 +6,8 @@ namespace circuitsweep::engine {
 namespace {
 
 std::vector<Factors> in_step(std::int64_t count) {
-  std::vector<Factors> factors;
-  for (std::int64_t i = 0; i < count; ++i) factors.push_back({i, i, i});
+  std::vector<Factors> factors(count);
+  for (std::int64_t i = 0; i < count; ++i) factors[i] = {i, i, i};
   return factors;
 }
 

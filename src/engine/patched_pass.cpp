@@ -14,37 +14,6 @@ namespace {
 using kernels::MixJob;
 using kernels::MixTerm;
 
-struct Buffers {
-  Buffers(Arena& arena, const Architecture& model, const PassExtent& extent, std::int64_t rows)
-      : deltas(arena.stack(shared_slots(model) + extent.slots, rows, model.d_model)),
-        scales(arena.matrix(rows, std::max<std::int64_t>(extent.scales, 1))) {
-    const std::int64_t start = arena.mark();
-    inputs = arena.stack(extent.inputs, rows, model.d_model, arena.operand());
-    projections = arena.stack(extent.projections, rows, model.d_head);
-    z_deltas = arena.stack(extent.heads, rows, model.d_head, arena.operand());
-    arena.rewind(start);
-    mlp_input = arena.matrix(extent.circuits * rows, model.d_model, arena.operand());
-    hidden = arena.matrix(extent.circuits * rows, hidden_width(model));
-    activated = arena.matrix(extent.circuits * rows, model.d_mlp, arena.operand());
-    product = arena.matrix(extent.circuits * rows, model.d_model);
-    arena.rewind(start);
-    final = arena.stack(extent.circuits, rows, model.d_model);
-  }
-
-  Tensor deltas;
-  Tensor scales;
-  // Of attention:
-  Tensor inputs;
-  Tensor projections;
-  Tensor z_deltas;
-  // Of the MLP, with the circuits' rows one after another:
-  Tensor mlp_input;
-  Tensor hidden;
-  Tensor activated;
-  Tensor product;
-  Tensor final;
-};
-
 // One circuit's place in the pass.
 struct Member {
   const Schedule* schedule;
@@ -84,7 +53,8 @@ using FactorsByExtent = std::array<std::vector<Factors>, 2>;
 
 class PatchedPass {
  public:
-  PatchedPass(Context& context, const Part& part, std::span<const Schedule* const> schedules, Buffers buffers)
+  PatchedPass(Context& context, const Part& part, std::span<const Schedule* const> schedules,
+              PassBuffers buffers)
       : context_(context), model_(context.model()), part_(part), buffers_(std::move(buffers)) {
     PassExtent before;
     for (const Schedule* schedule : schedules) {
@@ -331,44 +301,17 @@ class PatchedPass {
   Context& context_;
   const Architecture& model_;
   const Part& part_;
-  Buffers buffers_;
+  PassBuffers buffers_;
   std::vector<Member> members_;
 };
 
 }  // namespace
 
-PassExtent PassExtent::largest(const Architecture& model) {
-  const std::int64_t heads = model.heads;
-  return {.circuits = 1,
-          .slots = Graph::of(model).sources() + (model.post_norms ? 0 : 3 * heads),
-          .inputs = 3 * heads,
-          .projections = 3 * heads,
-          .heads = heads};
-}
-
-PassExtent PassExtent::with(const Schedule& schedule) const {
-  PassExtent sum = *this;
-  ++sum.circuits;
-  sum.slots += schedule.slots;
-  sum.scales += schedule.scales;
-  for (const LayerSchedule& layer : schedule.layers) {
-    sum.inputs = std::max(sum.inputs, inputs + std::ssize(layer.attention.inputs));
-    sum.projections = std::max(sum.projections, projections + std::ssize(layer.projections));
-    sum.heads = std::max(sum.heads, heads + std::ssize(layer.heads));
-  }
-  return sum;
-}
-
-std::int64_t patched_pass_bytes(const Architecture& model, at::ScalarType operand, const PassExtent& extent,
-                                std::int64_t rows) {
-  return measure<Buffers>(operand, model, extent, rows);
-}
-
 Tensor run_patched_pass(Context& context, const Part& part, std::span<const Schedule* const> schedules) {
   PassExtent extent;
   for (const Schedule* schedule : schedules) extent = extent.with(*schedule);
   return PatchedPass(context, part, schedules,
-                     context.workspace.lay_out<Buffers>(context.model(), extent, part.tokens.rows))
+                     context.workspace.lay_out<PassBuffers>(context.model(), extent, part.tokens.rows))
       .run();
 }
 

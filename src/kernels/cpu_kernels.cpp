@@ -9,9 +9,9 @@ namespace circuitsweep::kernels {
 namespace {
 
 template <int kWidth, class K>
-void loop(const K& shared, RowRange rows, int jobs, float* scratch) {
+void loop(const K& shared, RowRange rows, int jobs, CpuLanes<kWidth> lanes) {
   const K kernel = shared;  // a local copy, which no store can alias
-  const CpuLanes<kWidth> lanes(scratch);
+
   const int together = HeadSized<K> ? rows.end - rows.first : 1;
   for (int first = rows.first; first < rows.end; first += together) {
     for (int job = 0; job < jobs; ++job) {
@@ -22,14 +22,14 @@ void loop(const K& shared, RowRange rows, int jobs, float* scratch) {
 
 template <class K>
 [[gnu::flatten]] void run_baseline(const K& kernel, RowRange rows, int jobs, float* scratch) {
-  loop<4>(kernel, rows, jobs, scratch);
+  loop(kernel, rows, jobs, CpuLanes<4>(scratch));
 }
 
 #ifdef __x86_64__
 template <class K>
 [[gnu::flatten, gnu::target("avx2,fma")]] void run_avx2(const K& kernel, RowRange rows, int jobs,
                                                         float* scratch) {
-  loop<8>(kernel, rows, jobs, scratch);
+  loop(kernel, rows, jobs, CpuLanes<8>(scratch));
 }
 
 template <class K>
@@ -37,7 +37,7 @@ template <class K>
                                                                                         RowRange rows,
                                                                                         int jobs,
                                                                                         float* scratch) {
-  loop<16>(kernel, rows, jobs, scratch);
+  loop(kernel, rows, jobs, CpuLanes<16>(scratch));
 }
 #endif
 

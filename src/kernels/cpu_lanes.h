@@ -12,6 +12,8 @@ template <int kWidth>
 struct FloatVector {
   using Type [[gnu::vector_size(4 * kWidth)]] = float;
 };
+template <int kWidth>
+using VectorOf = FloatVector<kWidth>::Type;
 
 // One thread's SIMD lanes, kWidth floats wide. rows.h has the contract.
 template <int kWidth>
@@ -67,7 +69,7 @@ class CpuLanes {
   }
 
  private:
-  using Vector = FloatVector<kWidth>::Type;
+  using Vector = VectorOf<kWidth>;
 
   template <class F, class Join>
   static float reduce(int n, F f, float start, Join join) {
@@ -93,11 +95,11 @@ class CpuLanes {
   }
 
   template <int kCount>
-  static float total_of(const typename FloatVector<kCount>::Type& values) {
+  static float total_of(const VectorOf<kCount>& values) {
     if constexpr (kCount == 4) {
       return (values[0] + values[2]) + (values[1] + values[3]);
     } else {
-      using Half = FloatVector<kCount / 2>::Type;
+      using Half = VectorOf<kCount / 2>;
       Half low;
       Half high;
       std::memcpy(&low, &values, sizeof(Half));

@@ -48,7 +48,8 @@ class CudaLanes {
       float total = 0;
       if (j < count) {
         const float* y = row(j);
-        if (n % 4 == 0 && (reinterpret_cast<std::uintptr_t>(x) | reinterpret_cast<std::uintptr_t>(y)) % 16 == 0) {
+        if (n % 4 == 0 &&
+            (reinterpret_cast<std::uintptr_t>(x) | reinterpret_cast<std::uintptr_t>(y)) % 16 == 0) {
 #pragma unroll 2
           for (int i = member; i < n / 4; i += kTeam) {
             const float4 a = reinterpret_cast<const float4*>(x)[i];
@@ -59,7 +60,8 @@ class CudaLanes {
           for (int i = member; i < n; i += kTeam) total += x[i] * y[i];
         }
       }
-      for (int distance = kTeam / 2; distance > 0; distance /= 2) total += __shfl_xor_sync(kWholeWarp, total, distance);
+      for (int distance = kTeam / 2; distance > 0; distance /= 2)
+        total += __shfl_xor_sync(kWholeWarp, total, distance);
       if (j < count && member == 0) out[j] = total;
     }
     barrier();
@@ -92,7 +94,8 @@ class CudaLanes {
     float value = start;
 #pragma unroll 4
     for (int i = lane(); i < n; i += kThreads) value = join(value, f(i));
-    for (int distance = kWarp / 2; distance > 0; distance /= 2) value = join(value, __shfl_xor_sync(kWholeWarp, value, distance));
+    for (int distance = kWarp / 2; distance > 0; distance /= 2)
+      value = join(value, __shfl_xor_sync(kWholeWarp, value, distance));
     if constexpr (kThreads > kWarp) {
       __shared__ float by_warp[kThreads / kWarp];
       by_warp[lane() / kWarp] = value;

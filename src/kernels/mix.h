@@ -56,6 +56,8 @@ struct Mix {
     const MixJob* mine = jobs + index * group;
     const int count = job_count - index * group < group ? job_count - index * group : group;
     const float* scale = scales[row];
+    const float* base = fixed[row];
+    if (base != nullptr) lanes.prefetch(base, width);
     const int chunk = width < Lanes::kCachedColumns ? width : Lanes::kCachedColumns;
     for (int column = 0; column < width; column += chunk) {
       for (int j = 0; j < count; ++j) {
@@ -64,13 +66,14 @@ struct Mix {
           lanes.prefetch(deltas.at(slots[s], row) + column + chunk, chunk);
         if (row >= mine[j].rows) continue;
         const auto term = [=, list = terms + mine[j].first_term, first = deltas.at(0, row) + column,
-                           stride = deltas.slot_stride](int t) {
+                           stride = deltas.slot_stride, last = mine[j].terms](int t) {
+          if (t == last) return WeightedRow{base + column, 1};
           const MixTerm next = list[t];
           return WeightedRow{first + next.slot * stride,
                              next.scale < 0 ? next.sign : next.sign * scale[next.scale]};
         };
-        lanes.combine(width - column < chunk ? width - column : chunk, mine[j].terms, term,
-                      lanes.scratch() + j * width + column);
+        lanes.combine(width - column < chunk ? width - column : chunk,
+                      mine[j].terms + (base != nullptr ? 1 : 0), term, lanes.scratch() + j * width + column);
       }
     }
     for (int j = 0; j < count; ++j) {
@@ -79,8 +82,7 @@ struct Mix {
   }
 
   template <class Lanes>
-  CIRCUITSWEEP_KERNEL void finish(const Lanes& lanes, int row, float* sum, const Operand& to) const {
-    if (fixed) lanes.each(deltas.width, [=, x = fixed[row]](int i) { sum[i] += x[i]; });
+  CIRCUITSWEEP_KERNEL void finish(const Lanes& lanes, int row, const float* sum, const Operand& to) const {
     const Moments m = normalise ? moments(lanes, norm, sum) : Moments{0, 1};
     to.store(lanes, row, deltas.width, [=](int i) { return (sum[i] - m.mean) * m.scale; });
   }

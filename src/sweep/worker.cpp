@@ -92,7 +92,7 @@ Reference Worker::reference(int block) {
   }
   const int next = std::exchange(expected_block_, kNone);
   if (next != kNone && plan_.blocks[next].model == entry.model &&
-      !references_.contains(plan_.blocks[next].key) && !(ahead_ && ahead_->block == next)) {
+      !references_.contains(plan_.blocks[next].key) && (!ahead_ || ahead_->block != next)) {
     ahead_.reset();
     ahead_ = start_reading(next);
   }

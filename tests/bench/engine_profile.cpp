@@ -4,6 +4,7 @@
 //
 // The pairs hold token ids, as token_pairs.py writes them.
 
+#include <ATen/Parallel.h>
 #include <ATen/ops/zeros.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -12,7 +13,6 @@
 #include <chrono>
 #include <fstream>
 #include <map>
-#include <thread>
 
 #include "base/json.h"
 #include "circuit/select.h"
@@ -37,6 +37,12 @@ struct Spent {
 };
 using Profile = std::map<std::string, Spent>;
 
+std::string product_name(const kernels::ProductShape& shape) {
+  if (shape.accumulate) return "product for the scores";
+  if (!shape.transposed && shape.n > 64 * shape.k) return "product for dense sums";
+  return fmt::format("product k={} n={}{}", shape.k, shape.n, shape.transposed ? " T" : "");
+}
+
 class ProfilingBackend final : public kernels::Backend {
  public:
   ProfilingBackend(std::unique_ptr<kernels::Backend> inner, at::Device device, bool timed, Profile& profile)
@@ -49,9 +55,7 @@ class ProfilingBackend final : public kernels::Backend {
   }
 
   void multiply(const kernels::ProductShape& shape, const std::vector<kernels::Product>& products) override {
-    const std::string name =
-        shape.accumulate ? "product of Δ and gradients"
-                         : fmt::format("product k={} n={}{}", shape.k, shape.n, shape.transposed ? " ᵀ" : "");
+    const std::string name = product_name(shape);
     record(name, 2.0 * static_cast<double>(shape.m * shape.n * shape.k * std::ssize(products)),
            [&] { inner_->multiply(shape, products); });
   }
@@ -115,10 +119,9 @@ void run(const std::vector<std::string>& arguments) {
   Profile profile;
   time_stage("load", device, profile, [&] { weights.load(checkpoint); });
 
+  const int threads = at::get_num_threads();
   const kernels::OneThread serial;
-  auto backend = device.is_cuda()
-                     ? kernels::cuda_backend(0)
-                     : kernels::cpu_backend(static_cast<int>(std::thread::hardware_concurrency()));
+  auto backend = device.is_cuda() ? kernels::cuda_backend(0) : kernels::cpu_backend(threads);
   engine::Context context(
       weights, std::make_unique<ProfilingBackend>(std::move(backend), device, given("profile"), profile),
       engine::tuning_for(kind));

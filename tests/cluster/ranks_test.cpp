@@ -20,6 +20,7 @@ const Group* world = nullptr;
 
 // MPI starts once in a process.
 class World : public ::testing::Environment {
+ public:
   void SetUp() override { world = new Group; }
   void TearDown() override { delete world; }
 };

@@ -126,6 +126,7 @@ TEST(Engine, BlocksSumToTheWhole) {
   Means means(MeanSlots(pairs, {.positional = true}), model);
   for (const std::vector<std::size_t>& indices : blocks) {
     std::vector<Pair> block;
+    block.reserve(indices.size());
     for (const std::size_t i : indices) block.push_back(pairs.at(seen.emplace_back(i)));
     const Reference reference = engine.run_reference(block);
     std::ranges::transform(scores, engine.attribute(reference, {}, pairs.size()), scores.begin(),
