@@ -24,13 +24,15 @@ ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(10**11), "MA
 # Each peer's rows and best batch size.
 SETTINGS = {"gpt2": {"circuitkit": (16, 8), "auto-circuit": (32, 32)}, "llama": {"circuitkit": (4, 4)}}
 TOLERANCE = 0.02  # near-ties in the ranking may fall either way
-FULL = {"edge:discover": 1, "edge:patching": 1}
+FULL: dict[str, float] = {"edge:discover": 1, "edge:patching": 1}
 
 
 @dataclass
 class Workload:
     target: int
-    stages: dict[str, int]  # how many times a peer needs each stage; its time does not depend on the circuit
+    stages: dict[
+        str, float
+    ]  # how many times a peer needs each stage; its time does not depend on the circuit
     job: Job = field(default_factory=dict)
     pairs: str = "swap"
     rows: int = 512
@@ -51,6 +53,17 @@ WORKLOADS = {
     ),
     "16-rows": Workload(10, FULL, rows=16),
     "bfloat16": Workload(10, FULL, {"dtype": "bfloat16"}),
+    "kl": Workload(10, FULL, {"datasets": {"metric": "kl"}}, rows=128),
+    **{
+        name: Workload(10, {"edge:patching": 1}, {"interventions": name}, rows=128, stored_scores=True)
+        for name in ("restore", "knockout", "knockout-zero")
+    },
+    "100-random": Workload(
+        10, {"edge:patching": 10}, {"sizes": "1%", "random_circuits": 100}, rows=64, stored_scores=True
+    ),
+    "exact-nodes": Workload(
+        10, {"node:patching": 15.6}, {"circuits": "exact", "levels": "node", "sizes": 0}, rows=64
+    ),
     "llama": Workload(60, FULL, rows=128, model="llama"),
 }
 

@@ -27,6 +27,7 @@ inline void PrintTo(const Outcome& outcome, std::ostream* stream) {
   *stream << "exit " << outcome.code << '\n' << outcome.out << outcome.err;
 }
 
+// NOLINTNEXTLINE(readability-identifier-naming): named as GoogleMock names its matchers
 MATCHER_P2(Exits, code, text, "") {
   return arg.code == code && (arg.out + arg.err).find(text) != std::string::npos;
 }
