@@ -22,6 +22,7 @@ Rows = list[dict[str, str]]
 
 
 def load_hooked_transformer(name: str) -> Any:
+    import circuitkit  # noqa: F401  (it must patch transformer_lens first)
     from transformer_lens import HookedTransformer
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
