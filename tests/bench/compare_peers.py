@@ -23,7 +23,7 @@ GPT2 = "openai-community/gpt2"
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(10**11), "MALLOC_TOP_PAD_": str(2**28)}
 # Each peer's rows and best batch size.
 SETTINGS = {"gpt2": {"circuitkit": (16, 8), "auto-circuit": (32, 32)}, "llama": {"circuitkit": (4, 4)}}
-TOLERANCE = 0.02  # near-ties in the ranking may fall either way
+TOLERANCE = 1e-2
 FULL: dict[str, float] = {"edge:discover": 1, "edge:patching": 1}
 
 
@@ -73,6 +73,8 @@ class Bench:
         self.peers, self.folder = peers, folder
         self.llama = peers / "llama-3.2-1b"
         self.scores: Path | None = None
+        self.disagreements: list[str] = []
+        self.their_scores = folder / "theirs.json"
 
     def ours(self, workload: Workload) -> Run:
         job = {"models": GPT2, "cache": {"path": "cache"}} | workload.job
@@ -107,6 +109,7 @@ class Bench:
                 HERE / "swap.jsonl",
                 rows,
                 batch,
+                self.their_scores,
                 *stages,
             ]
             command = list(map(str, [self.peers / peer / "bin/python", HERE / "time_peer.py", *arguments]))
@@ -123,21 +126,23 @@ class Bench:
         return fastest
 
     def check_agreement(self, model: str, peer: str, rows: int, results: dict[str, Any]) -> None:
-        """CircuitKit ranks edges as we do. auto-circuit does not, so only its full circuit counts."""
+        """Each tool integrates over other points, so we evaluate CircuitKit's own scores.
+
+        auto-circuit's cannot be read, so only its full circuit counts.
+        """
         names = [name for name in ("patching", "zero") if f"edge:{name}" in results]
-        cells = (
-            self.ours(Workload(0, {}, {"interventions": names}, rows=rows, model=model)).cells
-            if names
-            else []
-        )
+        if not names:
+            return
+        job = {"interventions": names, "circuits": {"name": "theirs", "scores": str(self.their_scores)}}
+        cells = self.ours(Workload(0, {}, job, rows=rows, model=model)).cells
         for name in names:
             mine = [float(cell["raw"]) for cell in cells if cell["intervention"] == name]
             gaps = [abs(a - b) for a, b in zip(mine, results[f"edge:{name}"]["raw"], strict=True)]
             gap = max(gaps) if peer == "circuitkit" else gaps[-1]
             print(f"{model} {peer} {name}: raw differs by at most {gap:.1e}", flush=True)
             if not gap <= TOLERANCE:
-                raise SystemExit(
-                    f"the numbers disagree: ours are {mine}, theirs {results[f'edge:{name}']['raw']}"
+                self.disagreements.append(
+                    f"{peer}, {name}: {results[f'edge:{name}']['raw']}, and we get {mine}"
                 )
 
 
@@ -163,6 +168,8 @@ def main() -> None:
                 ours = 1000 * run.seconds / workload.rows
                 figures = (f"{figure:.1f}" for figure in (peer, ours, peer / ours, run.peak_bytes / 1e9))
                 print_row(name, workload.rows, *figures, workload.target)
+    if bench.disagreements:
+        raise SystemExit("\n".join(["the numbers disagree:", *bench.disagreements]))
 
 
 if __name__ == "__main__":

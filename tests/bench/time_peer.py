@@ -1,10 +1,11 @@
 """Times the stages of one published peer, in that peer's own environment. compare_peers.py calls it.
 
-usage: time_peer.py circuitkit|auto-circuit MODEL PAIRS.jsonl ROWS BATCH STAGE...
+usage: time_peer.py circuitkit|auto-circuit MODEL PAIRS.jsonl ROWS BATCH SCORES.json STAGE...
 
 MODEL is gpt2, or the folder of a checkpoint of Llama-3.2-1B's shape. A stage is LEVEL:discover, or
 LEVEL:INTERVENTION for the ten mib sizes of the circuit that was last discovered. Prints a line of JSON:
 each stage's seconds a row and mean logit differences. Loading is not timed.
+CircuitKit also writes its edge scores to SCORES.json.
 """
 
 import gc
@@ -166,7 +167,7 @@ class AutoCircuit:
 
 
 def main() -> None:
-    name, model, path, count, batch, *stages = sys.argv[1:]
+    name, model, path, count, batch, scores, *stages = sys.argv[1:]
     rows = [json.loads(line) for line in Path(path).read_text().splitlines()[: int(count)]]
     peer = (
         CircuitKit(model, rows, int(batch)) if name == "circuitkit" else AutoCircuit(model, rows, int(batch))
@@ -183,6 +184,8 @@ def main() -> None:
         else:
             raw = peer.evaluate(level, action)
         results[stage] = {"seconds": (time.perf_counter() - start) / len(rows), "raw": raw}
+        if stage == "edge:discover" and isinstance(peer, CircuitKit):
+            peer.graph.to_json(scores)
     print(json.dumps(results))
 
 
