@@ -13,6 +13,8 @@ if(CIRCUITSWEEP_CUDA)
 endif()
 
 find_package(Torch REQUIRED)
+# First on the run-time path, since the prefix of the other libraries may hold another LibTorch.
+add_link_options("LINKER:-rpath,${TORCH_INSTALL_PREFIX}/lib")
 
 if(CIRCUITSWEEP_CUDA)
   if(NOT TARGET torch_cuda)
