@@ -15,6 +15,8 @@ endif()
 find_package(Torch REQUIRED)
 # First on the run-time path, since the prefix of the other libraries may hold another LibTorch.
 add_link_options("LINKER:-rpath,${TORCH_INSTALL_PREFIX}/lib")
+# A wheel's libtorch.so exports a std::filesystem::remove_all that crashes, so the real one is linked first.
+add_link_options("LINKER:--push-state,--no-as-needed,-lstdc++,--pop-state")
 
 if(CIRCUITSWEEP_CUDA)
   if(NOT TARGET torch_cuda)
