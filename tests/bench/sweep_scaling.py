@@ -97,7 +97,7 @@ def main() -> None:
     parser.add_argument("benchmark", choices=["ranks", "cells"])
     parser.add_argument("--program", type=Path, default=ROOT / "circuitsweep")
     parser.add_argument(
-        "--rows", type=int, default=100, help="of each seed, for discovery and for evaluation"
+        "--rows", type=int, default=200, help="of each seed, for discovery and for evaluation"
     )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
