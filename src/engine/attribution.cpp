@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "circuit/edges.h"
 #include "engine/edge_products.h"
 #include "engine/exact.h"
 #include "engine/fixed_point.h"
@@ -62,13 +63,10 @@ std::vector<std::int64_t> to_scores(const Graph& graph, const Tensor& total, dou
   const Tensor host = total.cpu();
   const auto* sums = host.const_data_ptr<double>();
   std::vector<std::int64_t> scores(graph.entries());
-  int first = 0;  // the first destination that reads this source
-  for (int source = 0; source < graph.sources(); ++source) {
-    while (graph.reach(first) <= source) ++first;
-    for (std::size_t entry = graph.entry(source, first); entry < graph.entry(source + 1, 0); ++entry) {
-      scores[entry] = to_fixed_point(sums[entry] / divisor, kScoreStep, "an attribution score");
-    }
-  }
+  for_each_edge(graph, [&](int source, int destination) {
+    const std::size_t entry = graph.entry(source, destination);
+    scores[entry] = to_fixed_point(sums[entry] / divisor, kScoreStep, "an attribution score");
+  });
   return scores;
 }
 
