@@ -1,6 +1,5 @@
 #include "base/files.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -11,6 +10,7 @@
 #include <random>
 #include <system_error>
 
+#include "base/descriptor.h"
 #include "circuitsweep/error.h"
 
 namespace circuitsweep {
@@ -27,11 +27,9 @@ using File = std::unique_ptr<std::FILE, Close>;
 }
 
 void sync(const fs::path& path) {
-  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) fail_to_write(path, errno);
-  const int code = ::fsync(descriptor) == 0 ? 0 : errno;
-  ::close(descriptor);
-  if (code != 0 && code != EINVAL) fail_to_write(path, code);  // some file systems cannot sync a folder
+  const Descriptor file(path, O_RDONLY);
+  // EINVAL: this file system cannot sync.
+  if (file.get() < 0 || (::fsync(file.get()) != 0 && errno != EINVAL)) fail_to_write(path, errno);
 }
 
 // HDF5's messages name neither the file nor the cause.
@@ -88,7 +86,6 @@ void publish_file(const fs::path& path, const std::function<void(const fs::path&
     fs::remove(temporary, ignored);
     throw;
   }
-  sync(fs::absolute(path).parent_path());
 }
 
 void write_file(const fs::path& path, std::string_view bytes) {

@@ -35,14 +35,17 @@ Json parse_json(std::string_view text, std::string_view origin) {
   try {
     return Json::parse(text);
   } catch (const Json::exception& error) {
-    const std::string_view message = error.what();  // "[json.exception.kind.id] cause"
-    throw InputError(
-        fmt::format("{}: not valid JSON: {:.300}", origin, message.substr(message.find(']') + 2)));
+    throw InputError(fmt::format("{}: {}", origin, syntax_fault(error)));
   }
 }
 
 Json read_json(const std::filesystem::path& path, std::size_t byte_limit) {
   return parse_json(read_file(path, byte_limit), path.string());
+}
+
+std::string syntax_fault(const Json::exception& error) {
+  const std::string_view message = error.what();  // "[json.exception.kind.id] cause"
+  return fmt::format("not valid JSON: {:.300}", message.substr(message.find(']') + 2));
 }
 
 }  // namespace circuitsweep

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <nlohmann/json.hpp>
+#include <string>
 #include <string_view>
 
 namespace circuitsweep {
@@ -14,5 +15,7 @@ inline constexpr int kMaxJsonDepth = 64;
 // Throws InputError, which starts with `origin`, on bad syntax or nesting beyond kMaxJsonDepth.
 Json parse_json(std::string_view text, std::string_view origin);
 Json read_json(const std::filesystem::path& path, std::size_t byte_limit);
+
+std::string syntax_fault(const Json::exception& error);  // "not valid JSON: ", and the parser's cause
 
 }  // namespace circuitsweep

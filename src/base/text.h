@@ -1,5 +1,7 @@
 #pragma once
 
+#include <charconv>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,5 +13,21 @@ std::string nearest_word(std::string_view word, std::span<const std::string_view
 
 // A user's text for a message: in quotes, cut short, with control characters escaped.
 std::string quote(std::string_view text);
+
+std::string_view trim(std::string_view text);   // of ASCII white space
+std::string lower_case(std::string_view text);  // of ASCII letters
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
+
+bool is_hex(std::string_view text, std::size_t digits);  // in lower case, as hashes are written
+
+// Empty unless all of `text` is one number that fits a T.
+template <class T>
+std::optional<T> parse_number(std::string_view text) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc{} && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
+}
+
+std::string environment_variable(const char* name);  // empty where it is not set
 
 }  // namespace circuitsweep

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "circuitsweep/graph.h"
 
 namespace circuitsweep {
@@ -13,6 +15,15 @@ void for_each_edge(const Graph& graph, const Visit& visit) {
     while (graph.reach(first) <= source) ++first;
     for (int destination = first; destination < destinations; ++destination) visit(source, destination);
   }
+}
+
+// Graph::node_of for every destination, which is too slow to call for every edge.
+inline std::vector<int> fed_nodes(const Graph& graph) {
+  std::vector<int> nodes(graph.destinations());
+  for (int destination = 0; destination < graph.destinations(); ++destination) {
+    nodes[destination] = graph.node_of(destination);
+  }
+  return nodes;
 }
 
 }  // namespace circuitsweep

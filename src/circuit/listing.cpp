@@ -67,8 +67,7 @@ class Collector final : public Json::json_sax_t {
   }
 
   bool parse_error(std::size_t, const std::string&, const Json::exception& error) override {
-    const std::string_view message = error.what();
-    fail(fmt::format("not valid JSON: {:.300}", message.substr(message.find(']') + 2)));
+    fail(syntax_fault(error));
   }
 
  private:

@@ -34,15 +34,6 @@ std::vector<Member> best_first(std::vector<Candidate> candidates) {
   throw NumericError(fmt::format("{} has the score {}, which cannot be ranked", name, score));
 }
 
-// Graph::node_of for every destination, which is too slow to call for every edge.
-std::vector<int> fed_nodes(const Graph& graph) {
-  std::vector<int> nodes(graph.destinations());
-  for (int destination = 0; destination < graph.destinations(); ++destination) {
-    nodes[destination] = graph.node_of(destination);
-  }
-  return nodes;
-}
-
 std::vector<Member> rank_nodes(const Scores& scores, Ranking ranking) {
   const std::vector<double> nodes = node_scores(scores);
   if (nodes.empty()) throw InputError("neither nodes nor edges were scored");

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <optional>
 
 #include "base/text.h"
@@ -15,18 +14,12 @@ namespace {
 constexpr std::size_t kDecimals = 7;
 constexpr std::uint64_t kWhole = 1'000'000'000;  // 100% with that many decimals
 
-std::optional<std::uint64_t> whole_number(const std::string& digits) {
-  std::uint64_t value = 0;
-  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-  return error == std::errc{} && end == digits.data() + digits.size() ? std::optional(value) : std::nullopt;
-}
-
 std::optional<std::uint64_t> billionths(std::string_view percent) {
   while (percent.ends_with(' ')) percent.remove_suffix(1);
   const std::string_view whole = percent.substr(0, percent.find('.'));
   const std::string_view decimals = percent.substr(std::min(whole.size() + 1, percent.size()));
   if (decimals.size() > kDecimals || (whole.empty() && decimals.empty())) return std::nullopt;
-  const auto value = whole_number(fmt::format("{}{:0<{}}", whole, decimals, kDecimals));
+  const auto value = parse_number<std::uint64_t>(fmt::format("{}{:0<{}}", whole, decimals, kDecimals));
   return value > kWhole ? std::nullopt : value;
 }
 
@@ -39,7 +32,7 @@ Size Size::parse(std::string_view text, std::string_view origin) {
   if (size.smallest_) return size;
   size.percentage_ = text.ends_with('%');
   const auto units =
-      size.percentage_ ? billionths(text.substr(0, text.size() - 1)) : whole_number(size.text_);
+      size.percentage_ ? billionths(text.substr(0, text.size() - 1)) : parse_number<std::uint64_t>(text);
   // In YAML, [1,000] is the two sizes 1 and 000.
   if (!units || (!size.percentage_ && text.size() > 1 && text.starts_with('0'))) {
     throw InputError(fmt::format(

@@ -16,11 +16,13 @@ namespace {
 class ConnectedCircuit {
  public:
   ConnectedCircuit(const Graph& graph, Random& random)
-      : graph_(graph), random_(random), edges_(graph.entries()), connected_(graph.sources() + 1) {
-    for (int destination = 0; destination < graph.destinations(); ++destination) {
-      fed_.push_back(graph.node_of(destination));
+      : graph_(graph),
+        random_(random),
+        edges_(graph.entries()),
+        connected_(graph.sources() + 1),
+        fed_(fed_nodes(graph)) {
+    for (int destination = 0; destination < graph.destinations(); ++destination)
       reach_.push_back(graph.reach(destination));
-    }
     connected_[Graph::kInput] = connected_.back() = true;
   }
 

@@ -10,13 +10,12 @@
 #include "circuitsweep/error.h"
 #include "data/generator.h"
 #include "data/pair_file.h"
+#include "data/questions.h"
 #include "data/records.h"
 #include "data/tasks.h"
 
 namespace circuitsweep {
 namespace {
-
-constexpr int kMaxShots = 32;
 
 bool reads_files(const DatasetSpec& spec) { return spec.task.empty() || spec.task == "mmlu"; }
 
@@ -39,8 +38,6 @@ void check_options(const DatasetSpec& spec) {
   }
   if (reads_files(spec) && spec.path.empty()) throw InputError(fmt::format("{} needs a `path`", kind));
   if (spec.task == "template" && spec.templates.empty()) throw InputError("it needs `templates`");
-  if (const int shots = spec.shots.value_or(0); shots < 0 || shots > kMaxShots)
-    throw InputError(fmt::format("`shots` is {}, and must be from 0 to {}", shots, kMaxShots));
 }
 
 Generator generator_for(const DatasetSpec& spec) {

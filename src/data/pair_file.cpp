@@ -3,16 +3,13 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <algorithm>
-#include <cmath>
-#include <limits>
 #include <optional>
 #include <utility>
 
 #include "base/text.h"
 #include "circuitsweep/error.h"
+#include "data/fields.h"
 #include "data/records.h"
-#include "data/unicode.h"
 
 namespace circuitsweep {
 namespace {
@@ -29,25 +26,6 @@ const std::map<std::string_view, std::vector<std::string>> kFields{
     {"incorrect_idx", {"incorrect_idx"}},
     {"group", {"group"}},
     {"positions", {"positions"}}};
-
-std::string dump(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
-std::string plain(const Json& value) { return value.is_string() ? value.get<std::string>() : dump(value); }
-
-// The JSON in a CSV cell, which pandas writes with Python's quotes.
-Json parse_cell(const std::string& cell, std::string_view field) {
-  const bool python = cell.find_first_of("\"\\") == std::string::npos;
-  return parse_json(python ? replace_all(cell, "'", "\"") : cell, fmt::format("`{}` {}", field, quote(cell)));
-}
-
-// pandas writes 7.0 for 7 in a column that has a gap.
-int whole_number(const Json& value, std::string_view field) {
-  const Json parsed = value.is_string() ? Json::parse(plain(value).substr(0, 32), nullptr, false) : Json();
-  const Json& json = value.is_string() ? parsed : value;
-  const double number = json.is_number() ? json.get<double>() : -1;
-  if (number >= 0 && number <= std::numeric_limits<int>::max() && number == std::floor(number))
-    return static_cast<int>(number);
-  throw InputError(fmt::format("`{}` needs whole numbers from 0, not {}", field, quote(plain(value))));
-}
 
 class PairRecord {
  public:
@@ -123,7 +101,7 @@ class PairRecord {
       if (!answer.is_string()) {
         throw InputError(
             fmt::format("`{}` holds {:.80}, which is not text; put it in quotes, or token ids in `{}`",
-                        text_name, dump(answer), id_name));
+                        text_name, plain(answer), id_name));
       }
       found.emplace_back(answer.get<std::string>());
     }
@@ -183,44 +161,6 @@ class PairRecord {
   const Columns& columns_;
 };
 
-struct Question {
-  std::string text;
-  std::vector<std::string> options;
-  int answer = 0;
-};
-
-Question question(const Json& fields) {
-  const auto cell = [&](std::string_view name) {
-    const Json* value = find_column(fields, name);
-    if (value == nullptr || value->is_null()) throw InputError(fmt::format("no `{}`", name));
-    return std::string(trim(plain(*value)));
-  };
-  Question read{.text = cell("question")};
-  if (const Json* choices = find_column(fields, "choices")) {
-    const Json options = choices->is_string() ? parse_cell(plain(*choices), "choices") : *choices;
-    for (const Json& option : options) read.options.emplace_back(trim(plain(option)));
-  } else {
-    read.options = {cell("a"), cell("b"), cell("c"), cell("d")};
-  }
-  const std::string answer = cell("answer");
-  const bool letter = answer.size() == 1 && answer[0] >= 'A' && answer[0] <= 'Z';
-  read.answer = letter ? answer[0] - 'A' : whole_number(answer, "answer");
-  if (read.options.size() < 2 || read.options.size() > 26 || read.answer >= std::ssize(read.options))
-    throw InputError(fmt::format("the answer {} is not one of 2 to 26 options", quote(answer)));
-  return read;
-}
-
-char letter(const Question& asked, std::size_t option) {
-  return static_cast<char>('A' + (option % asked.options.size()));
-}
-
-std::string ask(const Question& asked, std::size_t rotation) {
-  std::string prompt = asked.text;
-  for (std::size_t i = 0; i < asked.options.size(); ++i)
-    prompt += fmt::format("\n{}. {}", letter(asked, i + rotation), asked.options[i]);
-  return prompt + "\nAnswer:";
-}
-
 }  // namespace
 
 std::vector<Row> read_pairs(const std::filesystem::path& path, const Columns& columns) {
@@ -237,29 +177,6 @@ std::vector<Row> read_pairs(const std::filesystem::path& path, const Columns& co
   std::vector<Row> rows;
   for_each_record(path, header,
                   [&](const Record& record) { rows.push_back(PairRecord(record, columns).row()); });
-  return rows;
-}
-
-std::vector<Row> read_questions(const std::filesystem::path& path, int shots) {
-  std::vector<Row> rows;
-  std::string solved;
-  const CsvHeader header{{"question"}, {"question", "a", "b", "c", "d", "answer"}};
-  for_each_record(path, header, [&](const Record& record) {
-    const Question asked = question(record.fields);
-    if (record.index < shots) {
-      solved += fmt::format("{} {}\n\n", ask(asked, 0), letter(asked, asked.answer));
-      return;
-    }
-    const std::size_t rotation = 1 + (record.index % (asked.options.size() - 1));
-    rows.push_back({.clean = solved + ask(asked, 0),
-                    .corrupted = solved + ask(asked, rotation),
-                    .correct = {fmt::format(" {}", letter(asked, asked.answer))},
-                    .incorrect = {fmt::format(" {}", letter(asked, asked.answer + rotation))},
-                    .record = record.index,
-                    .line = record.line});
-  });
-  if (rows.empty())
-    throw InputError(fmt::format("{}: no questions are left after {} shots", path.string(), shots));
   return rows;
 }
 

@@ -4,13 +4,12 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cctype>
-#include <optional>
 #include <utility>
 
 #include "base/files.h"
 #include "base/text.h"
 #include "circuitsweep/error.h"
+#include "data/fields.h"
 #include "data/row_errors.h"
 #include "data/tables.h"
 #include "data/unicode.h"
@@ -24,7 +23,8 @@ constexpr int kMaxTitleLines = 20;
 using Emit = std::function<void(std::int64_t line, const std::function<Json()>& fields)>;
 
 std::string_view take_line(std::string_view& text) {
-  const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+  const std::string_view line(text.begin(),
+                              std::ranges::find_if(text, [](char c) { return c == '\n' || c == '\r'; }));
   text.remove_prefix(line.size());
   text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<std::size_t>(1, text.size()));
   return line;
@@ -74,7 +74,7 @@ CsvLayout find_layout(std::string_view text, const CsvHeader& header, char usual
                   fmt::join(header.any_of, "` or `"), quote(take_line(text))));
 }
 
-Json csv_fields(const Cells& columns, Cells& cells) {
+Json csv_fields(const Cells& columns, const Cells& keys, Cells& cells) {
   while (cells.size() > columns.size() && cells.back().empty()) cells.pop_back();
   if (cells.size() > columns.size()) {
     throw InputError(fmt::format("{} cells for {} columns; a cell that holds the delimiter needs quotes",
@@ -89,7 +89,7 @@ Json csv_fields(const Cells& columns, Cells& cells) {
   cells.resize(columns.size());
   Json fields = Json::object();
   for (std::size_t i = 0; i < cells.size(); ++i)
-    fields[column_key(columns[i])] = cells[i].empty() ? Json() : Json(std::move(cells[i]));
+    fields[keys[i]] = cells[i].empty() ? Json() : Json(std::move(cells[i]));
   return fields;
 }
 
@@ -97,12 +97,13 @@ void emit_csv(std::string_view text, const CsvHeader& header, char usual_delimit
   const CsvLayout layout = find_layout(text, header, usual_delimiter);
   Cells keys;
   for (const std::string& column : layout.columns) keys.push_back(column_key(column));
-  std::erase(keys, "");
-  std::ranges::sort(keys);
-  if (const auto twice = std::ranges::adjacent_find(keys); twice != keys.end())
+  Cells named = keys;
+  std::erase(named, "");
+  std::ranges::sort(named);
+  if (const auto twice = std::ranges::adjacent_find(named); twice != named.end())
     throw InputError(fmt::format("two columns are called {}", quote(*twice)));
   read_csv(layout.body, layout.delimiter, layout.line, [&](Cells cells, std::int64_t line) {
-    if (cells != layout.columns) emit(line, [&] { return csv_fields(layout.columns, cells); });
+    if (cells != layout.columns) emit(line, [&] { return csv_fields(layout.columns, keys, cells); });
   });
 }
 
@@ -159,32 +160,12 @@ std::string_view within_row_limit(std::string_view text, bool csv) {
     const bool starts_row =
         csv ? !quoted && line.find_first_not_of(" \t\r,;|") != std::string_view::npos : line.starts_with('{');
     if (starts_row && ++lines > kMaxRows + kMaxTitleLines + 1) refuse_rows();
-    if (std::ranges::count(line, '"') % 2 == 1) quoted = !quoted;
+    if (csv && std::ranges::count(line, '"') % 2 == 1) quoted = !quoted;
   }
   return text;
 }
 
 }  // namespace
-
-std::string column_key(std::string_view name) {
-  std::string key(trim(name));
-  for (char& c : key)
-    c = c == ' ' || c == '-' ? '_' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return key;
-}
-
-const Json* find_column(const Json& fields, std::string_view name) {
-  if (const auto whole = fields.find(column_key(name)); whole != fields.end()) return &*whole;
-  const Json* value = &fields;
-  for (std::size_t start = 0; start <= name.size();) {
-    const std::string_view part = name.substr(start, name.find('.', start) - start);
-    const auto found = value->find(start == 0 ? column_key(part) : std::string(part));
-    if (found == value->end()) return nullptr;
-    value = &*found;
-    start += part.size() + 1;
-  }
-  return value;
-}
 
 std::string record_origin(const std::filesystem::path& path, std::int64_t index, std::int64_t line) {
   return fmt::format("{}, {} {}", path.filename().string(), line > 0 ? "line" : "row",
@@ -194,7 +175,7 @@ std::string record_origin(const std::filesystem::path& path, std::int64_t index,
 void for_each_record(const std::filesystem::path& path, const CsvHeader& header,
                      const std::function<void(const Record&)>& visit) {
   const std::string bytes = read_file(path, kMaxDataBytes);
-  const std::string extension = column_key(path.extension().string());
+  const std::string extension = lower_case(path.extension().string());
   const bool csv = extension == ".csv" || extension == ".tsv" || extension == ".txt";
   RowErrors errors;
   std::int64_t count = 0;

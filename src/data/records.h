@@ -4,7 +4,6 @@
 #include <filesystem>
 #include <functional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "base/json.h"
@@ -29,12 +28,6 @@ struct CsvHeader {
 // thrown at the end lists them all.
 void for_each_record(const std::filesystem::path& path, const CsvHeader& header,
                      const std::function<void(const Record&)>& visit);
-
-// A column's name without its case and padding, and with underscores for spaces and hyphens.
-std::string column_key(std::string_view name);
-
-// The value of a column, dotted where it is nested; nullptr where there is no such column.
-const Json* find_column(const Json& fields, std::string_view name);
 
 std::string record_origin(const std::filesystem::path& path, std::int64_t index, std::int64_t line);
 

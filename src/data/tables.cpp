@@ -17,7 +17,6 @@
 
 #include "base/text.h"
 #include "circuitsweep/error.h"
-#include "data/unicode.h"
 
 namespace circuitsweep {
 namespace {

@@ -9,7 +9,6 @@
 
 #include "base/text.h"
 #include "circuitsweep/error.h"
-#include "data/unicode.h"
 
 namespace circuitsweep {
 namespace {

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <utility>
 
+#include "base/text.h"
 #include "circuitsweep/error.h"
 #include "data/unicode.h"
 
@@ -97,13 +98,26 @@ std::string Tokenizer::normalize(std::string_view text) const {
 
 void Tokenizer::encode_words(std::string_view text, bool first, std::vector<Token>& out) {
   const auto& [space, after] = file_.breaks;
-  std::size_t start = 0;
-  for (auto at = text.find(space, 1); at != std::string_view::npos; at = text.find(space, at + 1)) {
+  std::vector<WordStart>& words = last_.words;
+  std::vector<Token>& tokens = last_.tokens;
+  const std::size_t same =
+      first == last_.first ? std::ranges::mismatch(text, last_.text).in1 - text.begin() : 0;
+  while (words.size() > 1 && words.back().byte + space.size() > same) words.pop_back();
+  tokens.resize(words.back().token);
+  last_.text = text;
+  last_.first = first;
+
+  const auto finish_word = [&](std::size_t end) {
+    const std::size_t start = words.back().byte;
+    encode_word(text.substr(start, end - start), first && start == 0, tokens);
+  };
+  for (std::size_t at = words.back().byte; (at = text.find(space, at + 1)) != std::string_view::npos;) {
     if (!after[static_cast<unsigned char>(text[at - 1])]) continue;
-    encode_word(text.substr(start, at - start), first && start == 0, out);
-    start = at;
+    finish_word(at);
+    words.push_back({at, tokens.size()});
   }
-  encode_word(text.substr(start), first && start == 0, out);
+  finish_word(text.size());
+  out.insert(out.end(), tokens.begin(), tokens.end());
 }
 
 void Tokenizer::encode_word(std::string_view word, bool first, std::vector<Token>& out) {

@@ -44,6 +44,18 @@ class Tokenizer {
     std::vector<Token> ids_{-1};                             // by node; -1 where no token ends
   };
 
+  struct WordStart {
+    std::size_t byte = 0;
+    std::size_t token = 0;
+  };
+  // Text between added tokens.
+  struct Stretch {
+    std::string text;
+    bool first = false;  // it starts the whole text
+    std::vector<Token> tokens;
+    std::vector<WordStart> words{WordStart()};
+  };
+
   std::string normalize(std::string_view text) const;
   void encode_words(std::string_view text, bool first, std::vector<Token>& out);
   void encode_word(std::string_view word, bool first, std::vector<Token>& out);
@@ -53,6 +65,8 @@ class Tokenizer {
   Trie raw_added_;
   Trie normalized_added_;
   std::array<std::unordered_map<std::string, std::vector<Token>>, 2> seen_;  // by whether a word is first
+  // A row's prompts, with and without its answers, start alike. Each goes on from where it leaves the last.
+  Stretch last_;
 };
 
 }  // namespace circuitsweep

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <oniguruma.h>
+#include <simdjson.h>
 #include <utf8proc.h>
 
 #include <algorithm>
@@ -51,6 +52,7 @@ bool is_upper(char32_t code) { return category(code) == UTF8PROC_CATEGORY_LU; }
 bool is_cased(char32_t code) { return is_upper(code) || category(code) == UTF8PROC_CATEGORY_LL; }
 
 std::size_t valid_utf8_prefix(std::string_view text) {
+  if (simdjson::validate_utf8(text)) return text.size();
   std::size_t at = 0;
   while (at < text.size()) {
     const std::size_t bytes = is_ascii(text[at]) ? 1 : first_character(text.substr(at)).bytes;
@@ -74,23 +76,6 @@ std::string nfc(std::string_view text) {
   const std::unique_ptr<std::uint8_t, decltype(&std::free)> owner(result, &std::free);
   if (length < 0) throw InputError(utf8proc_errmsg(length));
   return {result, result + length};
-}
-
-std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
-  std::string out;
-  out.reserve(text.size());
-  for (std::size_t at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
-    out.append(text.substr(0, at)).append(to);
-    text.remove_prefix(at + from.size());
-  }
-  out.append(text);
-  return out;
-}
-
-std::string_view trim(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
 }
 
 Regex::Regex(std::string_view pattern, bool literal) {

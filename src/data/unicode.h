@@ -28,8 +28,6 @@ bool is_upper(char32_t code);
 std::size_t valid_utf8_prefix(std::string_view text);  // its length in bytes
 std::string to_utf8(char32_t code);
 std::string nfc(std::string_view text);
-std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
-std::string_view trim(std::string_view text);  // of ASCII white space
 
 class Regex {
  public:

@@ -12,8 +12,8 @@
 #include <thread>
 #include <vector>
 
+#include "base/descriptor.h"
 #include "base/log.h"
-#include "model/descriptor.h"
 
 namespace circuitsweep {
 namespace fs = std::filesystem;

@@ -4,11 +4,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <exception>
 #include <new>
 #include <utility>
 
+#include "base/text.h"
 #include "circuitsweep/error.h"
 
 namespace circuitsweep {
@@ -43,25 +43,19 @@ long status(CURL* curl) {
   return code;
 }
 
-std::optional<std::uint64_t> leading_number(std::string_view text) {
-  std::uint64_t number = 0;
-  if (std::from_chars(text.begin(), text.end(), number).ec != std::errc()) return std::nullopt;
-  return number;
-}
-
 HubResponse describe(CURL* curl) {
   HubResponse response{.status = status(curl),
                        .error_code = header(curl, "X-Error-Code"),
                        .commit = header(curl, "X-Repo-Commit"),
                        .etag = header(curl, "X-Linked-Etag"),
-                       .size = leading_number(header(curl, "X-Linked-Size"))};
+                       .size = parse_number<std::uint64_t>(header(curl, "X-Linked-Size"))};
   const bool linked = !response.etag.empty();
   if (!linked) response.etag = header(curl, "ETag");
   if (response.etag.starts_with("W/")) response.etag.erase(0, 2);
   std::erase(response.etag, '"');
   response.etag_is_sha256 = linked && response.etag.size() == 64;
   if (!response.size && response.status == 200)
-    response.size = leading_number(header(curl, "Content-Length"));
+    response.size = parse_number<std::uint64_t>(header(curl, "Content-Length"));
   return response;
 }
 

@@ -22,9 +22,7 @@ namespace {
 constexpr std::string_view kConfigFile = "config.json";
 constexpr std::size_t kMaxNameBytes = 200;
 
-bool is_commit(std::string_view text) {
-  return text.size() == 40 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
-}
+bool is_commit(std::string_view text) { return is_hex(text, 40); }
 
 // Safe as one part of a path.
 bool is_plain_name(std::string_view text) {

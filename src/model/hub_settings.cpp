@@ -1,11 +1,11 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cctype>
 #include <cstdlib>
 #include <initializer_list>
 
 #include "base/files.h"
+#include "base/text.h"
 #include "model/hub.h"
 
 namespace circuitsweep {
@@ -18,8 +18,7 @@ constexpr double kLongestWaitSeconds = 3600;
 // The first of these variables that is set and not empty.
 std::string variable(std::initializer_list<const char*> names) {
   for (const char* name : names) {
-    const char* value = std::getenv(name);
-    if (value != nullptr && *value != '\0') return value;
+    if (std::string value = environment_variable(name); !value.empty()) return value;
   }
   return {};
 }
@@ -31,9 +30,8 @@ fs::path path_variable(std::initializer_list<const char*> names, const fs::path&
 }
 
 bool flag_variable(std::initializer_list<const char*> names) {
-  std::string value = variable(names);
-  std::ranges::transform(value, value.begin(), [](unsigned char c) { return std::toupper(c); });
-  return value == "1" || value == "ON" || value == "YES" || value == "TRUE";
+  const std::string value = lower_case(variable(names));
+  return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 
 std::chrono::milliseconds seconds_variable(const char* name, std::chrono::milliseconds fallback) {
@@ -49,9 +47,7 @@ std::string read_token(const fs::path& home) {
   const fs::path file = path_variable({"HF_TOKEN_PATH"}, home / "token");
   // Where a group shares HF_HOME, the token file there may be another member's.
   if (token.empty() && ::access(file.c_str(), R_OK) == 0) token = read_file(file, kMaxTokenBytes);
-  constexpr std::string_view kSpace = " \t\r\n";
-  token.erase(token.find_last_not_of(kSpace) + 1);
-  return token.erase(0, token.find_first_not_of(kSpace));
+  return std::string(trim(token));
 }
 
 }  // namespace

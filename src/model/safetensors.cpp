@@ -13,10 +13,10 @@
 #include <system_error>
 #include <utility>
 
+#include "base/descriptor.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "circuitsweep/error.h"
-#include "model/descriptor.h"
 
 namespace circuitsweep {
 namespace fs = std::filesystem;

@@ -10,7 +10,7 @@ using Method = CircuitEntry::Method;
 
 constexpr std::size_t kLongestName = 1024;
 constexpr int kMaxSteps = 10'000;
-constexpr int kMaxShots = 1000;
+constexpr int kMaxShots = 32;
 constexpr int kMaxRandomCircuits = 10'000;
 
 std::string read_name(const Setting& entry, const std::string& otherwise) {

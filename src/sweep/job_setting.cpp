@@ -6,10 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <charconv>
 #include <cmath>
-#include <cstdlib>
-#include <optional>
 #include <utility>
 
 #include "base/text.h"
@@ -18,24 +15,10 @@
 namespace circuitsweep {
 namespace {
 
-template <class T>
-std::optional<T> parse_number(std::string_view text) {
-  T value{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return error == std::errc{} && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
-}
-
-std::string lower_case(std::string text) {
-  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return text;
-}
-
 // An empty variable would turn $SCRATCH/cache into /cache.
 std::string variable(const Setting& setting, const std::string& name) {
-  const char* value = std::getenv(name.c_str());
-  if (value == nullptr || *value == '\0') {
-    setting.fail(fmt::format("the environment variable {} is not set", quote(name)));
-  }
+  std::string value = environment_variable(name.c_str());
+  if (value.empty()) setting.fail(fmt::format("the environment variable {} is not set", quote(name)));
   return value;
 }
 

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "data/unicode.h"
 #include "sweep/job_setting.h"
 
 namespace circuitsweep {
@@ -25,14 +26,6 @@ void set_key(Setting& setting, const std::string& key) {
   setting.key = key;
   if (setting.kind != Kind::List) return;
   for (Setting& item : setting.children) set_key(item, key.substr(0, 80));  // an item's is only for messages
-}
-
-bool is_utf8(const std::string& text) {
-  try {
-    return !Json(text).dump().empty();
-  } catch (const Json::type_error&) {
-    return false;
-  }
 }
 
 // yaml-cpp's own tree keeps duplicate keys, and lets aliases form cycles and multiply without bound.
@@ -52,7 +45,8 @@ class Builder final : public YAML::EventHandler {
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& value) override {
     Setting setting = tagged(mark, Kind::Text, tag);
-    if (!is_utf8(value)) setting.fail("the text is not UTF-8; save the file as UTF-8");
+    if (valid_utf8_prefix(value) < value.size())
+      setting.fail("the text is not UTF-8; save the file as UTF-8");
     setting.scalar = value;
     add(std::move(setting), anchor);
   }

@@ -107,5 +107,15 @@ TEST(Text, SuggestsQuotesAndAbbreviates) {
   EXPECT_EQ(format_bytes(1'500'000'000), "1.5 GB");
 }
 
+TEST(Text, TrimsReplacesAndReadsOnlyWholeNumbers) {
+  EXPECT_EQ(trim(" \ta b\r\n"), "a b");
+  EXPECT_EQ(trim(" "), "");
+  EXPECT_EQ(lower_case("AZ-É"), "az-É");
+  EXPECT_EQ(replace_all("aaa", "aa", "a"), "aa");
+  EXPECT_EQ(parse_number<double>("-1.5"), -1.5);
+  for (const char* text : {"", " 1", "1x", "-1", "256"})
+    EXPECT_FALSE(parse_number<std::uint8_t>(text)) << text;
+}
+
 }  // namespace
 }  // namespace circuitsweep

@@ -4,9 +4,9 @@
 #include <set>
 
 #include "base/random.h"
+#include "base/text.h"
 #include "data/dataset.h"
 #include "data/draw.h"
-#include "data/unicode.h"
 #include "support/support.h"
 
 namespace circuitsweep::testing {
@@ -145,6 +145,9 @@ TEST(Tasks, MmluRotatesTheLabelsAfterTheShots) {
     EXPECT_EQ(row.correct, Answers{" D"});
     EXPECT_EQ(row.incorrect, Answers{" B"});
   }
+  const std::string labelled =
+      R"([{"question": "?", "choices": {"label": ["A"], "text": ["a"]}, "answer": 0}])";
+  EXPECT_THAT(input_error([&] { read("a.json", labelled, {.task = "mmlu"}); }), HasSubstr("must be a list"));
 }
 
 TEST(Tasks, TemplatesGiveEachDistinctPromptOnce) {

@@ -30,6 +30,22 @@ TEST(Tokenizer, GivesTheLibrarysIdsForEveryFamily) {
   }
 }
 
+TEST(Tokenizer, DoesNotDependOnTheTextBefore) {
+  const Json expected = read_json(fixture("expected"), 1 << 20);
+  for (const auto& [family, ids] : expected["ids"].items()) {
+    Tokenizer tokenizer(fixture(family));
+    Random random(1);
+    for (std::size_t i = 0; i < ids.size(); ++i) {
+      const std::string text = expected["texts"][i];
+      for (const std::string_view ending : {"", "s", " ", "  x y", "\u2581", "\u2582"}) {
+        const std::string start = text.substr(0, random.below(text.size() + 1));
+        tokenizer.encode(start.substr(0, valid_utf8_prefix(start)).append(ending));
+        ASSERT_EQ(tokenizer.encode(text), ids[i].get<std::vector<Token>>()) << family << ": " << text;
+      }
+    }
+  }
+}
+
 TEST(Tokenizer, TokenTextsSpellTheInput) {
   Random random(1);
   for (const std::string family : {"gpt2", "llama3", "gemma"}) {
