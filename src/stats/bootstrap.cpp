@@ -16,6 +16,9 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr std::size_t kTail = (kResamples + 1) * 25 / 1000;  // an end is this order statistic, from its side
+// Resamples whose counts lie together, so that drawing them stays in cache and their sums in registers.
+constexpr std::size_t kTile = 64;
+static_assert(kResamples % kTile == 0);
 
 // The kTail-th least of sign * replicate. An undefined replicate could be anything, so it counts as least.
 double lower_end(std::span<const double> replicates, double sign) {
@@ -35,12 +38,14 @@ double lower_end(std::span<const double> replicates, double sign) {
 #ifdef __x86_64__
 [[gnu::target_clones("arch=x86-64-v4", "avx2", "default")]]
 #endif
-void add_weighted(const std::uint8_t* __restrict counts, std::span<const double> values,
-                  double* __restrict sums) {
+void add_weighted(const std::uint8_t* counts, std::span<const double> values, double* tile) {
+  std::array<double, kTile> sums{};
+  std::copy_n(tile, kTile, sums.begin());
   for (const double value : values) {
-    for (std::size_t i = 0; i < kResamples; ++i) sums[i] += counts[i] * value;
-    counts += kResamples;
+    for (std::size_t i = 0; i < kTile; ++i) sums[i] += counts[i] * value;
+    counts += kTile;
   }
+  std::ranges::copy(sums, tile);
 }
 
 }  // namespace
@@ -55,9 +60,8 @@ Bootstrap::Bootstrap(std::span<const std::int64_t> rows)
   if (rows.empty()) throw std::invalid_argument("a bootstrap needs at least one row");
   Random random(seed_);
   for (std::size_t resample = 0; resample < kResamples; ++resample) {
-    for (std::size_t draw = 0; draw < rows.size(); ++draw) {
-      ++counts_[random.below(rows.size()) * kResamples + resample];
-    }
+    std::uint8_t* counts = &counts_[resample / kTile * kTile * rows.size() + resample % kTile];
+    for (std::size_t draw = 0; draw < rows.size(); ++draw) ++counts[random.below(rows.size()) * kTile];
   }
 }
 
@@ -68,7 +72,8 @@ Resampled Bootstrap::mean(std::span<const double> values) const {
   const double start = values.size() > 1 ? 0 : std::numeric_limits<double>::quiet_NaN();
   Resampled mean{std::accumulate(values.begin(), values.end(), 0.0) / count, std::vector(kResamples, start),
                  seed_};
-  add_weighted(counts_.data(), values, mean.replicates.data());
+  for (std::size_t first = 0; first < kResamples; first += kTile)
+    add_weighted(&counts_[first * values.size()], values, &mean.replicates[first]);
   for (double& replicate : mean.replicates) replicate /= count;
   return mean;
 }

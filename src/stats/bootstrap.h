@@ -48,7 +48,7 @@ class Bootstrap {
 
  private:
   std::uint64_t seed_;
-  std::vector<std::uint8_t> counts_;  // [example, resample]: how often it was drawn
+  std::vector<std::uint8_t> counts_;  // [tile, example, resample of the tile]: how often it was drawn
 };
 
 // The mean of one statistic a seed. Each replicate resamples the seeds, and then each one's rows. Seeds that

@@ -4,19 +4,13 @@
 
 #include <bit>
 #include <cmath>
-#include <numeric>
 
 #include "base/random.h"
+#include "stats/bootstrap_of.h"
 #include "stats/overlap.h"
 
 namespace circuitsweep {
 namespace {
-
-Bootstrap bootstrap_of(std::size_t count, std::int64_t first_row = 0) {
-  std::vector<std::int64_t> rows(count);
-  std::iota(rows.begin(), rows.end(), first_row);
-  return Bootstrap(rows);
-}
 
 BySeed constant(double value) { return {bootstrap_of(2).mean(std::vector{value, value})}; }
 

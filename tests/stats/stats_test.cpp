@@ -3,21 +3,15 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
-#include <numeric>
 
 #include "base/random.h"
+#include "stats/bootstrap_of.h"
 #include "stats/faithfulness.h"
 
 namespace circuitsweep {
 namespace {
 
 using Values = std::vector<double>;
-
-Bootstrap bootstrap_of(std::size_t count, std::int64_t first_row = 0) {
-  std::vector<std::int64_t> rows(count);
-  std::iota(rows.begin(), rows.end(), first_row);
-  return Bootstrap(rows);
-}
 
 // Under patching, where the empty circuit is the corrupted run and the full one the clean run.
 Terms patched(const Bootstrap& rows, const Values& clean, const Values& corrupt, const Values& raw) {
@@ -66,6 +60,17 @@ TEST(Bootstrap, GivesTheMeanAndTheNormalInterval) {
   EXPECT_NEAR(mean.high, 2 + 1.96 / 20, 0.012);
   EXPECT_EQ(bootstrap_of(400).mean(values).replicates, bootstrap_of(400).mean(values).replicates);
   EXPECT_EQ(bootstrap_of(3).mean(Values{1e17, -1e17, 3}).value, 1);  // summed in order
+}
+
+TEST(Bootstrap, DrawsEachResampleInTurnFromTheRowsOwnSeed) {
+  const Values values{1, 10, 100, 1000, 10'000};
+  const Resampled mean = bootstrap_of(values.size()).mean(values);
+  Random random(mean.rows);
+  for (const double replicate : mean.replicates) {
+    double sum = 0;
+    for (std::size_t draw = 0; draw < values.size(); ++draw) sum += values[random.below(values.size())];
+    ASSERT_EQ(replicate, sum / 5);
+  }
 }
 
 TEST(Bootstrap, EndsAreOrderStatistics) {

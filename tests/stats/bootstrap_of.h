@@ -1,0 +1,16 @@
+#pragma once
+
+#include <numeric>
+
+#include "stats/bootstrap.h"
+
+namespace circuitsweep {
+
+// Of consecutive rows.
+inline Bootstrap bootstrap_of(std::size_t count, std::int64_t first_row = 0) {
+  std::vector<std::int64_t> rows(count);
+  std::iota(rows.begin(), rows.end(), first_row);
+  return Bootstrap(rows);
+}
+
+}  // namespace circuitsweep
