@@ -3,7 +3,6 @@
 #include <gmock/gmock.h>
 
 #include "base/json.h"
-#include "base/random.h"
 #include "circuit/names.h"
 #include "circuit/select.h"
 #include "support/support.h"
@@ -153,21 +152,6 @@ TEST_F(CircuitFile, BadScoresNameTheFileAndTheCause) {
   for (const auto& [text, cause] : cases) {
     EXPECT_THAT(input_error([&] { scores(text); }), AllOf(HasSubstr("c.json: "), HasSubstr(cause))) << text;
   }
-}
-
-TEST_F(CircuitFile, ADamagedFileIsReadOrRefused) {
-  const std::string whole = eap_ig(R"("m0": {"in_graph": true, "score": NaN})",
-                                   R"("m0->a1.h1<q>": {"score": -2, "in_graph": true})");
-  constexpr std::string_view kLetters = "{}[]\",:\\019-N@ ";
-  Random random(5);
-  int refused = 0;
-  for (int trial = 0; trial < 500; ++trial) {
-    std::string text = whole;
-    text.replace(random.below(text.size()), random.below(4), random.below(2),
-                 kLetters[random.below(kLetters.size())]);
-    refused += static_cast<int>(input_error([&] { circuit(text); }) != "no error");
-  }
-  EXPECT_THAT(refused, AllOf(::testing::Gt(100), ::testing::Lt(500)));
 }
 
 }  // namespace

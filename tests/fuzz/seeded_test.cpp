@@ -7,19 +7,6 @@
 namespace circuitsweep::testing {
 namespace {
 
-std::string mutated(std::string bytes, Random& random) {
-  for (std::size_t edits = 1 + random.below(2); edits > 0 && !bytes.empty(); --edits) {
-    // Half fall near the start, where a file has its settings.
-    const std::size_t at = random.below(random.below(2) == 0 ? bytes.size() : 1 + random.below(bytes.size()));
-    const std::size_t kind = random.below(4);
-    if (kind == 0) bytes[at] = static_cast<char>(random.next());
-    if (kind == 1) bytes[at] = static_cast<char>('0' + random.below(10));
-    if (kind == 2) bytes.erase(at, 1 + random.below(8));
-    if (kind == 3) bytes.insert(at, bytes.substr(random.below(bytes.size()), 1 + random.below(8)));
-  }
-  return bytes;
-}
-
 TEST(Fuzz, EveryParserReadsOrRefusesDamagedFiles) {
   constexpr int kTrials = 1500;
   for (const FuzzTarget& target : fuzz_targets()) {

@@ -1,7 +1,6 @@
 #include "fuzz/targets.h"
 
 #include <algorithm>
-#include <fstream>
 
 #include "base/files.h"
 #include "circuit/select.h"
@@ -19,10 +18,7 @@ constexpr ModelShape kModel{{2, 3}, 8};  // that of tests/circuit/fixtures
 
 fs::path as_file(std::string_view bytes) {
   static const TemporaryFolder folder;
-  fs::path path = folder.path() / "input";
-  fs::remove(path);  // truncating would make some file systems write it out
-  std::ofstream(path, std::ios::binary) << bytes;
-  return path;
+  return folder.write("input", bytes);
 }
 
 void parse_safetensors(std::string_view bytes) {
@@ -67,7 +63,11 @@ std::vector<std::string> files_in(std::string_view folder, std::string_view endi
 
 std::vector<FuzzTarget> fuzz_targets() {
   std::vector<std::string> circuits = files_in("tests/circuit/fixtures", ".json");
-  circuits.insert(circuits.end(), {R"({"nodes": ["a1.h0@end", "m0"]})", R"({"edges": ["m0->a1.h2<k>"]})"});
+  circuits.insert(
+      circuits.end(),
+      {R"({"nodes": ["a1.h0@end", "m0"]})", R"({"edges": ["m0->a1.h2<k>"]})",
+       R"({"cfg": {"n_layers": 2, "n_heads": 3}, "nodes": {"m0": {"in_graph": true, "score": NaN}},)"
+       R"( "edges": {"m0->a1.h1<q>": {"score": -2, "in_graph": true}}})"});
   std::vector<std::string> pickles;
   for (const std::string& archive : files_in("tests/circuit/fixtures", ".pt")) {
     circuits.push_back(archive);

@@ -28,6 +28,7 @@ TemporaryFolder::~TemporaryFolder() {
 fs::path TemporaryFolder::write(std::string_view name, std::string_view bytes) const {
   fs::path file = path_ / name;
   fs::create_directories(file.parent_path());
+  fs::remove(file);  // truncating would make some file systems write it out
   std::ofstream(file, std::ios::binary) << bytes;
   return file;
 }
@@ -39,6 +40,21 @@ std::string input_error(const std::function<void()>& action) {
     return error.what();
   }
   return "no error";
+}
+
+std::string mutated(std::string bytes, Random& random) {
+  constexpr std::string_view kSyntax = "{}[]\",:\\*&!$-?%@ \n\t";
+  for (std::size_t edits = 1 + random.below(2); edits > 0 && !bytes.empty(); --edits) {
+    // Half fall near the start, where a file has its settings.
+    const std::size_t at = random.below(random.below(2) == 0 ? bytes.size() : 1 + random.below(bytes.size()));
+    const std::size_t kind = random.below(5);
+    if (kind == 0) bytes[at] = static_cast<char>(random.next());
+    if (kind == 1) bytes[at] = static_cast<char>('0' + random.below(10));
+    if (kind == 2) bytes.erase(at, 1 + random.below(8));
+    if (kind == 3) bytes.insert(at, bytes.substr(random.below(bytes.size()), 1 + random.below(8)));
+    if (kind == 4) bytes.replace(at, random.below(4), 1, kSyntax[random.below(kSyntax.size())]);
+  }
+  return bytes;
 }
 
 }  // namespace circuitsweep::testing

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/random.h"
+
 namespace circuitsweep::testing {
 
 // A path in the source tree, such as "tests/fixtures/tiny".
@@ -27,5 +29,8 @@ class TemporaryFolder {
 
 // The message of the InputError that `action` throws, or "no error".
 std::string input_error(const std::function<void()>& action);
+
+// `bytes` with one or two small edits, for testing a parser on damaged files.
+std::string mutated(std::string bytes, Random& random);
 
 }  // namespace circuitsweep::testing

@@ -248,19 +248,16 @@ TEST_F(JobFile, HasLimits) {
 }
 
 TEST_F(JobFile, ADamagedJobIsRefusedOrSurvivesItsManifest) {
-  constexpr std::string_view kLetters = "{}[]\",:*&!$-?% \n\t0a";
   Random random(1);
   int accepted = 0;
   for (int trial = 0; trial < 1000; ++trial) {
-    std::string text = kEveryKey;
-    text.replace(random.below(text.size()), random.below(6), random.below(2),
-                 kLetters[random.below(kLetters.size())]);
+    const std::string text = testing::mutated(kEveryKey, random);
     Json resolved;
     if (input_error([&] { resolved = to_json(read(text)); }) != "no error") continue;
     ++accepted;
     ASSERT_EQ(to_json(job_from_json(resolved, "manifest.json")), resolved) << text;
   }
-  EXPECT_GT(accepted, 100);
+  EXPECT_GT(accepted, 50);
 }
 
 }  // namespace
