@@ -1,6 +1,5 @@
 #include "store/bulk.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,6 +11,7 @@
 #include <system_error>
 #include <vector>
 
+#include "base/descriptor.h"
 #include "base/hash.h"
 
 namespace circuitsweep {
@@ -21,43 +21,35 @@ namespace {
 constexpr std::size_t kTileBytes = std::size_t{4} << 20;
 constexpr int kReaders = 4;  // the computation waits for a read, so several are kept in flight
 
-// Direct transfers need aligned memory, which the caller's may not be.
+// Direct transfers need aligned memory. A tile that is not goes by way of this.
 struct alignas(kBulkAlignment) Buffer {
   std::array<std::byte, kTileBytes> bytes;
 };
 
 class BulkFile {
  public:
-  BulkFile(const fs::path& path, int mode)
-      : plain_(::open(path.c_str(), mode | O_CLOEXEC)),
-        direct_(::open(path.c_str(), mode | O_CLOEXEC | O_DIRECT)) {}
-  BulkFile(const BulkFile&) = delete;
-  BulkFile& operator=(const BulkFile&) = delete;
-  ~BulkFile() {
-    ::close(plain_);
-    ::close(direct_);
-  }
+  BulkFile(const fs::path& path, int mode) : plain_(path, mode), direct_(path, mode | O_DIRECT) {}
 
   // `call` is pread or pwrite. What the file system refuses to move directly, such as an unaligned tail, goes
   // through the page cache.
   template <class Call>
-  void transfer(Call call, Buffer& buffer, const Extent& tile) const {
-    const std::size_t size = tile.memory.size();
-    const ssize_t direct = call(direct_, buffer.bytes.data(), size - size % kBulkAlignment, tile.offset);
+  void transfer(Call call, std::span<std::byte> bytes, std::uint64_t offset) const {
+    const std::size_t size = bytes.size();
+    const ssize_t direct = call(direct_.get(), bytes.data(), size - size % kBulkAlignment, offset);
     for (std::size_t done = std::max<ssize_t>(direct, 0); done < size;) {
-      const ssize_t count = call(plain_, buffer.bytes.data() + done, size - done, tile.offset + done);
+      const ssize_t count = call(plain_.get(), bytes.data() + done, size - done, offset + done);
       if (count <= 0) throw std::system_error(count == 0 ? ENODATA : errno, std::generic_category());
       done += count;
     }
   }
 
  private:
-  int plain_;
-  int direct_;
+  Descriptor plain_;
+  Descriptor direct_;
 };
 
-// Calls move(buffer, tile) for every tile of the extents, and hashes each while it is still in the
-// processor's cache.
+// Calls move(tile, aligned) for every tile of the extents, and then hashes `aligned`: the tile's own memory
+// where that can be moved directly, and else a buffer of its size.
 template <class Move>
 std::string move_tiles(std::span<const Extent> extents, int threads, Move move) {
   std::vector<Extent> tiles;
@@ -71,8 +63,11 @@ std::string move_tiles(std::span<const Extent> extents, int threads, Move move) 
   const auto work = [&] {
     const auto buffer = std::make_unique_for_overwrite<Buffer>();
     for (std::size_t i = next++; i < tiles.size(); i = next++) {
-      move(*buffer, tiles[i]);
-      hashes[i] = Hasher().add_bytes(std::span(buffer->bytes).first(tiles[i].memory.size())).seed();
+      std::span<std::byte> aligned = tiles[i].memory;
+      if (reinterpret_cast<std::uintptr_t>(aligned.data()) % kBulkAlignment != 0)
+        aligned = std::span(buffer->bytes).first(aligned.size());
+      move(tiles[i], aligned);
+      hashes[i] = Hasher().add_bytes(aligned).seed();
     }
   };
   std::vector<std::future<void>> helpers(threads - 1);
@@ -86,17 +81,17 @@ std::string move_tiles(std::span<const Extent> extents, int threads, Move move) 
 
 std::string write_bulk(const fs::path& path, std::span<const Extent> extents) {
   const BulkFile file(path, O_WRONLY);
-  return move_tiles(extents, 1, [&](Buffer& buffer, const Extent& tile) {
-    std::ranges::copy(tile.memory, buffer.bytes.begin());
-    file.transfer(::pwrite, buffer, tile);
+  return move_tiles(extents, 1, [&](const Extent& tile, std::span<std::byte> aligned) {
+    if (aligned.data() != tile.memory.data()) std::ranges::copy(tile.memory, aligned.begin());
+    file.transfer(::pwrite, aligned, tile.offset);
   });
 }
 
 std::string read_bulk(const fs::path& path, std::span<const Extent> extents) {
   const BulkFile file(path, O_RDONLY);
-  return move_tiles(extents, kReaders, [&](Buffer& buffer, const Extent& tile) {
-    file.transfer(::pread, buffer, tile);
-    std::copy_n(buffer.bytes.begin(), tile.memory.size(), tile.memory.begin());
+  return move_tiles(extents, kReaders, [&](const Extent& tile, std::span<std::byte> aligned) {
+    file.transfer(::pread, aligned, tile.offset);
+    if (aligned.data() != tile.memory.data()) std::ranges::copy(aligned, tile.memory.begin());
   });
 }
 

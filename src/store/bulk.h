@@ -10,7 +10,8 @@
 // page cache costs a core more than the disk takes to do the writing, and pushes out the checkpoints.
 namespace circuitsweep {
 
-inline constexpr std::size_t kBulkAlignment = 4096;  // of an offset, for the page cache to be passed by
+// Of an offset, for the page cache to be passed by; of memory, for no copy to be made.
+inline constexpr std::size_t kBulkAlignment = 4096;
 
 struct Extent {
   std::uint64_t offset = 0;  // in the file

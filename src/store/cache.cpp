@@ -13,6 +13,7 @@
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "store/bulk.h"
 #include "store/hdf5.h"
 
@@ -25,10 +26,6 @@ constexpr std::size_t kFolderDigits = 2;  // keeps folders small
 constexpr std::string_view kExtension = ".h5";
 constexpr std::uint64_t kMetadataBytes = 1 << 16;  // allowed for in each file
 constexpr auto kAbandonedAfter = std::chrono::hours(1);
-
-bool is_hex(std::string_view text, std::size_t digits) {
-  return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
-}
 
 // Other processes add and remove files meanwhile, so errors only shorten the list.
 std::vector<fs::path> children(const fs::path& folder) {

@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/random.h"
+#include "store/bulk.h"
 #include "store/cache.h"
 #include "store/hdf5.h"
 #include "store/lru.h"
@@ -99,6 +100,23 @@ bool holds(const ActivationCache& cache, int number, std::size_t size = 100'000)
 void put(ActivationCache& cache, int number, std::size_t size = 100'000) {
   cache.write(key(number), "model", activations(static_cast<float>(number), size));
   cache.wait();
+}
+
+TEST(Bulk, MovesTheSameBytesFromAlignedAndUnalignedMemory) {
+  constexpr std::size_t kBytes = 5'000'001;  // two tiles and a tail
+  std::vector<std::byte> memory(2 * kBytes + 2 * kBulkAlignment);
+  const auto pages = std::span(memory).subspan(
+      kBulkAlignment - reinterpret_cast<std::uintptr_t>(memory.data()) % kBulkAlignment);
+  const std::array extents{Extent{kBulkAlignment, pages.first(kBytes)},
+                           Extent{kBulkAlignment, pages.subspan(kBytes, kBytes)}};
+  const testing::TemporaryFolder folder;
+  for (const std::size_t from : {0, 1}) {
+    std::ranges::generate(memory, [next = from]() mutable { return static_cast<std::byte>(++next % 251); });
+    const std::filesystem::path file = folder.write("bulk", "");
+    const std::string hash = write_bulk(file, std::span(extents).subspan(from, 1));
+    EXPECT_EQ(read_bulk(file, std::span(extents).subspan(1 - from, 1)), hash);
+    EXPECT_TRUE(std::ranges::equal(extents[0].memory, extents[1].memory));
+  }
 }
 
 TEST(Cache, WritesPlainHdf5) {
