@@ -81,18 +81,13 @@ class Request {
   std::map<std::string, std::string> values_;
 };
 
-bool is_number(std::string_view text) {
-  return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
-}
-
 // The GPUs in a list such as "a100:2,v100:1" or "gpu:a100:2,scratch:1", of the entries with this first field.
 int count_gpus(const std::string& list, std::string_view resource = "") {
   int gpus = 0;
   std::istringstream entries(list);
   for (std::string entry; std::getline(entries, entry, ',');) {
     if (entry == "none" || (!resource.empty() && entry.substr(0, entry.find(':')) != resource)) continue;
-    const std::string count = entry.substr(entry.rfind(':') + 1);
-    gpus += is_number(count) && count.size() < 6 ? std::stoi(count) : 1;
+    gpus += parse_number<std::uint16_t>(entry.substr(entry.rfind(':') + 1)).value_or(1);
   }
   return gpus;
 }

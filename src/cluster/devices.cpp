@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <cstdlib>
 #include <map>
 
+#include "base/text.h"
 #include "circuitsweep/error.h"
 #include "cluster/machine.h"
 
@@ -19,10 +19,8 @@ const char* why_no_gpu(const GpuAccess& access) {
 }  // namespace
 
 bool slurm_allocated_gpus() {
-  for (const char* name : {"SLURM_JOB_GPUS", "SLURM_STEP_GPUS"}) {
-    if (const char* list = std::getenv(name); list != nullptr && *list != '\0') return true;
-  }
-  return environment_number("SLURM_GPUS_ON_NODE") > 0;
+  return !environment_variable("SLURM_JOB_GPUS").empty() ||
+         !environment_variable("SLURM_STEP_GPUS").empty() || environment_number("SLURM_GPUS_ON_NODE") > 0;
 }
 
 DeviceKind choose_kind(const GpuAccess& access) {

@@ -14,8 +14,8 @@ struct Phase {
   std::function<void(std::size_t task)> run;       // on whichever rank is given the task. Must not throw
   std::function<void(std::size_t task)> finished;  // on rank 0, from either of its threads, one at a time
   std::function<bool()> should_stop;               // asked on every rank
-  std::function<void(int block)>
-      expect;  // optional. Before `run`: the block that this rank is likely to get next
+  // Optional. Told before `run` of the block that this rank is likely to get next.
+  std::function<void(int block)> expect;
 };
 
 // Runs each task once, on some rank. Rank 0 hands tasks out from a thread of its own and works as well.

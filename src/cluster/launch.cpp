@@ -16,6 +16,8 @@
 #include <system_error>
 #include <vector>
 
+#include "base/descriptor.h"
+#include "base/text.h"
 #include "cluster/stop.h"
 
 namespace circuitsweep {
@@ -94,11 +96,8 @@ int hand_over_exit_code(int code) {
 }
 
 void adopt_launcher_terminal() {
-  const char* terminal = std::getenv(kTerminalVariable);
-  const int descriptor = terminal == nullptr ? -1 : ::open(terminal, O_WRONLY | O_NOCTTY | O_CLOEXEC);
-  if (descriptor < 0) return;
-  if (::isatty(descriptor) != 0) ::dup2(descriptor, STDERR_FILENO);
-  ::close(descriptor);
+  const Descriptor terminal(environment_variable(kTerminalVariable), O_WRONLY | O_NOCTTY);
+  if (::isatty(terminal.get()) != 0) ::dup2(terminal.get(), STDERR_FILENO);
 }
 
 }  // namespace circuitsweep

@@ -16,6 +16,7 @@
 #include <string_view>
 
 #include "base/json.h"
+#include "base/text.h"
 
 namespace circuitsweep {
 namespace fs = std::filesystem;
@@ -45,7 +46,9 @@ std::vector<fs::path> control_groups(const fs::path& root, std::string_view cont
   std::ifstream file(root / "proc/self/cgroup");
   for (std::string id, names, path;
        std::getline(file, id, ':') && std::getline(file, names, ':') && std::getline(file, path);) {
-    if (!names.empty() && !(names + ',').starts_with(fmt::format("{},", controller))) continue;
+    if (!names.empty() &&
+        fmt::format(",{},", names).find(fmt::format(",{},", controller)) == std::string::npos)
+      continue;
     folders.push_back(root / "sys/fs/cgroup" / names);
     for (const fs::path& part : fs::path(path).relative_path()) folders.push_back(folders.back() / part);
   }
@@ -82,8 +85,7 @@ std::int64_t job_cpus() {
 }  // namespace
 
 std::optional<std::int64_t> environment_number(const char* name) {
-  const char* value = std::getenv(name);
-  const std::string_view text = value == nullptr ? "" : value;
+  const std::string text = environment_variable(name);
   std::int64_t number = 0;
   if (std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc()) return std::nullopt;
   return number;

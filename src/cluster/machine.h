@@ -11,6 +11,7 @@
 
 namespace circuitsweep {
 
+// The number that a variable starts with: Slurm and OpenMP allow lists.
 std::optional<std::int64_t> environment_number(const char* name);
 
 // The bytes that a job may use on this node: the least of the free memory, its control groups' limits and

@@ -1,9 +1,7 @@
 #include "sweep/folder.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/file.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <chrono>
@@ -31,8 +29,7 @@ struct Claim {
   std::string inputs;  // empty while the cell is pending
   std::string model_hint;
   std::string rows_hint;
-  std::string
-      drawn;  // its models and drawn rows, which are known before any stage; a stored claim may lack it
+  std::string drawn;  // its models and drawn rows, known before any stage; a stored claim may lack it
 
   bool contradicts(const Claim& now) const {
     return (!drawn.empty() && drawn != now.drawn) || (!now.inputs.empty() && inputs != now.inputs);
@@ -42,7 +39,8 @@ using Claims = std::map<std::string, Claim>;  // by a hash of the cell's labels
 
 Claims read_claims(const fs::path& out) {
   Claims claims;
-  for (const std::string& word : read_record(StorePaths(out).cells).value_or(StoredRecord()).words) {
+  const StoredRecord record = read_record(StorePaths(out).cells).value_or(StoredRecord());
+  for (const std::string& word : record.words) {
     std::istringstream fields(word);
     std::string cell;
     Claim claim;
@@ -99,9 +97,8 @@ std::string_view what_changed(const Claim& stored, const Claim& now) {
   return "another circuit, other discovery rows or settings, or other means";
 }
 
-}  // namespace
-
-FolderLock::FolderLock(const fs::path& out, bool shared) {
+// Makes the store's folders, and opens its lock file.
+Descriptor open_store(const fs::path& out) {
   const StorePaths paths(out);
   for (const char* name : {"sweep.csv", "summary.csv", "curves.csv", "baselines.csv", "minimality.csv",
                            "differences.csv", "stability.csv", "overlap.csv", "transfer.csv", "results.h5",
@@ -117,29 +114,26 @@ FolderLock::FolderLock(const fs::path& out, bool shared) {
     fs::create_directories(folder, error);
     if (error) throw std::system_error(error, "cannot make the output folder " + out.string());
   }
-  descriptor_ = ::open(paths.lock.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  if (descriptor_ < 0)
-    throw std::system_error(errno, std::generic_category(), "cannot write to " + out.string());
-  for (int attempt = 0;
-       ::flock(descriptor_, (shared ? LOCK_SH : LOCK_EX) | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++attempt) {
-    if (attempt == kLockAttempts) {
-      ::close(descriptor_);
-      throw InputError(fmt::format(
-          "{}: another run is using this folder; wait for it, or choose another --out", out.string()));
-    }
-    std::this_thread::sleep_for(kLockPause);
-  }
+  return {paths.lock, O_RDWR | O_CREAT};
 }
 
-FolderLock::~FolderLock() { ::close(descriptor_); }
+}  // namespace
+
+FolderLock::FolderLock(const fs::path& out, bool shared) : file_(open_store(out)) {
+  if (file_.get() < 0)
+    throw std::system_error(errno, std::generic_category(), "cannot write to " + out.string());
+  for (int attempt = 0; attempt < kLockAttempts; ++attempt) {
+    if (::flock(file_.get(), (shared ? LOCK_SH : LOCK_EX) | LOCK_NB) == 0 || errno != EWOULDBLOCK) return;
+    std::this_thread::sleep_for(kLockPause);
+  }
+  throw InputError(fmt::format("{}: another run is using this folder; wait for it, or choose another --out",
+                               out.string()));
+}
 
 std::optional<bool> folder_in_use(const fs::path& out) {
-  const int descriptor = ::open(StorePaths(out).lock.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return std::nullopt;
-  const int error = ::flock(descriptor, LOCK_EX | LOCK_NB) == 0 ? 0 : errno;
-  ::close(descriptor);
-  if (error != 0 && error != EWOULDBLOCK) return std::nullopt;
-  return error != 0;
+  const Descriptor file(StorePaths(out).lock, O_RDONLY);
+  if (::flock(file.get(), LOCK_EX | LOCK_NB) == 0) return false;
+  return errno == EWOULDBLOCK ? std::optional(true) : std::nullopt;
 }
 
 void check_stored_cells(const Plan& plan, const Results& results, const fs::path& out) {

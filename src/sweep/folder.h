@@ -1,7 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 
+#include "base/descriptor.h"
 #include "sweep/results.h"
 
 namespace circuitsweep {
@@ -13,12 +15,9 @@ class FolderLock {
   // Makes the folder. Array tasks hold it `shared`. Throws InputError where another run holds it, or the
   // folder has tables that are not from a store in it.
   FolderLock(const std::filesystem::path& out, bool shared);
-  FolderLock(const FolderLock&) = delete;
-  FolderLock& operator=(const FolderLock&) = delete;
-  ~FolderLock();
 
  private:
-  int descriptor_ = -1;
+  Descriptor file_;
 };
 
 // Whether a run holds the folder; none where the file system cannot tell.

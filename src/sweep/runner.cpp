@@ -162,8 +162,8 @@ class Runner {
       try {
         run_unit(units[task], totals);
       } catch (const std::exception& error) {
-        if (rank_.device.kind == DeviceKind::Cuda &&
-            !gpu_is_sound()) {  // it would fail every unit that it drew
+        // A rank whose GPU has failed would fail every unit that it drew.
+        if (rank_.device.kind == DeviceKind::Cuda && !gpu_is_sound()) {
           log_line(
               fmt::format("the GPU of rank {} has failed: {}", rank_.group.rank(), first_line(error.what())));
           rank_.group.abort(EXIT_FAILURE);

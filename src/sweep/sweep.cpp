@@ -98,8 +98,9 @@ bool Sweep::run_stage(const std::vector<bool>& wanted, bool last) {
     check_fit(estimate_demand(plan_, work, limits), limits);
     claim_cells(plan_, out_);
     write_progress(out_, progress_);
-    log_line(last ? fmt::format("{} cells, {} of them stored already; ranks: {}, threads a rank: {}",
-                                progress_.cells, progress_.cells_at_start, group.size(), rank_.threads)
+    log_line(last ? fmt::format("{} cell{}, {} of them stored already; ranks: {}, threads a rank: {}",
+                                progress_.cells, progress_.cells == 1 ? "" : "s", progress_.cells_at_start,
+                                group.size(), rank_.threads)
                   : fmt::format("choosing rows or sizes for {} cells",
                                 std::ranges::count(pending_cells(plan_, wanted), true)));
   });
