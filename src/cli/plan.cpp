@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cluster/machine.h"
 #include "report/arrays.h"
+#include "report/display.h"
 #include "sweep/estimate.h"
 #include "sweep/prepare.h"
 #include "sweep/stages.h"
@@ -21,8 +22,9 @@ constexpr double kFlopsPerCore = 150e9;  // the engine's rate in float32 on an A
 constexpr double kFlopsPerGpu = 25e12;   // half an H100's nominal rate in float32
 
 std::uint64_t output_bytes(const Plan& plan) {
-  constexpr std::size_t kTextPerCell = 600;
-  std::uint64_t bytes = 0;
+  constexpr std::size_t kTextPerCell = 750;     // sweep.csv, and the labels in results.h5
+  constexpr std::size_t kTextPerSummary = 400;  // summary.csv and the studies
+  std::uint64_t bytes = plan.cells.size() / plan.job().seeds.size() * kTextPerSummary;
   for (const Cell& cell : plan.cells) {  // values are in the store and in results.h5
     bytes +=
         kTextPerCell + 2 * sizeof(double) * plan.samples[plan.baselines[cell.baseline].sample].pairs.size();
@@ -92,9 +94,9 @@ void print_plan(const Plan& plan, const RunOptions& options, int cores) {
       {"", room_left(demand, limits)},
       {"cache", cache_advice(plan.job(), demand, flops_each * workers / ranks)},
       {"output", fmt::format("about {} in {}", format_bytes(output_bytes(plan)), options.folder().string())},
-      {"time", fmt::format("about {} on {} {}, at {:.0f} GFLOP/s each",
+      {"time", fmt::format("about {} on {} {}{}, at {:.0f} GFLOP/s each",
                            format_duration(demand.flops / flops_each / workers), workers,
-                           on_gpu ? "GPUs" : "cores", flops_each / 1e9)}};
+                           on_gpu ? "GPU" : "core", workers == 1 ? "" : "s", flops_each / 1e9)}};
   if (demand.exact_runs > 0) {
     lines.push_back(
         {"exact",

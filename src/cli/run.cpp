@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <set>
 
 #include "base/files.h"
 #include "base/log.h"
@@ -13,6 +12,7 @@
 #include "cluster/stop.h"
 #include "report/arrays.h"
 #include "report/compare.h"
+#include "report/display.h"
 #include "report/manifest.h"
 #include "report/page/report.h"
 #include "report/tables.h"
@@ -35,43 +35,48 @@ void note_dropped_rows(const Plan& plan) {
   }
 }
 
-// Writes the folder's files once every cell is settled, which under shards is for the last to find.
-int write_outputs(Plan& plan, const RankContext& rank, Sweep& sweep, const fs::path& out) {
-  Progress& progress = sweep.progress();
-  settle(plan, out);  // with what other shards have found
+// Writes all the files but the manifest and the report, and returns the tables without their text. Writes
+// none where a cell is not settled, as is so until the last shard ends.
+std::optional<SweepTables> write_results(const Plan& plan, Sweep& sweep, const fs::path& out) {
   Results results(plan, out);
   Scorer scorer(plan, results, sweep.failures());
   const auto open =
       std::ranges::count_if(plan.cells, [&](const Cell& cell) { return !scorer.is_settled(cell); });
   if (open > 0) {
-    if (progress.shard.count == 1)
+    if (sweep.progress().shard.count == 1)
       throw std::runtime_error("stored results were lost or damaged during the run; run the job again");
     log_line(
         fmt::format("this shard is finished; the last one writes the tables, and {} cells are left", open));
-    return progress.failures.empty() ? 0 : kExitFailure;
+    return std::nullopt;
   }
-  const SweepTables tables = make_tables(plan, scorer);
+  SweepTables tables = make_tables(plan, scorer);
   write_results_h5(plan, results, scorer, out / "results.h5");
   if (const std::size_t left_out = write_circuits(plan, results, out / "circuits"); left_out > 0) {
     log_line(fmt::format("circuits/ is full at {}; `export` writes the other {}",
                          format_bytes(kCircuitFolderBytes), left_out));
   }
-  for (const auto& [name, text] : tables.studies) write_file(out / name, text);
-  write_file(out / "curves.csv", tables.curves);
-  write_file(out / "summary.csv", tables.summary);
-  write_file(out / "sweep.csv", tables.sweep);
+  for (const auto& [name, text] : tables.files) write_file(out / name, text);
+  tables.files.clear();  // the report needs as much memory again
+  return tables;
+}
+
+int write_outputs(Plan& plan, const RankContext& rank, Sweep& sweep, const fs::path& out) {
+  Progress& progress = sweep.progress();
+  settle(plan, out);  // with what other shards have found
+  const std::optional<SweepTables> tables = write_results(plan, sweep, out);
+  if (!tables) return progress.failures.empty() ? 0 : kExitFailure;
   write_manifest(make_manifest(plan, rank), out);
   write_run_report(out);
-  progress.failed_cells = tables.failed_cells;
+  progress.failed_cells = tables->failed_cells;
   progress.state = "complete";
   write_progress(out, progress);
   if (progress.shard.count == 1 && progress.failures.empty()) remove_leftovers(out);
 
-  fmt::print("{}", tables.display);
-  for (const auto& [status, cells] : tables.failed_cells)
+  fmt::print("{}", tables->display);
+  for (const auto& [status, cells] : tables->failed_cells)
     log_line(fmt::format("{} of {} cells {}", cells, plan.cells.size(), status));
   log_line(fmt::format("the results are in {}", out.string()));
-  return tables.failed_cells.empty() ? 0 : kExitFailure;
+  return tables->failed_cells.empty() ? 0 : kExitFailure;
 }
 
 // At least one cell, and the same ones every time.
@@ -114,8 +119,8 @@ int compare_with_stored(const Plan& plan, const RankContext& rank, Scorer& score
   }
   const Json before = read_manifest(options.folder);
   Json now = make_manifest(plan, rank);
-  for (const char* key : {"job", "first_threshold"})
-    now[key] = before[key];  // only pinned, and without its cache
+  // The job differs only in being pinned, and in having no cache.
+  for (const char* key : {"job", "first_threshold"}) now[key] = before[key];
   return print_differences(differing_settings(before, now), differing_cells(stored, fresh, options.tolerance),
                            fresh.size() - 1);
 }

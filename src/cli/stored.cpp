@@ -12,14 +12,14 @@
 #include "circuitsweep/error.h"
 #include "cli/commands.h"
 #include "cli/scratch.h"
-#include "report/csv.h"
+#include "report/display.h"
 #include "report/manifest.h"
 #include "report/page/report.h"
 #include "sweep/folder.h"
 #include "sweep/progress.h"
 #include "sweep/stages.h"
 
-// The commands that look at what is on disk: status, export and cache.
+// The commands that look at what is on disk: status, report, export and cache.
 namespace circuitsweep {
 namespace fs = std::filesystem;
 namespace {

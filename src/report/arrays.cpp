@@ -24,7 +24,8 @@ std::string safe_name(const Labels& labels) {
   constexpr std::size_t kLongestPart = 40;
   std::string name;
   Hasher hasher;
-  for (const std::string& part : {labels[0], labels[1], labels[2], "seed" + labels[kSeedColumn]}) {
+  for (const std::string& part :
+       {labels[kModelColumn], labels[kDatasetColumn], labels[kCircuitColumn], "seed" + labels[kSeedColumn]}) {
     hasher.add(part);
     for (const unsigned char byte : part.substr(0, kLongestPart)) {
       name += std::isalnum(byte) != 0 ? static_cast<char>(byte) : name.empty() ? '_' : '-';

@@ -4,26 +4,20 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <map>
 
+#include "base/text.h"
 #include "circuitsweep/error.h"
 #include "sweep/plan.h"
 
 namespace circuitsweep {
 namespace {
 
-std::optional<double> as_number(const std::string& field) {
-  double value = 0;
-  const auto [end, error] = std::from_chars(field.data(), field.data() + field.size(), value);
-  return error == std::errc() && end == field.data() + field.size() ? std::optional(value) : std::nullopt;
-}
-
 bool agree(const std::string& first, const std::string& second, double tolerance) {
   if (first == second) return true;
-  const std::optional<double> a = as_number(first);
-  const std::optional<double> b = as_number(second);
+  const std::optional<double> a = parse_number<double>(first);
+  const std::optional<double> b = parse_number<double>(second);
   return a && b && std::isfinite(*a - *b) &&
          std::abs(*a - *b) <= tolerance * std::max({1.0, std::abs(*a), std::abs(*b)});
 }

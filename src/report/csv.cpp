@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -40,43 +39,26 @@ std::string csv_line(const Fields& fields) {
   return line;
 }
 
-std::vector<Fields> read_table(const std::filesystem::path& path) {
+void read_table(const std::filesystem::path& path, const std::function<void(Fields row)>& visit) {
   const std::string text = read_file(path, kMaxTableBytes);
-  std::vector<Fields> rows;
+  std::size_t width = 0;
   try {
     read_csv(text, ',', 1, [&](Fields fields, std::int64_t line) {
-      if (!rows.empty() && fields.size() != rows.front().size()) {
-        throw InputError(
-            fmt::format("line {} has {} fields, not {}", line, fields.size(), rows.front().size()));
-      }
-      rows.push_back(std::move(fields));
+      if (width == 0) width = fields.size();
+      if (fields.size() != width)
+        throw InputError(fmt::format("line {} has {} fields, not {}", line, fields.size(), width));
+      visit(std::move(fields));
     });
-    if (rows.empty()) throw InputError("is empty");
+    if (width == 0) throw InputError("is empty");
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {}", path.string(), error.what()));
   }
-  return rows;
 }
 
-std::string aligned(const std::vector<Fields>& rows) {
-  const auto width = [](const std::string& text) {  // in UTF-8 characters
-    return static_cast<std::size_t>(
-        std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; }));
-  };
-  std::vector<std::size_t> widths;
-  for (const Fields& row : rows) {
-    widths.resize(std::max(widths.size(), row.size()));
-    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width(row[i]));
-  }
-  std::string text;
-  for (const Fields& row : rows) {
-    std::string line;
-    for (std::size_t i = 0; i < row.size(); ++i)
-      line += row[i] + std::string(widths[i] - width(row[i]) + 2, ' ');
-    std::ranges::replace_if(line, [](unsigned char byte) { return byte < ' ' || byte == 0x7f; }, '?');
-    text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
-  }
-  return text;
+std::vector<Fields> read_table(const std::filesystem::path& path) {
+  std::vector<Fields> rows;
+  read_table(path, [&](Fields row) { rows.push_back(std::move(row)); });
+  return rows;
 }
 
 }  // namespace circuitsweep

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -18,8 +19,6 @@ std::string csv_line(const Fields& fields);
 
 // The rows of a table that csv_line wrote, header first. Throws InputError.
 std::vector<Fields> read_table(const std::filesystem::path& path);
-
-// Columns padded for a terminal, with control characters replaced.
-std::string aligned(const std::vector<Fields>& rows);
+void read_table(const std::filesystem::path& path, const std::function<void(Fields row)>& visit);
 
 }  // namespace circuitsweep

@@ -3,7 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdlib>
+
+#include "base/text.h"
 
 namespace circuitsweep {
 namespace {
@@ -11,17 +12,36 @@ namespace {
 constexpr std::size_t kShownRows = 200;
 
 std::string rounded(const std::string& field, int decimals, int width = 0) {
-  return field.empty() ? "" : fmt::format("{:{}.{}f}", std::strtod(field.c_str(), nullptr), width, decimals);
+  const std::optional<double> value = parse_number<double>(field);
+  return value ? fmt::format("{:{}.{}f}", *value, width, decimals) : "";
 }
 
 }  // namespace
 
-void Display::add(const Fields& row) {
-  if (rows_.size() < kShownRows) {
-    rows_.push_back(row);
-  } else {
-    ++left_out_;
+std::size_t characters(std::string_view text) { return std::ranges::count_if(text, starts_character); }
+
+std::string aligned(const std::vector<Fields>& rows) {
+  std::vector<std::size_t> widths;
+  for (const Fields& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], characters(row[i]));
   }
+  std::string text;
+  for (const Fields& row : rows) {
+    std::string line;
+    for (std::size_t i = 0; i < row.size(); ++i)
+      line += row[i] + std::string(widths[i] - characters(row[i]) + 2, ' ');
+    std::ranges::replace_if(line, [](unsigned char byte) { return byte < ' ' || byte == 0x7f; }, '?');
+    text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
+  }
+  return text;
+}
+
+void Display::add(std::size_t place, const Fields& row) {
+  ++total_;
+  if (place >= kShownRows) return;
+  rows_.resize(std::max(rows_.size(), place + 1));
+  rows_[place] = row;
 }
 
 const std::string& Display::field(const Fields& row, std::string_view column) const {
@@ -59,7 +79,7 @@ std::string Display::text(std::string_view criterion) const {
     for (const std::string& text : result_fields(rows_[i], criterion)) table[i + 1].push_back(text);
   }
   std::string text = aligned({common}) + '\n' + aligned(table);
-  if (left_out_ > 0) text += fmt::format("and {} more rows in summary.csv\n", left_out_);
+  if (total_ > rows_.size()) text += fmt::format("and {} more rows in summary.csv\n", total_ - rows_.size());
   return text;
 }
 

@@ -8,14 +8,21 @@
 
 #include "report/csv.h"
 
+// Text for a terminal.
 namespace circuitsweep {
 
-// The first rows of summary.csv, for a terminal. What they have in common is said once, above them.
+constexpr bool starts_character(char byte) { return (byte & 0xc0) != 0x80; }  // in UTF-8
+std::size_t characters(std::string_view text);
+
+// Columns padded with spaces, and control characters replaced.
+std::string aligned(const std::vector<Fields>& rows);
+
+// The first rows of summary.csv. What they have in common is said once, above them.
 class Display {
  public:
   explicit Display(Fields header) : header_(std::move(header)) {}
 
-  void add(const Fields& row);
+  void add(std::size_t place, const Fields& row);  // each row of the table, in any order
   std::string text(std::string_view criterion) const;
 
  private:
@@ -24,7 +31,7 @@ class Display {
 
   Fields header_;
   std::vector<Fields> rows_;
-  std::size_t left_out_ = 0;
+  std::size_t total_ = 0;
 };
 
 }  // namespace circuitsweep

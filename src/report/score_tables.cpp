@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <map>
 #include <tuple>
 
@@ -8,30 +7,6 @@
 
 namespace circuitsweep {
 namespace {
-
-// One family under one intervention and metric.
-struct ScoreCurve {
-  std::vector<BySeed> scores;  // by size; empty where a seed has none
-  BySeed cpr;
-  BySeed cmd;
-};
-
-ScoreCurve score_curve(const Plan& plan, Scorer& scorer, const CellFamily& family, int variant) {
-  ScoreCurve curve;
-  for (int size = 0; size < family.sizes; ++size)
-    curve.scores.push_back(scorer.scores(family, size, variant));
-  const std::vector<std::pair<int, double>> points = curve_points(plan, family);
-  const auto unscored = [&](const auto& point) { return curve.scores[point.first].empty(); };
-  if (points.size() < 2 || std::ranges::any_of(points, unscored)) return curve;
-  for (int seed = 0; seed < family.seeds; ++seed) {
-    std::vector<ScoredSize> sizes;
-    sizes.reserve(points.size());
-    for (const auto& [size, fraction] : points) sizes.push_back({fraction, curve.scores[size][seed]});
-    curve.cpr.push_back(area_under(sizes, Area::Cpr));
-    curve.cmd.push_back(area_under(sizes, Area::Cmd));
-  }
-  return curve;
-}
 
 Fields difference_fields(const char* measure, const BySeed& a, const BySeed& b, bool more_is_better) {
   const Estimate difference = paired_difference(a, b);
@@ -51,8 +26,6 @@ Fields compared_fields(const Names& a, const Names& b, const std::string& size) 
 
 std::string difference_lines(const Plan& plan, Scorer& scorer, const CellFamily& first,
                              const CellFamily& second, int variant) {
-  const ScoreCurve a = score_curve(plan, scorer, first, variant);
-  const ScoreCurve b = score_curve(plan, scorer, second, variant);
   const auto line = [&](const std::string& size, const Fields& difference) {
     return csv_line(compared_fields(cell_labels(plan, plan.cells[first.cell(0, 0, variant)]),
                                     cell_labels(plan, plan.cells[second.first_cell]), size) +
@@ -61,12 +34,15 @@ std::string difference_lines(const Plan& plan, Scorer& scorer, const CellFamily&
   std::string lines;
   const std::vector<SizePair> sizes = common_sizes(plan, first, second);
   for (const SizePair& size : sizes) {
-    if (a.scores[size.first].empty() || b.scores[size.second].empty()) continue;
-    lines += line(size.text, difference_fields("score", a.scores[size.first], b.scores[size.second], true));
+    const BySeed a = scorer.scores(first, size.first, variant);
+    const BySeed b = scorer.scores(second, size.second, variant);
+    if (!a.empty() && !b.empty()) lines += line(size.text, difference_fields("score", a, b, true));
   }
-  if (a.cpr.empty() || b.cpr.empty() || sizes.size() != curve_points(plan, first).size() ||
-      sizes.size() != curve_points(plan, second).size())
+  if (sizes.size() != curve_points(plan, first).size() || sizes.size() != curve_points(plan, second).size())
     return lines;
+  const Areas a = scorer.areas(first, variant);
+  const Areas b = scorer.areas(second, variant);
+  if (!a.complete() || !b.complete()) return lines;
   return lines + line("", difference_fields("cpr", a.cpr, b.cpr, true)) +
          line("", difference_fields("cmd", a.cmd, b.cmd, false));
 }

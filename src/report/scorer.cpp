@@ -8,8 +8,6 @@
 namespace circuitsweep {
 namespace {
 
-constexpr std::size_t kHeldBytes = std::size_t{64} << 20;
-
 std::string obstacle_text(Obstacle obstacle) {
   if (obstacle == Obstacle::NoSignal) return "no circuit: eap has no signal under kl (use eap-ig)";
   if (obstacle == Obstacle::NoSize) return "no circuit: no size meets the threshold on the discovery rows";
@@ -29,11 +27,7 @@ double chance_accuracy(const Sample& sample) {
 }  // namespace
 
 Scorer::Scorer(const Plan& plan, Results& results, Failures failures)
-    : plan_(plan),
-      results_(results),
-      failures_(std::move(failures)),
-      bootstraps_(kHeldBytes),
-      baselines_(kHeldBytes) {}
+    : plan_(plan), results_(results), failures_(std::move(failures)) {}
 
 const std::string* Scorer::failure(const Cell& cell) const {
   if (failures_.empty() || results_.has_cell(cell)) return nullptr;
@@ -58,16 +52,25 @@ const Bootstrap& Scorer::bootstrap(int sample) {
   return bootstraps_.insert(key, Bootstrap(rows), rows.size() * kResamples);
 }
 
-const Terms& Scorer::baseline_terms(const Cell& cell) {
-  const std::string key = fmt::format("{} {}", cell.baseline, cell.metric);
-  if (const Terms* held = baselines_.find(key)) return *held;
+Resampled Scorer::resample(const Cell& cell, int trial) {
+  return bootstrap(plan_.baselines[cell.baseline].sample).mean(results_.measured(trial, cell.metric).values);
+}
+
+// A baseline's runs serve many cells, and a cell's own serves its curve and its comparisons too.
+const Resampled& Scorer::held_mean(const Cell& cell, int trial) {
+  const int sample = plan_.baselines[cell.baseline].sample;
+  const std::string key = fmt::format("{} {} {}", sample, trial, cell.metric);
+  if (const Resampled* held = means_.find(key)) return *held;
+  return means_.insert(key, resample(cell, trial), kResamples * sizeof(double));
+}
+
+Terms Scorer::terms(const Cell& cell, int trial) {
+  constexpr std::size_t kFewExamples = 64;  // resampling these again costs less than holding the result
   const Baseline& baseline = plan_.baselines[cell.baseline];
-  const auto mean = [&](int trial) {
-    return bootstrap(baseline.sample).mean(results_.measured(trial, cell.metric).values);
-  };
-  return baselines_.insert(
-      key, {mean(baseline.clean), mean(baseline.corrupt), mean(baseline.empty), mean(baseline.full)},
-      4 * kResamples * sizeof(double));
+  const bool few = plan_.samples[baseline.sample].pairs.size() <= kFewExamples;
+  return Terms{held_mean(cell, baseline.clean), held_mean(cell, baseline.corrupt),
+               held_mean(cell, baseline.empty), held_mean(cell, baseline.full),
+               few ? resample(cell, trial) : held_mean(cell, trial)};
 }
 
 ScoredCell Scorer::score(const Cell& cell) {
@@ -80,8 +83,7 @@ ScoredCell Scorer::score(const Cell& cell) {
     scored.status = obstacle_text(cell.obstacle);
   } else {
     const Measured raw = results_.measured(cell.raw, cell.metric);
-    scored.terms = baseline_terms(cell);
-    scored.terms->raw = bootstrap(sample).mean(raw.values);
+    scored.terms = terms(cell, cell.raw);
     scored.nodes = raw.nodes;
     scored.edges = raw.edges;
     scored.count = plan_.trials[cell.raw].count;
@@ -98,10 +100,7 @@ ScoredCell Scorer::score(const Cell& cell) {
 
 std::optional<Resampled> Scorer::score_of(const Cell& cell, int trial) {
   if (!is_measured(cell)) return std::nullopt;
-  Terms terms = baseline_terms(cell);
-  terms.raw =
-      bootstrap(plan_.baselines[cell.baseline].sample).mean(results_.measured(trial, cell.metric).values);
-  return resampled_score(terms);
+  return resampled_score(terms(cell, trial));
 }
 
 BySeed Scorer::scores(const CellFamily& family, int size, int variant) {
@@ -113,6 +112,31 @@ BySeed Scorer::scores(const CellFamily& family, int size, int variant) {
     seeds.push_back(std::move(*score));
   }
   return seeds;
+}
+
+std::vector<ScoredSize> Scorer::curve(const CellFamily& family, int seed, int variant) {
+  std::vector<ScoredSize> points;
+  for (const auto& [size, fraction] : curve_points(plan_, family)) {
+    const Cell& cell = plan_.cells[family.cell(size, seed, variant)];
+    std::optional<Resampled> score = score_of(cell, cell.raw);
+    if (!score) return {};
+    points.push_back({fraction, std::move(*score)});
+  }
+  return points;
+}
+
+Areas Scorer::areas(const CellFamily& family, int variant) {
+  const std::string key = std::to_string(family.cell(0, 0, variant));
+  if (const Areas* held = areas_.find(key)) return *held;
+  Areas all;
+  for (int seed = 0; seed < family.seeds; ++seed) {
+    const std::vector<ScoredSize> points = curve(family, seed, variant);
+    all.scored.push_back(points.size() > 1);
+    if (!all.scored.back()) continue;
+    all.cpr.push_back(area_under(points, Area::Cpr));
+    all.cmd.push_back(area_under(points, Area::Cmd));
+  }
+  return areas_.insert(key, std::move(all), 2 * kResamples * sizeof(double) * family.seeds);
 }
 
 }  // namespace circuitsweep

@@ -5,10 +5,11 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
-#include "report/csv.h"
 #include "stats/comparison.h"
 #include "stats/faithfulness.h"
+#include "sweep/estimate.h"
 #include "sweep/progress.h"
 #include "sweep/results.h"
 
@@ -30,7 +31,16 @@ struct ScoredCell {
   double chance = 0;  // the metric of a model that guesses
 };
 
-// Turns stored values into cells. Only recently used baselines stay in memory.
+// The areas under one family's curves, under one intervention and metric.
+struct Areas {
+  std::vector<bool> scored;  // by seed: whether it has a curve, with a score at every size
+  BySeed cpr;                // of those seeds
+  BySeed cmd;
+
+  bool complete() const { return cpr.size() == scored.size(); }
+};
+
+// Turns stored values into cells. Only recently used resamples stay in memory.
 class Scorer {
  public:
   Scorer(const Plan& plan, Results& results, Failures failures);
@@ -42,19 +52,25 @@ class Scorer {
   // The score of the cell's own trial or of one of its extras, where there is one.
   std::optional<Resampled> score_of(const Cell& cell, int trial);
   BySeed scores(const CellFamily& family, int size, int variant);  // empty where any seed has none
+  Areas areas(const CellFamily& family, int variant);
 
   const Results& results() const { return results_; }
 
  private:
   const std::string* failure(const Cell& cell) const;
   const Bootstrap& bootstrap(int sample);
-  const Terms& baseline_terms(const Cell& cell);
+  Resampled resample(const Cell& cell, int trial);
+  const Resampled& held_mean(const Cell& cell, int trial);  // valid until the next call
+  Terms terms(const Cell& cell, int trial);
+  std::vector<ScoredSize> curve(const CellFamily& family, int seed,
+                                int variant);  // empty where a size has no score
 
   const Plan& plan_;
   Results& results_;
   Failures failures_;
-  Lru<Bootstrap> bootstraps_;
-  Lru<Terms> baselines_;
+  Lru<Bootstrap> bootstraps_{kHeldResampleBytes};
+  Lru<Resampled> means_{kHeldResampleBytes};
+  Lru<Areas> areas_{kHeldResampleBytes};
   std::map<std::pair<int, int>, std::size_t> shared_rows_;  // by the two samples
 };
 

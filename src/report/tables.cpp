@@ -50,21 +50,22 @@ const Fields kFactColumns{"clean_low", "clean_high", "capable",     "empty_keeps
 // clean_low to empty_keeps: what the model does without any circuit.
 Fields task_fields(const Plan& plan, const Cell& cell, Seeds seeds) {
   BySeed clean;
-  BySeed floor;
   const bool knockout = is_knockout(plan.job().interventions[cell.intervention]);
+  double floor = 0;
   double chance = 0;
   for (const ScoredCell& seed : seeds) {
     if (!seed.terms) return Fields(4);
     clean.push_back(seed.terms->clean);
-    floor.push_back(knockout ? seed.terms->full : seed.terms->empty);
+    floor += (knockout ? seed.terms->full : seed.terms->empty).value;
     chance += seed.chance / static_cast<double>(seeds.size());
   }
   const Estimate whole = estimate(mean_over_seeds(clean));
   if (plan.job().datasets[plan.families[cell.family].dataset].metrics[cell.metric] == Metric::Kl)
     return interval_fields(whole) + Fields(2);
   return interval_fields(whole) +
-         Fields{whole.low > chance ? "yes" : "no",
-                whole.value == 0 ? "" : number_field(mean_value(floor) / whole.value)};
+         Fields{
+             whole.low > chance ? "yes" : "no",
+             whole.value == 0 ? "" : number_field(floor / static_cast<double>(seeds.size()) / whole.value)};
 }
 
 Fields fact_fields(const Plan& plan, const Cell& cell, Seeds seeds) {
@@ -83,11 +84,12 @@ Fields fact_fields(const Plan& plan, const Cell& cell, Seeds seeds) {
 }
 
 struct Measures {
-  Fields fields;  // kMeasureColumns
+  Fields fields;  // kMeasureColumns, then kFactColumns
   std::optional<double> score_sd;
 };
 
-Measures measures(const Job& job, const Cell& cell, Seeds seeds) {
+Measures measures(const Plan& plan, const Cell& cell, Seeds seeds) {
+  const Job& job = plan.job();
   Fields fields{mean_field(seeds, &ScoredCell::examples)};
   const auto unscored = std::ranges::find_if(seeds, [](const ScoredCell& seed) { return !seed.terms; });
   Faithfulness result;
@@ -107,7 +109,8 @@ Measures measures(const Job& job, const Cell& cell, Seeds seeds) {
       fields + estimate_fields(result.score) +
           Fields{value_field(result.score_vs_corrupt), value_field(result.ratio), number_field(job.threshold),
                  std::string(result.verdict), std::string(result.band), status} +
-          interval_fields(result.score_vs_corrupt) + interval_fields(result.ratio),
+          interval_fields(result.score_vs_corrupt) + interval_fields(result.ratio) +
+          fact_fields(plan, cell, seeds),
       result.score_sd};
 }
 
@@ -116,12 +119,11 @@ Fields summary_header() {
          kFactColumns;
 }
 
-Fields summary_row(const Plan& plan, const Cell& cell, Seeds seeds) {
-  const Measures over_seeds = measures(plan.job(), cell, seeds);
+Fields summary_row(const Plan& plan, const Cell& cell, Seeds seeds, const Measures& over_seeds) {
   return label_fields(cell_labels(plan, cell), {kSeedColumn}) +
          Fields{std::to_string(seeds.size()), mean_field(seeds, &ScoredCell::dropped),
                 number_field(over_seeds.score_sd)} +
-         over_seeds.fields + fact_fields(plan, cell, seeds);
+         over_seeds.fields;
 }
 
 Fields curves_header() {
@@ -129,71 +131,66 @@ Fields curves_header() {
          Fields{"sizes", "cpr", "cpr_low", "cpr_high", "cmd", "cmd_low", "cmd_high"};
 }
 
-// One seed's scores; none where any size lacks one.
-std::vector<ScoredSize> scored_curve(const Plan& plan, const CellFamily& family, int seed, int variant,
-                                     Scorer& scorer) {
-  std::vector<ScoredSize> curve;
-  for (const auto& [size, fraction] : curve_points(plan, family)) {
-    const Cell& cell = plan.cells[family.cell(size, seed, variant)];
-    std::optional<Resampled> score = scorer.score_of(cell, cell.raw);
-    if (!score) return {};
-    curve.push_back({fraction, std::move(*score)});
-  }
-  return curve;
-}
-
 // A row for each seed, and one for their mean.
 std::string curve_lines(const Plan& plan, const CellFamily& family, int variant, Scorer& scorer) {
   const std::size_t points = curve_points(plan, family).size();
   if (points < 2) return {};
-  BySeed cprs;
-  BySeed cmds;
+  const Areas areas = scorer.areas(family, variant);
   Labels labels;
-  const auto line = [&](std::size_t last_seeds) {
+  const auto line = [&](std::size_t first, std::size_t count) {
     return csv_line(label_fields(labels, {kSizeColumn}) + Fields{std::to_string(points)} +
-                    estimate_fields(mean_estimate(std::span(cprs).last(last_seeds))) +
-                    estimate_fields(mean_estimate(std::span(cmds).last(last_seeds))));
+                    estimate_fields(mean_estimate(std::span(areas.cpr).subspan(first, count))) +
+                    estimate_fields(mean_estimate(std::span(areas.cmd).subspan(first, count))));
   };
   std::string lines;
+  std::size_t next = 0;
   for (int seed = 0; seed < family.seeds; ++seed) {
-    const std::vector<ScoredSize> curve = scored_curve(plan, family, seed, variant, scorer);
-    if (!curve.empty()) {
-      cprs.push_back(area_under(curve, Area::Cpr));
-      cmds.push_back(area_under(curve, Area::Cmd));
-    }
     labels = cell_labels(plan, plan.cells[family.cell(0, seed, variant)]);
-    lines += line(curve.empty() ? 0 : 1);
+    lines += areas.scored[seed] ? line(next++, 1) : line(0, 0);
   }
   labels[kSeedColumn] = "mean";
-  return family.seeds == 1 ? lines : lines + line(std::ssize(cprs) == family.seeds ? cprs.size() : 0);
+  return family.seeds == 1 ? lines : lines + line(0, areas.complete() ? next : 0);
 }
 
-void add_family(const Plan& plan, const CellFamily& family, Scorer& scorer, SweepTables& tables,
-                Display& display) {
-  const std::size_t status =
-      kLabelColumns.size() + (std::ranges::find(kMeasureColumns, "status") - kMeasureColumns.begin());
+// sweep.csv, summary.csv and curves.csv, a family at a time.
+struct CellTables {
+  std::string sweep = csv_line(sweep_header());
+  std::string summary = csv_line(summary_header());
+  std::string curves = csv_line(curves_header());
+  std::size_t summary_rows = 0;
+  Display display{summary_header()};
+  std::map<std::string, std::size_t> failed_cells;
+};
+
+// Goes through one variant at a time, whose cells share their baselines, and then puts the lines in order.
+void add_family(const Plan& plan, const CellFamily& family, Scorer& scorer, CellTables& tables) {
+  const std::size_t status = std::ranges::find(kMeasureColumns, "status") - kMeasureColumns.begin();
   std::vector<std::string> lines(family.cell(family.sizes, 0, 0) - family.first_cell);
-  std::vector<Fields> summaries(static_cast<std::size_t>(family.sizes) * family.variants);
+  std::vector<std::string> summaries(lines.size() / family.seeds);
   for (int variant = 0; variant < family.variants; ++variant) {
     for (int size = 0; size < family.sizes; ++size) {
       std::vector<ScoredCell> seeds;
+      Measures measured;
       for (int seed = 0; seed < family.seeds; ++seed) {
         const std::size_t index = family.cell(size, seed, variant);
-        const Fields row =
-            sweep_row(plan, plan.cells[index], seeds.emplace_back(scorer.score(plan.cells[index])));
-        lines[index - family.first_cell] = csv_line(row);
-        if (row[status].starts_with(kFailedStatus)) ++tables.failed_cells[row[status]];
+        const Cell& cell = plan.cells[index];
+        measured = measures(plan, cell, {&seeds.emplace_back(scorer.score(cell)), 1});
+        lines[index - family.first_cell] = csv_line(label_fields(cell_labels(plan, cell)) + measured.fields);
+        if (measured.fields[status].starts_with(kFailedStatus))
+          ++tables.failed_cells[measured.fields[status]];
       }
-      summaries[size * family.variants + variant] =
-          summary_row(plan, plan.cells[family.cell(size, 0, variant)], seeds);
+      const Cell& first = plan.cells[family.cell(size, 0, variant)];
+      if (family.seeds > 1) measured = measures(plan, first, seeds);
+      const Fields summary = summary_row(plan, first, seeds, measured);
+      const std::size_t place = static_cast<std::size_t>(size) * family.variants + variant;
+      summaries[place] = csv_line(summary);
+      tables.display.add(tables.summary_rows + place, summary);
     }
     tables.curves += curve_lines(plan, family, variant, scorer);
   }
   for (const std::string& line : lines) tables.sweep += line;
-  for (const Fields& row : summaries) {
-    tables.summary += csv_line(row);
-    display.add(row);
-  }
+  for (const std::string& line : summaries) tables.summary += line;
+  tables.summary_rows += summaries.size();
 }
 
 }  // namespace
@@ -201,21 +198,23 @@ void add_family(const Plan& plan, const CellFamily& family, Scorer& scorer, Swee
 Fields sweep_header() { return label_fields(kLabelColumns) + kMeasureColumns + kFactColumns; }
 
 Fields sweep_row(const Plan& plan, const Cell& cell, const ScoredCell& scored) {
-  return label_fields(cell_labels(plan, cell)) + measures(plan.job(), cell, {&scored, 1}).fields +
-         fact_fields(plan, cell, {&scored, 1});
+  return label_fields(cell_labels(plan, cell)) + measures(plan, cell, {&scored, 1}).fields;
 }
 
 SweepTables make_tables(const Plan& plan, Scorer& scorer) {
-  SweepTables tables{csv_line(sweep_header()), csv_line(summary_header()), csv_line(curves_header())};
-  Display display(summary_header());
-  for (const CellFamily& family : plan.families) add_family(plan, family, scorer, tables, display);
-  tables.studies = {{"baselines.csv", baselines_table(plan, scorer)},
-                    {"minimality.csv", minimality_table(plan, scorer)},
-                    {"differences.csv", differences_table(plan, scorer)},
-                    {"stability.csv", stability_table(plan, scorer)},
-                    {"overlap.csv", overlap_table(plan, scorer)},
-                    {"transfer.csv", transfer_table(plan, scorer)}};
-  tables.display = display.text(name_in(kCriteria, plan.job().criterion));
+  CellTables cells;
+  for (const CellFamily& family : plan.families) add_family(plan, family, scorer, cells);
+  SweepTables tables{.display = cells.display.text(name_in(kCriteria, plan.job().criterion)),
+                     .failed_cells = std::move(cells.failed_cells)};
+  tables.files["sweep.csv"] = std::move(cells.sweep);
+  tables.files["summary.csv"] = std::move(cells.summary);
+  tables.files["curves.csv"] = std::move(cells.curves);
+  tables.files["baselines.csv"] = baselines_table(plan, scorer);
+  tables.files["minimality.csv"] = minimality_table(plan, scorer);
+  tables.files["differences.csv"] = differences_table(plan, scorer);
+  tables.files["stability.csv"] = stability_table(plan, scorer);
+  tables.files["overlap.csv"] = overlap_table(plan, scorer);
+  tables.files["transfer.csv"] = transfer_table(plan, scorer);
   return tables;
 }
 

@@ -4,17 +4,14 @@
 #include <map>
 #include <string>
 
+#include "report/csv.h"
 #include "report/scorer.h"
 
 namespace circuitsweep {
 
-// The text of the CSV files (docs/results.md), and of the table for the terminal.
 struct SweepTables {
-  std::string sweep;
-  std::string summary;
-  std::string curves;
-  std::map<std::string, std::string> studies;  // by file name
-  std::string display;
+  std::map<std::string, std::string> files;  // the text of each CSV file (docs/results.md), by its name
+  std::string display;                       // for the terminal
   std::map<std::string, std::size_t> failed_cells;  // by status
 };
 

@@ -40,8 +40,8 @@ std::uint64_t round_bytes(const Plan& plan, const Work& work, std::size_t round,
   std::size_t largest_share = 0;
   for (const Sum sum : work.rounds()[round].sums) {
     sums += work.layout(sum).bytes();
-    if (const int means = work.own_means(sum);
-        means != kNone)  // counted among the shares, as it is held as briefly
+    // A rank's own means are held as briefly as a share.
+    if (const int means = work.own_means(sum); means != kNone)
       largest_share = std::max(largest_share, work.layout({Sum::Kind::Means, means}).bytes());
     largest_share = std::max(largest_share, work.layout(sum).bytes() / work.units(sum).size());
   }
@@ -66,13 +66,29 @@ std::uint64_t round_bytes(const Plan& plan, const Work& work, std::size_t round,
   return kProcessBytes + sums + 2 * largest_share + working + held + in_transit;
 }
 
-// What the first rank holds to write the tables: for each seed, the resampled statistics of one size, and the
-// scores along two curves that it compares.
-std::uint64_t table_bytes(const Plan& plan) {
-  constexpr std::size_t kStatisticsASeed = 20;
-  std::size_t sizes = 0;
-  for (const CellFamily& family : plan.families) sizes = std::max<std::size_t>(sizes, family.sizes);
-  return plan.job().seeds.size() * (kStatisticsASeed + 2 * sizes) * kResamples * sizeof(double);
+// For each seed, the circuits of two families, as sets, and the ranks of their scores.
+std::size_t compared_circuit_bytes(const Plan& plan) {
+  std::size_t most = 0;
+  for (const CellFamily& family : plan.families) {
+    if (!family.ranking) continue;
+    const Graph graph = Graph::of(plan.architecture(family.model));
+    most = std::max(most,
+                    family.sizes * graph.entries() / 8 + member_count(graph, family.level) * sizeof(double));
+  }
+  return most * plan.job().seeds.size() * std::min<std::size_t>(plan.families.size(), 2);
+}
+
+// What rank 0 holds to write the tables and the report. The sizes of text are measured ones.
+std::uint64_t output_memory(const Plan& plan) {
+  constexpr std::size_t kBytesACell = 1200;
+  constexpr std::size_t kBytesASummaryRow = 1000;
+  constexpr std::size_t kStatisticsASeed = 20;  // those of one size
+  constexpr std::size_t kStatisticBytes = kResamples * sizeof(double);
+  const std::size_t cells = plan.cells.size();
+  const std::size_t seeds = plan.job().seeds.size();
+  return cells * kBytesACell + cells / seeds * kBytesASummaryRow +
+         seeds * kStatisticsASeed * kStatisticBytes +
+         std::min(cells * kStatisticBytes, 2 * kHeldResampleBytes) + compared_circuit_bytes(plan);
 }
 
 }  // namespace
@@ -101,7 +117,7 @@ Demand estimate_demand(const Plan& plan, const Work& work, const RoundLimits& li
     }
   }
   if (!limits.on_gpu)
-    demand.per_rank = std::max(demand.per_rank, kProcessBytes + table_bytes(plan) / limits.node_ranks);
+    demand.per_rank = std::max(demand.per_rank, kProcessBytes + output_memory(plan) / limits.node_ranks);
   demand.flops += demand.reference_flops;
   return demand;
 }
@@ -118,8 +134,8 @@ void check_fit(const Demand& demand, const RoundLimits& limits) {
   }
   throw InputError(
       fmt::format("the job needs {} bytes of memory on a node ({} of weights, and {} for each of {} rank{}), "
-                  "and {} bytes ({}) "
-                  "are available; use fewer ranks a node, `dtype: bfloat16` or a larger allocation",
+                  "and {} bytes ({}) are available; use fewer ranks a node, `dtype: bfloat16` or a larger "
+                  "allocation",
                   needed, format_bytes(demand.weights), format_bytes(demand.per_rank), limits.node_ranks,
                   limits.node_ranks == 1 ? "" : "s", limits.node_memory, format_bytes(limits.node_memory)));
 }

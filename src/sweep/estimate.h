@@ -7,6 +7,9 @@
 
 namespace circuitsweep {
 
+// Of each kind that rank 0 keeps for reuse while it writes the tables.
+inline constexpr std::size_t kHeldResampleBytes = std::size_t{64} << 20;
+
 // What the work will take, worked out without weights. Sizes are in bytes.
 struct Demand {
   std::size_t units = 0;

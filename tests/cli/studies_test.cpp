@@ -233,8 +233,8 @@ TEST_F(Study, PlanCountsTheMemoryOfManySeeds) {
   write("job.yaml", "{models: llama, datasets: some.jsonl, circuits: random, sizes: [1, 2], examples: all}");
   std::vector<int> seeds(600);
   std::iota(seeds.begin(), seeds.end(), 0);  // NOLINT(modernize-use-ranges): ranges::iota is C++23
-  // 250 MB, and 24 statistics of 8 kB a seed.
-  EXPECT_THAT(call({"plan", "job.yaml", "--set", "seeds=" + Json(seeds).dump()}), Exits(0, "memory  368."));
+  // 250 MB, 20 statistics of 8 kB a seed, and about 10 kB for each of these few cells.
+  EXPECT_THAT(call({"plan", "job.yaml", "--set", "seeds=" + Json(seeds).dump()}), Exits(0, "memory  361."));
 }
 
 TEST_F(Study, AKnockoutIsJudgedByWhatItRemovesUnderAnyCriterion) {

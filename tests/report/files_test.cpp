@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "base/text.h"
 #include "circuit/select.h"
 #include "cli/program.h"
 #include "data/unicode.h"

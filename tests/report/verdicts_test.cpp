@@ -43,7 +43,7 @@ class Judging : public ::testing::Test {
       lines[0].push_back(column);
       lines[1].push_back(value);
     }
-    (run().*table).push_back(rows_of(run(), lines).front());
+    (run().*table).emplace_back(run(), Row::header_of(lines[0]), lines[1]);
   }
 
   static Values around(const std::string& column, const std::string& stem, double value) {

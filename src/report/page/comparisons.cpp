@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "circuit/select.h"
+#include "circuit/variants.h"
 #include "report/page/matrix.h"
 #include "report/page/sections.h"
 #include "report/page/stored.h"
@@ -54,13 +55,8 @@ class Overlaps {
       const std::optional<StoredCircuit> stored =
           known->second.size() < kMaxRebuiltSeeds ? read_circuit(*seed) : std::nullopt;
       if (!stored) break;
-      const std::vector<bool>& held =
-          level_of(row) == Level::Node ? stored->circuit.nodes : stored->circuit.edges;
-      std::vector<std::uint32_t> list;
-      for (std::uint32_t member = 0; member < held.size(); ++member) {
-        if (held[member]) list.push_back(member);
-      }
-      known->second.emplace((*seed)["seed"], MemberSet(list, held.size()));
+      known->second.emplace((*seed)["seed"],
+                            MemberSet(members_of(stored->circuit), stored->circuit.graph.entries()));
     }
     return known->second;
   }
@@ -176,7 +172,7 @@ Matrix transfer_matrix(const Rows& rows, const RowIndex& featured) {
   for (const Rows& circuit : group_by(rows, {"found_model", "found_dataset", "circuit", "ranking"})) {
     const Row* home =
         featured.first(circuit.front()->key({"found_model", "found_dataset", "circuit", "ranking", "level"}));
-    const std::string& size = (home != nullptr ? *home : *circuit.back())["size"];
+    const std::string size = (home != nullptr ? *home : *circuit.back())["size"];
     for (const Row* row : circuit) {
       if ((*row)["size"] != size) continue;
       const std::size_t place =
@@ -227,10 +223,9 @@ void add_transfer(Document& document, const Runs& runs, const std::vector<Task>&
   }
   if (matrices.empty()) return;
   document.emplace_back(Heading{2, "Transfer"});
-  document.emplace_back(
-      Paragraph{"Each row is a circuit, at the size of its verdict, and each cell its score with the 95% "
-                "interval. The outlined "
-                "cell is where it was found. On a control task, a specific circuit scores low."});
+  document.emplace_back(Paragraph{
+      "Each row is a circuit, at the size of its verdict, and each cell its score with the 95% interval. The "
+      "outlined cell is where it was found. On a control task, a specific circuit scores low."});
   add_matrices(document, matrices, "transfer.csv");
 }
 

@@ -182,9 +182,8 @@ void add_curves(Document& document, const std::vector<Task>& tasks) {
   document.emplace_back(Heading{2, "Faithfulness against size"});
   document.emplace_back(
       Paragraph{"The score is 0 for the empty circuit and 1 for the full one. Bands and bars are 95% "
-                "intervals, over seeds and "
-                "rows. A size is what was taken from the ranking, before pruning. A square is a fixed "
-                "circuit, a searched size or a lone one."});
+                "intervals, over seeds and rows. A size is what was taken from the ranking, before pruning. "
+                "A square is a fixed circuit, a searched size or a lone one."});
   // Side by side stand the tasks of one test, or the tests of one task: whichever are more.
   const Columns task{"model", "dataset", "metric"};
   const Columns test{"level", "intervention"};

@@ -30,15 +30,13 @@ double root_share(double value, double most) {
 
 void draw_shades(Svg& svg, Point corner, double most) {
   constexpr int kSteps = 10;
+  const int digits = std::clamp(1 - static_cast<int>(std::floor(std::log10(most))), 0, 6);
   for (int step = -kSteps; step <= kSteps; ++step) {
     const double x = corner.x + 8 * (step + kSteps);
     svg.box({x, corner.y}, {8.3, 9}, {.fill = shade(1.0 * step / kSteps)});
     if (step % (kSteps / 2) == 0)
-      svg.text(
-          {x + 4, corner.y + 17},
-          fmt::format("{}", decimal(most * step * std::abs(step) / (kSteps * kSteps),
-                                    std::clamp(1 - static_cast<int>(std::floor(std::log10(most))), 0, 6))),
-          {.size = 9});
+      svg.text({x + 4, corner.y + 17}, decimal(most * step * std::abs(step) / (kSteps * kSteps), digits),
+               {.size = 9});
   }
   svg.text({corner.x + 180, corner.y + 4}, "attribution", {.anchor = "start"});
 }

@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -35,12 +34,18 @@ void read_tables(Run& run) {
       throw InputError(fmt::format("{}: a report is made from tables of up to {}", path.string(),
                                    format_bytes(kMaxTableBytes)));
     }
-    std::vector<Fields> rows = read_table(path);
+    std::shared_ptr<const Row::Header> header;
+    read_table(path, [&](const Fields& fields) {
+      if (header) {
+        (run.*table).emplace_back(run, header, fields);
+      } else {
+        header = Row::header_of(fields);
+      }
+    });
     for (const char* column : {"model", "dataset", "circuit", "size", "intervention", "score", "verdict"}) {
-      if (required && std::ranges::count(rows.front(), column) == 0)
+      if (required && !header->contains(column))
         throw InputError(fmt::format("{}: has no column `{}`", path.string(), column));
     }
-    run.*table = rows_of(run, std::move(rows));
   }
 }
 
@@ -99,11 +104,10 @@ void relabel(std::vector<Row>& rows, const Labels& labels) {
   if (rows.empty()) return;
   for (const std::string kind : {"model", "dataset", "circuit"}) {
     for (const std::string& column : {kind, kind + "_a", kind + "_b", "found_" + kind}) {
-      const auto place = rows.front().header->find(column);
-      if (place == rows.front().header->end()) continue;
+      if (!rows.front().has(column)) continue;
       for (Row& row : rows) {
-        const auto label = labels.find({kind, row.fields[place->second]});
-        if (label != labels.end()) row.fields[place->second] = label->second;
+        const auto label = labels.find({kind, row[column]});
+        if (label != labels.end()) row.set(column, label->second);
       }
     }
   }

@@ -67,7 +67,7 @@ void count_comparisons(Standing& standing, const Entrant& entrant, const Compari
   for (const auto& [side, index] : {std::pair("a", &comparisons.as_a), std::pair("b", &comparisons.as_b)}) {
     for (const Row* row : index->all(key)) {
       if ((*row)["measure"] != entrant.measure) continue;
-      const std::string& better = (*row)["better"];
+      const std::string better = (*row)["better"];
       ++(better == side ? standing.won : better == "a" || better == "b" ? standing.lost : standing.undecided);
     }
   }
@@ -161,12 +161,10 @@ void add_ranking(Document& document, const Runs& runs) {
   const std::vector<League> leagues = rank_methods(runs);
   if (leagues.empty()) return;
   document.emplace_back(Heading{2, "Ranking of methods"});
-  document.emplace_back(
-      Paragraph{"Methods are ranked on each task against those with the same sizes. CPR is the area under "
-                "the score over the "
-                "job's sizes, and CMD that under its distance from 1. A rank ignores the intervals; a paired "
-                "comparison, made "
-                "within one folder, is won only where the interval of the difference excludes zero."});
+  document.emplace_back(Paragraph{
+      "Methods are ranked on each task against those with the same sizes. CPR is the area under the score "
+      "over the job's sizes, and CMD that under its distance from 1. A rank ignores the intervals; a paired "
+      "comparison, made within one folder, is won only where the interval of the difference excludes zero."});
   for (const League& league : leagues) {
     const char* measure = league.measure == "cmd"   ? "CMD (lower is better)"
                           : league.measure == "cpr" ? "CPR (higher is better)"

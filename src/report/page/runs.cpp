@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <charconv>
 #include <limits>
 #include <utility>
 
@@ -18,21 +17,41 @@ constexpr double kMissing = std::numeric_limits<double>::quiet_NaN();
 
 }  // namespace
 
-const std::string& Row::operator[](std::string_view column) const {
-  static const std::string kEmpty;
-  const auto found = header->find(column);
-  return found == header->end() ? kEmpty : fields[found->second];
+std::shared_ptr<const Row::Header> Row::header_of(const Fields& names) {
+  auto header = std::make_shared<Header>();
+  for (std::size_t column = 0; column < names.size(); ++column) header->emplace(names[column], column);
+  return header;
+}
+
+Row::Row(const Run& owner, std::shared_ptr<const Header> header, const Fields& fields)
+    : run(&owner), header_(std::move(header)), starts_(fields.size() + 1) {
+  for (std::size_t i = 0; i < fields.size(); ++i)
+    starts_[i + 1] = starts_[i] + static_cast<std::uint32_t>(fields[i].size());
+  text_.reserve(starts_.back());
+  for (const std::string& text : fields) text_ += text;
+}
+
+std::string_view Row::field(std::string_view column) const {
+  const auto found = header_->find(column);
+  if (found == header_->end()) return {};
+  const std::size_t start = starts_[found->second];
+  return std::string_view(text_).substr(start, starts_[found->second + 1] - start);
+}
+
+void Row::set(const std::string& column, std::string_view text) {
+  const std::size_t place = header_->at(column);
+  const std::uint32_t length = starts_[place + 1] - starts_[place];
+  text_.replace(starts_[place], length, text);
+  for (std::uint32_t& start : std::span(starts_).subspan(place + 1))
+    start = start - length + static_cast<std::uint32_t>(text.size());
 }
 
 double Row::number(std::string_view column) const {
-  const std::string& text = (*this)[column];
-  double value = kMissing;
-  const char* end = text.data() + text.size();
-  if (!text.empty() && std::from_chars(text.data(), end, value).ptr != end) {
-    throw InputError(fmt::format("{}: a table has {} under `{}`, which is no number", run->folder.string(),
-                                 quote(text), column));
-  }
-  return value;
+  const std::string_view text = field(column);
+  if (text.empty()) return kMissing;
+  if (const std::optional<double> value = parse_number<double>(text)) return *value;
+  throw InputError(fmt::format("{}: a table has {} under `{}`, which is no number", run->folder.string(),
+                               quote(text), column));
 }
 
 Estimate Row::estimate(const std::string& column) const {
@@ -42,17 +61,8 @@ Estimate Row::estimate(const std::string& column) const {
 
 std::string Row::key(Columns columns) const {
   std::string joined;
-  for (const std::string_view column : columns) joined.append((*this)[column]).push_back('\0');
+  for (const std::string_view column : columns) joined.append(field(column)).push_back('\0');
   return joined;
-}
-
-std::vector<Row> rows_of(const Run& run, std::vector<Fields> table) {
-  const auto header = std::make_shared<Row::Header>();
-  for (std::size_t column = 0; column < table.front().size(); ++column)
-    header->emplace(table.front()[column], column);
-  std::vector<Row> rows;
-  for (std::size_t row = 1; row < table.size(); ++row) rows.push_back({&run, header, std::move(table[row])});
-  return rows;
 }
 
 Rows all_rows(const Runs& runs, std::vector<Row> Run::* table) {
@@ -84,7 +94,7 @@ double size_fraction(const Row& row) {
 }
 
 std::string method_name(const Row& row) {
-  const std::string& ranking = row["ranking"];
+  const std::string ranking = row["ranking"];
   return ranking.empty() || ranking == "absolute" ? row["circuit"] : row["circuit"] + ", " + ranking;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <deque>
 #include <filesystem>
 #include <functional>
@@ -27,17 +28,30 @@ struct Run;
 using Columns = std::initializer_list<std::string_view>;
 
 // A row of a table of docs/results.md. A column that the table lacks is empty.
-struct Row {
+class Row {
+ public:
   using Header = std::map<std::string, std::size_t, std::less<>>;
+  static std::shared_ptr<const Header> header_of(const Fields& names);
 
-  const Run* run = nullptr;
-  std::shared_ptr<const Header> header;
-  Fields fields;
+  Row(const Run& owner, std::shared_ptr<const Header> header, const Fields& fields);
 
-  const std::string& operator[](std::string_view column) const;
+  std::string operator[](std::string_view column) const { return std::string(field(column)); }
   double number(std::string_view column) const;        // NaN where it is empty
   Estimate estimate(const std::string& column) const;  // with the columns of its interval
   std::string key(Columns columns) const;              // equal where all those fields are
+
+  bool has(std::string_view column) const { return header_->contains(column); }
+  void set(const std::string& column, std::string_view text);  // which the table has
+
+  const Run* run;
+
+ private:
+  std::string_view field(std::string_view column) const;
+
+  std::shared_ptr<const Header> header_;
+  // One string for the row takes a third of the memory of one for each field.
+  std::string text_;
+  std::vector<std::uint32_t> starts_;  // of each field, and then the end
 };
 using Rows = std::vector<const Row*>;
 
@@ -62,7 +76,6 @@ using Runs = std::deque<Run>;  // rows point to their run, which must not move
 // InputError.
 Runs read_runs(std::span<const std::filesystem::path> folders);
 
-std::vector<Row> rows_of(const Run& run, std::vector<Fields> table);  // the header first
 Rows all_rows(const Runs& runs, std::vector<Row> Run::* table);
 
 // Of a row of sweep.csv or summary.csv.

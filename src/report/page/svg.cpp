@@ -7,6 +7,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "report/display.h"
 #include "report/page/words.h"
 
 namespace circuitsweep::page {

@@ -271,12 +271,10 @@ std::string circuit_title(const Row& row) {
 
 void add_verdicts(Document& document, const Runs& runs, const std::vector<Task>& tasks) {
   document.emplace_back(Heading{2, "Verdicts"});
-  document.emplace_back(
-      Paragraph{"A test is met, or not met, where its whole 95% interval lies on one side of the threshold. "
-                "A circuit is "
-                "sufficient where every circuit-only pass is met. Of several sizes, a row shows the one that "
-                "the job searched for, or else the "
-                "least that meets the first test, or else the one that scores best."});
+  document.emplace_back(Paragraph{
+      "A test is met, or not met, where its whole 95% interval lies on one side of the threshold. A circuit "
+      "is sufficient where every circuit-only pass is met. Of several sizes, a row shows the one that the "
+      "job searched for, or else the least that meets the first test, or else the one that scores best."});
   const auto shown = std::span(tasks).first(std::min(tasks.size(), kMaxTasks));
   const bool every_size = all_rows(runs, &Run::summary).size() <= kMaxDetailedTests;
   if (!every_size)

@@ -170,7 +170,7 @@ std::vector<std::string> task_caveats(const Rows& rows, const Row& typical) {
   Fields kept;
   Fields unclear;
   for (const Rows& test : group_by(rows, {"intervention"})) {
-    const std::string& name = (*test.front())["intervention"];
+    const std::string name = (*test.front())["intervention"];
     const auto much =
         std::ranges::find_if(test, [](const Row* row) { return row->number("empty_keeps") >= kLargeShare; });
     if (much != test.end())
@@ -206,7 +206,7 @@ std::vector<std::string> caveats_of(const Rows& rows, const Row& typical) {
         count_text(most->number("shared_rows")), count_text(most->number("n"))));
   }
   for (const Rows& same : group_by(rows, {"status"})) {
-    const std::string& status = (*same.front())["status"];
+    const std::string status = (*same.front())["status"];
     if (status != "ok")
       caveats.push_back(fmt::format("{} of {} tests: {}.", same.size(), rows.size(), status));
   }
@@ -298,14 +298,11 @@ std::string_view text_of(Flag flag) {
 std::string_view explanation(Flag flag) {
   constexpr std::array kTexts{
       "Patching-in and a circuit-only pass give different verdicts. Patching-in is far easier to pass, since "
-      "one "
-      "restored edge can carry the whole answer; rely on the circuit-only pass.",
+      "one restored edge can carry the whole answer; rely on the circuit-only pass.",
       "A circuit-only pass meets the threshold as a score or as a share of the full model, but not as both. "
-      "The "
-      "score starts from the empty circuit's metric, and the share from zero.",
+      "The score starts from the empty circuit's metric, and the share from zero.",
       "Patching-in met the threshold, but random circuits of this size may do so too. It is no evidence "
-      "until "
-      "the job sets random_circuits.",
+      "until the job sets random_circuits.",
       "A test met the threshold, but random circuits of the same size reach it too, or the lead over them is "
       "not clear of zero. That test does not single out this circuit.",
       "Some evaluated rows also served to discover the circuit or to choose its size.",

@@ -10,8 +10,7 @@
 // What a run's numbers allow one to claim (docs/report.md).
 namespace circuitsweep::page {
 
-inline constexpr double kLargeShare =
-    0.25;  // of the metric that an empty circuit keeps, or of rows got wrong
+inline constexpr double kLargeShare = 0.25;     // of the metric left with no circuit, or of rows got wrong
 inline constexpr double kLeastSpecificity = 2;  // on-task to off-task
 
 enum class Verdict { None, Met, NotMet, Inconclusive };

@@ -7,7 +7,9 @@
 #include <cmath>
 #include <vector>
 
+#include "base/text.h"
 #include "data/unicode.h"
+#include "report/display.h"
 
 namespace circuitsweep::page {
 namespace {
@@ -21,7 +23,6 @@ std::string signed_text(double value, const std::string& magnitude) {
   return value < 0 && digits.find_first_not_of("0.") != std::string::npos ? "−" + digits : digits;
 }
 
-bool starts_character(char byte) { return (byte & 0xc0) != 0x80; }
 bool is_alphanumeric(char byte) { return std::isalnum(static_cast<unsigned char>(byte)) != 0; }
 
 // XML allows no control characters, nor U+FFFE and U+FFFF.
@@ -92,8 +93,6 @@ std::string counted(double count, std::string_view noun) {
   return fmt::format("{} {}{}", number, noun, number == "1" ? "" : "s");
 }
 
-std::size_t characters(std::string_view text) { return std::ranges::count_if(text, starts_character); }
-
 std::string shortened(std::string_view text, std::size_t most) {
   std::vector<std::size_t> starts;
   for (std::size_t at = 0; at < text.size(); ++at) {
@@ -118,9 +117,7 @@ std::string escape_markup(std::string_view text) {
 }
 
 std::string escape_markdown(std::string_view text) {
-  std::string line = printable(text);
-  line.erase(0, line.find_first_not_of(' '));
-  line.erase(line.find_last_not_of(' ') + 1);
+  const std::string line(trim(printable(text)));
   std::string escaped;
   for (std::size_t at = 0; at < line.size(); ++at) {
     if (is_markdown_mark(line, at)) escaped += '\\';
