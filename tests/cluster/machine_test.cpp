@@ -31,6 +31,9 @@ TEST(AvailableMemory, IsTheLeastOfTheNodeItsControlGroupsAndSlurm) {
   EXPECT_EQ(available_memory(root.path()), 7'000'000'000);
   write("sys/fs/cgroup/memory/old/memory.limit_in_bytes", "6000000000\n");
   EXPECT_EQ(available_memory(root.path()), 6'000'000'000);
+  write("proc/self/cgroup", "4:hugetlb,memory:/\n");
+  write("sys/fs/cgroup/hugetlb,memory/memory.limit_in_bytes", "5000000000\n");
+  EXPECT_EQ(available_memory(root.path()), 5'000'000'000);
   ::setenv("SLURM_MEM_PER_CPU", "100", 1);
   ::setenv("SLURM_CPUS_ON_NODE", "4", 1);
   EXPECT_EQ(available_memory(root.path()), 400 << 20);

@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "circuit/select.h"
 #include "cli/program.h"
-#include "data/unicode.h"
 #include "report/page/stored.h"
 #include "report/page/words.h"
 
