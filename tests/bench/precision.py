@@ -5,7 +5,7 @@ usage: precision.py [MODEL...]
 
 import sys
 
-from jobs import print_row, read_pairs, run_job, scratch_folder, write_job
+from jobs import GPT2, print_row, read_pairs, run_job, scratch_folder, write_job
 
 
 def largest_gap(column: str, first: list[dict[str, str]], second: list[dict[str, str]]) -> str:
@@ -17,7 +17,7 @@ def main() -> None:
         "model", "clean metric", "score, same circuits", "score, circuits found anew", "half an interval"
     )
     pairs = read_pairs("swap")[:64]
-    for model in sys.argv[1:] or ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M"]:
+    for model in sys.argv[1:] or [GPT2, "HuggingFaceTB/SmolLM2-135M"]:
         with scratch_folder() as folder:
             exact = run_job(write_job(folder, pairs, {"models": model}))
             circuits = ["eap-ig", {"name": "same", "scores": str(next((exact.out / "circuits").iterdir()))}]

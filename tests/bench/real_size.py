@@ -7,13 +7,12 @@ import random
 import re
 import subprocess
 import sys
-from itertools import islice
 from pathlib import Path
 
 from real_shapes import MODELS, write_checkpoint
 from token_pairs import BOS, token_pairs
 
-from jobs import HERE, PROGRAM, print_row, run_job, scratch_folder, write_job
+from jobs import PROGRAM, print_row, read_pairs, run_job, scratch_folder, write_job
 
 
 def long_pairs() -> list[dict[str, list[int]]]:
@@ -31,7 +30,7 @@ def long_pairs() -> list[dict[str, list[int]]]:
 
 def main() -> None:
     workloads = {
-        "64 IOI pairs": list(islice(token_pairs(HERE / "swap.jsonl"), 64)),
+        "64 IOI pairs": token_pairs(read_pairs("swap")[:64]),
         "4 of 256 tokens": long_pairs(),
     }
     print_row("model", "dtype", "pairs", "seconds", "weights", "peak", "planned peak")
@@ -50,9 +49,9 @@ def main() -> None:
                 weights, planned = (
                     re.findall(pattern, plan)[0] for pattern in (r"which (\S+ .B)", r"(\S+ .B) for 2 ranks")
                 )
-                run = run_job(job, "--ranks", "2")
+                cost = run_job(job, "--ranks", "2").cost
             print_row(
-                name, dtype, label, round(run.seconds), weights, f"{run.peak_bytes / 1e9:.1f} GB", planned
+                name, dtype, label, round(cost.seconds), weights, f"{cost.peak_bytes / 1e9:.1f} GB", planned
             )
 
 

@@ -1,111 +1,115 @@
-"""Times whole commands (docs/reliability.md). Run it on an idle machine.
+"""Times what surrounds the engine, as whole commands with one thread a rank. Run it on an idle machine.
 
-usage: sweep_scaling.py ranks [--program PATH]    two one-thread ranks against one; a warm cache and a cold
-       sweep_scaling.py cells [--program PATH]    planning and running up to 100,000 cells of a tiny model
+usage: sweep_scaling.py ranks [ROWS]   two ranks against one; a warm cache against a cold one
+       sweep_scaling.py cells          planning and running up to 100,000 cells of a tiny model
+       sweep_scaling.py rows           tokenizing 100,000 rows; the outputs and the report of 4,096
 """
 
-import argparse
-import json
 import os
 import random
-import subprocess
 import sys
-import tempfile
-import time
 from pathlib import Path
-from typing import Any, NamedTuple
 
-ROOT = Path(__file__).resolve().parents[2]
+from pairs import few_shot, renamed
+
+from jobs import (
+    GPT2,
+    ROOT,
+    Cost,
+    Pair,
+    print_row,
+    read_pairs,
+    run_job,
+    scratch_folder,
+    time_command,
+    write_job,
+)
+
+TINY = str(ROOT / "tests/fixtures/tiny/gpt2")
 
 
-class Cost(NamedTuple):
-    seconds: float
-    cpu_seconds: float  # which other programs hardly affect
-    megabytes: float  # of the largest process
+def tiny_pairs(count: int) -> list[Pair]:
+    draw = random.Random(0)
+    rows = (draw.sample(range(96), 9) for _ in range(count))
+    return [
+        {"clean": [*start, clean], "corrupted": [*start, other], "correct_idx": right, "incorrect_idx": wrong}
+        for *start, clean, other, right, wrong in rows
+    ]
 
 
-class Bench:
-    def __init__(self, program: Path, folder: Path) -> None:
-        self.program = program
-        self.folder = folder
+def shown(cost: Cost) -> str:
+    return f"{cost.cpu_seconds:.1f} s, {cost.peak_bytes / 1e6:,.0f} MB"
 
-    def time(self, command: str, job: dict[str, Any], out: str, *options: str) -> Cost:
-        (self.folder / "job.yaml").write_text(json.dumps(job))
-        words = [str(self.program), command, "job.yaml", "--out", out, *options]
-        with (self.folder / "log").open("w") as log:
-            start = time.monotonic()
-            environment = os.environ | {"OMP_NUM_THREADS": "1"}
-            process = subprocess.Popen(words, cwd=self.folder, env=environment, stdout=log, stderr=log)
-            _, status, usage = os.wait4(process.pid, 0)
-        if status != 0:
-            sys.exit((self.folder / "log").read_text())
-        return Cost(time.monotonic() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
 
-    def compare(self, title: str, job: dict[str, Any], ranks: dict[str, int]) -> None:
-        """Runs the job twice, into the two folders and on that many ranks."""
-        first, second = (self.time("run", job, out, "--ranks", str(ranks[out])).seconds for out in ranks)
-        print(f"{title}: {first:.1f} s, then {second:.1f} s; {first / second:.2f} times as fast", flush=True)
-        if len({(self.folder / out / "sweep.csv").read_bytes() for out in ranks}) > 1:
+def plan(job: Path) -> Cost:
+    return time_command("plan", job, "--out", job.parent / "none")
+
+
+def time_ranks(folder: Path, rows: str = "200") -> None:
+    def job(count: int, cache: object = "off") -> Path:
+        examples = {"discover": count, "evaluate": count}
+        settings = {"models": GPT2, "seeds": [0, 1], "examples": examples, "cache": cache}
+        return write_job(folder, read_pairs("abc"), settings)
+
+    def compare(title: str, path: Path, *ranks: str) -> None:
+        first, second = (run_job(path, "--ranks", count, out=f"out{i}") for i, count in enumerate(ranks))
+        before, after = first.cost.seconds, second.cost.seconds
+        print_row(title, f"{before:.1f} s", f"{after:.1f} s", f"{before / after:.2f} times as fast")
+        if first.cells != second.cells:
             sys.exit("the results differ")
 
-    def ranks(self, rows: int) -> None:
-        def job(count: int) -> dict[str, Any]:
-            return {
-                "models": "openai-community/gpt2",
-                "datasets": {"name": "abc", "path": str(ROOT / "tests/bench/abc.jsonl")},
-                "seeds": [0, 1],
-                "examples": {"discover": count, "evaluate": count},
-                "device": "cpu",
-            }
+    run_job(job(1))  # fetches the model
+    compare("one rank, then two", job(int(rows)), "1", "2")
+    compare("a cold cache, then a warm one", job(int(rows) // 2, {"path": "cache"}), "2", "2")
 
-        self.time("run", job(1), "untimed")  # fetches the model
-        self.compare("one rank, then two", job(rows), {"one": 1, "two": 2})
-        cached = job(rows // 2) | {"cache": {"path": "cache"}}
-        self.compare("a cold cache, then a warm one", cached, {"cold": 2, "warm": 2})
 
-    def cells(self) -> None:
-        draw = random.Random(0)
-        with (self.folder / "pairs.jsonl").open("w") as file:
-            for _ in range(1000):
-                *start, clean, corrupted, correct, incorrect = draw.sample(range(96), 9)
-                prompts = {"clean": [*start, clean], "corrupted": [*start, corrupted]}
-                print(json.dumps(prompts | {"correct_idx": correct, "incorrect_idx": incorrect}), file=file)
-        tiny = {
-            "models": str(ROOT / "tests/fixtures/tiny/gpt2"),
-            "datasets": {"name": "pairs", "path": "pairs.jsonl"},
+def time_cells(folder: Path) -> None:
+    print_row("cells", "plan, GPT-2", "run, tiny", "run again")
+    for seeds in (1, 50, 100, 200):
+        axes = {
+            "circuits": ["eap-ig", "random"],
+            "sizes": list(range(5, 255, 2)),
+            "interventions": ["patching", "zero"],
+            "seeds": list(range(seeds)),
             "examples": {"discover": 8, "evaluate": 8},
         }
-        real = {"models": "openai-community/gpt2", "datasets": "ioi"}
-        titles = ("plan, GPT-2", "plan, tiny", "run, tiny", "run again")
-        print(f"{'cells':>8}" + "".join(f"{title:>20}" for title in titles) + "   (CPU time)")
-        for seeds in (1, 50, 100, 200):
-            axes = {
-                "circuits": ["eap-ig", "random"],
-                "sizes": list(range(5, 255, 2)),
-                "interventions": ["patching", "zero"],
-                "seeds": list(range(seeds)),
-                "device": "cpu",
-            }
-            commands: list[tuple[str, Any]] = [("plan", real), ("plan", tiny), ("run", tiny), ("run", tiny)]
-            figures = [self.time(command, job | axes, f"out{seeds}") for command, job in commands]
-            columns = "".join(f"{cost.cpu_seconds:10.2f} s{cost.megabytes:5.0f} MB" for cost in figures)
-            print(f"{500 * seeds:8}{columns}", flush=True)
+        real = write_job(folder, read_pairs("abc"), axes | {"models": GPT2})
+        tiny = write_job(folder, tiny_pairs(1000), axes | {"models": TINY})
+        print_row(500 * seeds, *map(shown, (plan(real), run_job(tiny).cost, run_job(tiny).cost)))
+
+
+def time_rows(folder: Path) -> None:
+    short = renamed("swap", 100_000)
+    shots = few_shot(1)[0]["clean"].rpartition("On Monday")[0]
+    long = [pair | {key: shots + pair[key] for key in ("clean", "corrupted")} for pair in short]
+    for title, pairs in (("16", short), ("200", long)):
+        job = write_job(folder, pairs, {"models": GPT2})
+        print_row(f"plan, 100,000 pairs of {title} tokens", shown(plan(job)))
+    axes = {
+        "models": TINY,
+        "sizes": list(range(5, 255)),
+        "circuits": ["eap-ig", "random"],
+        "interventions": ["patching", "zero"],
+    }
+    job = write_job(folder, tiny_pairs(4096), axes)
+    run = run_job(job)
+    print_row("run, 1,000 cells of 4,096 examples on a tiny model", shown(run.cost))
+    print_row("run again: their bootstrap, tables and report", shown(run_job(job).cost))
+    print_row("report", shown(time_command("report", run.out)))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("benchmark", choices=["ranks", "cells"])
-    parser.add_argument("--program", type=Path, default=ROOT / "circuitsweep")
-    parser.add_argument(
-        "--rows", type=int, default=200, help="of each seed, for discovery and for evaluation"
-    )
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(options.program.resolve(), Path(folder))
-        if options.benchmark == "ranks":
-            bench.ranks(options.rows)
-        else:
-            bench.cells()
+    os.environ["OMP_NUM_THREADS"] = "1"
+    with scratch_folder() as folder:
+        match sys.argv[1:]:
+            case ["ranks", *rows]:
+                time_ranks(folder, *rows)
+            case ["cells"]:
+                time_cells(folder)
+            case ["rows"]:
+                time_rows(folder)
+            case _:
+                sys.exit(__doc__)
 
 
 if __name__ == "__main__":

@@ -1,16 +1,13 @@
 """Times the stages of one published peer, in that peer's own environment. compare_peers.py calls it.
 
-usage: time_peer.py circuitkit|auto-circuit MODEL PAIRS.jsonl ROWS BATCH SCORES.json STAGE...
-
-MODEL is gpt2, or the folder of a checkpoint of Llama-3.2-1B's shape. A stage is LEVEL:discover, or
-LEVEL:INTERVENTION for the ten mib sizes of the circuit that was last discovered. Prints a line of JSON:
-each stage's seconds a row and mean logit differences. Loading is not timed.
-CircuitKit also writes its edge scores to SCORES.json.
+A stage is LEVEL:discover, or LEVEL:INTERVENTION for the ten mib sizes of the last circuit discovered.
+Prints a line of JSON: each stage's seconds a row and mean logit differences. Loading is not timed.
 """
 
+import argparse
 import gc
 import json
-import sys
+import re
 import tempfile
 import time
 from pathlib import Path
@@ -19,29 +16,32 @@ from typing import Any
 import torch
 
 MIB_PER_MILLE = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
+PUBLISHED_NAMES = {"llama-3.2-1b": "meta-llama/Llama-3.2-1B", "gemma-2-2b": "google/gemma-2-2b"}
 Rows = list[dict[str, str]]
 
 
-def load_hooked_transformer(name: str) -> Any:
+def load_hooked_transformer(checkpoint: Path | None, dtype: torch.dtype) -> Any:
     import circuitkit  # noqa: F401  (it must patch transformer_lens first)
     from transformer_lens import HookedTransformer
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
-    if name == "gpt2":
-        return HookedTransformer.from_pretrained(name, device="cpu")
+    if checkpoint is None:
+        return HookedTransformer.from_pretrained("gpt2", device="cpu").to(dtype)
     model = HookedTransformer.from_pretrained_no_processing(
-        "meta-llama/Llama-3.2-1B",
-        hf_model=AutoModelForCausalLM.from_pretrained(name),
+        PUBLISHED_NAMES[checkpoint.name],
+        hf_model=AutoModelForCausalLM.from_pretrained(checkpoint),
         tokenizer=AutoTokenizer.from_pretrained("gpt2"),
         device="cpu",
+        dtype=dtype,
     )
     gc.collect()
     return model
 
 
 class CircuitKit:
-    def __init__(self, name: str, rows: Rows, batch: int) -> None:
-        self.model = load_hooked_transformer(name).requires_grad_(False)
+    def __init__(self, rows: Rows, options: argparse.Namespace) -> None:
+        self.model = load_hooked_transformer(options.checkpoint, options.dtype).requires_grad_(False)
+        batch = options.batch
         for switch in (
             "use_attn_result",
             "use_split_qkv_input",
@@ -96,15 +96,18 @@ class CircuitKit:
             values = evaluate_graph(
                 self.model, self.graph, self.batches, self.logit_diff, quiet=True, intervention=intervention
             )
-            raw.append(values.mean().item())
+            raw.append(values.float().mean().item())
         return raw
+
+    def write_scores(self, path: Path) -> None:
+        self.graph.to_json(str(path))
 
 
 class AutoCircuit:
-    """Its prefix cache stays off: it gives wrong numbers unless every prompt starts alike."""
+    """Its prefix cache gives wrong numbers unless every prompt starts alike."""
 
-    def __init__(self, name: str, rows: Rows, batch: int) -> None:
-        self.name, self.batch = name, batch
+    def __init__(self, rows: Rows, options: argparse.Namespace) -> None:
+        self.options = options
         self.prompts = [
             {
                 "clean": row["clean"],
@@ -121,7 +124,7 @@ class AutoCircuit:
         from auto_circuit.utils.graph_utils import patchable_model
 
         cpu = torch.device("cpu")
-        plain = load_tl_model(self.name, cpu)
+        plain = load_tl_model("gpt2", cpu)
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "pairs.json")
             path.write_text(json.dumps({"prompts": self.prompts * 2}))  # it insists on a test split
@@ -130,10 +133,10 @@ class AutoCircuit:
                 plain,
                 path,
                 cpu,
-                batch_size=self.batch,
+                batch_size=self.options.batch,
                 train_test_size=split,
                 shuffle=False,
-                tail_divergence=False,
+                tail_divergence=self.options.prefix_cache,
             )[0]
         self.model = patchable_model(
             plain,
@@ -165,15 +168,41 @@ class AutoCircuit:
             for logits in outputs.values()
         ]
 
+    def write_scores(self, path: Path) -> None:
+        def renamed(node: str) -> str:
+            node = re.sub(r"A(\d+)\.(\d+)", r"a\1.h\2", node).replace("MLP ", "m")
+            node = re.sub(r"\.([QKV])", lambda port: f"<{port[1].lower()}>", node)
+            return node.replace("Resid Start", "input").replace("Resid End", "logits")
+
+        edges = {
+            renamed(edge.name): {"score": edge.prune_score(self.scores).item(), "in_graph": False}
+            for edge in self.model.edges
+        }
+        shape = {
+            key: getattr(self.model.cfg, key)
+            for key in ("n_layers", "n_heads", "parallel_attn_mlp", "d_model")
+        }
+        path.write_text(json.dumps({"cfg": shape, "nodes": {}, "edges": edges}))
+
 
 def main() -> None:
-    name, model, path, count, batch, scores, *stages = sys.argv[1:]
-    rows = [json.loads(line) for line in Path(path).read_text().splitlines()[: int(count)]]
-    peer = (
-        CircuitKit(model, rows, int(batch)) if name == "circuitkit" else AutoCircuit(model, rows, int(batch))
+    peers: dict[str, type[CircuitKit | AutoCircuit]] = {"circuitkit": CircuitKit, "auto-circuit": AutoCircuit}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("peer", choices=peers)
+    parser.add_argument("pairs", type=Path)
+    parser.add_argument("scores", type=Path, help="where the edge scores go, in EAP-IG's format")
+    parser.add_argument("stages", nargs="+")
+    parser.add_argument("--batch", type=int, required=True)
+    parser.add_argument(
+        "--dtype", type=lambda name: getattr(torch, name), default=torch.float32, help="CircuitKit's"
     )
+    parser.add_argument("--checkpoint", type=Path, help="from real_shapes.py, in GPT-2's place; CircuitKit's")
+    parser.add_argument("--prefix-cache", action="store_true", help="auto-circuit's")
+    options = parser.parse_args()
+    rows = [json.loads(line) for line in options.pairs.read_text().splitlines()]
+    peer = peers[options.peer](rows, options)
     results = {}
-    for stage in stages:
+    for stage in options.stages:
         level, action = stage.split(":")
         raw = []
         if action == "discover":
@@ -184,8 +213,8 @@ def main() -> None:
         else:
             raw = peer.evaluate(level, action)
         results[stage] = {"seconds": (time.perf_counter() - start) / len(rows), "raw": raw}
-        if stage == "edge:discover" and isinstance(peer, CircuitKit):
-            peer.graph.to_json(scores)
+        if stage == "edge:discover":
+            peer.write_scores(options.scores)
     print(json.dumps(results))
 
 

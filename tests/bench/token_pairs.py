@@ -9,7 +9,7 @@ import json
 import re
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 Encode = Callable[[str], list[int]]
@@ -20,11 +20,12 @@ def word_ids(text: str) -> list[int]:
     return [zlib.crc32(word.encode()) % BOS for word in re.findall(r"\w+|[^\w\s]", text)]
 
 
-def token_pairs(path: Path, encode: Encode = word_ids) -> Iterator[dict[str, list[int]]]:
-    for line in path.read_text().splitlines():
-        row = json.loads(line)
-        prompts = {key: [BOS, *encode(row[key])] for key in ("clean", "corrupted")}
-        yield prompts | {f"{key}_idx": encode(row[key]) for key in ("correct", "incorrect")}
+def token_pairs(pairs: list[dict[str, str]], encode: Encode = word_ids) -> list[dict[str, list[int]]]:
+    return [
+        {key: [BOS, *encode(pair[key])] for key in ("clean", "corrupted")}
+        | {f"{key}_idx": encode(pair[key]) for key in ("correct", "incorrect")}
+        for pair in pairs
+    ]
 
 
 def main() -> None:
@@ -34,7 +35,7 @@ def main() -> None:
 
         tokenizer = Tokenizer.from_file(sys.argv[2])
         encode = lambda text: tokenizer.encode(text).ids  # noqa: E731
-    for pair in token_pairs(Path(sys.argv[1]), encode):
+    for pair in token_pairs(list(map(json.loads, Path(sys.argv[1]).read_text().splitlines())), encode):
         print(json.dumps(pair))
 
 
