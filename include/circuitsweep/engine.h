@@ -115,6 +115,9 @@ class Engine {
   // The block's share of the means. Throws NumericError.
   MeanShare mean_share(const Reference& reference, const MeanSlots& slots);
 
+  // The floating-point operations of all this engine's matrix products so far.
+  double product_flops() const;
+
  private:
   struct State;
   std::unique_ptr<State> state_;

@@ -74,6 +74,7 @@ void Context::multiply(const Tensor& a, const Tensor& b, const Tensor& c, const 
   for (const Factors& one : chosen)
     products.push_back({in_a(one.a), in_b(one.b), static_cast<float*>(in_c(one.c))});
   backend_->multiply(shape, products);
+  product_flops += 2 * static_cast<double>(shape.m * shape.n * shape.k * std::ssize(products));
 }
 
 kernels::NormShape Context::norm() const {
@@ -101,12 +102,14 @@ kernels::HeadStage Context::head_stage(int layer, const Tokens& tokens, int copi
 
 kernels::AttentionShape Context::attention(int layer, const Tokens& tokens, int copies,
                                            const Tensor& fixed_qkv) const {
+  const int window = model().attention[layer].window;
   return {.layout = head_layout(),
           .scale = static_cast<float>(model().attention[layer].scale),
           .cap = static_cast<float>(model().attention_cap),
-          .window = model().attention[layer].window,
+          .window = window > 0 ? window : tokens.longest,
           .prompts = tokens.prompts.data(),
           .places = tokens.places.data(),
+          .rows = tokens.rows * copies,
           .copies = copies,
           .fixed_qkv = rows(fixed_qkv)};
 }

@@ -69,6 +69,7 @@ class Context {
   Workspace workspace;      // of the pass under way
   Workspace readout_space;  // of its logits
   Recycler recycler;
+  double product_flops = 0;  // so far
 
  private:
   Weights weights_;

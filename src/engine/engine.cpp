@@ -69,4 +69,6 @@ MeanShare Engine::mean_share(const Reference& reference, const MeanSlots& slots)
   return engine::mean_share(state_->context, *reference, slots);
 }
 
+double Engine::product_flops() const { return state_->context.product_flops; }
+
 }  // namespace circuitsweep

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "circuit/edges.h"
+
 namespace circuitsweep::engine {
 namespace {
 
@@ -9,16 +11,11 @@ std::vector<std::vector<int>> live_sources(const Circuit& circuit, Intervention 
   const Graph& graph = circuit.graph;
   const bool by_node = intervention.fixes_circuit && circuit.level == Level::Node;
   std::vector<std::vector<int>> sources(graph.destinations());
-  int first = 0;  // the first destination that reads this source
-  for (int source = 0; source < graph.sources(); ++source) {
-    while (graph.reach(first) <= source) ++first;
-    const bool node_is_live = by_node && (!circuit.nodes[source] || circuit.positions.contains(source));
-    auto in_circuit = circuit.edges.begin() + static_cast<std::ptrdiff_t>(graph.entry(source, first));
-    for (int destination = first; destination < graph.destinations(); ++destination, ++in_circuit) {
-      if (by_node ? node_is_live : *in_circuit != intervention.fixes_circuit)
-        sources[destination].push_back(source);
-    }
-  }
+  for_each_edge(graph, [&](int source, int destination) {
+    const bool live = by_node ? !circuit.nodes[source] || circuit.positions.contains(source)
+                              : circuit.edges[graph.entry(source, destination)] != intervention.fixes_circuit;
+    if (live) sources[destination].push_back(source);
+  });
   return sources;
 }
 

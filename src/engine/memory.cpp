@@ -10,6 +10,7 @@ namespace circuitsweep::engine {
 namespace {
 
 constexpr std::int64_t kAlignment = 256;
+constexpr std::int64_t kPageBytes = 4096;
 
 std::int64_t bytes_of(at::ScalarType type) { return static_cast<std::int64_t>(c10::elementSize(type)); }
 
@@ -17,11 +18,17 @@ std::int64_t padded(std::int64_t elements, at::ScalarType type) {
   return elements * bytes_of(type) % 1024 == 0 ? elements + 128 / bytes_of(type) : elements;
 }
 
+std::int64_t round_up(std::int64_t size, std::int64_t step) { return (size + step - 1) / step * step; }
+
 // Leaves room for the next, slightly larger, request. Pages that are never touched cost a CPU nothing.
 Tensor allocate(std::int64_t size, const at::TensorOptions& options) {
-  const bool lazy = options.device().is_cpu() && !options.pinned_memory();
-  const auto step = std::max<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(size)) / 16, 1);
-  return at::empty({lazy ? size + size / 2 : (size + step - 1) / step * step}, options.dtype(at::kByte));
+  if (!options.device().is_cpu() || options.pinned_memory()) {
+    const auto step = std::max<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(size)) / 16, 1);
+    return at::empty({round_up(size, step)}, options.dtype(at::kByte));
+  }
+  const Tensor bytes = at::empty({size + size / 2 + kPageBytes}, options.dtype(at::kByte));
+  const auto address = reinterpret_cast<std::intptr_t>(bytes.data_ptr());
+  return bytes.slice(0, round_up(address, kPageBytes) - address);
 }
 
 }  // namespace
@@ -29,7 +36,7 @@ Tensor allocate(std::int64_t size, const at::TensorOptions& options) {
 Tensor Arena::take(at::IntArrayRef sizes, at::IntArrayRef strides, at::ScalarType type) {
   const std::int64_t start = used_;
   const std::int64_t size = sizes[0] * strides[0] * bytes_of(type);
-  used_ += (size + kAlignment - 1) / kAlignment * kAlignment;
+  used_ += round_up(size, kAlignment);
   peak_ = std::max(peak_, used_);
   return bytes_.defined() ? bytes_.narrow(0, start, size).view(type).as_strided(sizes, strides) : Tensor();
 }
@@ -38,6 +45,11 @@ Tensor Arena::contiguous(at::IntArrayRef sizes, at::ScalarType type) {
   std::vector<std::int64_t> strides(sizes.size(), 1);
   for (std::size_t axis = sizes.size() - 1; axis > 0; --axis) strides[axis - 1] = strides[axis] * sizes[axis];
   return take(sizes, strides, type);
+}
+
+Tensor Arena::paged(at::IntArrayRef sizes) {
+  used_ = round_up(used_, kPageBytes);
+  return contiguous(sizes);
 }
 
 Tensor Arena::matrix(std::int64_t rows, std::int64_t columns, at::ScalarType type) {

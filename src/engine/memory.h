@@ -21,6 +21,8 @@ class Arena {
   std::int64_t size() const { return peak_; }
 
   Tensor contiguous(at::IntArrayRef sizes, at::ScalarType type = at::kFloat);
+  // The same from the start of a page, which a file can be read into or written from without a copy.
+  Tensor paged(at::IntArrayRef sizes);
   // These two pad their outer stride, since multiples of 1 kB crowd into a few cache sets.
   Tensor matrix(std::int64_t rows, std::int64_t columns, at::ScalarType type = at::kFloat);
   Tensor stack(std::int64_t count, std::int64_t rows, std::int64_t columns, at::ScalarType type = at::kFloat);

@@ -11,7 +11,7 @@ inline int qkv_width(const Architecture& model) { return (model.heads + 2 * mode
 inline int z_width(const Architecture& model) { return model.heads * model.d_head; }
 inline int hidden_width(const Architecture& model) { return model.gated_mlp ? 2 * model.d_mlp : model.d_mlp; }
 
-// Matrices are [in, out], in the operand type; vectors are float32, and a missing bias is zero.
+// Matrices are [in, out] views, in the operand type; vectors are float32, and a missing bias is zero.
 // The norms before `qkv` and `mlp_in` are folded into them and their biases. After a layer norm their
 // columns are also centred, which changes no output and takes the mean out of the gradient.
 struct LayerWeights {

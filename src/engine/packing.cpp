@@ -51,13 +51,15 @@ Packing::Packing(const std::vector<std::vector<TokenKey>>& keys) : starts{0} {
   for (const std::vector<TokenKey>& prompt : keys) {
     const auto length = static_cast<std::int32_t>(prompt.size());
     TokenPlace place;
+    std::int32_t first_owned = length;
     for (std::int32_t position = 0; position < length; ++position) {
       const TokenKey& key = prompt[position];
       if (key.computed) {
         const auto [found, fresh] =
             known.try_emplace({place.own, place.fixed, key.identity, key.fixed}, rows());
         if (fresh) {
-          prompts.push_back({starts.back(), position, length});
+          first_owned = std::min(first_owned, position);
+          prompts.push_back({starts.back(), position, length, first_owned});
           owners.push_back(static_cast<std::int32_t>(end_rows.size()));
         }
         place.own = found->second;

@@ -74,10 +74,9 @@ class PatchedPass {
         kernels::Blend{model_.d_model, operand(buffers_.deltas[kInputSlot]),
                        part_.own_rows(part_.own.stream[0]), part_.fixed_rows(part_.fixed.stream[0]), 1, -1},
         {part_.tokens.rows});
-    for (const Member& member :
-         members_) {  // what the workspace held could be NaN, which no zero weight hides
+    // What the workspace held could be NaN, which no zero weight hides.
+    for (const Member& member : members_)
       own_slots(member, member.shared, member.schedule->dense_slots).zero_();
-    }
     for (int layer = 0; layer < model_.layers; ++layer) {
       project(layer);
       attend(layer);

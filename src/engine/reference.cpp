@@ -70,10 +70,10 @@ HostActivations expose(const ReferenceRuns& runs, const Activations& host) {
 }  // namespace
 
 Activations::Activations(Arena& arena, const Architecture& model, std::int64_t rows)
-    : stream(arena.contiguous({2 * model.layers + 1, rows, model.d_model})),
-      qkv(arena.contiguous({model.layers, rows, qkv_width(model)})),
-      z(arena.contiguous({model.layers, rows, z_width(model)})),
-      head_sums(model.post_norms ? arena.contiguous({model.layers, rows, model.d_model}) : Tensor()) {}
+    : stream(arena.paged({2 * model.layers + 1, rows, model.d_model})),
+      qkv(arena.paged({model.layers, rows, qkv_width(model)})),
+      z(arena.paged({model.layers, rows, z_width(model)})),
+      head_sums(model.post_norms ? arena.paged({model.layers, rows, model.d_model}) : Tensor()) {}
 
 Activations Activations::allocate(const Context& context, std::int64_t rows,
                                   const at::TensorOptions& options) {

@@ -51,7 +51,7 @@ class LayerLoader {
             checkpoint_.architecture().norm == Norm::Layer};
   }
 
-  // Stores `parameters` side by side, transposed a strip at a time so that the strip stays in cache.
+  // Stores `parameters` side by side, a strip at a time so that the strip stays in cache.
   void matrices(const std::vector<Parameter>& parameters, const FoldedNorm& folded, const Tensor& matrix,
                 const Tensor& bias) const {
     bias.zero_();
@@ -94,6 +94,13 @@ void load_ends(const Checkpoint& checkpoint, const Weights::Packed& to) {
   if (const Tensor bias = checkpoint.bias(Parameter::FinalNorm); bias.defined()) to.final_bias.copy_(bias);
 }
 
+// [in, out]. oneDNN reads float32 fastest in that order, and bfloat16 in the other.
+Tensor layer_matrix(Arena& arena, std::int64_t in, std::int64_t out) {
+  if (arena.operand() == at::kFloat) return arena.matrix(in, out);
+  const Tensor stored = arena.matrix(out, in, arena.operand());
+  return stored.defined() ? stored.t() : stored;
+}
+
 std::shared_ptr<Weights::Packed> pack(Architecture model, Precision precision, const Tensor& bytes) {
   Arena arena(operand_type(precision), bytes);
   auto packed = std::make_shared<Weights::Packed>(arena, std::move(model));
@@ -104,15 +111,15 @@ std::shared_ptr<Weights::Packed> pack(Architecture model, Precision precision, c
 }  // namespace
 
 engine::LayerWeights::LayerWeights(Arena& arena, const Architecture& model)
-    : qkv(arena.matrix(model.d_model, qkv_width(model), arena.operand())),
+    : qkv(layer_matrix(arena, model.d_model, qkv_width(model))),
       qkv_bias(arena.contiguous({qkv_width(model)})),
       qk_norm(model.qk_norm ? arena.contiguous({2, model.d_head}) : Tensor()),
-      output(arena.matrix(z_width(model), model.d_model, arena.operand())),
+      output(layer_matrix(arena, z_width(model), model.d_model)),
       output_bias(arena.contiguous({model.d_model})),
       post_attention_norm(model.post_norms ? arena.contiguous({model.d_model}) : Tensor()),
-      mlp_in(arena.matrix(model.d_model, hidden_width(model), arena.operand())),
+      mlp_in(layer_matrix(arena, model.d_model, hidden_width(model))),
       mlp_in_bias(arena.contiguous({hidden_width(model)})),
-      mlp_out(arena.matrix(model.d_mlp, model.d_model, arena.operand())),
+      mlp_out(layer_matrix(arena, model.d_mlp, model.d_model)),
       mlp_out_bias(arena.contiguous({model.d_model})),
       post_mlp_norm(model.post_norms ? arena.contiguous({model.d_model}) : Tensor()) {}
 

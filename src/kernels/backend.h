@@ -7,6 +7,7 @@
 
 #include "circuitsweep/device.h"
 #include "kernels/attention.h"
+#include "kernels/attention_backward.h"
 #include "kernels/heads.h"
 #include "kernels/metric.h"
 #include "kernels/mix.h"

@@ -27,7 +27,7 @@ class CpuBackend final : public Backend {
     share_out(ceil_div(grid.rows, kTileRows), [&](std::int64_t item) {
       const RowRange rows{static_cast<int>(item * kTileRows),
                           static_cast<int>(std::min(grid.rows, (item + 1) * kTileRows))};
-      run_rows(kernel, rows, static_cast<int>(grid.jobs), scratch(grid.scratch));
+      run_rows(kernel, rows, static_cast<int>(grid.jobs), scratch(grid.scratch * kRowsTogether));
     });
   }
 

@@ -4,6 +4,8 @@
 
 namespace circuitsweep::kernels {
 
+inline constexpr int kRowsTogether = 4;  // whose sums fit in the vector registers
+
 struct RowRange {
   int first;
   int end;

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
+#include "kernels/cpu_kernels.h"
 #include "kernels/rows.h"
 #include "kernels/scalar.h"
 
@@ -21,6 +24,8 @@ class CpuLanes {
  public:
   // 512 bytes of each of a large model's 500 sources fit in a core's second-level cache.
   static constexpr int kCachedColumns = 128;
+  static constexpr int kTogether = kRowsTogether;
+  using Group = Several<kTogether>;
 
   explicit CpuLanes(float* scratch) : scratch_(scratch) {}
 
@@ -47,12 +52,21 @@ class CpuLanes {
   }
 
   template <class Row>
-  static void dots(const float* x, int n, int count, Row row, float* out) {
-    if (n == 64) {  // most models' d_head, worth unrolling
-      for (int j = 0; j < count; ++j) out[j] = dot(x, row(j), 64);
-    } else {
-      for (int j = 0; j < count; ++j) out[j] = dot(x, row(j), n);
-    }
+  static void dots(const Group& x, int n, int count, Row row, const Group& out) {
+    const auto of_width = [&](int width) {
+      x.count == 1 ? dots_of<1>(x, width, count, row, out) : dots_of<kTogether>(x, width, count, row, out);
+    };
+    n == 64 ? of_width(64) : of_width(n);  // most models' d_head is worth unrolling
+  }
+
+  template <class Row>
+  static void weigh(const Group& weights, int n, int count, Row row, const Group& out) {
+    constexpr int kVectors = kWidth == 16 ? 4 : 2;  // AVX-512 has twice the registers
+    int i = 0;
+    for (; weights.count > 1 && i + kVectors * kWidth <= n; i += kVectors * kWidth)
+      weigh_vectors<kVectors>(weights, i, count, row, out);
+    for (int t = 0; i < n && t < weights.count; ++t)
+      combine(n - i, count, [&](int j) { return WeightedRow{row(j) + i, weights[t][j]}; }, out[t] + i);
   }
 
   template <class Term>
@@ -70,6 +84,8 @@ class CpuLanes {
 
  private:
   using Vector = VectorOf<kWidth>;
+  template <int kCount>
+  using Vectors = Vector[kCount];  // NOLINT(modernize-avoid-c-arrays): std::array drops the vector attribute
 
   template <class F, class Join>
   static float reduce(int n, F f, float start, Join join) {
@@ -94,46 +110,87 @@ class CpuLanes {
     }
   }
 
-  template <int kCount>
-  static float total_of(const VectorOf<kCount>& values) {
-    if constexpr (kCount == 4) {
-      return (values[0] + values[2]) + (values[1] + values[3]);
-    } else {
-      using Half = VectorOf<kCount / 2>;
-      Half low;
-      Half high;
-      std::memcpy(&low, &values, sizeof(Half));
-      std::memcpy(&high, reinterpret_cast<const char*>(&values) + sizeof(Half), sizeof(Half));
-      return total_of<kCount / 2>(low + high);
+  static void load(Vector& to, const float* from) { std::memcpy(&to, from, sizeof(to)); }
+
+  // Leaves in lane l of sums[0] the total of the lanes of sums[l].
+  template <int... kLane>
+  static void add_across(Vectors<kWidth>& sums, std::integer_sequence<int, kLane...> /*lanes*/) {
+#pragma GCC unroll 4
+    for (int left = kWidth / 2; left > 0; left /= 2) {
+#pragma GCC unroll 8
+      for (int i = 0; i < left; ++i) {
+        sums[i] = __builtin_shufflevector(sums[2 * i], sums[2 * i + 1], (2 * kLane)...) +
+                  __builtin_shufflevector(sums[2 * i], sums[2 * i + 1], (2 * kLane + 1)...);
+      }
     }
   }
 
-  static float dot(const float* x, const float* y, int n) {
-    Vector products{};
-    int i = 0;
+  // kWidth products at a time, so that they share the adding up of their lanes.
+  template <int kRows, class Row>
+  static void dots_of(const Group& x, int n, int count, Row row, const Group& out) {
+    constexpr int kOthers = kWidth / kRows;
+    int first = 0;
+    for (; first < count; first += kOthers) {
+      Vectors<kWidth> sums = {};
+#pragma GCC unroll 16
+      for (int j = 0; j < kOthers; ++j) {
+        const float* y = row(least(first + j, count - 1));
 #pragma GCC unroll 4
-    for (; i + kWidth <= n; i += kWidth) {
-      Vector a;
-      Vector b;
-      std::memcpy(&a, x + i, sizeof(a));
-      std::memcpy(&b, y + i, sizeof(b));
-      products += a * b;
+        for (int i = 0; i + kWidth <= n; i += kWidth) {
+          Vector b;
+          load(b, y + i);
+#pragma GCC unroll 4
+          for (int t = 0; t < kRows; ++t) {
+            Vector a;
+            load(a, x[t] + i);
+            sums[t * kOthers + j] += a * b;
+          }
+        }
+      }
+      add_across(sums, std::make_integer_sequence<int, kWidth>());
+#pragma GCC unroll 4
+      for (int t = 0; t < kRows; ++t)
+        std::memcpy(out[t] + first, reinterpret_cast<const float*>(&sums[0]) + t * kOthers,
+                    kOthers * sizeof(float));
     }
-    float total = total_of<kWidth>(products);
-    for (; i < n; ++i) total += x[i] * y[i];
-    return total;
+    for (; first % kPadding != 0; first += kOthers) {
+      for (int t = 0; t < kRows; ++t) std::fill_n(out[t] + first, kOthers, 0);
+    }
+    for (int i = n - n % kWidth; i < n; ++i) {
+      for (int t = 0; t < x.count; ++t) {
+        for (int j = 0; j < count; ++j) out[t][j] += x[t][i] * row(j)[i];
+      }
+    }
+  }
+
+  template <int kVectors, class Row>
+  static void weigh_vectors(const Group& weights, int first, int count, Row row, const Group& out) {
+    Vectors<kTogether * kVectors> totals = {};
+    for (int j = 0; j < count; ++j) {
+      const float* y = row(j) + first;
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) {
+        Vector values;
+        load(values, y + v * kWidth);
+#pragma GCC unroll 4
+        for (int t = 0; t < kTogether; ++t) totals[t * kVectors + v] += weights[t][j] * values;
+      }
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < kTogether * kVectors; ++i)
+      std::memcpy(out[i / kVectors] + first + i % kVectors * kWidth, &totals[i], sizeof(Vector));
   }
 
   // The sums stay in registers while the terms stream past.
   template <int kVectors, class Term>
   static void combine_vectors(int first, int count, Term term, float* out) {
-    Vector totals[kVectors] = {};  // NOLINT(modernize-avoid-c-arrays): std::array drops the vector attribute
+    Vectors<kVectors> totals = {};
     for (int j = 0; j < count; ++j) {
       const WeightedRow next = term(j);
 #pragma GCC unroll 8
       for (int v = 0; v < kVectors; ++v) {
         Vector values;
-        std::memcpy(&values, next.row + first + v * kWidth, sizeof(values));
+        load(values, next.row + first + v * kWidth);
         totals[v] += next.weight * values;
       }
     }

@@ -16,6 +16,7 @@ template <int kThreads>
 class CudaLanes {
  public:
   static constexpr int kCachedColumns = 1 << 30;  // a task is one sum, which reads nothing twice
+  static constexpr int kTogether = 1;             // a block's other warps share the rows through its cache
 
   __device__ explicit CudaLanes(float* scratch) : scratch_(scratch) {}
 
@@ -40,10 +41,13 @@ class CudaLanes {
 
   // Eight lanes take each row.
   template <class Row>
-  __device__ static void dots(const float* x, int n, int count, Row row, float* out) {
+  __device__ static void dots(Several<1> xs, int n, int count, Row row, Several<1> outs) {
     constexpr int kTeam = 8;
+    const float* x = xs[0];
+    float* out = outs[0];
     const int member = lane() % kTeam;
-    for (int first = 0; first < count; first += kThreads / kTeam) {
+    const int padded = (count + kPadding - 1) / kPadding * kPadding;
+    for (int first = 0; first < padded; first += kThreads / kTeam) {
       const int j = first + lane() / kTeam;
       float total = 0;
       if (j < count) {
@@ -62,9 +66,14 @@ class CudaLanes {
       }
       for (int distance = kTeam / 2; distance > 0; distance /= 2)
         total += __shfl_xor_sync(kWholeWarp, total, distance);
-      if (j < count && member == 0) out[j] = total;
+      if (j < padded && member == 0) out[j] = total;
     }
     barrier();
+  }
+
+  template <class Row>
+  __device__ static void weigh(Several<1> weights, int n, int count, Row row, Several<1> out) {
+    combine(n, count, [=](int j) { return WeightedRow{row(j), weights[0][j]}; }, out[0]);
   }
 
   template <class Term>

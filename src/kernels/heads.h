@@ -113,7 +113,7 @@ struct PrepareHeadsBackward {
         const auto passed = through_norm(lanes, {width, stage.eps, false}, scratch, weighted);
         lanes.each(width, [=](int i) { g[i] = passed(i); });
       }
-      lanes.dots(g, width, 1, [=](int) { return y; }, radial_weights[row] + destination);
+      radial_weights[row][destination] = lanes.sum(width, [=](int i) { return g[i] * y[i]; });
     }
     const auto reader = [=, g = gradient[row] + first * width](int j) {
       return WeightedRow{g + j * width, 1};

@@ -54,11 +54,11 @@ struct Mix {
   CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int index) const {
     const int width = deltas.width;
     const MixJob* mine = jobs + index * group;
-    const int count = job_count - index * group < group ? job_count - index * group : group;
+    const int count = least(job_count - index * group, group);
     const float* scale = scales[row];
     const float* base = fixed[row];
     if (base != nullptr) lanes.prefetch(base, width);
-    const int chunk = width < Lanes::kCachedColumns ? width : Lanes::kCachedColumns;
+    const int chunk = least(width, Lanes::kCachedColumns);
     for (int column = 0; column < width; column += chunk) {
       for (int j = 0; j < count; ++j) {
         // Each job asks for a share of the next chunk, which memory then delivers behind the sums.
@@ -72,8 +72,8 @@ struct Mix {
           return WeightedRow{first + next.slot * stride,
                              next.scale < 0 ? next.sign : next.sign * scale[next.scale]};
         };
-        lanes.combine(width - column < chunk ? width - column : chunk,
-                      mine[j].terms + (base != nullptr ? 1 : 0), term, lanes.scratch() + j * width + column);
+        lanes.combine(least(width - column, chunk), mine[j].terms + (base != nullptr ? 1 : 0), term,
+                      lanes.scratch() + j * width + column);
       }
     }
     for (int j = 0; j < count; ++j) {

@@ -9,10 +9,12 @@
 //
 //   each(n, f)                      f(i) for every i < n, in any order
 //   sum(n, f), max(n, f)            reductions of f(i), in an order that depends on n alone
-//   dots(x, n, count, row, out)     out[j] = x · row(j) for every j < count
+
 //   combine(n, count, term, out)    out[i] = Σ_j term(j).weight × term(j).row[i]
-//   prefetch(x, n)                  a hint that x[0 .. n) is wanted soon; it may lie outside any buffer
-//   scratch()                       Grid::scratch floats of this call's own
+//   dots(x, n, count, row, out)     out[t][j] = x[t] · row(j), for Several x; finite up to a multiple of
+//   kPadding weigh(w, n, count, row, out)    out[t][i] = Σ_j w[t][j] × row(j)[i], for Several w prefetch(x,
+//   n)                  a hint that x[0 .. n) is wanted soon; it may lie outside any buffer scratch()
+//   Grid::scratch floats of this call's own, for each of Lanes::kTogether rows
 
 #include <cstdint>
 #include <cstring>
@@ -31,6 +33,8 @@ CIRCUITSWEEP_KERNEL To bits_as(From from) {
   std::memcpy(&to, &from, sizeof(to));
   return to;
 }
+
+CIRCUITSWEEP_KERNEL int least(int a, int b) { return a < b ? a : b; }
 
 // Rounds to the nearest even bfloat16. A NaN's payload could otherwise carry into the sign.
 CIRCUITSWEEP_KERNEL std::uint16_t to_bfloat16(float value) {
@@ -78,6 +82,24 @@ struct WeightedRow {
   const float* row;
   float weight;
 };
+
+inline constexpr int kPadding = 16;  // floats: a whole number of any back end's vectors
+
+// Up to kMost rows that meet the same other rows, which are then read once. The spare ones repeat the last.
+template <int kMost>
+struct Several {
+  float* rows[kMost];  // NOLINT(modernize-avoid-c-arrays): std::array is not for device code
+  int count;
+
+  CIRCUITSWEEP_KERNEL float* operator[](int index) const { return rows[kMost == 1 ? 0 : index]; }
+};
+
+template <class Lanes, class Row>
+CIRCUITSWEEP_KERNEL Several<Lanes::kTogether> several(int count, Row row) {
+  Several<Lanes::kTogether> chosen{{}, count};
+  for (int index = 0; index < Lanes::kTogether; ++index) chosen.rows[index] = row(least(index, count - 1));
+  return chosen;
+}
 
 struct Grid {
   std::int64_t rows = 0;

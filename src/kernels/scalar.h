@@ -44,9 +44,10 @@ CIRCUITSWEEP_KERNEL float soft_cap(float x, float cap) {
   return t2 < 0.06F ? near : cap * (2 * sigmoid(2 * t) - 1);
 }
 
-// The derivative of soft_cap, from its value. A cap of 0 is none.
+// The derivative of soft_cap, from its value. A cap of 0 is none, and a masked score has no slope.
 CIRCUITSWEEP_KERNEL float soft_cap_slope(float capped, float cap) {
-  return cap > 0 ? 1 - (capped / cap) * (capped / cap) : 1;
+  const float slope = cap > 0 ? 1 - (capped / cap) * (capped / cap) : 1;
+  return slope < 0 ? 0 : slope;
 }
 
 struct Activated {

@@ -12,10 +12,10 @@ namespace circuitsweep {
 
 // Part of every key. Raise it when the engine's activations or results change, even in the last bit, so that
 // nothing stored is mixed with them.
-inline constexpr int kNumericsVersion = 1;
+inline constexpr int kNumericsVersion = 2;
 
-std::string model_key(const Inputs& inputs,
-                      int model);  // the weights, their precision and the kind of device
+// Of the weights, their precision and the kind of device.
+std::string model_key(const Inputs& inputs, int model);
 std::string key_of(const std::vector<const Pair*>& pairs);
 std::string key_of(const Circuit& circuit);
 std::string key_of(const Scores& scores);

@@ -1,0 +1,113 @@
+#pragma once
+
+#include "kernels/attention.h"
+
+namespace circuitsweep::kernels {
+
+// The gradients at each query head's (a job's) q, k and v. Every row gathers its own, first as a query and
+// in a second launch as a key, so that no sum depends on timing. Prompts may share no computed row.
+struct AttendBackward {
+  static constexpr bool kHeadSized = true;
+  static constexpr int kStatistics = 3;  // a query's Softmax, and the mean of dz · v under it
+
+  AttentionShape shape;
+  Rows qkv;
+  Rows dz;          // [rows, heads · d_head]
+  Rows statistics;  // [rows, heads · kStatistics]
+  Rows gradient;    // [rows, 3 · heads · d_head]
+  bool keys = false;
+
+  static int scratch(int longest) { return (2 + kStatistics) * Met::padded(longest); }
+
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int head) const {
+    const TokenGroup group = shape.group<Lanes>(row, shape.rows);
+    if (group.count == 0) return;
+    if (keys) {
+      as_keys(lanes, group, head);
+    } else {
+      as_queries(lanes, group, head);
+    }
+  }
+
+  CIRCUITSWEEP_KERNEL auto finder(const TokenPlace* path, int copy, const Rows& rows, int column) const {
+    return shape.finder(path, copy, {rows.data + column * shape.layout.d_head, rows.stride}, column);
+  }
+
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL auto heads_of(const TokenGroup& group, const Rows& rows, int column) const {
+    return several<Lanes>(group.count, finder(group.path + group.position, group.copy, rows, column));
+  }
+
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL void as_queries(const Lanes& lanes, const TokenGroup& group, int head) const {
+    const HeadLayout layout = shape.layout;
+    const Met met = shape.keys_of(group);
+    const int padded = met.padded();
+    const auto k = finder(met.path, group.copy, qkv, layout.key(head));
+    const auto v = finder(met.path, group.copy, qkv, layout.value(head));
+    const auto scores = scratch_rows<Lanes>(group, lanes.scratch(), padded);
+    const auto changes = scratch_rows<Lanes>(group, lanes.scratch() + group.count * padded, padded);
+    float* p = lanes.scratch() + 2 * group.count * padded;
+
+    shape.prefetch_next_head(lanes, k, met.count);
+    shape.prefetch_next_head(lanes, v, met.count);
+    lanes.dots(heads_of<Lanes>(group, qkv, head), layout.d_head, met.count, k, scores);
+    lanes.dots(heads_of<Lanes>(group, dz, head), layout.d_head, met.count, v, changes);
+    for (int token = 0; token < group.count; ++token) {
+      float* score = scores[token];
+      float* dp = changes[token];
+      shape.to_scores(lanes, met, token, score);
+      const Softmax normaliser = softmax(lanes, score, padded, p);
+      const float mean = lanes.sum(padded, [=](int j) { return p[j] * dp[j]; });
+      lanes.each(padded, [=, scale = shape.scale, cap = shape.cap](int j) {
+        dp[j] = p[j] * (dp[j] - mean) * soft_cap_slope(score[j], cap) * scale;
+      });
+      float* kept = statistics[group.row(token)] + head * kStatistics;
+      kept[0] = normaliser.peak;
+      kept[1] = normaliser.inverse_sum;
+      kept[2] = mean;
+    }
+    lanes.weigh(changes, layout.d_head, met.count, k, heads_of<Lanes>(group, gradient, head));
+  }
+
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL void as_keys(const Lanes& lanes, const TokenGroup& group, int head) const {
+    const HeadLayout layout = shape.layout;
+    const Met met = shape.queries_of(group);
+    const int padded = met.padded();
+    const auto q = finder(met.path, group.copy, qkv, head);
+    const auto g = finder(met.path, group.copy, dz, head);
+    const auto weights = scratch_rows<Lanes>(group, lanes.scratch(), padded);
+    const auto changes = scratch_rows<Lanes>(group, lanes.scratch() + group.count * padded, padded);
+    float* peaks = lanes.scratch() + 2 * group.count * padded;
+    float* inverse_sums = peaks + padded;
+    float* means = inverse_sums + padded;
+
+    const auto kept =
+        shape.finder(met.path, group.copy, {statistics.data + head * kStatistics, statistics.stride}, head);
+    lanes.each(met.count, [=](int j) {
+      const float* query = kept(j);
+      peaks[j] = query[0];
+      inverse_sums[j] = query[1];
+      means[j] = query[2];
+    });
+    lanes.dots(heads_of<Lanes>(group, qkv, layout.key(head)), layout.d_head, met.count, q, weights);
+    lanes.dots(heads_of<Lanes>(group, qkv, layout.value(head)), layout.d_head, met.count, g, changes);
+    for (int token = 0; token < group.count; ++token) {
+      shape.to_scores(lanes, met, token, weights[token]);
+      // Whole vectors are quicker, and nothing reads what the padding gets.
+      lanes.each(padded,
+                 [=, p = weights[token], dp = changes[token], scale = shape.scale, cap = shape.cap](int j) {
+                   const float slope = soft_cap_slope(p[j], cap) * scale;
+                   p[j] = exponential(p[j] - peaks[j]) * inverse_sums[j];
+                   dp[j] = p[j] * (dp[j] - means[j]) * slope;
+                 });
+    }
+    lanes.weigh(changes, layout.d_head, met.count, q, heads_of<Lanes>(group, gradient, layout.heads + head));
+    lanes.weigh(weights, layout.d_head, met.count, g,
+                heads_of<Lanes>(group, gradient, 2 * layout.heads + head));
+  }
+};
+
+}  // namespace circuitsweep::kernels
