@@ -65,6 +65,7 @@ Json make_manifest(const Plan& plan, const RankContext& rank) {
           {"versions",
            {{"circuitsweep", CIRCUITSWEEP_VERSION},
             {"numerics", kNumericsVersion},
+            {"rounding", kRoundingVersion},
             {"libtorch", CIRCUITSWEEP_TORCH_VERSION},
             {"hdf5", hdf5_version()},
             {"mpi", mpi_version()},

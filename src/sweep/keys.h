@@ -10,9 +10,10 @@
 // A key is a hash of all that determines a result. Equal keys are computed once, and name the stored files.
 namespace circuitsweep {
 
-// Part of every key. Raise it when the engine's activations or results change, even in the last bit, so that
-// nothing stored is mixed with them.
-inline constexpr int kNumericsVersion = 2;
+// Part of every key. Raise it only when results change by more than rounding: no earlier run then resumes.
+inline constexpr int kNumericsVersion = 1;
+// Part of the cache's keys alone, as the processor is. Raise it when the reference runs' bits change.
+inline constexpr int kRoundingVersion = 2;
 
 // Of the weights, their precision and the kind of device.
 std::string model_key(const Inputs& inputs, int model);

@@ -280,11 +280,12 @@ class Runner {
   }
 
   void log_counts() const {
-    std::array counts{worker_.counts().computed, worker_.counts().read};
+    std::array counts{worker_.counts().computed, worker_.counts().read, worker_.counts().product_gigaflops};
     rank_.group.sum(counts);
     if (!rank_.group.is_root() || progress_.units == 0) return;
     log_line(
         fmt::format("blocks of reference runs: {} computed, {} read from the cache", counts[0], counts[1]));
+    log_line(fmt::format("matrix products: {} GFLOP", counts[2]));
   }
 
   const Plan& plan_;

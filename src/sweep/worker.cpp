@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <stdexcept>
 #include <utility>
 
@@ -18,6 +19,7 @@ std::string cache_key(const Block& block, const RankContext& rank) {
   static const std::string kProcessor = processor_name();
   return Hasher()
       .add(block.key)
+      .add(kRoundingVersion)
       .add(rank.gpus.empty() ? kProcessor : rank.gpus[rank.group.rank()].name)
       .hex();
 }
@@ -32,10 +34,7 @@ Worker::Worker(const Plan& plan, const RankContext& rank) : plan_(plan), rank_(r
 void Worker::hold_models(const std::set<int>& models) {
   ahead_.reset();
   references_.clear();
-  if (!models.contains(engine_model_)) {
-    engine_.reset();
-    engine_model_ = kNone;
-  }
+  if (!models.contains(engine_model_)) drop_engine();
   std::erase_if(models_, [&](const auto& entry) { return !models.contains(entry.first); });
   for (const int model : models) {
     if (models_.contains(model) || failures_.contains(model)) continue;
@@ -69,10 +68,16 @@ void Worker::load(int model, LoadedModel& loaded) const {
   rank_.collective.broadcast(loaded.weights->bytes());
 }
 
+void Worker::drop_engine() {
+  if (engine_) counts_.product_gigaflops += std::llround(engine_->product_flops() / 1e9);
+  engine_.reset();
+  engine_model_ = kNone;
+}
+
 Engine& Worker::engine(int model) {
   if (failures_.contains(model)) throw std::runtime_error(failures_[model]);
   if (model != engine_model_) {
-    engine_model_ = kNone;
+    drop_engine();
     engine_.emplace(*models_.at(model).weights, rank_.threads);
     engine_model_ = model;
   }

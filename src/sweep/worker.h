@@ -35,10 +35,10 @@ struct RankContext {
   std::uint64_t gpu_memory() const { return gpus.empty() ? 0 : gpus[group.rank()].memory; }
 };
 
-// How a rank came by the reference runs that it did not hold.
-struct ReferenceCounts {
-  std::int64_t computed = 0;
-  std::int64_t read = 0;  // from the cache
+struct WorkCounts {
+  std::int64_t computed = 0;  // blocks of reference runs
+  std::int64_t read = 0;      // those from the cache
+  std::int64_t product_gigaflops = 0;
 };
 
 // What a rank keeps from one unit to the next: the weights in use, one engine, and recent reference runs.
@@ -60,8 +60,8 @@ class Worker {
   // The block after the next one, whose cache file is read while that one is computed on.
   void expect(int block) { expected_block_ = block; }
 
-  void finish();  // frees the models and waits for the cache
-  ReferenceCounts counts() const { return counts_; }
+  void finish();                                 // frees the models and waits for the cache
+  WorkCounts counts() const { return counts_; }  // complete after finish()
 
  private:
   struct LoadedModel {
@@ -75,6 +75,7 @@ class Worker {
   };
   std::unique_ptr<ReadAhead> start_reading(int block);
   void load(int model, LoadedModel& loaded) const;
+  void drop_engine();
   Reference obtain(int index);
 
   const Plan& plan_;
@@ -89,7 +90,7 @@ class Worker {
   Lru<Reference> references_{held_reference_bytes(*plan_.inputs, rank_.gpu_memory())};
   std::set<int> kept_blocks_;
   int last_block_ = kNone;
-  ReferenceCounts counts_;
+  WorkCounts counts_;
 };
 
 }  // namespace circuitsweep

@@ -169,6 +169,22 @@ TEST_F(Resume, TheFirstFormatStillOpens) {
   EXPECT_EQ(std::bit_cast<double>(table.values.at(table.words.size() - 1)), raw[0]);
 }
 
+TEST_F(Resume, ARunOfTheFirstReleaseIsExtended) {
+  fs::copy(source_path("tests/cli/format1"), path("old"), fs::copy_options::recursive);
+  write_pairs("pairs.jsonl", std::span(pairs()).first(2));
+  write("job.yaml", R"(
+models: gpt2
+datasets: {name: pairs, path: pairs.jsonl}
+circuits: eap
+sizes: [50%, 20%]
+examples: all
+device: cpu
+)");
+  const CsvRow before = rows("old/sweep.csv").at(0);
+  ASSERT_THAT(run("old"), Exits(0, "2 cells, 1 of them stored already"));
+  EXPECT_THAT(rows("old/sweep.csv"), ::testing::Contains(before));
+}
+
 TEST_F(Resume, AfterWritesHaveFailed) {
   rlimit before{};
   ::getrlimit(RLIMIT_FSIZE, &before);
