@@ -16,17 +16,15 @@ namespace {
 // Each step's norm terms are kept until the product with Δ, so longer paths take several rounds.
 constexpr int kStepsInRound = 8;
 
-// The expansion overlays the tape, which is spent by then.
+// The expansion overlays the tapes, which are spent by then.
 struct Buffers {
   Buffers(Arena& arena, const Architecture& model, const Tuning& tuning, const GradientPlan& plan)
       : gradients(arena, model, plan),
-        start(arena.mark()),
-        tape(arena, model, plan),
-        expansion(arena.rewind(start), model, tuning, plan.rows) {}
+        tapes(arena, model, plan),
+        expansion(arena.rewind(tapes.start), model, tuning, plan.rows) {}
 
   DestinationGradients gradients;
-  std::int64_t start;
-  Tape tape;
+  Tapes tapes;
   ExpansionBuffers expansion;
 };
 
@@ -34,13 +32,21 @@ std::int64_t bytes_of(const Architecture& model, const Tuning& tuning, const Gra
   return measure<Buffers>(at::kFloat, model, tuning, plan);
 }
 
-// The fastest plan that fits. Only a single long pair needs any but the first.
-GradientPlan plan_for(const Architecture& model, const Tuning& tuning, int steps, std::int64_t rows) {
-  for (const GradientPlan plan :
-       {GradientPlan{rows, steps, steps, true}, GradientPlan{rows, steps, 1, true}}) {
-    if (bytes_of(model, tuning, plan) <= tuning.pass_bytes) return plan;
-  }
-  return {rows, steps, 1, false};
+// For a round of `steps`. `eap` is taken at the clean run, and `eap-ig` starts at the corrupted one.
+GradientPlan fastest_plan(const Architecture& model, const Attribution& attribution, int steps,
+                          std::int64_t rows) {
+  const bool from_corrupted = attribution.method == Attribution::Method::EapIg &&
+                              attribution.against == Fill::Corrupted && attribution.steps <= kStepsInRound;
+  const bool known =
+      tape_is_recoverable(model) && (attribution.method == Attribution::Method::Eap || from_corrupted);
+  return {rows, steps, known, std::max(known ? steps - 1 : steps, 1), true};
+}
+
+// Only a single long pair needs to give up any speed.
+GradientPlan fitted(const Architecture& model, const Tuning& tuning, GradientPlan plan) {
+  if (bytes_of(model, tuning, plan) > tuning.pass_bytes) plan.steps_at_once = 1;
+  if (bytes_of(model, tuning, plan) > tuning.pass_bytes) plan.keep_hidden = false;
+  return plan;
 }
 
 std::vector<float> path_of(const Attribution& attribution) {
@@ -50,6 +56,14 @@ std::vector<float> path_of(const Attribution& attribution) {
   for (int k = 0; k < attribution.steps; ++k)
     path[k] = static_cast<float>(k) / static_cast<float>(attribution.steps);
   return path;
+}
+
+std::vector<Range> rounds_of(const Attribution& attribution) {
+  return split_evenly(std::vector<std::int64_t>(path_of(attribution).size(), 1), kStepsInRound);
+}
+
+GradientPlan largest_plan(const Architecture& model, const Attribution& attribution, std::int64_t rows) {
+  return fastest_plan(model, attribution, static_cast<int>(rounds_of(attribution).front().count), rows);
 }
 
 // For each path, which starts at the first of them, the sublayers whose edges it scores.
@@ -72,17 +86,17 @@ std::vector<std::int64_t> to_scores(const Graph& graph, const Tensor& total, dou
 
 }  // namespace
 
-std::int64_t attribution_rows(const Architecture& model, const Tuning& tuning, int steps) {
-  steps = std::min(steps, kStepsInRound);
-  std::int64_t rows = std::max<std::int64_t>(tuning.pass_rows / steps, 1);
-  while (rows > 1 && bytes_of(model, tuning, {rows, steps, steps, true}) > tuning.pass_bytes)
-    rows = rows * 15 / 16;
-  return rows;
+std::int64_t attribution_rows(const Architecture& model, const Tuning& tuning,
+                              const Attribution& attribution) {
+  GradientPlan plan = largest_plan(model, attribution, 0);
+  plan.rows = std::max<std::int64_t>(tuning.pass_rows / plan.steps_at_once, 1);
+  while (plan.rows > 1 && bytes_of(model, tuning, plan) > tuning.pass_bytes) plan.rows = plan.rows * 15 / 16;
+  return plan.rows;
 }
 
-std::int64_t attribution_bytes(const Architecture& model, const Tuning& tuning, int steps,
-                               std::int64_t rows) {
-  return bytes_of(model, tuning, plan_for(model, tuning, std::min(steps, kStepsInRound), rows));
+std::int64_t attribution_bytes(const Architecture& model, const Tuning& tuning,
+                               const Attribution& attribution, std::int64_t rows) {
+  return bytes_of(model, tuning, fitted(model, tuning, largest_plan(model, attribution, rows)));
 }
 
 std::vector<std::int64_t> attribute(Context& context, const ReferenceRuns& reference,
@@ -97,22 +111,21 @@ std::vector<std::int64_t> attribute(Context& context, const ReferenceRuns& refer
   const Graph graph = Graph::of(model);
   const Filling filling(attribution.against, means);
   const std::vector<float> path = path_of(attribution);
-  const std::vector<Range> rounds = split_evenly(std::vector<std::int64_t>(path.size(), 1), kStepsInRound);
-  const std::int64_t most_rows =
-      attribution_rows(model, context.tuning, static_cast<int>(rounds.front().count));
+  const std::int64_t most_rows = attribution_rows(model, context.tuning, attribution);
 
   Readout readout(context, reference, {&attribution.metric, 1});
   const Tensor total =
       at::zeros({graph.sources(), graph.destinations()}, at::device(context.device()).dtype(at::kDouble));
   for (const Range range : split_into_parts(reference, filling, Sharing::None, most_rows)) {
     const Part part(context, reference, range, filling, Sharing::None);
-    for (const Range round : rounds) {
+    for (const Range round : rounds_of(attribution)) {
       const GradientPlan plan =
-          plan_for(model, context.tuning, static_cast<int>(round.count), part.tokens.rows);
+          fitted(model, context.tuning,
+                 fastest_plan(model, attribution, static_cast<int>(round.count), part.tokens.rows));
       const auto buffers = context.workspace.lay_out<Buffers>(model, context.tuning, plan);
       for (const Range served : sublayers_by_path(model, attribution)) {
         const Path points{static_cast<int>(served.first), std::span(path).subspan(round.first, round.count)};
-        sum_gradients(context, part, readout, points, plan, buffers.tape, buffers.gradients);
+        sum_gradients(context, part, readout, points, plan, buffers.tapes, buffers.gradients);
         add_edge_products(context, part, buffers.gradients, plan.steps, served, buffers.expansion, total);
       }
     }

@@ -8,8 +8,10 @@
 namespace circuitsweep::engine {
 
 // The most computed rows in one gradient pass, and the workspace for a part of `rows`.
-std::int64_t attribution_rows(const Architecture& model, const Tuning& tuning, int steps);
-std::int64_t attribution_bytes(const Architecture& model, const Tuning& tuning, int steps, std::int64_t rows);
+std::int64_t attribution_rows(const Architecture& model, const Tuning& tuning,
+                              const Attribution& attribution);
+std::int64_t attribution_bytes(const Architecture& model, const Tuning& tuning,
+                               const Attribution& attribution, std::int64_t rows);
 
 std::vector<std::int64_t> attribute(Context& context, const ReferenceRuns& reference,
                                     const Attribution& attribution, std::size_t population,

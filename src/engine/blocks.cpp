@@ -106,16 +106,15 @@ BlockCost block_cost(const Architecture& model, DeviceKind device, std::span<con
   const auto activation_bytes = [&](std::int64_t rows) {
     return static_cast<std::size_t>(measure<Activations>(at::kFloat, model, rows));
   };
-  const int steps = Attribution{}.steps;
-  const auto gradient_bytes =
-      [&, most = attribution_rows(model, tuning, steps)](const std::vector<std::int64_t>& rows) {
-        return static_cast<std::size_t>(attribution_bytes(model, tuning, steps, largest_part(rows, most)));
-      };
+  const auto gradient_bytes = [&](const std::vector<std::int64_t>& rows, const Attribution& attribution) {
+    const std::int64_t most = largest_part(rows, attribution_rows(model, tuning, attribution));
+    return static_cast<std::size_t>(attribution_bytes(model, tuning, attribution, most));
+  };
   const std::size_t constant_bytes = activation_bytes(std::ranges::max(lengths));
   const std::array vocabulary_metric{Metric::ProbDiff};
   return {.reference_bytes = activation_bytes(reference_rows),
-          .attribution_bytes = gradient_bytes(patched),
-          .ablated_attribution_bytes = gradient_bytes(lengths) + constant_bytes,
+          .attribution_bytes = gradient_bytes(patched, {}),
+          .ablated_attribution_bytes = gradient_bytes(lengths, {.against = Fill::Zero}) + constant_bytes,
           .patching_bytes = pass_bytes(patched),
           .ablation_bytes = pass_bytes(ablated) + constant_bytes,
           .vocabulary_bytes =

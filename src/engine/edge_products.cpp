@@ -92,24 +92,28 @@ class Tile {
                  {count_});
   }
 
+  // Products are float32, so they go straight into a stack of operands that is too.
+  Tensor products_for(const Tensor& stack) const {
+    return stack.scalar_type() == at::kFloat ? top(stack, count_) : wide_;
+  }
+
   void expand_heads(int layer) {
     const LayerWeights& weights = context_.weights().layers[layer];
+    const Tensor out = buffers_.deltas.slice(0, graph_.head(layer, 0));
+    const Tensor wide = products_for(out);
     subtract(part_.own.z[layer], part_.fixed.z[layer], narrow_);
     context_.multiply(by_head(narrow_, model_.d_head),
-                      weights.output.unflatten(0, {model_.heads, model_.d_head}), wide_,
+                      weights.output.unflatten(0, {model_.heads, model_.d_head}), wide,
                       in_step(model_.heads));
     if (model_.post_norms) {
       context_.run(kernels::NormTangent{context_.norm(), part_.own_rows(part_.own.head_sums[layer], first_),
-                                        floats(weights.post_attention_norm), rows(wide_), wide_.stride(0)},
+                                        floats(weights.post_attention_norm), rows(wide), wide.stride(0)},
                    {count_, model_.heads});
     }
-    const Tensor out = buffers_.deltas[graph_.head(layer, 0)];
-    context_.run(kernels::FinishExpansion{.width = model_.d_model,
-                                          .linear = rows(wide_),
-                                          .linear_job_stride = wide_.stride(0),
-                                          .out = operand(out),
-                                          .out_job_stride = buffers_.deltas.stride(0)},
-                 {count_, model_.heads});
+    if (out.scalar_type() == at::kFloat) return;
+    context_.run(
+        kernels::FinishExpansion{model_.d_model, rows(wide), wide.stride(0), operand(out), out.stride(0)},
+        {count_, model_.heads});
   }
 
   void expand_head_gradients(int layer, const DestinationGradients& gradients, int steps) {
@@ -118,15 +122,16 @@ class Tile {
       one.b = context_.head_layout().column(static_cast<int>(one.a) / model_.heads,
                                             static_cast<int>(one.a) % model_.heads);
     }
+    const Tensor wide = products_for(buffers_.gradients);
     convert(gradients.linear[layer], narrow_);
     context_.multiply(by_head(narrow_, model_.d_head),
-                      by_head(context_.weights().layers[layer].qkv, model_.d_head).transpose(1, 2), wide_,
+                      by_head(context_.weights().layers[layer].qkv, model_.d_head).transpose(1, 2), wide,
                       factors);
     const auto of_tile = [&](const Tensor& by_step) {
       return rows(by_step.narrow(0, first_ * steps, count_ * steps));
     };
     context_.run(
-        kernels::FinishExpansion{model_.d_model, rows(wide_), wide_.stride(0), operand(buffers_.gradients),
+        kernels::FinishExpansion{model_.d_model, rows(wide), wide.stride(0), operand(buffers_.gradients),
                                  buffers_.gradients.stride(0), steps, of_tile(gradients.radial[layer]),
                                  of_tile(gradients.radial_weights[layer])},
         {count_, 3 * model_.heads, model_.d_model});

@@ -16,11 +16,33 @@ class GradientPass {
         tape_(tape),
         sums_(sums),
         first_step_(first_step),
-        pass_{part.tokens, plan.steps_at_once, part.fixed.qkv} {}
+        pass_{part.tokens, plan.steps_at_once, part.fixed.qkv} {
+    std::vector<std::int32_t> rows(pass_.rows());
+    for (int row = 0; row < pass_.rows(); ++row)
+      rows[row] = row / pass_.copies * plan.steps + first_step + row % pass_.copies;
+    step_rows_ = context.table(rows);
+  }
+
+  // In place of forward(), where the one point is the clean or the fixed run.
+  void recover() {
+    const bool clean = path_.shares[first_step_] == 1;
+    const Activations& run = clean ? part_.own : part_.fixed;
+    const std::int32_t* index = (clean ? part_.own_index : part_.fixed_index).data();
+    for (int depth = 0; depth <= 2 * model_.layers; ++depth) {
+      context_.run(
+          kernels::Blend{model_.d_model, operand(tape_.stream[depth]), rows(run.stream[depth], index)},
+          {pass_.rows()});
+    }
+    for (int layer = 0; layer < model_.layers; ++layer) {
+      context_.run(kernels::UnprepareHeads{context_.head_stage(layer, part_.tokens, 1),
+                                           rows(run.qkv[layer], index), rows(tape_.projected[layer])},
+                   {pass_.rows(), context_.head_layout().columns()});
+    }
+  }
 
   void forward() {
-    const int layer =
-        path_.sublayer / 2;  // the first whose attention may change, or whose heads the path is for
+    // The first whose attention may change, or whose heads the path is for.
+    const int layer = path_.sublayer / 2;
     const bool heads = path_.sublayer % 2 == 1;
     const Tensor stream = part_.own.stream[2 * layer];
     if (path_.sublayer == 0) {
@@ -88,9 +110,7 @@ class GradientPass {
   }
 
   // This pass's rows of a [rows · steps, width] matrix.
-  Tensor own_steps(const Tensor& matrix) const {
-    return every(matrix, first_step_, plan_.steps / pass_.copies);
-  }
+  kernels::Rows own_steps(const Tensor& matrix) const { return rows(matrix, step_rows_.data()); }
 
   void sum_steps(const Tensor& gradient, const Tensor& total, int count, const float* weights = nullptr) {
     context_.run(kernels::SumSteps{static_cast<int>(total.size(1)), pass_.copies, rows(gradient), rows(total),
@@ -155,13 +175,13 @@ class GradientPass {
       context_.run(attention,
                    {pass_.rows(), model_.heads, kernels::AttendBackward::scratch(part_.tokens.longest)});
     }
-    context_.run(kernels::PrepareHeadsBackward{context_.head_stage(layer, part_.tokens, pass_.copies),
-                                               rows(tape_.projected[layer]), rows(tape_.d_destinations),
-                                               rows(own_steps(sums_.radial_weights[layer])),
-                                               operand(tape_.d_projected)},
-                 {pass_.rows(), context_.head_layout().columns(), model_.d_head});
+    context_.run(
+        kernels::PrepareHeadsBackward{context_.head_stage(layer, part_.tokens, pass_.copies),
+                                      rows(tape_.projected[layer]), rows(tape_.d_destinations),
+                                      own_steps(sums_.radial_weights[layer]), operand(tape_.d_projected)},
+        {pass_.rows(), context_.head_layout().columns(), model_.d_head});
     context_.run(kernels::NormTerms{context_.norm(), rows(tape_.stream[2 * layer]),
-                                    rows(own_steps(sums_.radial[layer])), floats(tape_.norm_scales)},
+                                    own_steps(sums_.radial[layer]), floats(tape_.norm_scales)},
                  {pass_.rows()});
     sum_steps(tape_.d_destinations, sums_.linear[layer], pass_.rows(), floats(tape_.norm_scales));
   }
@@ -175,11 +195,12 @@ class GradientPass {
   const Architecture& model_;
   const Part& part_;
   const Path& path_;
-  const GradientPlan& plan_;
+  GradientPlan plan_;
   const Tape& tape_;
   const DestinationGradients& sums_;
   int first_step_;
   Pass pass_;
+  RowTable step_rows_;
 };
 
 }  // namespace
@@ -222,13 +243,23 @@ LayerBuffers Tape::layer(int index) const {
           .mlp_product = mlp_products[index]};
 }
 
+Tapes::Tapes(Arena& arena, const Architecture& model, const GradientPlan& plan)
+    : start(arena.mark()),
+      computed(arena, model, plan),
+      known(arena.rewind(start), model, plan.for_known_run()) {}
+
 void sum_gradients(Context& context, const Part& part, Readout& readout, const Path& path,
-                   const GradientPlan& plan, const Tape& tape, const DestinationGradients& sums) {
+                   const GradientPlan& plan, const Tapes& tapes, const DestinationGradients& sums) {
   for (const Tensor& sum : sums.linear) sum.zero_();
   for (const Tensor& sum : sums.mlp) sum.zero_();
   sums.logits.zero_();
-  for (int step = 0; step < plan.steps; step += plan.steps_at_once) {
-    GradientPass pass(context, part, path, plan, tape, sums, step);
+  if (plan.starts_at_run) {
+    GradientPass pass(context, part, path, plan.for_known_run(), tapes.known, sums, 0);
+    pass.recover();
+    pass.backward(readout);
+  }
+  for (int step = plan.starts_at_run ? 1 : 0; step < plan.steps; step += plan.steps_at_once) {
+    GradientPass pass(context, part, path, plan, tapes.computed, sums, step);
     pass.forward();
     pass.backward(readout);
   }

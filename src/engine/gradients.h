@@ -15,9 +15,12 @@ namespace circuitsweep::engine {
 // The size of the job, and how it is fitted into memory.
 struct GradientPlan {
   std::int64_t rows = 0;
-  int steps = 1;            // the most that are summed
-  int steps_at_once = 1;    // all of them, or one
-  bool keep_hidden = true;  // otherwise the backward pass projects the MLP's input again
+  int steps = 1;               // the most that are summed
+  bool starts_at_run = false;  // the first point is the clean or the fixed run, whose forward pass is known
+  int steps_at_once = 1;       // all of the others, or one
+  bool keep_hidden = true;     // otherwise the backward pass projects the MLP's input again
+
+  GradientPlan for_known_run() const { return {rows, steps, true, 1, false}; }
 };
 
 // By layer. A q, k or v destination's gradient is  linear × its matrixᵀ + Σ_step radial_weight · radial
@@ -62,8 +65,20 @@ struct Path {
   std::span<const float> shares;  // of the clean output; plan.steps of them
 };
 
+// Whether a reference run holds all that a backward pass needs, but for the MLP's first product.
+inline bool tape_is_recoverable(const Architecture& model) { return !model.post_norms && !model.qk_norm; }
+
+// The two overlay each other.
+struct Tapes {
+  Tapes(Arena& arena, const Architecture& model, const GradientPlan& plan);
+
+  std::int64_t start;
+  Tape computed;
+  Tape known;
+};
+
 // Only the destinations that read the path's sublayer get a gradient.
 void sum_gradients(Context& context, const Part& part, Readout& readout, const Path& path,
-                   const GradientPlan& plan, const Tape& tape, const DestinationGradients& sums);
+                   const GradientPlan& plan, const Tapes& tapes, const DestinationGradients& sums);
 
 }  // namespace circuitsweep::engine

@@ -17,9 +17,10 @@
 
 namespace circuitsweep::kernels {
 
-using Kernel = std::variant<Normalise, NormBackward, NormTangent, NormTerms, Blend, AddOutput, OutputDelta,
-                            SumListed, SumSteps, FinishExpansion, Mix, SubsetScales, WeighSlots, Activate,
-                            PrepareHeads, PrepareHeadsBackward, Attend, AttendBackward, CapLogits, Measure>;
+using Kernel =
+    std::variant<Normalise, NormBackward, NormTangent, NormTerms, Blend, AddOutput, OutputDelta, SumListed,
+                 SumSteps, FinishExpansion, Mix, SubsetScales, WeighSlots, Activate, PrepareHeads,
+                 UnprepareHeads, PrepareHeadsBackward, Attend, AttendBackward, CapLogits, Measure>;
 
 // A kernel whose tasks are d_head wide. Neighbouring rows of one head read the same keys and values, so
 // they run together; other kernels run a row's jobs together.

@@ -92,6 +92,19 @@ class CpuLanes {
     std::array<float, kWidth> partial;
     partial.fill(start);
     int i = 0;
+    if (n >= 8 * kWidth) {  // four chains of additions hide each other's latency
+      std::array<float, 4 * kWidth> chains;
+      chains.fill(start);
+      for (; i + 4 * kWidth <= n; i += 4 * kWidth) {
+#pragma GCC unroll 4
+        for (int c = 0; c < 4 * kWidth; c += kWidth)
+          each(kWidth, [&](int k) { chains[c + k] = join(chains[c + k], f(i + c + k)); });
+      }
+      each(kWidth, [&](int k) {
+        partial[k] =
+            join(join(chains[k], chains[kWidth + k]), join(chains[2 * kWidth + k], chains[3 * kWidth + k]));
+      });
+    }
     for (; i + kWidth <= n; i += kWidth)
       each(kWidth, [&](int k) { partial[k] = join(partial[k], f(i + k)); });
     float rest = start;

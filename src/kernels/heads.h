@@ -86,7 +86,26 @@ struct PrepareHeads {
   }
 };
 
-// The reverse of PrepareHeads, for one column (a job) and each query head that reads it. Scratch: d_head.
+// Recovers PrepareHeads' input from its output, which a q and k norm would not allow. A job is a column.
+struct UnprepareHeads {
+  static constexpr bool kHeadSized = true;
+
+  HeadStage stage;
+  Rows in;
+  Rows out;
+
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int column) const {
+    const int width = stage.layout.d_head;
+    float* x = out[row] + column * width;
+    lanes.each(width, [=, prepared = in[row] + column * width](int i) { x[i] = prepared[i]; });
+    if (!stage.is_value(column)) stage.rotate(lanes, row, x, -1);
+    lanes.each(width, [=, b = stage.bias + column * width](int i) { x[i] -= b[i]; });
+  }
+};
+
+// The gradient through PrepareHeads, for one column (a job) and each query head that reads it. Scratch:
+// d_head.
 struct PrepareHeadsBackward {
   static constexpr bool kHeadSized = true;
 

@@ -120,7 +120,7 @@ struct SumSteps {
 };
 
 // Makes a head's d_model-wide product (a job) an operand, adding any radial terms: see NormTerms.
-// Scratch: width, where there are steps.
+// `out` may be `linear`. Scratch: width, where there are steps.
 struct FinishExpansion {
   int width = 0;
   Rows linear;
