@@ -21,6 +21,7 @@ include(cmake/targets.cmake)
 
 find_package(Threads REQUIRED)
 include(cmake/torch.cmake)
+find_package(dnnl QUIET)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 

@@ -24,7 +24,7 @@ install(DIRECTORY include/circuitsweep TYPE INCLUDE)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/circuitsweep)
 install(EXPORT circuitsweep NAMESPACE circuitsweep:: FILE circuitsweepTargets.cmake DESTINATION ${package_folder})
-get_directory_property(with_dnnl DIRECTORY src/kernels DEFINITION dnnl_FOUND)
+
 configure_file(cmake/install-config.cmake.in circuitsweepConfig.cmake @ONLY)
 write_basic_package_version_file(circuitsweepConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/circuitsweepConfig.cmake ${PROJECT_BINARY_DIR}/circuitsweepConfigVersion.cmake

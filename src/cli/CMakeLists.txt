@@ -3,6 +3,10 @@ find_package(CLI11 2.6 REQUIRED)
 add_executable(circuitsweep main.cpp plan.cpp run.cpp start.cpp stored.cpp submit.cpp)
 circuitsweep_configure(circuitsweep)
 target_link_libraries(circuitsweep PRIVATE cs_page CLI11::CLI11)
+if(dnnl_FOUND)
+  # Before LibTorch, which would hide its faster product (kernels/tile_product_dnnl.cpp).
+  target_link_options(circuitsweep PRIVATE "LINKER:--push-state,--no-as-needed,$<TARGET_FILE:DNNL::dnnl>,--pop-state")
+endif()
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS CIRCUITSWEEP_VERSION="${PROJECT_VERSION}")
 
 # Files that the program carries: a variable holds each one's text.

@@ -1,5 +1,5 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
-find_package(dnnl QUIET)
+
 
 circuitsweep_library(kernels
   SOURCES cpu_backend.cpp cpu_kernels.cpp one_thread.cpp table.cpp

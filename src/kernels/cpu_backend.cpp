@@ -19,6 +19,17 @@ std::int64_t tile_side(std::int64_t length, std::int64_t most, std::int64_t step
   return std::min(length, ceil_div(ceil_div(length, ceil_div(length, most)), step) * step);
 }
 
+std::int64_t tile_width(const ProductShape& shape) {
+  // A transposed tile is copied, and should stay in the second-level cache while a's rows pass.
+  if (shape.transposed || shape.k <= 64)
+    return tile_side(shape.n, std::clamp<std::int64_t>(65536 / shape.k, 128, 1024), 64);
+  // Each tile reads all of a, so wide ones are a little faster; an even number of equal ones shares out best.
+  for (std::int64_t width = 384; width >= 96; width -= 16) {
+    if (shape.n % (2 * width) == 0 && shape.n >= 8 * width) return width;
+  }
+  return tile_side(shape.n, 128, 16);
+}
+
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(int threads) : threads_(threads), scratch_(threads) {}
@@ -34,9 +45,8 @@ class CpuBackend final : public Backend {
   void multiply(const ProductShape& shape, const std::vector<Product>& products) override {
     if (products.empty() || shape.m == 0 || shape.n == 0) return;
     if (tile_products_.size() > kMostTileProducts) tile_products_.clear();
-    // A tile of b stays in the second-level cache while a's rows pass.
     const std::int64_t height = tile_side(shape.m, 768, 6);
-    const std::int64_t width = tile_side(shape.n, std::clamp<std::int64_t>(65536 / shape.k, 128, 1024), 64);
+    const std::int64_t width = tile_width(shape);
     const std::int64_t bytes = shape.bfloat16 ? 2 : 4;
 
     tiles_.clear();
