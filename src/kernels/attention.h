@@ -43,8 +43,7 @@ struct Met {
   int first;
   int end;
 
-  CIRCUITSWEEP_KERNEL int padded() const { return padded(count); }
-  CIRCUITSWEEP_KERNEL static int padded(int tokens) { return (tokens + kPadding - 1) / kPadding * kPadding; }
+  CIRCUITSWEEP_KERNEL int padded() const { return with_padding(count); }
 };
 
 struct AttentionShape {
@@ -91,11 +90,18 @@ struct AttentionShape {
     };
   }
 
-  // A short prompt's tokens lie far apart in memory, and the next job reads the head beside this one.
+  // Tokens lie far apart in memory, and the next job reads the head beside this one. A long prompt's keys
+  // are in cache from the group before.
   template <class Lanes, class Find>
   CIRCUITSWEEP_KERNEL void prefetch_next_head(const Lanes& lanes, Find heads, int count) const {
     if (count > 2 * kPadding) return;
     for (int j = 0; j < count; ++j) lanes.prefetch(heads(j) + layout.d_head, layout.d_head);
+  }
+
+  template <class Lanes, class Find>
+  CIRCUITSWEEP_KERNEL auto heads_of(const Lanes& lanes, const TokenGroup& group, Find heads) const {
+    prefetch_next_head(lanes, heads, group.count);
+    return several<Lanes>(group.count, heads);
   }
 
   // Scales and caps the products of a group's token, and gives -∞ to the tokens that it does not meet.
@@ -153,7 +159,7 @@ struct Attend {
   Rows fixed_z = {};  // optional: `out` is z less this
   Rows z = {};        // optional: a copy in float32
 
-  static int scratch(const HeadLayout& layout, int longest) { return layout.d_head + Met::padded(longest); }
+  static int scratch(const HeadLayout& layout, int longest) { return layout.d_head + with_padding(longest); }
 
   template <class Lanes>
   CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int index) const {
@@ -171,7 +177,7 @@ struct Attend {
     const auto values = shape.finder(met.path, group.copy, {job.v, own_stride}, layout.value(job.head));
     shape.prefetch_next_head(lanes, keys, met.count);
     shape.prefetch_next_head(lanes, values, met.count);
-    lanes.dots(several<Lanes>(group.count, queries), layout.d_head, met.count, keys, weights);
+    lanes.dots(shape.heads_of(lanes, group, queries), layout.d_head, met.count, keys, weights);
     for (int token = 0; token < group.count; ++token) {
       shape.to_scores(lanes, met, token, weights[token]);
       softmax(lanes, weights[token], met.padded(), weights[token]);
@@ -183,6 +189,7 @@ struct Attend {
   template <class Lanes>
   CIRCUITSWEEP_KERNEL void store(const Lanes& lanes, const Job& job, int row, const float* result) const {
     const int width = shape.layout.d_head;
+    if (const Rows& other = z ? z : fixed_z) lanes.prefetch(other[row] + (job.head + 1) * width, width);
     if (z) lanes.each(width, [=, copy = z[row] + job.head * width](int i) { copy[i] = result[i]; });
     if (!fixed_z) return out.shifted(job.out).store(lanes, row, width, [=](int i) { return result[i]; });
     const float keep = job.keep != nullptr ? job.keep[row] : 1;

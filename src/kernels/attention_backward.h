@@ -17,7 +17,7 @@ struct AttendBackward {
   Rows gradient;    // [rows, 3 · heads · d_head]
   bool keys = false;
 
-  static int scratch(int longest) { return (2 + kStatistics) * Met::padded(longest); }
+  static int scratch(int longest) { return (2 + kStatistics) * with_padding(longest); }
 
   template <class Lanes>
   CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int head) const {
@@ -35,8 +35,9 @@ struct AttendBackward {
   }
 
   template <class Lanes>
-  CIRCUITSWEEP_KERNEL auto heads_of(const TokenGroup& group, const Rows& rows, int column) const {
-    return several<Lanes>(group.count, finder(group.path + group.position, group.copy, rows, column));
+  CIRCUITSWEEP_KERNEL auto heads_of(const Lanes& lanes, const TokenGroup& group, const Rows& rows,
+                                    int column) const {
+    return shape.heads_of(lanes, group, finder(group.path + group.position, group.copy, rows, column));
   }
 
   template <class Lanes>
@@ -52,8 +53,8 @@ struct AttendBackward {
 
     shape.prefetch_next_head(lanes, k, met.count);
     shape.prefetch_next_head(lanes, v, met.count);
-    lanes.dots(heads_of<Lanes>(group, qkv, head), layout.d_head, met.count, k, scores);
-    lanes.dots(heads_of<Lanes>(group, dz, head), layout.d_head, met.count, v, changes);
+    lanes.dots(heads_of(lanes, group, qkv, head), layout.d_head, met.count, k, scores);
+    lanes.dots(heads_of(lanes, group, dz, head), layout.d_head, met.count, v, changes);
     for (int token = 0; token < group.count; ++token) {
       float* score = scores[token];
       float* dp = changes[token];
@@ -68,7 +69,7 @@ struct AttendBackward {
       kept[1] = normaliser.inverse_sum;
       kept[2] = mean;
     }
-    lanes.weigh(changes, layout.d_head, met.count, k, heads_of<Lanes>(group, gradient, head));
+    lanes.weigh(changes, layout.d_head, met.count, k, heads_of(lanes, group, gradient, head));
   }
 
   template <class Lanes>
@@ -92,8 +93,8 @@ struct AttendBackward {
       inverse_sums[j] = query[1];
       means[j] = query[2];
     });
-    lanes.dots(heads_of<Lanes>(group, qkv, layout.key(head)), layout.d_head, met.count, q, weights);
-    lanes.dots(heads_of<Lanes>(group, qkv, layout.value(head)), layout.d_head, met.count, g, changes);
+    lanes.dots(heads_of(lanes, group, qkv, layout.key(head)), layout.d_head, met.count, q, weights);
+    lanes.dots(heads_of(lanes, group, qkv, layout.value(head)), layout.d_head, met.count, g, changes);
     for (int token = 0; token < group.count; ++token) {
       shape.to_scores(lanes, met, token, weights[token]);
       // Whole vectors are quicker, and nothing reads what the padding gets.
@@ -104,9 +105,9 @@ struct AttendBackward {
                    dp[j] = p[j] * (dp[j] - means[j]) * slope;
                  });
     }
-    lanes.weigh(changes, layout.d_head, met.count, q, heads_of<Lanes>(group, gradient, layout.heads + head));
+    lanes.weigh(changes, layout.d_head, met.count, q, heads_of(lanes, group, gradient, layout.heads + head));
     lanes.weigh(weights, layout.d_head, met.count, g,
-                heads_of<Lanes>(group, gradient, 2 * layout.heads + head));
+                heads_of(lanes, group, gradient, 2 * layout.heads + head));
   }
 };
 

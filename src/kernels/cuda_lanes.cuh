@@ -46,7 +46,7 @@ class CudaLanes {
     const float* x = xs[0];
     float* out = outs[0];
     const int member = lane() % kTeam;
-    const int padded = (count + kPadding - 1) / kPadding * kPadding;
+    const int padded = with_padding(count);
     for (int first = 0; first < padded; first += kThreads / kTeam) {
       const int j = first + lane() / kTeam;
       float total = 0;

@@ -9,12 +9,11 @@
 //
 //   each(n, f)                      f(i) for every i < n, in any order
 //   sum(n, f), max(n, f)            reductions of f(i), in an order that depends on n alone
-
 //   combine(n, count, term, out)    out[i] = Σ_j term(j).weight × term(j).row[i]
-//   dots(x, n, count, row, out)     out[t][j] = x[t] · row(j), for Several x; finite up to a multiple of
-//   kPadding weigh(w, n, count, row, out)    out[t][i] = Σ_j w[t][j] × row(j)[i], for Several w prefetch(x,
-//   n)                  a hint that x[0 .. n) is wanted soon; it may lie outside any buffer scratch()
-//   Grid::scratch floats of this call's own, for each of Lanes::kTogether rows
+//   dots(x, n, count, row, out)     out[t][j] = x[t] · row(j), for Several x; the padding is made finite
+//   weigh(w, n, count, row, out)    out[t][i] = Σ_j w[t][j] × row(j)[i], for Several w
+//   prefetch(x, n)                  a hint that x[0 .. n) is wanted soon; it may lie outside any buffer
+//   scratch()                       Grid::scratch floats of this call's own, times Lanes::kTogether
 
 #include <cstdint>
 #include <cstring>
@@ -84,6 +83,7 @@ struct WeightedRow {
 };
 
 inline constexpr int kPadding = 16;  // floats: a whole number of any back end's vectors
+CIRCUITSWEEP_KERNEL int with_padding(int count) { return (count + kPadding - 1) / kPadding * kPadding; }
 
 // Up to kMost rows that meet the same other rows, which are then read once. The spare ones repeat the last.
 template <int kMost>

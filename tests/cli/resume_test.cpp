@@ -169,19 +169,12 @@ TEST_F(Resume, TheFirstFormatStillOpens) {
   EXPECT_EQ(std::bit_cast<double>(table.values.at(table.words.size() - 1)), raw[0]);
 }
 
+// Made by release 0.1.0, and never to be regenerated either.
 TEST_F(Resume, ARunOfTheFirstReleaseIsExtended) {
-  fs::copy(source_path("tests/cli/format1"), path("old"), fs::copy_options::recursive);
-  write_pairs("pairs.jsonl", std::span(pairs()).first(2));
-  write("job.yaml", R"(
-models: gpt2
-datasets: {name: pairs, path: pairs.jsonl}
-circuits: eap
-sizes: [50%, 20%]
-examples: all
-device: cpu
-)");
+  fs::copy(source_path("tests/cli/format1-resumable"), path(""),
+           fs::copy_options::recursive | fs::copy_options::overwrite_existing);
   const CsvRow before = rows("old/sweep.csv").at(0);
-  ASSERT_THAT(run("old"), Exits(0, "2 cells, 1 of them stored already"));
+  ASSERT_THAT(run("old", {"--set", "sizes=[50%, 20%]"}), Exits(0, "2 cells, 1 of them stored already"));
   EXPECT_THAT(rows("old/sweep.csv"), ::testing::Contains(before));
 }
 
