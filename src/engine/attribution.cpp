@@ -13,9 +13,6 @@
 namespace circuitsweep::engine {
 namespace {
 
-// Each step's norm terms are kept until the product with Δ, so longer paths take several rounds.
-constexpr int kStepsInRound = 8;
-
 // The expansion overlays the tapes, which are spent by then.
 struct Buffers {
   Buffers(Arena& arena, const Architecture& model, const Tuning& tuning, const GradientPlan& plan)
@@ -39,7 +36,8 @@ GradientPlan fastest_plan(const Architecture& model, const Attribution& attribut
                               attribution.against == Fill::Corrupted && attribution.steps <= kStepsInRound;
   const bool known =
       tape_is_recoverable(model) && (attribution.method == Attribution::Method::Eap || from_corrupted);
-  return {rows, steps, known, std::max(known ? steps - 1 : steps, 1), true};
+  const int computed = known ? steps - 1 : steps;
+  return {rows, steps, known, std::max(computed, 1), computed > 0};
 }
 
 // Only a single long pair needs to give up any speed.

@@ -7,6 +7,9 @@
 
 namespace circuitsweep::engine {
 
+// Each step's norm terms are kept until the product with Δ, so longer paths take several rounds.
+inline constexpr int kStepsInRound = 8;
+
 // The most computed rows in one gradient pass, and the workspace for a part of `rows`.
 std::int64_t attribution_rows(const Architecture& model, const Tuning& tuning,
                               const Attribution& attribution);

@@ -36,6 +36,18 @@ std::int64_t largest_part(const std::vector<std::int64_t>& rows, std::int64_t li
   return largest;
 }
 
+// For any path. The shortest take the most rows at once, and whole rounds the most steps.
+std::size_t gradient_bytes(const Architecture& model, const Tuning& tuning,
+                           const std::vector<std::int64_t>& rows, Fill against) {
+  std::int64_t most = 0;
+  for (const int steps : {1, 2, Attribution{}.steps, 2 * kStepsInRound}) {
+    const Attribution attribution{.steps = steps, .against = against};
+    const std::int64_t part = largest_part(rows, attribution_rows(model, tuning, attribution));
+    most = std::max(most, attribution_bytes(model, tuning, attribution, part));
+  }
+  return static_cast<std::size_t>(most);
+}
+
 }  // namespace
 
 std::vector<std::vector<std::size_t>> split_into_blocks(const Architecture& model, DeviceKind device,
@@ -106,21 +118,18 @@ BlockCost block_cost(const Architecture& model, DeviceKind device, std::span<con
   const auto activation_bytes = [&](std::int64_t rows) {
     return static_cast<std::size_t>(measure<Activations>(at::kFloat, model, rows));
   };
-  const auto gradient_bytes = [&](const std::vector<std::int64_t>& rows, const Attribution& attribution) {
-    const std::int64_t most = largest_part(rows, attribution_rows(model, tuning, attribution));
-    return static_cast<std::size_t>(attribution_bytes(model, tuning, attribution, most));
-  };
+
   const std::size_t constant_bytes = activation_bytes(std::ranges::max(lengths));
   const std::array vocabulary_metric{Metric::ProbDiff};
   return {.reference_bytes = activation_bytes(reference_rows),
-          .attribution_bytes = gradient_bytes(patched, {}),
-          .ablated_attribution_bytes = gradient_bytes(lengths, {.against = Fill::Zero}) + constant_bytes,
+          .attribution_bytes = gradient_bytes(model, tuning, patched, Fill::Corrupted),
+          .ablated_attribution_bytes = gradient_bytes(model, tuning, lengths, Fill::Zero) + constant_bytes,
           .patching_bytes = pass_bytes(patched),
           .ablation_bytes = pass_bytes(ablated) + constant_bytes,
           .vocabulary_bytes =
               static_cast<std::size_t>(Readout::bytes(model, std::ssize(block), vocabulary_metric)),
           .reference_flops = flops_per_token(model) * static_cast<double>(reference_rows),
-          .attribution_step_flops = 2 * flops(patched),
+
           .patching_flops = flops(patched),
           .ablation_flops = flops(ablated)};
 }

@@ -26,6 +26,7 @@ struct RowPrompt {
 };
 
 // Consecutive tokens of a prompt, which one task takes together so that it reads their keys and values once.
+// A masked token has the weight 0, so a NaN also reaches the earlier tokens of its group.
 struct TokenGroup {
   const TokenPlace* path;  // the prompt's
   int position;            // of the first

@@ -8,7 +8,11 @@ namespace circuitsweep::kernels {
 // in a second launch as a key, so that no sum depends on timing. Prompts may share no computed row.
 struct AttendBackward {
   static constexpr bool kHeadSized = true;
-  static constexpr int kStatistics = 3;  // a query's Softmax, and the mean of dz · v under it
+  // A query's statistics: its Softmax, and the mean of dz · v under it.
+  static constexpr int kPeak = 0;
+  static constexpr int kInverseSum = 1;
+  static constexpr int kMean = 2;
+  static constexpr int kStatistics = 3;
 
   AttentionShape shape;
   Rows qkv;
@@ -17,7 +21,7 @@ struct AttendBackward {
   Rows gradient;    // [rows, 3 · heads · d_head]
   bool keys = false;
 
-  static int scratch(int longest) { return (2 + kStatistics) * with_padding(longest); }
+  static int scratch(int longest) { return 3 * with_padding(longest); }
 
   template <class Lanes>
   CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int head) const {
@@ -65,9 +69,9 @@ struct AttendBackward {
         dp[j] = p[j] * (dp[j] - mean) * soft_cap_slope(score[j], cap) * scale;
       });
       float* kept = statistics[group.row(token)] + head * kStatistics;
-      kept[0] = normaliser.peak;
-      kept[1] = normaliser.inverse_sum;
-      kept[2] = mean;
+      kept[kPeak] = normaliser.peak;
+      kept[kInverseSum] = normaliser.inverse_sum;
+      kept[kMean] = mean;
     }
     lanes.weigh(changes, layout.d_head, met.count, k, heads_of(lanes, group, gradient, head));
   }
@@ -81,30 +85,30 @@ struct AttendBackward {
     const auto g = finder(met.path, group.copy, dz, head);
     const auto weights = scratch_rows<Lanes>(group, lanes.scratch(), padded);
     const auto changes = scratch_rows<Lanes>(group, lanes.scratch() + group.count * padded, padded);
-    float* peaks = lanes.scratch() + 2 * group.count * padded;
-    float* inverse_sums = peaks + padded;
-    float* means = inverse_sums + padded;
 
-    const auto kept =
-        shape.finder(met.path, group.copy, {statistics.data + head * kStatistics, statistics.stride}, head);
-    lanes.each(met.count, [=](int j) {
-      const float* query = kept(j);
-      peaks[j] = query[0];
-      inverse_sums[j] = query[1];
-      means[j] = query[2];
-    });
+    // f(key's weight, key's change, query's statistic), for every pair. The statistics take turns in one row,
+    // since a GPU's scratch limits its prompts. Nothing reads what the padding gets.
+    const auto with_statistic = [&](int statistic, auto f) {
+      float* gathered = lanes.scratch() + 2 * group.count * padded;
+      const Rows kept{statistics.data + head * kStatistics + statistic, statistics.stride};
+      lanes.each(met.count, [=, query = shape.finder(met.path, group.copy, kept, head)](int j) {
+        gathered[j] = *query(j);
+      });
+      for (int token = 0; token < group.count; ++token)
+        lanes.each(padded,
+                   [=, p = weights[token], dp = changes[token]](int j) { f(p[j], dp[j], gathered[j]); });
+    };
     lanes.dots(heads_of(lanes, group, qkv, layout.key(head)), layout.d_head, met.count, q, weights);
     lanes.dots(heads_of(lanes, group, qkv, layout.value(head)), layout.d_head, met.count, g, changes);
-    for (int token = 0; token < group.count; ++token) {
-      shape.to_scores(lanes, met, token, weights[token]);
-      // Whole vectors are quicker, and nothing reads what the padding gets.
-      lanes.each(padded,
-                 [=, p = weights[token], dp = changes[token], scale = shape.scale, cap = shape.cap](int j) {
-                   const float slope = soft_cap_slope(p[j], cap) * scale;
-                   p[j] = exponential(p[j] - peaks[j]) * inverse_sums[j];
-                   dp[j] = p[j] * (dp[j] - means[j]) * slope;
-                 });
-    }
+    for (int token = 0; token < group.count; ++token) shape.to_scores(lanes, met, token, weights[token]);
+    with_statistic(kMean, [scale = shape.scale, cap = shape.cap](float& score, float& dp, float mean) {
+      dp = (dp - mean) * soft_cap_slope(score, cap) * scale;
+    });
+    with_statistic(kPeak, [](float& p, float& /*dp*/, float peak) { p = exponential(p - peak); });
+    with_statistic(kInverseSum, [](float& p, float& dp, float inverse_sum) {
+      p *= inverse_sum;
+      dp *= p;
+    });
     lanes.weigh(changes, layout.d_head, met.count, q, heads_of(lanes, group, gradient, layout.heads + head));
     lanes.weigh(weights, layout.d_head, met.count, g,
                 heads_of(lanes, group, gradient, 2 * layout.heads + head));

@@ -75,7 +75,12 @@ class Bench:
         command += ["--checkpoint", self.checkpoint] if self.checkpoint else []
         command += ["--prefix-cache"] if setting.pairs == "few-shot" else []
         done = subprocess.run(
-            list(map(str, command)), env=os.environ | ALLOCATOR, capture_output=True, text=True, check=False
+            list(map(str, command)),
+            cwd=self.folder,
+            env=os.environ | ALLOCATOR,
+            capture_output=True,
+            text=True,
+            check=False,
         )
         if done.returncode != 0:
             raise SystemExit(f"{peer} failed ({done.returncode}):\n{done.stderr[-2000:]}")
@@ -97,7 +102,10 @@ class Bench:
             cells = self.ours(self.setting.pairs, self.setting.peers[peer][0], job).cells
             mine, theirs = [float(cell["raw"]) for cell in cells], results[f"edge:{name}"]["raw"]
             gaps = [abs(a - b) for a, b in zip(mine, theirs, strict=True)]
-            print(f"{peer} {name}: raw differs by at most {max(gaps):.1e}", flush=True)
+            spread = max(theirs) - min(theirs)
+            print(
+                f"{peer} {name}: raw spans {spread:.2f}, and differs by at most {max(gaps):.1e}", flush=True
+            )
             if not all(gap <= self.setting.tolerance for gap in gaps):
                 self.disagreements.append(f"{peer}, {name}: {theirs}, and we get {mine}")
 
@@ -111,11 +119,18 @@ class Bench:
                   "GFLOP a row", "of the matrix rate", "first progress, s", "peak, GB")  # fmt: skip
         for name, workload in workloads.items():
             job = workload.job | (self.stored_scores if workload.stored_scores else {})
-            cost = self.ours(workload.pairs, workload.rows, job).cost
+            costs = [self.ours(workload.pairs, workload.rows, job).cost for _ in range(workload.runs)]
+            cost = sorted(costs, key=lambda one: one.seconds)[len(costs) // 2]
             peer = sum(count * min(one[stage] for one in times) for stage, count in workload.stages.items())
             ours = cost.seconds / workload.rows
             flops = 1e9 * float(cost.find(r"matrix products: (\S+) GFLOP")[1][1])
-            speed = (f"{1000 * peer:,.0f}", f"{1000 * ours:,.1f}", f"{peer / ours:.1f}", workload.aim)
+            estimate = " †" if workload.estimated else ""
+            speed = (
+                f"{1000 * peer:,.0f}{estimate}",
+                f"{1000 * ours:,.1f}",
+                f"{peer / ours:.1f}",
+                workload.aim,
+            )
             work = (f"{flops / workload.rows / 1e9:,.1f}", f"{flops / cost.seconds / rate:.0%}")
             start = cost.find("sweep: 0%")[0]
             print_row(name, workload.rows, *speed, *work, f"{start:.1f}", f"{cost.peak_bytes / 1e9:.1f}")
@@ -125,12 +140,13 @@ def main() -> None:
     names = sys.argv[2:] or list(WORKLOADS)
     if unknown := set(names) - set(WORKLOADS):
         raise SystemExit(f"no workload {', '.join(unknown)}; there are {', '.join(WORKLOADS)}")
+    print("† is a peer's nearest timed stage, scaled by its passes, which is the least that it could take")
     disagreements = []
     for title, setting in SETTINGS.items():
         if chosen := {name: WORKLOADS[name] for name in names if WORKLOADS[name].setting == title}:
             print(f"\n{setting.model}, {setting.dtype}, {setting.pairs}", flush=True)
             with scratch_folder() as folder:
-                bench = Bench(setting, Path(sys.argv[1]), folder)
+                bench = Bench(setting, Path(sys.argv[1]).absolute(), folder)
                 bench.compare(chosen)
             disagreements += bench.disagreements
     if disagreements:

@@ -1,37 +1,21 @@
-"""Runs the built program on a job, for the benchmarks."""
+"""Writes and runs jobs, for the benchmarks."""
 
 import csv
 import json
-import os
-import re
-import subprocess
 import tempfile
-import threading
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from timing import Cost, time_command
+
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
-PROGRAM = os.environ.get("CIRCUITSWEEP_PROGRAM", str(ROOT / "circuitsweep"))
 GPT2 = "openai-community/gpt2"
 Job = dict[str, Any]
 Pair = dict[str, Any]
-
-
-@dataclass
-class Cost:
-    seconds: float
-    cpu_seconds: float
-    peak_bytes: int  # of all the command's processes, with shared pages counted once
-    lines: list[tuple[float, str]]  # what it printed, and after how many seconds
-
-    def find(self, pattern: str) -> tuple[float, re.Match[str]]:
-        """The first line that matches."""
-        return next((when, match) for when, line in self.lines if (match := re.search(pattern, line)))
 
 
 @dataclass
@@ -69,43 +53,6 @@ def write_job(folder: Path, pairs: Iterable[Pair], job: Job) -> Path:
         json.dumps({"examples": "all", "device": "cpu"} | job | {"datasets": dataset})
     )
     return own / "job.yaml"
-
-
-def resident_bytes(process: int) -> tuple[int, int]:
-    """The private and the shared memory of a process and its descendants. Program files are left out."""
-    try:
-        status = dict(line.split(":", 1) for line in Path(f"/proc/{process}/status").read_text().splitlines())
-        private, shared = (1024 * int(status[key].split()[0]) for key in ("RssAnon", "RssShmem"))
-        children = " ".join(
-            path.read_text() for path in Path(f"/proc/{process}/task").glob("*/children")
-        ).split()
-    except (OSError, KeyError):  # it has just ended
-        return 0, 0
-    for child in children:
-        more, also_shared = resident_bytes(int(child))
-        private, shared = private + more, max(shared, also_shared)
-    return private, shared
-
-
-def time_command(*arguments: str | Path) -> Cost:
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        [PROGRAM, *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    )
-    samples = [0]
-    ended = threading.Event()
-
-    def sample_memory() -> None:
-        while not ended.wait(0.1):
-            samples.append(sum(resident_bytes(process.pid)))
-
-    threading.Thread(target=sample_memory, daemon=True).start()
-    lines = [(time.perf_counter() - start, line) for line in process.stdout or ()]
-    _, status, usage = os.wait4(process.pid, 0)
-    ended.set()
-    if status != 0:
-        raise SystemExit("".join(line for _, line in lines))
-    return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, max(samples), lines)
 
 
 def run_job(job: Path, *options: str, out: str = "out") -> Run:

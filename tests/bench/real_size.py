@@ -10,9 +10,10 @@ import sys
 from pathlib import Path
 
 from real_shapes import MODELS, write_checkpoint
+from timing import PROGRAM
 from token_pairs import BOS, token_pairs
 
-from jobs import PROGRAM, print_row, read_pairs, run_job, scratch_folder, write_job
+from jobs import print_row, read_pairs, run_job, scratch_folder, write_job
 
 
 def long_pairs() -> list[dict[str, list[int]]]:

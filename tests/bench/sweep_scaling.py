@@ -11,17 +11,16 @@ import sys
 from pathlib import Path
 
 from pairs import few_shot, renamed
+from timing import Cost, time_command
 
 from jobs import (
     GPT2,
     ROOT,
-    Cost,
     Pair,
     print_row,
     read_pairs,
     run_job,
     scratch_folder,
-    time_command,
     write_job,
 )
 

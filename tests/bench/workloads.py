@@ -9,7 +9,7 @@ from jobs import Job
 class Setting:
     """What the peers are timed on. They run the whole model on every token, so `swap` stands for `abc`."""
 
-    peers: dict[str, tuple[int, int]]  # each one's rows, and its best batch size
+    peers: dict[str, tuple[int, int]]  # each one's rows and batch size
     model: str = "gpt2"  # or one of real_shapes.py's
     dtype: str = "float32"
     pairs: str = "swap"
@@ -37,6 +37,12 @@ class Workload:
     pairs: str = "swap"
     setting: str = "gpt2"
     stored_scores: bool = False
+    runs: int = 1  # of ours, whose median counts
+
+    @property
+    def estimated(self) -> bool:
+        """Whether the job asks for more than the peers' timed stages do."""
+        return self.job not in ({}, {"levels": "node"}, {"interventions": "zero"})
 
 
 def passes(stage: str, circuits: int) -> dict[str, float]:
@@ -60,11 +66,11 @@ OTHER_INTERVENTIONS = (
     "knockout-mean-positional",
 )
 WORKLOADS = {
-    "swap": Workload(35, FULL),
-    "abc": Workload(16, FULL, pairs="abc"),
+    "swap": Workload(35, FULL, runs=3),
+    "abc": Workload(16, FULL, pairs="abc", runs=3),
     "zero": ten_sizes("zero", 15, 512),
     "mean-positional": ten_sizes("mean-positional", 15, 512),
-    "node": Workload(35, {"node:discover": 1, "node:patching": 1}, {"levels": "node"}),
+    "node": Workload(35, {"node:discover": 1, "node:patching": 1}, {"levels": "node"}, runs=3),
     "100-circuits": Workload(
         45,
         passes("edge:patching", 100),
@@ -82,7 +88,7 @@ WORKLOADS = {
         10, passes("node:patching", 156), {"circuits": "exact", "levels": "node", "sizes": 0}, rows=64
     ),
     "exact-edges": Workload(10, passes("edge:patching", 32_491), {"circuits": "exact", "sizes": 0}, rows=4),
-    "bfloat16": Workload(10, FULL, setting="bfloat16"),
+    "bfloat16": Workload(10, FULL, setting="bfloat16", runs=3),
     "few-shot": Workload(10, FULL, rows=256, pairs="few-shot", setting="few-shot"),
     "llama": Workload(60, FULL, rows=256, setting="llama"),
     "gemma": Workload(10, FULL, rows=64, setting="gemma"),

@@ -87,7 +87,9 @@ TEST_P(EveryFamily, AttributionMatches) {
   std::vector<Pair> pairs = random_pairs({.count = 3, .seed = 3, .max_length = 24});
   pairs.push_back(pairs.front());
   const Reference reference = engine::run_reference(context, pairs);
-  const std::array<DenseAttribution, 7> cases{{{Metric::LogitDiff, 0},
+  const std::array<DenseAttribution, 9> cases{{{Metric::LogitDiff, 0},
+                                               {Metric::LogitDiff, 1},
+                                               {Metric::LogitDiff, 8},
                                                {Metric::LogitDiff, 9},
                                                {Metric::ProbDiff, 2},
                                                {Metric::Kl, 3},
