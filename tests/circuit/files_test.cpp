@@ -154,5 +154,15 @@ TEST_F(CircuitFile, BadScoresNameTheFileAndTheCause) {
   }
 }
 
+TEST_F(CircuitFile, ADamagedFileIsReadOrRefused) {
+  const std::string whole = eap_ig(R"("m0": {"in_graph": true, "score": NaN})",
+                                   R"("m0->a1.h1<q>": {"score": -2, "in_graph": true})");
+  Random random(5);
+  int refused = 0;
+  for (int trial = 0; trial < 500; ++trial)
+    refused += static_cast<int>(input_error([&] { circuit(testing::mutated(whole, random)); }) != "no error");
+  EXPECT_THAT(refused, AllOf(::testing::Gt(100), ::testing::Lt(500)));
+}
+
 }  // namespace
 }  // namespace circuitsweep

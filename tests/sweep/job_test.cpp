@@ -250,14 +250,14 @@ TEST_F(JobFile, HasLimits) {
 TEST_F(JobFile, ADamagedJobIsRefusedOrSurvivesItsManifest) {
   Random random(1);
   int accepted = 0;
-  for (int trial = 0; trial < 1000; ++trial) {
+  for (int trial = 0; trial < 2000; ++trial) {
     const std::string text = testing::mutated(kEveryKey, random);
     Json resolved;
     if (input_error([&] { resolved = to_json(read(text)); }) != "no error") continue;
     ++accepted;
     ASSERT_EQ(to_json(job_from_json(resolved, "manifest.json")), resolved) << text;
   }
-  EXPECT_GT(accepted, 50);
+  EXPECT_GT(accepted, 100);
 }
 
 }  // namespace
