@@ -30,7 +30,6 @@ struct BlockCost {
   std::size_t ablation_bytes = 0;             // and under zero or a mean
   std::size_t vocabulary_bytes = 0;           // on top of those under `prob_diff`; twice that under `kl`
   double reference_flops = 0;
-
   double patching_flops = 0;  // of a circuit in which every node is computed
   double ablation_flops = 0;
 };

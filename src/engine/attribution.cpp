@@ -114,7 +114,7 @@ std::vector<std::int64_t> attribute(Context& context, const ReferenceRuns& refer
   Readout readout(context, reference, {&attribution.metric, 1});
   const Tensor total =
       at::zeros({graph.sources(), graph.destinations()}, at::device(context.device()).dtype(at::kDouble));
-  for (const Range range : split_into_parts(reference, filling, Sharing::None, most_rows)) {
+  for (const Range range : split_evenly(rows_by_pair(reference, filling, Sharing::None), most_rows)) {
     const Part part(context, reference, range, filling, Sharing::None);
     for (const Range round : rounds_of(attribution)) {
       const GradientPlan plan =

@@ -5,7 +5,6 @@
 #include <tuple>
 
 #include "engine/attribution.h"
-#include "engine/evaluation.h"
 #include "engine/exact.h"
 #include "engine/pass_buffers.h"
 #include "engine/readout.h"
@@ -108,9 +107,9 @@ BlockCost block_cost(const Architecture& model, DeviceKind device, std::span<con
                       (shares ? common_start(block[i].clean, block[i - 1].clean) : 0));
   }
   const auto pass_bytes = [&](const std::vector<std::int64_t>& rows) {
-    const std::int64_t most = largest_part(rows, patched_pass_rows(model, tuning));
-    const std::int64_t one = patched_pass_bytes(model, at::kFloat, PassExtent::largest(model), most);
-    return static_cast<std::size_t>(std::max(one, std::min(one * tuning.batch_circuits, tuning.pass_bytes)));
+    const auto one = [&](std::int64_t count) { return patched_pass_bytes(model, at::kFloat, PassExtent::largest(model), count); };
+    const std::int64_t batch = one(largest_part(rows, tuning.pass_rows)) * tuning.batch_circuits;
+    return static_cast<std::size_t>(std::max(one(std::ranges::max(rows)), std::min(batch, tuning.pass_bytes)));
   };
   const auto flops = [&](const std::vector<std::int64_t>& rows) {
     return flops_per_token(model) * static_cast<double>(std::reduce(rows.begin(), rows.end()));
@@ -129,7 +128,6 @@ BlockCost block_cost(const Architecture& model, DeviceKind device, std::span<con
           .vocabulary_bytes =
               static_cast<std::size_t>(Readout::bytes(model, std::ssize(block), vocabulary_metric)),
           .reference_flops = flops_per_token(model) * static_cast<double>(reference_rows),
-
           .patching_flops = flops(patched),
           .ablation_flops = flops(ablated)};
 }

@@ -16,12 +16,12 @@ int first_source(const Graph& graph, int sublayer) {
   return sublayer % 2 == 1 ? graph.head(sublayer / 2, 0) : graph.mlp(sublayer / 2 - 1);
 }
 
-// Equal tiles, whose differences take at most a quarter of a pass's memory.
+// Equal tiles, whose differences take at most half of a pass's memory.
 std::int64_t splits_in_tile(const Architecture& model, const Tuning& tuning, std::int64_t rows) {
   const std::int64_t split_bytes =
       tuning.score_rows * Graph::of(model).sources() * model.d_model * std::int64_t{sizeof(float)};
   const std::int64_t most =
-      std::clamp<std::int64_t>(tuning.pass_bytes / 4 / split_bytes, 1, tuning.score_splits);
+      std::clamp<std::int64_t>(tuning.pass_bytes / 2 / split_bytes, 1, tuning.score_splits);
   const std::int64_t splits = (rows + tuning.score_rows - 1) / tuning.score_rows;
   const std::int64_t tiles = (splits + most - 1) / most;
   return (splits + tiles - 1) / tiles;
@@ -156,7 +156,7 @@ ExpansionBuffers::ExpansionBuffers(Arena& arena, const Architecture& model, cons
     : split_rows(tuning.score_rows),
       splits(splits_in_tile(model, tuning, rows)),
       narrow(arena.matrix(splits * split_rows, 3 * z_width(model), arena.operand())),
-      wide(arena.stack(3 * model.heads, splits * split_rows, model.d_model)),
+      wide(arena.stack(arena.operand() == at::kFloat ? 1 : 3 * model.heads, splits * split_rows, model.d_model)),
       deltas(arena.stack(Graph::of(model).sources(), splits * split_rows, model.d_model, arena.operand())),
       gradients(arena.stack(3 * model.heads + 2, splits * split_rows, model.d_model, arena.operand())),
       products(arena.contiguous({splits, Graph::of(model).sources(), Graph::of(model).destinations()})) {}

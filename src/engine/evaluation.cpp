@@ -3,6 +3,7 @@
 #include <ATen/ops/empty.h>
 
 #include <algorithm>
+#include <map>
 
 #include "engine/patched_pass.h"
 #include "engine/readout.h"
@@ -25,8 +26,8 @@ class PartEvaluator {
                               static_cast<std::int64_t>(part.range.count))),
         end_rows_(context.table(part.packing.end_rows)) {}
 
-  void run() {
-    for (int index = 0; index < std::ssize(schedules_); ++index) {
+  void run(const std::vector<int>& chosen) {
+for (const int index : chosen) {
       switch (schedules_[index].outcome) {
         case Schedule::Outcome::Fixed:
           gather_final(context_, part_.fixed, part_.fixed_prompts, finals_[index]);
@@ -78,13 +79,31 @@ Tensor blank_finals(const Context& context, const ReferenceRuns& reference, std:
                    at::device(context.device()));
 }
 
-}  // namespace
+// Schedules that cut a block into the same parts.
+struct Cut {
+  std::vector<Range> parts;
+  std::vector<int> schedules;
+};
 
-std::int64_t patched_pass_rows(const Architecture& model, const Tuning& tuning) {
+// A small circuit has few slots, so its passes take more rows, and read the weights less often.
+std::map<std::size_t, Cut> cuts_by_count(const Context& context, const std::vector<Schedule>& schedules,
+                                         const std::vector<std::int64_t>& pair_rows) {
   constexpr std::int64_t kSample = 256;
-  const std::int64_t bytes = patched_pass_bytes(model, at::kFloat, PassExtent::largest(model), kSample);
-  return std::clamp<std::int64_t>(tuning.pass_bytes * kSample / bytes, 1, tuning.pass_rows);
+  const Tuning& tuning = context.tuning;
+  std::map<std::size_t, Cut> cuts;
+  for (int index = 0; index < std::ssize(schedules); ++index) {
+    const std::int64_t bytes = patched_pass_bytes(context.model(), context.operand_type(),
+                                                  PassExtent{}.with(schedules[index]), kSample);
+    const std::int64_t rows = std::clamp<std::int64_t>(tuning.pass_bytes * kSample / bytes, 1, tuning.pass_rows);
+    std::vector<Range> parts = split_evenly(pair_rows, rows);
+    Cut& cut = cuts[parts.size()];  // an even split follows from its count
+    cut.parts = std::move(parts);
+    cut.schedules.push_back(index);
+  }
+  return cuts;
 }
+
+}  // namespace
 
 std::vector<MetricValues> evaluate(Context& context, const ReferenceRuns& reference,
                                    std::span<const Circuit> circuits, Intervention intervention,
@@ -97,8 +116,7 @@ std::vector<MetricValues> evaluate(Context& context, const ReferenceRuns& refere
 std::vector<MetricValues> run_schedules(Context& context, const ReferenceRuns& reference, std::size_t count,
                                         const std::function<Schedule(std::size_t)>& schedule,
                                         const Filling& filling, Base base, std::span<const Metric> metrics) {
-  const std::vector<Range> parts = split_into_parts(reference, filling, Sharing::CommonStarts,
-                                                    patched_pass_rows(context.model(), context.tuning));
+  const std::vector<std::int64_t> pair_rows = rows_by_pair(reference, filling, Sharing::CommonStarts);
   Readout readout(context, reference, metrics);
   std::vector<Tensor> values;
   for (std::size_t first = 0; first < count; first += kCircuitsAtOnce) {
@@ -107,9 +125,11 @@ std::vector<MetricValues> run_schedules(Context& context, const ReferenceRuns& r
       densify(context.model(), context.tuning.dense_share, schedules.emplace_back(schedule(i)));
     }
     const Tensor finals = blank_finals(context, reference, std::ssize(schedules));
-    for (const Range range : parts) {
+    for (const auto& [count_of_parts, cut] : cuts_by_count(context, schedules, pair_rows)) {
+for (const Range range : cut.parts) {
       const Part part(context, reference, range, filling, Sharing::CommonStarts, base);
-      PartEvaluator(context, part, schedules, finals).run();
+      PartEvaluator(context, part, schedules, finals).run(cut.schedules);
+}
     }
     for (std::int64_t index = 0; index < finals.size(0); ++index)
       values.push_back(readout.measure(finals[index]));

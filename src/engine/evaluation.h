@@ -9,9 +9,6 @@
 
 namespace circuitsweep::engine {
 
-// The most computed rows in one patched pass.
-std::int64_t patched_pass_rows(const Architecture& model, const Tuning& tuning);
-
 std::vector<MetricValues> evaluate(Context& context, const ReferenceRuns& reference,
                                    std::span<const Circuit> circuits, Intervention intervention,
                                    std::span<const Metric> metrics, const Means* means);

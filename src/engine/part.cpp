@@ -55,14 +55,13 @@ RowTable index_of(const Context& context, const Packing& packing, const RowsByPr
 
 }  // namespace
 
-std::vector<Range> split_into_parts(const ReferenceRuns& reference, const Filling& filling, Sharing sharing,
-                                    std::int64_t rows) {
+std::vector<std::int64_t> rows_by_pair(const ReferenceRuns& reference, const Filling& filling, Sharing sharing) {
   const Range all{0, reference.pairs.size()};
   const Packing packing = pack(reference.pairs, own_prompts_of(reference, all, filling.fill),
                                fixed_prompts_of(reference, all, filling), filling.fill, sharing);
   std::vector<std::int64_t> new_rows(all.count);
   for (const std::int32_t owner : packing.owners) ++new_rows[owner];
-  return split_evenly(new_rows, rows);
+  return new_rows;
 }
 
 std::pair<Part::Side, Part::Side> Part::sides(Context& context, const ReferenceRuns& reference, Range range,

@@ -16,9 +16,8 @@ enum class Sharing { CommonStarts, None };
 // of the clean run, so it starts from that, and the fill's values become the `own` ones.
 enum class Base { Fill, Prompt };
 
-// Cuts a block into runs of pairs that have about `rows` computed rows at most.
-std::vector<Range> split_into_parts(const ReferenceRuns& reference, const Filling& filling, Sharing sharing,
-                                    std::int64_t rows);
+// The computed rows that each pair of a block adds, by which it is cut into parts.
+std::vector<std::int64_t> rows_by_pair(const ReferenceRuns& reference, const Filling& filling, Sharing sharing);
 
 // Some pairs of a block, packed as the tokens at which their run can differ from the fixed one: those from
 // the first difference on or, under an ablation, all. Making one uses the workspace.

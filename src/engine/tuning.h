@@ -21,7 +21,7 @@ struct Tuning {
   bool group_mixes;    // one task computes all of a row's destinations
 };
 
-// oneDNN is near its peak from about 300 rows on. One circuit a pass keeps a cell's bits its own.
+// Matrix products are near their peak from about 300 rows on. One circuit a pass keeps a cell's bits its own.
 inline constexpr Tuning kCpuTuning{.block_pairs = 128,
                                    .block_rows = 1024,
                                    .block_bytes = 384 << 20,

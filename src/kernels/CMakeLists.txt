@@ -1,8 +1,7 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
-
 circuitsweep_library(kernels
-  SOURCES cpu_backend.cpp cpu_kernels.cpp one_thread.cpp table.cpp
+  SOURCES cpu_backend.cpp cpu_kernels.cpp one_thread.cpp streamed_product.cpp table.cpp
   PUBLIC torch OpenMP::OpenMP_CXX)
 # These let loops with comparisons and square roots vectorise. Neither reorders arithmetic or hides a NaN.
 set_source_files_properties(cpu_kernels.cpp PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;-fno-math-errno")

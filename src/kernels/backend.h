@@ -39,6 +39,7 @@ struct ProductShape {
   bool bfloat16 = false;    // a and b
   bool accumulate = false;  // add to c
 
+  std::int64_t operand_bytes() const { return bfloat16 ? 2 : 4; }
   auto operator<=>(const ProductShape&) const = default;
 };
 

@@ -1,10 +1,20 @@
 #pragma once
 
+#include <algorithm>
+#include <cstdint>
+
 #include "kernels/backend.h"
 
 namespace circuitsweep::kernels {
 
 inline constexpr int kRowsTogether = 4;  // whose sums fit in the vector registers
+
+inline std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+
+// The length of equal parts of about `most`, in multiples of `step`.
+inline std::int64_t even_share(std::int64_t length, std::int64_t most, std::int64_t step) {
+  return std::min(length, ceil_div(ceil_div(length, ceil_div(length, most)), step) * step);
+}
 
 struct RowRange {
   int first;
