@@ -107,9 +107,12 @@ BlockCost block_cost(const Architecture& model, DeviceKind device, std::span<con
                       (shares ? common_start(block[i].clean, block[i - 1].clean) : 0));
   }
   const auto pass_bytes = [&](const std::vector<std::int64_t>& rows) {
-    const auto one = [&](std::int64_t count) { return patched_pass_bytes(model, at::kFloat, PassExtent::largest(model), count); };
+    const auto one = [&](std::int64_t count) {
+      return patched_pass_bytes(model, at::kFloat, PassExtent::largest(model), count);
+    };
     const std::int64_t batch = one(largest_part(rows, tuning.pass_rows)) * tuning.batch_circuits;
-    return static_cast<std::size_t>(std::max(one(std::ranges::max(rows)), std::min(batch, tuning.pass_bytes)));
+    return static_cast<std::size_t>(
+        std::max(one(std::ranges::max(rows)), std::min(batch, tuning.pass_bytes)));
   };
   const auto flops = [&](const std::vector<std::int64_t>& rows) {
     return flops_per_token(model) * static_cast<double>(std::reduce(rows.begin(), rows.end()));

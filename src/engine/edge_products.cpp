@@ -156,7 +156,8 @@ ExpansionBuffers::ExpansionBuffers(Arena& arena, const Architecture& model, cons
     : split_rows(tuning.score_rows),
       splits(splits_in_tile(model, tuning, rows)),
       narrow(arena.matrix(splits * split_rows, 3 * z_width(model), arena.operand())),
-      wide(arena.stack(arena.operand() == at::kFloat ? 1 : 3 * model.heads, splits * split_rows, model.d_model)),
+      wide(arena.stack(arena.operand() == at::kFloat ? 1 : 3 * model.heads, splits * split_rows,
+                       model.d_model)),
       deltas(arena.stack(Graph::of(model).sources(), splits * split_rows, model.d_model, arena.operand())),
       gradients(arena.stack(3 * model.heads + 2, splits * split_rows, model.d_model, arena.operand())),
       products(arena.contiguous({splits, Graph::of(model).sources(), Graph::of(model).destinations()})) {}

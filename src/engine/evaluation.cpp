@@ -27,7 +27,7 @@ class PartEvaluator {
         end_rows_(context.table(part.packing.end_rows)) {}
 
   void run(const std::vector<int>& chosen) {
-for (const int index : chosen) {
+    for (const int index : chosen) {
       switch (schedules_[index].outcome) {
         case Schedule::Outcome::Fixed:
           gather_final(context_, part_.fixed, part_.fixed_prompts, finals_[index]);
@@ -94,7 +94,8 @@ std::map<std::size_t, Cut> cuts_by_count(const Context& context, const std::vect
   for (int index = 0; index < std::ssize(schedules); ++index) {
     const std::int64_t bytes = patched_pass_bytes(context.model(), context.operand_type(),
                                                   PassExtent{}.with(schedules[index]), kSample);
-    const std::int64_t rows = std::clamp<std::int64_t>(tuning.pass_bytes * kSample / bytes, 1, tuning.pass_rows);
+    const std::int64_t rows =
+        std::clamp<std::int64_t>(tuning.pass_bytes * kSample / bytes, 1, tuning.pass_rows);
     std::vector<Range> parts = split_evenly(pair_rows, rows);
     Cut& cut = cuts[parts.size()];  // an even split follows from its count
     cut.parts = std::move(parts);
@@ -126,10 +127,10 @@ std::vector<MetricValues> run_schedules(Context& context, const ReferenceRuns& r
     }
     const Tensor finals = blank_finals(context, reference, std::ssize(schedules));
     for (const auto& [count_of_parts, cut] : cuts_by_count(context, schedules, pair_rows)) {
-for (const Range range : cut.parts) {
-      const Part part(context, reference, range, filling, Sharing::CommonStarts, base);
-      PartEvaluator(context, part, schedules, finals).run(cut.schedules);
-}
+      for (const Range range : cut.parts) {
+        const Part part(context, reference, range, filling, Sharing::CommonStarts, base);
+        PartEvaluator(context, part, schedules, finals).run(cut.schedules);
+      }
     }
     for (std::int64_t index = 0; index < finals.size(0); ++index)
       values.push_back(readout.measure(finals[index]));

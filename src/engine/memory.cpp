@@ -10,7 +10,7 @@ namespace circuitsweep::engine {
 namespace {
 
 constexpr std::int64_t kAlignment = 256;
-constexpr std::int64_t kPageBytes = 4096;
+constexpr std::int64_t kPageBytes = 4096;  // so that the cache can write arrays without a copy (store/bulk.h)
 
 std::int64_t bytes_of(at::ScalarType type) { return static_cast<std::int64_t>(c10::elementSize(type)); }
 

@@ -55,7 +55,8 @@ RowTable index_of(const Context& context, const Packing& packing, const RowsByPr
 
 }  // namespace
 
-std::vector<std::int64_t> rows_by_pair(const ReferenceRuns& reference, const Filling& filling, Sharing sharing) {
+std::vector<std::int64_t> rows_by_pair(const ReferenceRuns& reference, const Filling& filling,
+                                       Sharing sharing) {
   const Range all{0, reference.pairs.size()};
   const Packing packing = pack(reference.pairs, own_prompts_of(reference, all, filling.fill),
                                fixed_prompts_of(reference, all, filling), filling.fill, sharing);

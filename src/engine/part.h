@@ -17,7 +17,8 @@ enum class Sharing { CommonStarts, None };
 enum class Base { Fill, Prompt };
 
 // The computed rows that each pair of a block adds, by which it is cut into parts.
-std::vector<std::int64_t> rows_by_pair(const ReferenceRuns& reference, const Filling& filling, Sharing sharing);
+std::vector<std::int64_t> rows_by_pair(const ReferenceRuns& reference, const Filling& filling,
+                                       Sharing sharing);
 
 // Some pairs of a block, packed as the tokens at which their run can differ from the fixed one: those from
 // the first difference on or, under an ablation, all. Making one uses the workspace.

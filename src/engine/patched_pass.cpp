@@ -7,11 +7,11 @@
 #include <map>
 
 #include "circuitsweep/error.h"
+#include "engine/mix_list.h"
 
 namespace circuitsweep::engine {
 namespace {
 
-using kernels::MixJob;
 using kernels::MixTerm;
 
 // One circuit's place in the pass.
@@ -26,25 +26,6 @@ struct Member {
   const float* keep_of(int source) const {
     const auto found = keep.find(source);
     return found == keep.end() ? nullptr : found->second.data();
-  }
-};
-
-struct MixList {
-  std::vector<MixTerm> terms;
-  std::vector<MixJob> jobs;
-  std::int32_t rows = 0;
-
-  std::vector<std::int32_t> slots_at_every_row() const {
-    std::vector<std::int32_t> slots;
-    std::vector<bool> seen;
-    for (const MixJob& job : jobs) {
-      for (const MixTerm& term : std::span(terms).subspan(job.first_term, job.rows == rows ? job.terms : 0)) {
-        seen.resize(std::max<std::size_t>(seen.size(), term.slot + 1));
-        if (!seen[term.slot]) slots.push_back(term.slot);
-        seen[term.slot] = true;
-      }
-    }
-    return slots;
   }
 };
 
@@ -122,25 +103,29 @@ class PatchedPass {
     }
   }
 
-  void mix(const MixList& list, const Tensor& out, const Tensor& fixed, bool normalise) {
+  void mix(MixList& list, const Tensor& out, const Tensor& fixed, bool normalise) {
     if (list.jobs.empty()) return;
-    const int jobs = static_cast<int>(list.jobs.size());
-    const int group = context_.tuning.group_mixes ? jobs : 1;
+    const bool together = context_.tuning.mix_slots > 0;
+    const std::vector<kernels::MixPiece> pieces =
+        together ? list.cut_by_slots(context_.tuning.mix_slots) : list.whole_jobs();
     const std::vector<std::int32_t> slots =
-        context_.tuning.group_mixes ? list.slots_at_every_row() : std::vector<std::int32_t>();
+        together ? list.slots_at_every_row() : std::vector<std::int32_t>();
+    const int group = together ? static_cast<int>(list.jobs.size()) : 1;
     context_.run(kernels::Mix{.deltas = deltas(),
                               .scales = rows(buffers_.scales),
                               .terms = context_.table(list.terms).data(),
                               .jobs = context_.table(list.jobs).data(),
-                              .job_count = jobs,
-                              .group = group,
+                              .pieces = context_.table(pieces).data(),
+                              .group_jobs = group,
+                              .group_pieces = together ? static_cast<int>(pieces.size()) : 1,
                               .slots = slots.empty() ? nullptr : context_.table(slots).data(),
                               .slot_count = static_cast<int>(slots.size()),
                               .fixed = part_.fixed_rows(fixed),
                               .normalise = normalise,
                               .norm = context_.norm(),
                               .out = operand(out)},
-                 {list.rows, jobs / group, std::int64_t{group} * model_.d_model});
+                 {list.rows, std::ssize(list.jobs) / group,
+                  std::int64_t{group} * kernels::Mix::pitch(model_.d_model)});
   }
 
   void update_totals(int layer, Stage LayerSchedule::* stage) {

@@ -18,7 +18,7 @@ struct Tuning {
   std::int64_t score_rows;      // in each of the products that give attribution scores
   std::int64_t score_splits;    // such products at once
   double dense_share;  // of a layer's possible terms, from which its q, k and v inputs are a matrix product
-  bool group_mixes;    // one task computes all of a row's destinations
+  int mix_slots;       // that a task sums at a time for all of a row's destinations; 0 gives each a task
 };
 
 // Matrix products are near their peak from about 300 rows on. One circuit a pass keeps a cell's bits its own.
@@ -31,7 +31,7 @@ inline constexpr Tuning kCpuTuning{.block_pairs = 128,
                                    .score_rows = 8,
                                    .score_splits = 16,
                                    .dense_share = 0.45,
-                                   .group_mixes = true};
+                                   .mix_slots = 64};
 
 // Pinned memory comes in powers of two, so a block stays under one.
 inline constexpr Tuning kCudaTuning{.block_pairs = 512,
@@ -43,7 +43,7 @@ inline constexpr Tuning kCudaTuning{.block_pairs = 512,
                                     .score_rows = 16,
                                     .score_splits = 64,
                                     .dense_share = 0.06,
-                                    .group_mixes = false};
+                                    .mix_slots = 0};
 
 inline const Tuning& tuning_for(DeviceKind device) {
   return device == DeviceKind::Cuda ? kCudaTuning : kCpuTuning;

@@ -34,15 +34,25 @@ struct MixJob {
   std::int64_t out = 0;  // where its row 0 goes, in elements
 };
 
-// Gathers, sums and normalises in one pass. A grid job is `group` consecutive MixJobs, summed a chunk of
-// columns at a time so that the chunk of every source stays in cache. Scratch: group · width.
+// Some of a job's terms.
+struct MixPiece {
+  std::int32_t job = 0;  // within its group
+  std::int32_t first_term = 0;
+  std::int32_t terms = 0;
+  bool continues = false;  // from an earlier piece's sum, not from the fixed input
+};
+
+// Gathers, sums and normalises in one pass. A grid job is a group of consecutive MixJobs and their pieces.
+// It takes a chunk of columns at a time, and neighbouring pieces read the same few slots, which therefore
+// stay in the first-level cache. Scratch: group_jobs · pitch(width).
 struct Mix {
   Deltas deltas;
   Rows scales;
   const MixTerm* terms = nullptr;
   const MixJob* jobs = nullptr;
-  int job_count = 0;
-  int group = 1;
+  const MixPiece* pieces = nullptr;
+  int group_jobs = 1;
+  int group_pieces = 1;
   const std::int32_t* slots = nullptr;  // those that are read at every row, to prefetch
   int slot_count = 0;
   Rows fixed;  // optional
@@ -50,34 +60,40 @@ struct Mix {
   NormShape norm;
   Operand out;
 
+  // Sums a power of two apart would compete for the same cache sets.
+  CIRCUITSWEEP_KERNEL static int pitch(int width) { return width + 2 * kPadding; }
+
   template <class Lanes>
   CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int index) const {
     const int width = deltas.width;
-    const MixJob* mine = jobs + index * group;
-    const int count = least(job_count - index * group, group);
+    const MixJob* mine = jobs + index * group_jobs;
     const float* scale = scales[row];
     const float* base = fixed[row];
     if (base != nullptr) lanes.prefetch(base, width);
     const int chunk = least(width, Lanes::kCachedColumns);
     for (int column = 0; column < width; column += chunk) {
-      for (int j = 0; j < count; ++j) {
-        // Each job asks for a share of the next chunk, which memory then delivers behind the sums.
-        for (int s = j; s < slot_count; s += count)
-          lanes.prefetch(deltas.at(slots[s], row) + column + chunk, chunk);
-        if (row >= mine[j].rows) continue;
-        const auto term = [=, list = terms + mine[j].first_term, first = deltas.at(0, row) + column,
-                           stride = deltas.slot_stride, last = mine[j].terms](int t) {
-          if (t == last) return WeightedRow{base + column, 1};
+      for (int p = 0, asked = 0; p < group_pieces; ++p) {
+        // Each piece asks for a share of the next chunk, which memory then delivers behind the sums.
+        for (; asked * group_pieces < (p + 1) * slot_count; ++asked)
+          lanes.prefetch(deltas.at(slots[asked], row) + column + chunk, chunk);
+        const MixPiece piece = pieces[index * group_pieces + p];
+        if (row >= mine[piece.job].rows) continue;
+        float* sum = lanes.scratch() + piece.job * pitch(width);
+        const float* start = piece.continues ? sum : base;
+        const auto term = [=, list = terms + piece.first_term, first = deltas.at(0, row) + column,
+                           stride = deltas.slot_stride](int t) {
+          if (t == piece.terms) return WeightedRow{start + column, 1};
           const MixTerm next = list[t];
           return WeightedRow{first + next.slot * stride,
                              next.scale < 0 ? next.sign : next.sign * scale[next.scale]};
         };
-        lanes.combine(least(width - column, chunk), mine[j].terms + (base != nullptr ? 1 : 0), term,
-                      lanes.scratch() + j * width + column);
+        lanes.combine(least(width - column, chunk), piece.terms + (start != nullptr ? 1 : 0), term,
+                      sum + column);
       }
     }
-    for (int j = 0; j < count; ++j) {
-      if (row < mine[j].rows) finish(lanes, row, lanes.scratch() + j * width, out.shifted(mine[j].out));
+    for (int j = 0; j < group_jobs; ++j) {
+      if (row < mine[j].rows)
+        finish(lanes, row, lanes.scratch() + j * pitch(width), out.shifted(mine[j].out));
     }
   }
 

@@ -158,16 +158,19 @@ struct Multiply {
     return vector + 1 < kWidth ? 0xffff : first_lanes(step.columns - vector * kLanes);
   }
 
-  CIRCUITSWEEP_AVX512 [[gnu::always_inline]] static __m512 b_words(const Step& step, Index word, Index vector) {
+  CIRCUITSWEEP_AVX512 [[gnu::always_inline]] static __m512 b_words(const Step& step, Index word,
+                                                                   Index vector) {
     float* packed = step.panel + word * kPanel + vector * kLanes;
     if (!kPacks) return _mm512_load_ps(packed);
     const __mmask16 used = lanes(step, vector);
-    const char* from = step.b + (kBFloat16 ? 2 * word * step.b_stride + 32 * vector : word * step.b_stride + 64 * vector);
+    const char* from =
+        step.b + (kBFloat16 ? 2 * word * step.b_stride + 32 * vector : word * step.b_stride + 64 * vector);
     __m512 words;
     if (kBFloat16) {
       __builtin_prefetch(from + (12 + vector % 2) * step.b_stride);
       const __m512i even = _mm512_maskz_cvtepu16_epi32(used, _mm256_maskz_loadu_epi16(used, from));
-      const __m512i odd = _mm512_maskz_cvtepu16_epi32(used, _mm256_maskz_loadu_epi16(used, from + step.b_stride));
+      const __m512i odd =
+          _mm512_maskz_cvtepu16_epi32(used, _mm256_maskz_loadu_epi16(used, from + step.b_stride));
       words = _mm512_castsi512_ps(even | _mm512_maskz_slli_epi32(used, odd, 16));
     } else {
       __builtin_prefetch(from + 6 * step.b_stride);
@@ -232,12 +235,14 @@ struct Multiply {
 // [packs][rows - 1][vectors - 1]
 template <bool kBFloat16, Index... kIndex>
 constexpr auto all_steps(std::integer_sequence<Index, kIndex...> /*all*/) {
-  return std::array{Multiply<kBFloat16, (kIndex >= kRows * kVectors), kIndex / kVectors % kRows + 1, kIndex % kVectors + 1>::run...};
+  return std::array{Multiply<kBFloat16, (kIndex >= kRows * kVectors), kIndex / kVectors % kRows + 1,
+                             kIndex % kVectors + 1>::run...};
 }
 
 template <bool kBFloat16>
 void multiply_block(Block block, Block next, float* packed) {
-  static constexpr auto kSteps = all_steps<kBFloat16>(std::make_integer_sequence<Index, 2 * kRows * kVectors>());
+  static constexpr auto kSteps =
+      all_steps<kBFloat16>(std::make_integer_sequence<Index, 2 * kRows * kVectors>());
   const ProductShape& shape = block.tile->shape;
   const Region b = block.b();
   if (shape.transposed) pack_transposed(b, packed);

@@ -20,14 +20,18 @@ def renamed(name: str, count: int) -> list[Pair]:
     return pairs[:count] + [shuffled(pairs[row % len(pairs)]) for row in range(len(pairs), count)]
 
 
+def after_shots(pairs: list[Pair]) -> list[Pair]:
+    """Puts the same eleven solved examples before each prompt."""
+    shots = "".join(f"{pair['clean']}{pair['correct']}. " for pair in read_pairs("swap")[-11:])
+    return [pair | {key: shots + pair[key] for key in ("clean", "corrupted")} for pair in pairs]
+
+
 def few_shot(count: int) -> list[Pair]:
-    """Eleven solved examples and then an abc pair: 200 tokens of GPT-2's, of which the last 14 differ.
+    """Solved examples and then an abc pair: 200 tokens of GPT-2's, of which the last 14 differ.
 
     One template gives the pairs, because auto-circuit's prefix cache needs all prompts to start alike.
     """
-    shots = "".join(f"{pair['clean']}{pair['correct']}. " for pair in read_pairs("swap")[-11:])
-    chosen = [pair for pair in read_pairs("abc") if pair["clean"].startswith("On Monday")]
-    return [pair | {key: shots + pair[key] for key in ("clean", "corrupted")} for pair in chosen[:count]]
+    return after_shots([pair for pair in read_pairs("abc") if pair["clean"].startswith("On Monday")][:count])
 
 
 def text_pairs(name: str, count: int) -> list[Pair]:

@@ -10,7 +10,7 @@ import random
 import sys
 from pathlib import Path
 
-from pairs import few_shot, renamed
+from pairs import after_shots, renamed
 from timing import Cost, time_command
 
 from jobs import (
@@ -79,9 +79,7 @@ def time_cells(folder: Path) -> None:
 
 def time_rows(folder: Path) -> None:
     short = renamed("swap", 100_000)
-    shots = few_shot(1)[0]["clean"].rpartition("On Monday")[0]
-    long = [pair | {key: shots + pair[key] for key in ("clean", "corrupted")} for pair in short]
-    for title, pairs in (("16", short), ("200", long)):
+    for title, pairs in (("16", short), ("200", after_shots(short))):
         job = write_job(folder, pairs, {"models": GPT2})
         print_row(f"plan, 100,000 pairs of {title} tokens", shown(plan(job)))
     axes = {

@@ -90,6 +90,6 @@ WORKLOADS = {
     "exact-edges": Workload(10, passes("edge:patching", 32_491), {"circuits": "exact", "sizes": 0}, rows=4),
     "bfloat16": Workload(10, FULL, setting="bfloat16", runs=3),
     "few-shot": Workload(10, FULL, rows=256, pairs="few-shot", setting="few-shot"),
-    "llama": Workload(60, FULL, rows=256, setting="llama"),
+    "llama": Workload(60, FULL, setting="llama"),
     "gemma": Workload(10, FULL, rows=64, setting="gemma"),
 }

@@ -10,6 +10,7 @@
 #include "circuitsweep/error.h"
 #include "engine/attribution.h"
 #include "engine/evaluation.h"
+#include "engine/pass_buffers.h"
 #include "engine/rig.h"
 #include "engine/schedule.h"
 #include "support/support.h"
@@ -110,6 +111,31 @@ TEST(Engine, ACellsBitsDoNotDependOnItsCompanions) {
   const auto together = engine.evaluate(reference, circuits, {}, kAllMetrics);
   for (const std::size_t i : {0, 17, 34}) {
     EXPECT_EQ(engine.evaluate(reference, {&circuits[i], 1}, {}, {&kAllMetrics[1], 1})[0][0], together[i][1]);
+  }
+}
+
+// Memory decides how many rows a pass takes, so circuits of different sizes cut a block differently.
+TEST(Engine, ACircuitKeepsItsOwnCutAmongOthers) {
+  const Weights weights = tiny_weights("llama");
+  const Architecture& model = weights.packed().model;
+  std::vector<Circuit> circuits;
+  for (const double share : {0.9, 0.1, 0.5, 0.2})
+    circuits.push_back(random_edge_circuit(Graph::of(model), share, 1));
+  engine::Context roomy = tiny_context("llama", Setting::Cpu);
+  const auto reference = engine::run_reference(roomy, random_pairs({.count = 40}));
+  const auto expected = engine::evaluate(roomy, *reference, circuits, {}, kAllMetrics, nullptr);
+
+  engine::Tuning tuning = engine::kCpuTuning;
+  for (const int rows : {10, 30, 60}) {
+    tuning.pass_bytes =
+        engine::patched_pass_bytes(model, at::kFloat, engine::PassExtent::largest(model), rows);
+    engine::Context tight(weights, kernels::cpu_backend(1), tuning);
+    const auto together = engine::evaluate(tight, *reference, circuits, {}, kAllMetrics, nullptr);
+    for (std::size_t i = 0; i < circuits.size(); ++i) {
+      expect_near(together[i], expected[i], 1e-4);
+      EXPECT_EQ(engine::evaluate(tight, *reference, {&circuits[i], 1}, {}, kAllMetrics, nullptr)[0],
+                together[i]);
+    }
   }
 }
 

@@ -32,6 +32,7 @@ engine::Context tiny_context(std::string_view family, Setting setting, Precision
     tuning.pass_bytes = 1;
     tuning.score_rows = 2;
     tuning.dense_share = 2;
+    tuning.mix_slots = 2;
   }
   return {tiny_weights(family, precision), kernels::cpu_backend(1), tuning};
 }

@@ -1,0 +1,142 @@
+// Matrix products of random shapes against float64 loops. The tiny models of the engine's tests are too small
+// to fill a tile or a block.
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <functional>
+#include <vector>
+
+#include "base/random.h"
+#include "kernels/backend.h"
+#include "kernels/tile_product.h"
+
+namespace circuitsweep::kernels {
+namespace {
+
+// Random values that are exact in the operands' type.
+class Values {
+ public:
+  Values(std::int64_t count, bool bfloat16, Random& random) : floats_(count) {
+    for (float& value : floats_) {
+      value = static_cast<float>(random.uniform() - 0.5);
+      if (!bfloat16) continue;
+      halves_.push_back(to_bfloat16(value));
+      value = bits_as<float>(std::uint32_t{halves_.back()} << 16);
+    }
+  }
+  const std::vector<float>& floats() const { return floats_; }
+  const void* data() const {
+    return halves_.empty() ? static_cast<const void*>(floats_.data()) : halves_.data();
+  }
+
+ private:
+  std::vector<float> floats_;
+  std::vector<std::uint16_t> halves_;
+};
+
+ProductShape random_shape(bool bfloat16, Random& random) {
+  const auto up_to = [&](std::uint64_t most) { return static_cast<std::int64_t>(1 + random.below(most)); };
+  // One side at a time is long enough for several tiles or blocks.
+  const std::int64_t long_side = up_to(4);
+  ProductShape shape{.m = up_to(long_side == 1 ? 1700 : 20),
+                     .n = up_to(long_side == 2 ? 2200 : 150),
+                     .k = up_to(long_side == 3 ? 4400 : 150),
+                     .transposed = up_to(2) == 1,
+                     .bfloat16 = bfloat16,
+                     .accumulate = up_to(2) == 1};
+  shape.a_stride = shape.k + up_to(4) - 1;
+  shape.b_stride = (shape.transposed ? shape.k : shape.n) + up_to(4) - 1;
+  shape.c_stride = shape.n + up_to(4) - 1;
+  return shape;
+}
+
+using Multiply = std::function<void(const ProductShape&, const Product&)>;
+
+class Problem {
+ public:
+  Problem(bool bfloat16, Random& random)
+      : shape_(random_shape(bfloat16, random)),
+        a_(shape_.m * shape_.a_stride, bfloat16, random),
+        b_((shape_.transposed ? shape_.n : shape_.k) * shape_.b_stride, bfloat16, random),
+        c_((shape_.m + 1) * shape_.c_stride, false, random) {}
+
+  std::vector<float> solve(const Multiply& multiply) const {
+    std::vector<float> c = c_.floats();
+    multiply(shape_, {a_.data(), b_.data(), c.data()});
+    return c;
+  }
+
+  // What lies beside and below the result must stay as it was.
+  void check(const std::vector<float>& c) const {
+    for (std::int64_t at = 0; at < std::ssize(c); ++at) {
+      const std::int64_t row = at / shape_.c_stride;
+      const std::int64_t column = at % shape_.c_stride;
+      const bool inside = row < shape_.m && column < shape_.n;
+      const double before = inside && !shape_.accumulate ? 0 : c_.floats()[at];
+      ASSERT_NEAR(c[at], before + (inside ? dot(row, column) : 0), inside ? 1e-4 : 0)
+          << "row " << row << " of " << shape_.m << ", column " << column << " of " << shape_.n << ", k "
+          << shape_.k;
+    }
+  }
+
+ private:
+  double dot(std::int64_t row, std::int64_t column) const {
+    double sum = 0;
+    for (std::int64_t i = 0; i < shape_.k; ++i) {
+      const std::int64_t in_b =
+          shape_.transposed ? column * shape_.b_stride + i : i * shape_.b_stride + column;
+      sum += static_cast<double>(a_.floats()[row * shape_.a_stride + i]) * b_.floats()[in_b];
+    }
+    return sum;
+  }
+
+  ProductShape shape_;
+  Values a_;
+  Values b_;
+  Values c_;
+};
+
+Multiply on_threads(int threads) {
+  return [backend = std::shared_ptr(cpu_backend(threads))](
+             const ProductShape& shape, const Product& product) { backend->multiply(shape, {product}); };
+}
+
+// The parameter is whether the operands are bfloat16.
+class Products : public ::testing::TestWithParam<bool> {
+ protected:
+  void SetUp() override {
+    try {
+      tile_product({1, 1, 1, 1, 1, 1, false, GetParam()});
+    } catch (const std::runtime_error& error) {
+      if (!GetParam()) throw;
+      GTEST_SKIP() << error.what();
+    }
+  }
+
+  Random random{1};
+};
+INSTANTIATE_TEST_SUITE_P(Cpu, Products, ::testing::Bool());
+
+TEST_P(Products, MatchFloat64WithTheSameBitsOnAnyNumberOfThreads) {
+  const Multiply alone = on_threads(1);
+  const Multiply shared = on_threads(3);
+  for (int trial = 0; trial < 200 && !HasFailure(); ++trial) {
+    const Problem problem(GetParam(), random);
+    const std::vector<float> c = problem.solve(alone);
+    problem.check(c);
+    EXPECT_TRUE(problem.solve(shared) == c);
+  }
+}
+
+// What a processor without AVX-512 uses.
+TEST_P(Products, TheLibrarysMatchFloat64) {
+  for (int trial = 0; trial < 60 && !HasFailure(); ++trial) {
+    const Problem problem(GetParam(), random);
+    problem.check(problem.solve(
+        [](const ProductShape& shape, const Product& product) { tile_product(shape)(product); }));
+  }
+}
+
+}  // namespace
+}  // namespace circuitsweep::kernels
