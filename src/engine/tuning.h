@@ -31,7 +31,7 @@ inline constexpr Tuning kCpuTuning{.block_pairs = 128,
                                    .score_rows = 8,
                                    .score_splits = 16,
                                    .dense_share = 0.45,
-                                   .mix_slots = 64};
+                                   .mix_slots = 48};
 
 // Pinned memory comes in powers of two, so a block stays under one.
 inline constexpr Tuning kCudaTuning{.block_pairs = 512,

@@ -94,7 +94,7 @@ void load_ends(const Checkpoint& checkpoint, const Weights::Packed& to) {
   if (const Tensor bias = checkpoint.bias(Parameter::FinalNorm); bias.defined()) to.final_bias.copy_(bias);
 }
 
-// [in, out]. oneDNN reads float32 fastest in that order, and bfloat16 in the other.
+// [in, out]. Products read float32 fastest in that order, and bfloat16 in the other.
 Tensor layer_matrix(Arena& arena, std::int64_t in, std::int64_t out) {
   if (arena.operand() == at::kFloat) return arena.matrix(in, out);
   const Tensor stored = arena.matrix(out, in, arena.operand());

@@ -7,7 +7,7 @@
 namespace circuitsweep::kernels {
 
 // Computes one product of a fixed shape on the calling thread. Several threads may call it at once.
-// It comes from oneDNN or, in a build without it, from ATen.
+// It serves where streamed_product.h cannot, and comes from oneDNN or, in a build without that, from ATen.
 using TileProduct = std::function<void(const Product&)>;
 TileProduct tile_product(const ProductShape& shape);
 
