@@ -22,6 +22,9 @@ struct Gpu {
   std::size_t memory = 0;  // bytes
 };
 
+// Names the instructions and the library that this CPU computes with, which decide results' last bits.
+std::string cpu_arithmetic();
+
 bool built_with_cuda();
 // By Device::index; none without a driver or in a build without CUDA. Asking allocates nothing on them.
 std::vector<Gpu> visible_gpus();

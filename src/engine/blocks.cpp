@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
+#include <string_view>
 #include <tuple>
 
 #include "engine/attribution.h"
@@ -35,6 +37,31 @@ std::int64_t largest_part(const std::vector<std::int64_t>& rows, std::int64_t li
   return largest;
 }
 
+// Of a patched pass of any circuit. Every part but the first packs `shared_start` rows on top of its own.
+std::size_t pass_bytes(const Architecture& model, const Tuning& tuning, const std::vector<std::int64_t>& rows,
+                       std::int64_t shared_start) {
+  const auto one = [&](std::int64_t count) {
+    return patched_pass_bytes(model, at::kFloat, PassExtent::largest(model), count);
+  };
+  const std::int64_t total = std::reduce(rows.begin(), rows.end());
+  const bool repeats = shared_start > 0 && (total > tuning.pass_rows || one(total) > tuning.pass_bytes);
+  const std::int64_t batch = one(largest_part(rows, tuning.pass_rows)) * tuning.batch_circuits;
+  return static_cast<std::size_t>(std::max(
+      one(std::ranges::max(rows)), std::min(batch, tuning.pass_bytes) + (repeats ? one(shared_start) : 0)));
+}
+
+// At most, in a part's constant stream. Prompts of one group and length share theirs.
+std::int64_t constant_rows(const Tuning& tuning, std::span<const Pair> block) {
+  std::set<std::pair<std::string_view, std::int64_t>> kinds;
+  std::int64_t rows = 0;
+  std::int64_t longest = 0;
+  for (const Pair& pair : block) {
+    if (kinds.emplace(pair.group, std::ssize(pair.clean)).second) rows += std::ssize(pair.clean);
+    longest = std::max(longest, std::ssize(pair.clean));
+  }
+  return std::min(rows, tuning.pass_rows + longest);
+}
+
 // For any path. The shortest take the most rows at once, and whole rounds the most steps.
 std::size_t gradient_bytes(const Architecture& model, const Tuning& tuning,
                            const std::vector<std::int64_t>& rows, Fill against) {
@@ -61,7 +88,7 @@ std::vector<std::vector<std::size_t>> split_into_blocks(const Architecture& mode
   constexpr std::int64_t kSample = 64;
   const std::int64_t row_bytes = measure<Activations>(at::kFloat, model, kSample) / kSample;
   const std::int64_t limit = std::clamp<std::int64_t>(tuning.block_bytes / row_bytes, 1, tuning.block_rows);
-  const std::int64_t least = (limit + tuning.block_pairs - 1) / tuning.block_pairs;
+  const std::int64_t least = kernels::ceil_div(limit, tuning.block_pairs);
   std::vector<std::int64_t> costs;
   for (std::size_t i = 0; i < order.size(); ++i) {
     const Pair& pair = pairs[order[i]];
@@ -99,21 +126,15 @@ BlockCost block_cost(const Architecture& model, DeviceKind device, std::span<con
   std::vector<std::int64_t> patched;
   std::vector<std::int64_t> ablated;
   std::vector<std::int64_t> lengths;
+  std::int64_t shared_start = 0;
   for (std::size_t i = 0; i < block.size(); ++i) {
     const bool shares = i > 0 && block[i].group == block[i - 1].group;
     lengths.push_back(std::ssize(block[i].clean));
     patched.push_back(differing_rows(block[i]));
     ablated.push_back(std::ssize(block[i].clean) -
                       (shares ? common_start(block[i].clean, block[i - 1].clean) : 0));
+    shared_start = std::max(shared_start, lengths.back() - ablated.back());
   }
-  const auto pass_bytes = [&](const std::vector<std::int64_t>& rows) {
-    const auto one = [&](std::int64_t count) {
-      return patched_pass_bytes(model, at::kFloat, PassExtent::largest(model), count);
-    };
-    const std::int64_t batch = one(largest_part(rows, tuning.pass_rows)) * tuning.batch_circuits;
-    return static_cast<std::size_t>(
-        std::max(one(std::ranges::max(rows)), std::min(batch, tuning.pass_bytes)));
-  };
   const auto flops = [&](const std::vector<std::int64_t>& rows) {
     return flops_per_token(model) * static_cast<double>(std::reduce(rows.begin(), rows.end()));
   };
@@ -121,13 +142,13 @@ BlockCost block_cost(const Architecture& model, DeviceKind device, std::span<con
     return static_cast<std::size_t>(measure<Activations>(at::kFloat, model, rows));
   };
 
-  const std::size_t constant_bytes = activation_bytes(std::ranges::max(lengths));
+  const std::size_t constant_bytes = activation_bytes(constant_rows(tuning, block));
   const std::array vocabulary_metric{Metric::ProbDiff};
   return {.reference_bytes = activation_bytes(reference_rows),
           .attribution_bytes = gradient_bytes(model, tuning, patched, Fill::Corrupted),
           .ablated_attribution_bytes = gradient_bytes(model, tuning, lengths, Fill::Zero) + constant_bytes,
-          .patching_bytes = pass_bytes(patched),
-          .ablation_bytes = pass_bytes(ablated) + constant_bytes,
+          .patching_bytes = pass_bytes(model, tuning, patched, 0),
+          .ablation_bytes = pass_bytes(model, tuning, ablated, shared_start) + constant_bytes,
           .vocabulary_bytes =
               static_cast<std::size_t>(Readout::bytes(model, std::ssize(block), vocabulary_metric)),
           .reference_flops = flops_per_token(model) * static_cast<double>(reference_rows),

@@ -22,9 +22,8 @@ std::int64_t splits_in_tile(const Architecture& model, const Tuning& tuning, std
       tuning.score_rows * Graph::of(model).sources() * model.d_model * std::int64_t{sizeof(float)};
   const std::int64_t most =
       std::clamp<std::int64_t>(tuning.pass_bytes / 2 / split_bytes, 1, tuning.score_splits);
-  const std::int64_t splits = (rows + tuning.score_rows - 1) / tuning.score_rows;
-  const std::int64_t tiles = (splits + most - 1) / most;
-  return (splits + tiles - 1) / tiles;
+  const std::int64_t splits = kernels::ceil_div(rows, tuning.score_rows);
+  return kernels::ceil_div(splits, kernels::ceil_div(splits, most));
 }
 
 // The rows [first, first + count) of a part.
@@ -40,7 +39,7 @@ class Tile {
         count_(count),
         narrow_(top(buffers.narrow, count)),
         wide_(top(buffers.wide, count)),
-        splits_((count + buffers.split_rows - 1) / buffers.split_rows) {
+        splits_(kernels::ceil_div(count, buffers.split_rows)) {
     // Zeros fill the last split, so that every product has one shape.
     for (const Tensor& stack : {buffers.deltas, buffers.gradients})
       stack.slice(1, count, splits_ * buffers.split_rows).zero_();

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <span>
 
+#include "kernels/backend.h"
+
 namespace circuitsweep::engine {
 namespace {
 
@@ -41,7 +43,7 @@ std::vector<MixPiece> MixList::whole_jobs() const {
 
 std::vector<MixPiece> MixList::cut_by_slots(int batch) {
   const std::vector<std::int32_t> slots = slots_read(*this, 0);
-  const std::int64_t batches = std::max<std::int64_t>((std::ssize(slots) + batch - 1) / batch, 1);
+  const std::int64_t batches = std::max<std::int64_t>(kernels::ceil_div(std::ssize(slots), batch), 1);
   std::vector<std::span<MixTerm>> rest;  // by job
   for (const MixJob& job : jobs) {
     const auto own = rest.emplace_back(std::span(terms).subspan(job.first_term, job.terms));

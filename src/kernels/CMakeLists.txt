@@ -2,7 +2,8 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 circuitsweep_library(kernels
   SOURCES cpu_backend.cpp cpu_kernels.cpp one_thread.cpp streamed_product.cpp table.cpp
-  PUBLIC torch OpenMP::OpenMP_CXX)
+  PUBLIC torch OpenMP::OpenMP_CXX
+  PRIVATE fmt::fmt)
 # These let loops with comparisons and square roots vectorise. Neither reorders arithmetic or hides a NaN.
 set_source_files_properties(cpu_kernels.cpp PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;-fno-math-errno")
 
@@ -10,13 +11,13 @@ if(dnnl_FOUND)
   target_sources(cs_kernels PRIVATE tile_product_dnnl.cpp)
   target_link_libraries(cs_kernels PRIVATE DNNL::dnnl)
 else()
-  message(WARNING "oneDNN was not found: CPU matrix products will use LibTorch's, which can be half as fast")
+  message(WARNING "oneDNN was not found: without AVX-512, matrix products will use LibTorch's, which can be half as fast")
   target_sources(cs_kernels PRIVATE tile_product_aten.cpp)
 endif()
 
 if(CIRCUITSWEEP_CUDA)
   target_sources(cs_kernels PRIVATE cuda_backend.cpp cuda_kernels.cu)
-  target_link_libraries(cs_kernels PRIVATE CUDA::cudart CUDA::cublas fmt::fmt)
+  target_link_libraries(cs_kernels PRIVATE CUDA::cudart CUDA::cublas)
 else()
   target_sources(cs_kernels PRIVATE no_cuda.cpp)
 endif()

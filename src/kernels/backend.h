@@ -27,7 +27,10 @@ using Kernel =
 template <class K>
 concept HeadSized = K::kHeadSized;
 
-// Row-major c [m, n] = a [m, k] × b, with b stored as [k, n] or, if transposed, as [n, k]. c is float32.
+inline std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+
+// Row-major c [m, n] = a [m, k] × b, with b stored as [k, n] or, if transposed, as [n, k].
+// c is float32, and k is at least 1.
 struct ProductShape {
   std::int64_t m = 0;
   std::int64_t n = 0;

@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <omp.h>
 
 #include <algorithm>
@@ -122,3 +123,9 @@ std::unique_ptr<Backend> cpu_backend(int threads) {
 }
 
 }  // namespace circuitsweep::kernels
+
+std::string circuitsweep::cpu_arithmetic() {
+  const auto streams = [](bool bfloat16) { return kernels::can_stream({.k = 2, .bfloat16 = bfloat16}); };
+  return fmt::format("{} lanes, streamed {} and {}, {}", kernels::widest_lanes(), streams(false),
+                     streams(true), kernels::tile_product_source());
+}

@@ -43,15 +43,21 @@ template <class K>
 
 }  // namespace
 
+int widest_lanes() {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+      __builtin_cpu_supports("avx512vl"))
+    return 16;
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return 8;
+#endif
+  return 4;
+}
+
 void run_rows(const Kernel& kernel, RowRange rows, int jobs, float* scratch) {
   const auto run = [&](const auto& chosen) {
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl")) {
-      return run_avx512(chosen, rows, jobs, scratch);
-    }
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-      return run_avx2(chosen, rows, jobs, scratch);
+    if (widest_lanes() == 16) return run_avx512(chosen, rows, jobs, scratch);
+    if (widest_lanes() == 8) return run_avx2(chosen, rows, jobs, scratch);
 #endif
     return run_baseline(chosen, rows, jobs, scratch);
   };

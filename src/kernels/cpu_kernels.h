@@ -9,8 +9,6 @@ namespace circuitsweep::kernels {
 
 inline constexpr int kRowsTogether = 4;  // whose sums fit in the vector registers
 
-inline std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
-
 // The length of equal parts of about `most`, in multiples of `step`.
 inline std::int64_t even_share(std::int64_t length, std::int64_t most, std::int64_t step) {
   return std::min(length, ceil_div(ceil_div(length, ceil_div(length, most)), step) * step);
@@ -21,7 +19,9 @@ struct RowRange {
   int end;
 };
 
-// Runs every job of some rows on the calling thread, with the widest vectors that this processor has.
+// The floats in this processor's widest vectors.
+int widest_lanes();
+// Runs every job of some rows on the calling thread, with those vectors.
 void run_rows(const Kernel& kernel, RowRange rows, int jobs, float* scratch);
 
 }  // namespace circuitsweep::kernels

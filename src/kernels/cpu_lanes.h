@@ -22,7 +22,7 @@ using VectorOf = FloatVector<kWidth>::Type;
 template <int kWidth>
 class CpuLanes {
  public:
-  // 512 bytes of each of a large model's 500 sources fit in a core's second-level cache.
+  // 512 bytes of each of a batch of slots (Tuning::mix_slots) fit in a core's first-level cache.
   static constexpr int kCachedColumns = 128;
   static constexpr int kTogether = kRowsTogether;
   using Group = Several<kTogether>;

@@ -192,7 +192,7 @@ struct Multiply {
       // With intrinsics here, GCC spills some of the sums.
 #pragma GCC unroll 4
       for (Index v = 0; v < kWidth; ++v) {
-        if constexpr (kBFloat16) {
+        if constexpr (kBFloat16) {  // NOLINT(bugprone-branch-clone): it does not read the instructions
           asm("vdpbf16ps %2, %1, %0" : "+v"(sums[row * kWidth + v]) : "v"(a), "v"(b[v]));
         } else {
           asm("vfmadd231ps %2, %1, %0" : "+v"(sums[row * kWidth + v]) : "v"(a), "v"(b[v]));
@@ -270,7 +270,7 @@ void multiply_block(Block block, Block next, float* packed) {
 }  // namespace
 
 bool can_stream(const ProductShape& shape) {
-  if (!__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512vl")) return false;
+  if (widest_lanes() != kLanes) return false;
   return !shape.bfloat16 ||
          (shape.k % 2 == 0 && __builtin_cpu_supports("avx512bf16") && !__builtin_cpu_supports("amx-bf16"));
 }

@@ -3,7 +3,7 @@
 // A matrix product for AVX-512 that fetches the next block of its operands while it multiplies this one.
 //
 // A pass uses each weight on a few hundred rows, once, so b always comes from memory, and the products of
-// single heads are thin as well. oneDNN waits for that memory; docs/performance.md has the difference.
+// single heads are thin as well. oneDNN waits for that memory (docs/performance.md, "Where the time goes").
 
 #include <cstdint>
 

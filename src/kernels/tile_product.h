@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 
 #include "kernels/backend.h"
 
@@ -10,5 +11,7 @@ namespace circuitsweep::kernels {
 // It serves where streamed_product.h cannot, and comes from oneDNN or, in a build without that, from ATen.
 using TileProduct = std::function<void(const Product&)>;
 TileProduct tile_product(const ProductShape& shape);
+// Names what decides their last bits.
+std::string tile_product_source();
 
 }  // namespace circuitsweep::kernels

@@ -1,3 +1,4 @@
+#include <ATen/Version.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/from_blob.h>
 
@@ -5,6 +6,8 @@
 #include "kernels/tile_product.h"
 
 namespace circuitsweep::kernels {
+
+std::string tile_product_source() { return "ATen " + at::get_cpu_capability(); }
 
 TileProduct tile_product(const ProductShape& shape) {
   return [shape](const Product& product) {

@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <link.h>
 
 #include <filesystem>
@@ -80,6 +81,12 @@ Description choose(const ProductShape& shape) {
 }
 
 }  // namespace
+
+std::string tile_product_source() {
+  return fmt::format("oneDNN {}.{} {:x}{}", dnnl::version()->major, dnnl::version()->minor,
+                     static_cast<int>(dnnl::get_effective_cpu_isa()),
+                     has_general_product() ? " general" : "");
+}
 
 TileProduct tile_product(const ProductShape& shape) {
   const OneThread serial;

@@ -15,8 +15,9 @@ namespace circuitsweep {
 namespace {
 
 // Processors and GPUs differ in the last bits, so each model of them has cache files of its own.
+// A virtual machine may give one name to many processors.
 std::string cache_key(const Block& block, const RankContext& rank) {
-  static const std::string kProcessor = processor_name();
+  static const std::string kProcessor = processor_name() + cpu_arithmetic();
   return Hasher()
       .add(block.key)
       .add(kRoundingVersion)

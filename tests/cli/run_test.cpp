@@ -3,6 +3,7 @@
 
 #include "circuit/files.h"
 #include "circuit/select.h"
+#include "circuitsweep/device.h"
 #include "cli/program.h"
 #include "store/hdf5.h"
 #include "support/dense.h"
@@ -49,6 +50,17 @@ TEST_F(Command, GivesTheSameBytesOnAnyRanksAndWithAnyCache) {
   ASSERT_THAT(run("damaged", {"--set", "cache={path: cache}"}, {"OMP_NUM_THREADS=1"}),
               Exits(0, " 1 computed"));
   for (const char* out : {"cold", "warm", "damaged"}) EXPECT_EQ(tables(out), tables("alone")) << out;
+}
+
+TEST_F(Command, SharesNoCacheFileAcrossInstructionSets) {
+  if (cpu_arithmetic().starts_with("4 lanes") || cpu_arithmetic().find("oneDNN") == std::string::npos)
+    GTEST_SKIP() << "no instruction set to turn off";
+  write("job.yaml",
+        "{models: gpt2, datasets: {name: p, path: pairs.jsonl}, examples: {discover: 4, evaluate: 4}, "
+        "device: cpu, cache: {path: cache}}");
+  ASSERT_THAT(run("cold"), Exits(0, ""));
+  EXPECT_THAT(run("same"), Exits(0, " 0 computed"));
+  EXPECT_THAT(run("other", {}, {"ONEDNN_MAX_CPU_ISA=SSE41"}), Exits(0, " 2 computed"));
 }
 
 TEST_F(Command, TakesMoreRanksThanUnits) {

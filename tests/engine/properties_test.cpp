@@ -139,6 +139,17 @@ TEST(Engine, ACircuitKeepsItsOwnCutAmongOthers) {
   }
 }
 
+TEST(Engine, TheEstimateCountsEveryGroupsConstantStream) {
+  const Architecture model = tiny_weights("llama").packed().model;
+  std::vector<Pair> pairs = random_pairs({.count = 30});
+  for (std::size_t i = 0; i < pairs.size(); ++i) pairs[i].group = std::to_string(i);
+  const Means means(MeanSlots(pairs, {.positional = true}), model);
+  const std::int64_t rows = std::ssize(engine::ConstantRows(pairs, &means).slots);
+  EXPECT_GE(block_cost(model, DeviceKind::Cpu, pairs).ablation_bytes,
+            engine::measure<engine::Activations>(at::kFloat, model, rows) +
+                engine::patched_pass_bytes(model, at::kFloat, engine::PassExtent::largest(model), rows));
+}
+
 TEST(Engine, BlocksSumToTheWhole) {
   const Weights weights = tiny_weights("gpt2");
   const Architecture& model = weights.packed().model;
