@@ -22,8 +22,7 @@ std::int64_t splits_in_tile(const Architecture& model, const Tuning& tuning, std
       tuning.score_rows * Graph::of(model).sources() * model.d_model * std::int64_t{sizeof(float)};
   const std::int64_t most =
       std::clamp<std::int64_t>(tuning.pass_bytes / 2 / split_bytes, 1, tuning.score_splits);
-  const std::int64_t splits = kernels::ceil_div(rows, tuning.score_rows);
-  return kernels::ceil_div(splits, kernels::ceil_div(splits, most));
+  return kernels::even_share(kernels::ceil_div(rows, tuning.score_rows), most);
 }
 
 // The rows [first, first + count) of a part.

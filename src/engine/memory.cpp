@@ -6,8 +6,12 @@
 #include <bit>
 #include <utility>
 
+#include "kernels/backend.h"
+
 namespace circuitsweep::engine {
 namespace {
+
+using kernels::round_up;
 
 constexpr std::int64_t kAlignment = 256;
 constexpr std::int64_t kPageBytes = 4096;  // so that the cache can write arrays without a copy (store/bulk.h)
@@ -17,8 +21,6 @@ std::int64_t bytes_of(at::ScalarType type) { return static_cast<std::int64_t>(c1
 std::int64_t padded(std::int64_t elements, at::ScalarType type) {
   return elements * bytes_of(type) % 1024 == 0 ? elements + 128 / bytes_of(type) : elements;
 }
-
-std::int64_t round_up(std::int64_t size, std::int64_t step) { return (size + step - 1) / step * step; }
 
 // Leaves room for the next, slightly larger, request. Pages that are never touched cost a CPU nothing.
 Tensor allocate(std::int64_t size, const at::TensorOptions& options) {

@@ -29,11 +29,7 @@ std::vector<std::int32_t> slots_read(const MixList& list, std::int32_t rows) {
   return slots;
 }
 
-}  // namespace
-
-std::vector<std::int32_t> MixList::slots_at_every_row() const { return slots_read(*this, rows); }
-
-std::vector<MixPiece> MixList::whole_jobs() const {
+std::vector<MixPiece> whole_jobs(const std::vector<MixJob>& jobs) {
   std::vector<MixPiece> pieces(jobs.size());
   std::ranges::transform(jobs, pieces.begin(), [](const MixJob& job) {
     return MixPiece{.first_term = job.first_term, .terms = job.terms};
@@ -41,7 +37,10 @@ std::vector<MixPiece> MixList::whole_jobs() const {
   return pieces;
 }
 
-std::vector<MixPiece> MixList::cut_by_slots(int batch) {
+}  // namespace
+
+MixGroups MixList::group(int batch) {
+  if (batch == 0) return {whole_jobs(jobs)};
   const std::vector<std::int32_t> slots = slots_read(*this, 0);
   const std::int64_t batches = std::max<std::int64_t>(kernels::ceil_div(std::ssize(slots), batch), 1);
   std::vector<std::span<MixTerm>> rest;  // by job
@@ -61,7 +60,8 @@ std::vector<MixPiece> MixList::cut_by_slots(int batch) {
       rest[job] = rest[job].subspan(count);
     }
   }
-  return pieces;
+  const auto count = static_cast<int>(pieces.size());
+  return {std::move(pieces), static_cast<int>(jobs.size()), count, slots_read(*this, rows)};
 }
 
 }  // namespace circuitsweep::engine

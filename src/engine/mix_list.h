@@ -9,17 +9,21 @@
 
 namespace circuitsweep::engine {
 
+struct MixGroups {
+  std::vector<kernels::MixPiece> pieces;
+  int jobs_each = 1;
+  int pieces_each = 1;
+  std::vector<std::int32_t> prefetched;  // slots, in ascending order
+};
+
 struct MixList {
   std::vector<kernels::MixTerm> terms;
   std::vector<kernels::MixJob> jobs;
   std::int32_t rows = 0;  // the most of any job
 
-  // In ascending order.
-  std::vector<std::int32_t> slots_at_every_row() const;
-  // One piece for each job.
-  std::vector<kernels::MixPiece> whole_jobs() const;
-  // Pieces that go through the slots in equal batches of at most `batch`. Reorders each job's terms to suit.
-  std::vector<kernels::MixPiece> cut_by_slots(int batch);
+  // One group, whose pieces go through the slots in equal batches of at most `batch`; this reorders each
+  // job's terms. With a batch of 0, each job is a group of one piece.
+  MixGroups group(int batch);
 };
 
 }  // namespace circuitsweep::engine

@@ -105,27 +105,22 @@ class PatchedPass {
 
   void mix(MixList& list, const Tensor& out, const Tensor& fixed, bool normalise) {
     if (list.jobs.empty()) return;
-    const bool together = context_.tuning.mix_slots > 0;
-    const std::vector<kernels::MixPiece> pieces =
-        together ? list.cut_by_slots(context_.tuning.mix_slots) : list.whole_jobs();
-    const std::vector<std::int32_t> slots =
-        together ? list.slots_at_every_row() : std::vector<std::int32_t>();
-    const int group = together ? static_cast<int>(list.jobs.size()) : 1;
+    const MixGroups groups = list.group(context_.tuning.mix_slots);
     context_.run(kernels::Mix{.deltas = deltas(),
                               .scales = rows(buffers_.scales),
                               .terms = context_.table(list.terms).data(),
                               .jobs = context_.table(list.jobs).data(),
-                              .pieces = context_.table(pieces).data(),
-                              .group_jobs = group,
-                              .group_pieces = together ? static_cast<int>(pieces.size()) : 1,
-                              .slots = slots.empty() ? nullptr : context_.table(slots).data(),
-                              .slot_count = static_cast<int>(slots.size()),
+                              .pieces = context_.table(groups.pieces).data(),
+                              .group_jobs = groups.jobs_each,
+                              .group_pieces = groups.pieces_each,
+                              .slots = context_.table(groups.prefetched).data(),
+                              .slot_count = static_cast<int>(groups.prefetched.size()),
                               .fixed = part_.fixed_rows(fixed),
                               .normalise = normalise,
                               .norm = context_.norm(),
                               .out = operand(out)},
-                 {list.rows, std::ssize(list.jobs) / group,
-                  std::int64_t{group} * kernels::Mix::pitch(model_.d_model)});
+                 {list.rows, std::ssize(list.jobs) / groups.jobs_each,
+                  std::int64_t{groups.jobs_each} * kernels::Mix::pitch(model_.d_model)});
   }
 
   void update_totals(int layer, Stage LayerSchedule::* stage) {

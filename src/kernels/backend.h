@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <variant>
@@ -28,6 +29,12 @@ template <class K>
 concept HeadSized = K::kHeadSized;
 
 inline std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+inline std::int64_t round_up(std::int64_t size, std::int64_t step) { return ceil_div(size, step) * step; }
+
+// The length of equal parts of about `most`, in multiples of `step`.
+inline std::int64_t even_share(std::int64_t length, std::int64_t most, std::int64_t step = 1) {
+  return std::min(length, round_up(ceil_div(length, ceil_div(length, most)), step));
+}
 
 // Row-major c [m, n] = a [m, k] × b, with b stored as [k, n] or, if transposed, as [n, k].
 // c is float32, and k is at least 1.

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <exception>
 #include <map>
+#include <span>
 
 #include "kernels/backend.h"
 #include "kernels/cpu_kernels.h"
@@ -41,7 +42,7 @@ class CpuBackend final : public Backend {
   void multiply(const ProductShape& shape, const std::vector<Product>& products) override {
     if (products.empty() || shape.m == 0 || shape.n == 0) return;
     if (can_stream(shape)) {
-      cut(shape, products, even_share(shape.n, streamed_width(shape), 64));
+      cut(shape, products, streamed_width(shape));
       share_out(std::ssize(tiles_), [&](std::int64_t item, std::int64_t next) {
         stream_product(tiles_[item], next == kUnknown ? nullptr : &tiles_[next], scratch(kStreamedScratch));
       });
@@ -49,11 +50,15 @@ class CpuBackend final : public Backend {
     }
     cut(shape, products, tile_width(shape));
     if (tile_products_.size() > kMostTileProducts) tile_products_.clear();
-    for (const Tile& tile : tiles_) {
-      if (!tile_products_.contains(tile.shape)) tile_products_.emplace(tile.shape, tile_product(tile.shape));
+    const std::size_t in_product = tiles_.size() / products.size();  // every product is cut alike
+    std::vector<const TileProduct*> by_tile;
+    for (const Tile& tile : std::span(tiles_).first(in_product)) {
+      TileProduct& known = tile_products_[tile.shape];
+      if (!known) known = tile_product(tile.shape);
+      by_tile.push_back(&known);
     }
     share_out(std::ssize(tiles_), [&](std::int64_t item, std::int64_t /*next*/) {
-      tile_products_.at(tiles_[item].shape)(tiles_[item].product);
+      (*by_tile[item % in_product])(tiles_[item].product);
     });
   }
 
@@ -73,7 +78,7 @@ class CpuBackend final : public Backend {
   }
 
   void cut(const ProductShape& shape, const std::vector<Product>& products, std::int64_t width) {
-    const std::int64_t height = even_share(shape.m, 768, 6);
+    const std::int64_t height = even_share(shape.m, 768, kStreamedRows);
     const std::int64_t column_bytes = (shape.transposed ? shape.b_stride : 1) * shape.operand_bytes();
     tiles_.clear();
     for (const Product& whole : products) {

@@ -1,18 +1,10 @@
 #pragma once
 
-#include <algorithm>
-#include <cstdint>
-
 #include "kernels/backend.h"
 
 namespace circuitsweep::kernels {
 
 inline constexpr int kRowsTogether = 4;  // whose sums fit in the vector registers
-
-// The length of equal parts of about `most`, in multiples of `step`.
-inline std::int64_t even_share(std::int64_t length, std::int64_t most, std::int64_t step) {
-  return std::min(length, ceil_div(ceil_div(length, ceil_div(length, most)), step) * step);
-}
 
 struct RowRange {
   int first;

@@ -25,11 +25,11 @@ __global__ void __launch_bounds__(kBlock)
 template <class K>
 void launch_one(const K& kernel, const Grid& grid) {
   constexpr int kTeam = HeadSized<K> ? kWarp : kBlock;
-  const std::int64_t scratch = (grid.scratch + 3) / 4 * 4;
+  const std::int64_t scratch = round_up(grid.scratch, 4);
   const std::int64_t teams =
       std::clamp<std::int64_t>(kUsualSharedBytes / (4 * scratch + 1), 1, kBlock / kTeam);
   const std::int64_t bytes = 4 * scratch * teams;
-  const std::int64_t blocks = (grid.rows + teams - 1) / teams * grid.jobs;
+  const std::int64_t blocks = ceil_div(grid.rows, teams) * grid.jobs;
   if (blocks > std::numeric_limits<int>::max())
     throw std::runtime_error("CUDA: too many tasks for one launch");
   if (bytes > kUsualSharedBytes &&

@@ -23,7 +23,7 @@ using Index = std::int64_t;
 
 constexpr Index kLanes = 16;
 constexpr Index kVectors = 4;
-constexpr Index kRows = 6;  // with kVectors, sums that fill 24 of the 32 registers
+constexpr Index kRows = kStreamedRows;
 constexpr Index kPanel = kVectors * kLanes;
 
 Index words(const ProductShape& shape) { return shape.k * shape.operand_bytes() / 4; }
@@ -34,7 +34,7 @@ Index block_depth(const ProductShape& shape) {
 }  // namespace
 
 std::int64_t streamed_width(const ProductShape& shape) {
-  return kStreamedScratch / block_depth(shape) / kPanel * kPanel;
+  return even_share(shape.n, kStreamedScratch / block_depth(shape) / kPanel * kPanel, kPanel);
 }
 
 #ifdef __x86_64__
@@ -78,11 +78,12 @@ struct Block {
 
   Index depth() const { return std::min(block_depth(tile->shape), words(tile->shape) - first); }
 
-  Region a(Index row) const {
+  // The first rows.
+  Region a() const {
     if (tile == nullptr) return {};
     const Index stride = tile->shape.a_stride * tile->shape.operand_bytes();
-    return {static_cast<const char*>(tile->product.a) + row * stride + 4 * first, stride,
-            std::min(kRows, tile->shape.m - row), 4 * depth()};
+    return {static_cast<const char*>(tile->product.a) + 4 * first, stride, std::min(kRows, tile->shape.m),
+            4 * depth()};
   }
 
   Region b() const {
@@ -247,10 +248,10 @@ void multiply_block(Block block, Block next, float* packed) {
   const Region b = block.b();
   if (shape.transposed) pack_transposed(b, packed);
   Prefetcher next_b{next.b()};
-  Region a = block.a(0);
+  Region a = block.a();
   for (Index row = 0; row < shape.m; row += kRows) {
     const Region below{a.first + kRows * a.stride, a.stride, std::min(kRows, shape.m - row - kRows), a.bytes};
-    Prefetcher next_a{below.rows > 0 ? below : next.a(0)};
+    Prefetcher next_a{below.rows > 0 ? below : next.a()};
     const Index packs = row == 0 && !shape.transposed ? 1 : 0;
     for (Index column = 0; column < shape.n; column += kPanel) {
       const Step step{.a = a,

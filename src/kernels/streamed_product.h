@@ -17,11 +17,12 @@ struct Tile {
   Product product;
 };
 
+inline constexpr std::int64_t kStreamedRows = 6;         // of a step, whose sums fill 24 of the 32 registers
 inline constexpr std::int64_t kStreamedScratch = 65536;  // floats; a quarter of a second-level cache
 
 // Whether this processor has the instructions, and no matrix unit that would be faster.
 bool can_stream(const ProductShape& shape);
-// The most columns that a tile may have.
+// The columns of equal tiles that fit in the scratch.
 std::int64_t streamed_width(const ProductShape& shape);
 // `next`, if given, is the tile that this thread will take next. `scratch` is aligned to 64 bytes.
 // An element's bits depend on its row of a and its column of b alone.
