@@ -47,8 +47,12 @@ void Context::run(const kernels::Kernel& kernel, const kernels::Grid& grid) {
 
 void Context::multiply(const Tensor& a, const Tensor& b, const Tensor& c) { multiply(a, b, c, {{0, 0, 0}}); }
 
+void Context::project(const Tensor& a, const Tensor& b, const Tensor& c) {
+  multiply(a, b, c, {{0, 0, 0}}, {.normwise = true});
+}
+
 void Context::multiply(const Tensor& a, const Tensor& b, const Tensor& c, const std::vector<Factors>& chosen,
-                       bool accumulate) {
+                       ProductMode mode) {
   if (chosen.empty()) return;
   TORCH_INTERNAL_ASSERT(a.size(-2) == c.size(-2) && a.size(-1) == b.size(-2) && b.size(-1) == c.size(-1) &&
                         a.scalar_type() == b.scalar_type());
@@ -61,7 +65,8 @@ void Context::multiply(const Tensor& a, const Tensor& b, const Tensor& c, const 
                                     .c_stride = c.stride(-2),
                                     .transposed = transposed,
                                     .bfloat16 = a.scalar_type() == at::kBFloat16,
-                                    .accumulate = accumulate};
+                                    .accumulate = mode.accumulate,
+                                    .normwise = mode.normwise};
   const auto locator = [](const Tensor& stack) {
     return [first = static_cast<char*>(stack.data_ptr()), step = stack.stride(0) * stack.element_size()](
                std::int64_t index) -> void* { return first + index * step; };

@@ -33,6 +33,12 @@ struct Factors {
   std::int64_t c;
 };
 
+// As in kernels::ProductShape.
+struct ProductMode {
+  bool accumulate = false;
+  bool normwise = false;
+};
+
 // One model on one device: what every kind of run is made from.
 class Context {
  public:
@@ -46,9 +52,11 @@ class Context {
   void run(const kernels::Kernel& kernel, const kernels::Grid& grid);
   // c = a × b, where b may be a transposed view.
   void multiply(const Tensor& a, const Tensor& b, const Tensor& c);
+  // The same, where b is one of a layer's matrices.
+  void project(const Tensor& a, const Tensor& b, const Tensor& c);
   // The same for chosen matrices of three stacks, as one call.
   void multiply(const Tensor& a, const Tensor& b, const Tensor& c, const std::vector<Factors>& chosen,
-                bool accumulate = false);
+                ProductMode mode = {});
 
   template <class T>
   Table<T> table(const std::vector<T>& values) const {

@@ -74,7 +74,7 @@ class Tile {
     context_.multiply(split(buffers_.deltas.slice(0, from_source), sources),
                       split(buffers_.gradients, destinations).transpose(1, 2),
                       buffers_.products.narrow(1, from_source, sources).narrow(2, first, destinations),
-                      in_step(splits_), /*accumulate=*/true);
+                      in_step(splits_), {.accumulate = true});
   }
 
  private:

@@ -1,11 +1,17 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 circuitsweep_library(kernels
-  SOURCES cpu_backend.cpp cpu_kernels.cpp one_thread.cpp streamed_product.cpp table.cpp
+  SOURCES cpu_backend.cpp cpu_kernels.cpp one_thread.cpp table.cpp
   PUBLIC torch OpenMP::OpenMP_CXX
   PRIVATE fmt::fmt)
 # These let loops with comparisons and square roots vectorise. Neither reorders arithmetic or hides a NaN.
 set_source_files_properties(cpu_kernels.cpp PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;-fno-math-errno")
+
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_sources(cs_kernels PRIVATE paired_product.cpp panels.cpp streamed_product.cpp)
+else()
+  target_sources(cs_kernels PRIVATE no_avx512.cpp)
+endif()
 
 if(dnnl_FOUND)
   target_sources(cs_kernels PRIVATE tile_product_dnnl.cpp)

@@ -48,6 +48,7 @@ struct ProductShape {
   bool transposed = false;
   bool bfloat16 = false;    // a and b
   bool accumulate = false;  // add to c
+  bool normwise = false;    // errors may be relative to a whole row and column, rather than to their terms
 
   std::int64_t operand_bytes() const { return bfloat16 ? 2 : 4; }
   auto operator<=>(const ProductShape&) const = default;

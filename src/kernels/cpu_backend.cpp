@@ -10,11 +10,14 @@
 
 #include "kernels/backend.h"
 #include "kernels/cpu_kernels.h"
+#include "kernels/paired_product.h"
 #include "kernels/streamed_product.h"
 #include "kernels/tile_product.h"
 
 namespace circuitsweep::kernels {
 namespace {
+
+constexpr std::int64_t kTileHeight = 768;
 
 std::int64_t tile_width(const ProductShape& shape) {
   // A transposed tile is copied, and should stay in the second-level cache while a's rows pass.
@@ -41,13 +44,58 @@ class CpuBackend final : public Backend {
 
   void multiply(const ProductShape& shape, const std::vector<Product>& products) override {
     if (products.empty() || shape.m == 0 || shape.n == 0) return;
-    if (can_stream(shape)) {
+    if (pays_to_pair(shape)) {
+      for (const Product& product : products) multiply_paired(shape, product);
+    } else if (can_stream(shape)) {
       cut(shape, products, streamed_width(shape));
-      share_out(std::ssize(tiles_), [&](std::int64_t item, std::int64_t next) {
-        stream_product(tiles_[item], next == kUnknown ? nullptr : &tiles_[next], scratch(kStreamedScratch));
-      });
-      return;
+      run_tiles(stream_product, kStreamedScratch);
+    } else {
+      multiply_by_library(shape, products);
     }
+  }
+
+ private:
+  static constexpr std::int64_t kTileRows = 8;
+  static constexpr std::size_t kMostTileProducts = 1000;  // each holds generated code
+  static constexpr std::int64_t kUnknown = -1;
+
+  struct alignas(64) CacheLine {
+    std::array<float, 16> values;
+  };
+
+  static float* at_least(std::vector<CacheLine>& lines, std::int64_t floats) {
+    lines.resize(std::max<std::size_t>(lines.size(), floats / 16 + 1));
+    return lines.front().values.data();
+  }
+
+  float* scratch(std::int64_t floats) { return at_least(scratch_[omp_get_thread_num()], floats); }
+
+  void run_tiles(void (*product)(const Tile&, const Tile*, float*), std::int64_t floats) {
+    share_out(std::ssize(tiles_), [&](std::int64_t item, std::int64_t next) {
+      product(tiles_[item], next == kUnknown ? nullptr : &tiles_[next], scratch(floats));
+    });
+  }
+
+  // A tile's height at a time, which bounds the balanced copy of a.
+  void multiply_paired(const ProductShape& shape, const Product& product) {
+    const std::int64_t height = even_share(shape.m, kTileHeight, kPairedRows);
+    const std::int64_t strip_floats = balanced_strip_floats(shape);
+    float* balanced = at_least(balanced_, ceil_div(height, kPairedRows) * strip_floats);
+    for (std::int64_t first = 0; first < shape.m; first += height) {
+      ProductShape band = shape;
+      band.m = std::min(height, shape.m - first);
+      const float* a = static_cast<const float*>(product.a) + first * shape.a_stride;
+      share_out(ceil_div(band.m, kPairedRows), [&](std::int64_t strip, std::int64_t /*next*/) {
+        const std::int64_t row = strip * kPairedRows;
+        balance_strip(shape, a + row * shape.a_stride, std::min(kPairedRows, band.m - row),
+                      balanced + strip * strip_floats);
+      });
+      cut(band, {{balanced, product.b, product.c + first * shape.c_stride}}, kPairedColumns);
+      run_tiles(paired_product, kPairedScratch);
+    }
+  }
+
+  void multiply_by_library(const ProductShape& shape, const std::vector<Product>& products) {
     cut(shape, products, tile_width(shape));
     if (tile_products_.size() > kMostTileProducts) tile_products_.clear();
     const std::size_t in_product = tiles_.size() / products.size();  // every product is cut alike
@@ -62,23 +110,8 @@ class CpuBackend final : public Backend {
     });
   }
 
- private:
-  static constexpr std::int64_t kTileRows = 8;
-  static constexpr std::size_t kMostTileProducts = 1000;  // each holds generated code
-  static constexpr std::int64_t kUnknown = -1;
-
-  struct alignas(64) CacheLine {
-    std::array<float, 16> values;
-  };
-
-  float* scratch(std::int64_t floats) {
-    std::vector<CacheLine>& lines = scratch_[omp_get_thread_num()];
-    lines.resize(std::max<std::size_t>(lines.size(), floats / 16 + 1));
-    return lines.front().values.data();
-  }
-
   void cut(const ProductShape& shape, const std::vector<Product>& products, std::int64_t width) {
-    const std::int64_t height = even_share(shape.m, 768, kStreamedRows);
+    const std::int64_t height = even_share(shape.m, kTileHeight, kStreamedRows);
     const std::int64_t column_bytes = (shape.transposed ? shape.b_stride : 1) * shape.operand_bytes();
     tiles_.clear();
     for (const Product& whole : products) {
@@ -117,6 +150,7 @@ class CpuBackend final : public Backend {
 
   int threads_;
   std::vector<std::vector<CacheLine>> scratch_;  // by thread
+  std::vector<CacheLine> balanced_;
   std::map<ProductShape, TileProduct> tile_products_;
   std::vector<Tile> tiles_;
 };
@@ -131,6 +165,6 @@ std::unique_ptr<Backend> cpu_backend(int threads) {
 
 std::string circuitsweep::cpu_arithmetic() {
   const auto streams = [](bool bfloat16) { return kernels::can_stream({.k = 2, .bfloat16 = bfloat16}); };
-  return fmt::format("{} lanes, streamed {} and {}, {}", kernels::widest_lanes(), streams(false),
-                     streams(true), kernels::tile_product_source());
+  return fmt::format("{} lanes, streamed {} and {}, paired {}, {}", kernels::widest_lanes(), streams(false),
+                     streams(true), kernels::has_separate_adders(), kernels::tile_product_source());
 }

@@ -3,8 +3,10 @@
 
 #include <gtest/gtest.h>
 
+#include <array>
 #include <cmath>
 #include <functional>
+#include <limits>
 #include <vector>
 
 #include "base/random.h"
@@ -26,6 +28,7 @@ class Values {
     }
   }
   const std::vector<float>& floats() const { return floats_; }
+  float& operator[](std::int64_t index) { return floats_[index]; }  // of float32 values
   const void* data() const {
     return halves_.empty() ? static_cast<const void*>(floats_.data()) : halves_.data();
   }
@@ -51,15 +54,32 @@ ProductShape random_shape(bool bfloat16, Random& random) {
   return shape;
 }
 
+// Large enough for the paired product, where the processor has it.
+ProductShape layer_shape(Random& random) {
+  ProductShape shape = random_shape(false, random);
+  const ProductShape more{.m = 48, .n = 256 + 32 * (shape.n % 5) - shape.n, .k = 192};
+  shape.m += more.m;
+  shape.n += more.n;
+  shape.k += more.k;
+  shape.a_stride += more.k;
+  shape.b_stride += shape.transposed ? more.k : more.n;
+  shape.c_stride += more.n;
+  shape.normwise = true;
+  return shape;
+}
+
 using Multiply = std::function<void(const ProductShape&, const Product&)>;
 
 class Problem {
  public:
-  Problem(bool bfloat16, Random& random)
-      : shape_(random_shape(bfloat16, random)),
-        a_(shape_.m * shape_.a_stride, bfloat16, random),
-        b_((shape_.transposed ? shape_.n : shape_.k) * shape_.b_stride, bfloat16, random),
+  Problem(const ProductShape& shape, Random& random)
+      : shape_(shape),
+        a_(shape_.m * shape_.a_stride, shape.bfloat16, random),
+        b_((shape_.transposed ? shape_.n : shape_.k) * shape_.b_stride, shape.bfloat16, random),
         c_((shape_.m + 1) * shape_.c_stride, false, random) {}
+
+  float& a(std::int64_t row, std::int64_t i) { return a_[row * shape_.a_stride + i]; }
+  float& b(std::int64_t i, std::int64_t column) { return b_[in_b(i, column)]; }
 
   std::vector<float> solve(const Multiply& multiply) const {
     std::vector<float> c = c_.floats();
@@ -68,26 +88,32 @@ class Problem {
   }
 
   // What lies beside and below the result must stay as it was.
-  void check(const std::vector<float>& c) const {
+  template <class Tolerance>
+  void check(const std::vector<float>& c, Tolerance tolerance) const {
     for (std::int64_t at = 0; at < std::ssize(c); ++at) {
       const std::int64_t row = at / shape_.c_stride;
       const std::int64_t column = at % shape_.c_stride;
       const bool inside = row < shape_.m && column < shape_.n;
       const double before = inside && !shape_.accumulate ? 0 : c_.floats()[at];
-      ASSERT_NEAR(c[at], before + (inside ? dot(row, column) : 0), inside ? 1e-4 : 0)
+      ASSERT_NEAR(c[at], before + (inside ? dot(row, column) : 0), inside ? tolerance(row, column) : 0)
           << "row " << row << " of " << shape_.m << ", column " << column << " of " << shape_.n << ", k "
           << shape_.k;
     }
   }
 
+  void check(const std::vector<float>& c) const {
+    check(c, [](std::int64_t, std::int64_t) { return 1e-4; });
+  }
+
  private:
+  std::int64_t in_b(std::int64_t i, std::int64_t column) const {
+    return shape_.transposed ? column * shape_.b_stride + i : i * shape_.b_stride + column;
+  }
+
   double dot(std::int64_t row, std::int64_t column) const {
     double sum = 0;
-    for (std::int64_t i = 0; i < shape_.k; ++i) {
-      const std::int64_t in_b =
-          shape_.transposed ? column * shape_.b_stride + i : i * shape_.b_stride + column;
-      sum += static_cast<double>(a_.floats()[row * shape_.a_stride + i]) * b_.floats()[in_b];
-    }
+    for (std::int64_t i = 0; i < shape_.k; ++i)
+      sum += static_cast<double>(a_.floats()[row * shape_.a_stride + i]) * b_.floats()[in_b(i, column)];
     return sum;
   }
 
@@ -122,17 +148,53 @@ TEST_P(Products, MatchFloat64WithTheSameBitsOnAnyNumberOfThreads) {
   const Multiply alone = on_threads(1);
   const Multiply shared = on_threads(3);
   for (int trial = 0; trial < 200 && !HasFailure(); ++trial) {
-    const Problem problem(GetParam(), random);
+    const Problem problem(random_shape(GetParam(), random), random);
     const std::vector<float> c = problem.solve(alone);
     problem.check(c);
     EXPECT_TRUE(problem.solve(shared) == c);
   }
 }
 
+TEST(NormwiseProducts, MatchFloat64WithTheSameBitsOnAnyNumberOfThreads) {
+  Random random(2);
+  for (int trial = 0; trial < 24 && !HasFailure(); ++trial) {
+    const Problem problem(layer_shape(random), random);
+    const std::vector<float> c = problem.solve(on_threads(1));
+    problem.check(c);
+    EXPECT_TRUE(problem.solve(on_threads(3)) == c);
+  }
+}
+
+// Gradients' rows differ by many orders of magnitude, and activations have one sign. Size 0 allows no error.
+TEST(NormwiseProducts, AreAccurateForEverySizeOfRowAndColumn) {
+  constexpr std::array kSizes{1.F, 0.F, 1e-12F, 1e9F, 0.03F};
+  const auto size = [&](std::int64_t index) { return kSizes.at(index % kSizes.size()); };
+  const ProductShape shape{
+      .m = 50, .n = 256, .k = 768, .a_stride = 768, .b_stride = 256, .c_stride = 256, .normwise = true};
+  Random random(3);
+  Problem problem(shape, random);
+  for (std::int64_t i = 0; i < shape.k; ++i) {
+    for (std::int64_t row = 0; row < shape.m; ++row) problem.a(row, i) = (problem.a(row, i) + 1) * size(row);
+    for (std::int64_t column = 0; column < shape.n; ++column) problem.b(i, column) *= size(column);
+  }
+  problem.check(problem.solve(on_threads(2)),
+                [&](std::int64_t row, std::int64_t column) { return 4e-5 * size(row) * size(column); });
+}
+
+TEST(NormwiseProducts, ANanReachesItsOwnRowAlone) {
+  Random random(4);
+  const ProductShape shape = layer_shape(random);
+  Problem problem(shape, random);
+  problem.a(13, shape.k - 1) = std::numeric_limits<float>::quiet_NaN();
+  const std::vector<float> c = problem.solve(on_threads(2));
+  for (std::int64_t at = 0; at < std::ssize(c); ++at)
+    ASSERT_EQ(std::isnan(c[at]), at / shape.c_stride == 13 && at % shape.c_stride < shape.n) << at;
+}
+
 // What a processor without AVX-512 uses.
 TEST_P(Products, TheLibrarysMatchFloat64) {
   for (int trial = 0; trial < 60 && !HasFailure(); ++trial) {
-    const Problem problem(GetParam(), random);
+    const Problem problem(random_shape(GetParam(), random), random);
     problem.check(problem.solve(
         [](const ProductShape& shape, const Product& product) { tile_product(shape)(product); }));
   }

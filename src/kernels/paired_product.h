@@ -1,0 +1,35 @@
+#pragma once
+
+// A float32 product by Winograd's identity (1968), for processors whose vector adders are separate from their
+// multipliers:
+//
+//   a₀ b₀ + a₁ b₁ = (a₀ + b₁)(a₁ + b₀) − a₀ a₁ − b₀ b₁
+//
+// The last two terms are summed once for a whole row or column. Of every three terms the first two are paired
+// so, which keeps both kinds of unit busy: three take the time of two.
+//
+// That is accurate only where a and b are about equally large. So each row and column is balanced first, by
+// dividing it by its mean magnitude, and the error is relative to those (ProductShape::normwise).
+
+#include <cstdint>
+
+#include "kernels/streamed_product.h"
+
+namespace circuitsweep::kernels {
+
+inline constexpr std::int64_t kPairedRows = 12;     // of a strip of a
+inline constexpr std::int64_t kPairedColumns = 96;  // of a tile, at most
+inline constexpr std::int64_t kPairedDepth = 768;   // of a block, at most
+inline constexpr std::int64_t kPairedScratch = kPairedColumns * kPairedDepth;
+
+bool has_separate_adders();
+// Whether this product is allowed for the shape, and faster than the streamed one on this processor.
+bool pays_to_pair(const ProductShape& shape);
+
+std::int64_t balanced_strip_floats(const ProductShape& shape);
+// Copies up to kPairedRows rows of a. `out` is aligned to 64 bytes.
+void balance_strip(const ProductShape& shape, const float* a, std::int64_t rows, float* out);
+// As stream_product, but the tile's a is balanced strips, one after another.
+void paired_product(const Tile& tile, const Tile* next, float* scratch);
+
+}  // namespace circuitsweep::kernels

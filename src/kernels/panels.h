@@ -1,0 +1,79 @@
+#pragma once
+
+// What the AVX-512 products share. Depths are counted in words of four bytes: one float32, or the two
+// bfloat16 that an instruction takes together. A block of b is copied into panels, [panel][word][the panel's
+// columns].
+
+#include <immintrin.h>
+
+#include <cstdint>
+
+#include "kernels/streamed_product.h"
+
+#define CIRCUITSWEEP_AVX512 [[gnu::target("avx512f,avx512bw,avx512vl")]]
+
+namespace circuitsweep::kernels::panels {
+
+using Index = std::int64_t;
+
+inline constexpr Index kLanes = 16;
+
+template <Index kCount>
+using Vectors = __m512[kCount];  // NOLINT(modernize-avoid-c-arrays): std::array drops the vector attribute
+
+inline __mmask16 first_lanes(Index count) { return count >= kLanes ? 0xffff : (1U << count) - 1; }
+
+// Rows of bytes.
+struct Region {
+  const char* first = nullptr;
+  Index stride = 0;
+  Index rows = 0;
+  Index bytes = 0;
+};
+
+// Walks a region a cache line at a time.
+struct Prefetcher {
+  Region rest;
+  Index byte = 0;
+
+  template <int kLocality>
+  [[gnu::always_inline]] void step() {
+    if (rest.rows <= 0) return;
+    __builtin_prefetch(rest.first + byte, 0, kLocality);
+    byte += 64;
+    if (byte < rest.bytes) return;
+    byte = 0;
+    rest.first += rest.stride;
+    --rest.rows;
+  }
+};
+
+inline Index words(const ProductShape& shape) { return shape.k * shape.operand_bytes() / 4; }
+
+// The words [first, first + depth) of a tile's sums. Without a tile, its regions are empty.
+struct Block {
+  const Tile* tile = nullptr;
+  Index first = 0;
+  Index depth = 0;
+
+  Region a(Index most_rows) const;
+  Region b() const;
+};
+
+// Calls work(block, the block after it), for blocks of depth_of(shape) words.
+template <class Work>
+void for_each_block(const Tile& tile, const Tile* next, Index (*depth_of)(const ProductShape&), Work work) {
+  const auto from = [=](const Tile* in, Index first) {
+    return Block{in, first, in == nullptr ? 0 : std::min(depth_of(in->shape), words(in->shape) - first)};
+  };
+  for (Block block = from(&tile, 0); block.first < words(tile.shape);) {
+    const Block following = from(&tile, block.first + block.depth);
+    work(block, following.depth > 0 ? following : from(next, 0));
+    block = following;
+  }
+}
+
+// Into panels of `columns`, which start `pitch` floats apart.
+void pack_transposed(Region b, Index columns, Index pitch, float* packed);
+
+}  // namespace circuitsweep::kernels::panels
