@@ -47,8 +47,8 @@ void Context::run(const kernels::Kernel& kernel, const kernels::Grid& grid) {
 
 void Context::multiply(const Tensor& a, const Tensor& b, const Tensor& c) { multiply(a, b, c, {{0, 0, 0}}); }
 
-void Context::project(const Tensor& a, const Tensor& b, const Tensor& c) {
-  multiply(a, b, c, {{0, 0, 0}}, {.normwise = true});
+void Context::apply_weights(const Tensor& a, const Tensor& matrix, const Tensor& c) {
+  multiply(a, matrix, c, {{0, 0, 0}}, {.normwise = true});
 }
 
 void Context::multiply(const Tensor& a, const Tensor& b, const Tensor& c, const std::vector<Factors>& chosen,

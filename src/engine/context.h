@@ -52,11 +52,11 @@ class Context {
   void run(const kernels::Kernel& kernel, const kernels::Grid& grid);
   // c = a × b, where b may be a transposed view.
   void multiply(const Tensor& a, const Tensor& b, const Tensor& c);
-  // The same, where b is one of a layer's matrices.
-  void project(const Tensor& a, const Tensor& b, const Tensor& c);
   // The same for chosen matrices of three stacks, as one call.
   void multiply(const Tensor& a, const Tensor& b, const Tensor& c, const std::vector<Factors>& chosen,
                 ProductMode mode = {});
+  // c = a × one of a layer's matrices, or its transpose.
+  void apply_weights(const Tensor& a, const Tensor& matrix, const Tensor& c);
 
   template <class T>
   Table<T> table(const std::vector<T>& values) const {

@@ -135,13 +135,13 @@ class GradientPass {
     } else {
       context_.run(kernels::Blend{model_.d_model, operand(gradient), rows(tape_.d_stream)}, {out.size(0)});
     }
-    context_.project(gradient, matrix.t(), out);
+    context_.apply_weights(gradient, matrix.t(), out);
   }
 
   // From the gradient after a sublayer's first matrix to d_branch.
   void through_input(const Tensor& gradient, const Tensor& matrix, const Tensor& stream) {
     const Tensor branch = top(tape_.d_branch, gradient.size(0));
-    context_.project(gradient, matrix.t(), branch);
+    context_.apply_weights(gradient, matrix.t(), branch);
     context_.run(kernels::NormBackward{context_.norm(), rows(stream), rows(branch), operand(branch)},
                  {branch.size(0)});
   }

@@ -269,7 +269,7 @@ class PatchedPass {
     const Tensor& fixed = part_.fixed.stream;
     const Tensor hidden = top(buffers_.hidden, stacked);
     mix(inputs, buffers_.mlp_input, fixed[mlp_stream(model_, layer)], true);
-    context_.project(top(buffers_.mlp_input, stacked), context_.weights().layers[layer].mlp_in, hidden);
+    context_.apply_weights(top(buffers_.mlp_input, stacked), context_.weights().layers[layer].mlp_in, hidden);
     finish_mlp(context_, layer, hidden, buffers_.activated, buffers_.product);
     context_.run(kernels::OutputDelta{context_.mlp_output(layer), rows(buffers_.product),
                                       part_.fixed_rows(fixed[2 * layer + 1]),

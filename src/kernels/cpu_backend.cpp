@@ -18,6 +18,7 @@ namespace circuitsweep::kernels {
 namespace {
 
 constexpr std::int64_t kTileHeight = 768;
+static_assert(kTileHeight % kPairedRows == 0);
 
 std::int64_t tile_width(const ProductShape& shape) {
   // A transposed tile is copied, and should stay in the second-level cache while a's rows pass.
@@ -76,7 +77,7 @@ class CpuBackend final : public Backend {
     });
   }
 
-  // A tile's height at a time, which bounds the balanced copy of a.
+  // A tile's height at a time, which bounds the balanced copy of a, and leaves `cut` only columns to divide.
   void multiply_paired(const ProductShape& shape, const Product& product) {
     const std::int64_t height = even_share(shape.m, kTileHeight, kPairedRows);
     const std::int64_t strip_floats = balanced_strip_floats(shape);
@@ -166,5 +167,5 @@ std::unique_ptr<Backend> cpu_backend(int threads) {
 std::string circuitsweep::cpu_arithmetic() {
   const auto streams = [](bool bfloat16) { return kernels::can_stream({.k = 2, .bfloat16 = bfloat16}); };
   return fmt::format("{} lanes, streamed {} and {}, paired {}, {}", kernels::widest_lanes(), streams(false),
-                     streams(true), kernels::has_separate_adders(), kernels::tile_product_source());
+                     streams(true), kernels::can_pair(), kernels::tile_product_source());
 }

@@ -16,7 +16,7 @@ bool can_stream(const ProductShape& /*shape*/) { return false; }
 std::int64_t streamed_width(const ProductShape& /*shape*/) { unavailable(); }
 void stream_product(const Tile& /*tile*/, const Tile* /*next*/, float* /*scratch*/) { unavailable(); }
 
-bool has_separate_adders() { return false; }
+bool can_pair() { return false; }
 bool pays_to_pair(const ProductShape& /*shape*/) { return false; }
 std::int64_t balanced_strip_floats(const ProductShape& /*shape*/) { unavailable(); }
 void balance_strip(const ProductShape& /*shape*/, const float* /*a*/, std::int64_t /*rows*/, float* /*out*/) {

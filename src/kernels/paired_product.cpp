@@ -5,7 +5,7 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
+#include <cmath>
 #include <utility>
 
 #include "kernels/panels.h"
@@ -18,7 +18,10 @@ using namespace panels;
 constexpr Index kRows = kPairedRows;
 constexpr Index kVectors = 2;  // with kRows, sums that fill 24 of the 32 registers
 constexpr Index kPanel = kVectors * kLanes;
-constexpr Index kChunk = 3 * kLanes;  // words: whole vectors, and an even number of triples
+constexpr Index kPanels = kPairedColumns / kPanel;
+constexpr Index kTriple = 3;        // words: a pair, and one that is multiplied plainly
+constexpr Index kChunkVectors = 3;  // the fewest that hold an even number of triples
+constexpr Index kChunk = kChunkVectors * kLanes;
 
 // Of a strip's rows or a panel's columns. A product is (its paired sum − both `pairs`) × both `scales`.
 template <Index kCount>
@@ -34,11 +37,11 @@ Index block_floats(const ProductShape& shape) {
 }
 
 // A row of zeros has the scale 0, and so gives exact zeros.
-float inverse(float scale) { return 1 / std::max(scale, std::numeric_limits<float>::min()); }
+float inverse(float scale) { return scale > 0 ? 1 / scale : 0; }
 
 // Every other pair starts negated, in both a and b. Otherwise the pairs of a row whose values have one sign,
 // as activations may, would add up to far more than its products, and their rounding errors with them.
-constexpr float sign_of(Index word) { return word % 6 == 0 ? -1 : 1; }
+constexpr float sign_of(Index word) { return word % (2 * kTriple) == 0 ? -1 : 1; }
 
 CIRCUITSWEEP_AVX512 float add_lanes(__m512 x) {
   const __m256 half = __builtin_shufflevector(x, x, 0, 1, 2, 3, 4, 5, 6, 7) +
@@ -58,19 +61,22 @@ CIRCUITSWEEP_AVX512 void balance_row(const float* from, Index depth, Index row, 
     for (Index word = 0; word < kChunk; ++word) signs[word] = sign_of(word);
     return signs;
   }();
-  constexpr std::array<__mmask16, 3> kStartsPair{0x9249, 0x4924, 0x2492};
+  constexpr std::array<__mmask16, kChunkVectors> kStartsPair{0x9249, 0x4924, 0x2492};
 
-  Vectors<3> magnitudes = {};
+  Vectors<kChunkVectors> squares = {};
   for (Index word = 0; word < depth; word += kChunk) {
 #pragma GCC unroll 3
-    for (Index v = 0; v < 3; ++v) magnitudes[v] += _mm512_abs_ps(load(from, depth, word + v * kLanes));
+    for (Index v = 0; v < kChunkVectors; ++v) {
+      const __m512 x = load(from, depth, word + v * kLanes);
+      squares[v] = _mm512_fmadd_ps(x, x, squares[v]);
+    }
   }
-  const float scale = add_lanes(magnitudes[0] + magnitudes[1] + magnitudes[2]) / static_cast<float>(depth);
+  const float scale = std::sqrt(add_lanes(squares[0] + squares[1] + squares[2]) / static_cast<float>(depth));
   const float factor = inverse(scale);
-  Vectors<3> pairs = {};
+  Vectors<kChunkVectors> pairs = {};
   for (Index word = 0; word < depth; word += kChunk) {
 #pragma GCC unroll 3
-    for (Index v = 0; v < 3; ++v) {
+    for (Index v = 0; v < kChunkVectors; ++v) {
       const __m512 x = load(from, depth, word + v * kLanes) * (factor * _mm512_load_ps(&kSigns[v * kLanes]));
       _mm512_store_ps(block + kHeader + word * kRows + row * kChunk + v * kLanes, x);
       pairs[v] = _mm512_mask3_fmadd_ps(x, load(from, depth, word + v * kLanes + 1) * factor, pairs[v],
@@ -85,30 +91,31 @@ CIRCUITSWEEP_AVX512 void balance_row(const float* from, Index depth, Index row, 
 // `from` has `depth` rows, `stride` floats apart, and may be `panel`.
 CIRCUITSWEEP_AVX512 Balances<kPanel> balance_panel(const float* from, Index stride, Index depth,
                                                    float* panel) {
-  Vectors<kVectors> magnitudes = {};
-  for (Index word = 0; word < round_up(depth, 3); ++word, from += stride) {
+  constexpr Index kRowsAhead = 16;
+  Vectors<kVectors> squares = {};
+  for (Index word = 0; word < round_up(depth, kTriple); ++word, from += stride) {
 #pragma GCC unroll 2
     for (Index v = 0; v < kVectors; ++v) {
-      __builtin_prefetch(from + 16 * stride + v * kLanes);
+      __builtin_prefetch(from + kRowsAhead * stride + v * kLanes);
       const __m512 x = word < depth ? _mm512_loadu_ps(from + v * kLanes) : _mm512_setzero_ps();
       _mm512_store_ps(panel + word * kPanel + v * kLanes, x);
-      magnitudes[v] += _mm512_abs_ps(x);
+      squares[v] = _mm512_fmadd_ps(x, x, squares[v]);
     }
   }
   Balances<kPanel> balances{};
   alignas(64) std::array<float, kPanel> factors{};
   for (Index v = 0; v < kVectors; ++v)
-    _mm512_store_ps(&balances.scales[v * kLanes], magnitudes[v] / static_cast<float>(depth));
+    _mm512_store_ps(&balances.scales[v * kLanes],
+                    _mm512_maskz_sqrt_ps(first_lanes(kLanes), squares[v] / static_cast<float>(depth)));
   std::ranges::transform(balances.scales, factors.begin(), inverse);
 
   Vectors<kVectors> pairs = {};
-  float sign = sign_of(0);
-  for (Index word = 0; word < depth; word += 3, sign = -sign) {
+  for (Index word = 0; word < depth; word += kTriple) {
 #pragma GCC unroll 2
     for (Index v = 0; v < kVectors; ++v) {
       auto* x = reinterpret_cast<__m512*>(panel + word * kPanel) + v;
       const __m512 factor = _mm512_load_ps(&factors[v * kLanes]);
-      x[0] *= sign * factor;
+      x[0] *= sign_of(word) * factor;
       x[kVectors] *= factor;
       x[2 * kVectors] *= factor;
       pairs[v] = _mm512_fmadd_ps(x[0], x[kVectors], pairs[v]);
@@ -121,7 +128,7 @@ CIRCUITSWEEP_AVX512 Balances<kPanel> balance_panel(const float* from, Index stri
 // One strip's block times one panel.
 struct Step {
   const float* strip;
-  const float* next_strip;
+  const float* later;  // this step's share of the next strip
   Index depth;
   const float* panel;
   const Balances<kPanel>* columns;
@@ -149,7 +156,7 @@ CIRCUITSWEEP_AVX512 [[gnu::always_inline]] inline void add_triple(const float* a
           "vaddps %3%{1to16%}, %7, %1\n\t"
           "vaddps %4%{1to16%}, %6, %2\n\t"
           "vfmadd231ps %2, %1, %0"
-          : "+v"(sums[row * kVectors + v]), "=&v"(first), "=&v"(second)
+          : "+&v"(sums[row * kVectors + v]), "=&v"(first), "=&v"(second)
           : "m"(x[0]), "m"(x[1]), "m"(x[2]), "v"(b0), "v"(b1), "v"(b2));
     }
   }
@@ -166,15 +173,17 @@ CIRCUITSWEEP_AVX512 void run_step(const Step& shared, Prefetcher& next_b) {
     __builtin_prefetch(step.c + i / kVectors * step.c_stride + i % kVectors * kLanes, 1);
   }
   const float* b = step.panel;
-  const float* later = step.next_strip;
+  const float* later = step.later;
   for (Index word = 0; word < step.depth; word += kChunk) {
     const float* a = step.strip + kHeader + word * kRows;
     const float* soon = a + kRows * kChunk;
-    for (const float* end = a + std::min(kChunk, step.depth - word); a < end; a += 3, b += 3 * kPanel) {
-      for (Index line = 0; line < 3; ++line) __builtin_prefetch(soon + line * kLanes);
-      soon += 3 * kRows;
+    for (const float* end = a + std::min(kChunk, step.depth - word); a < end;
+         a += kTriple, b += kTriple * kPanel) {
+      // The next chunk goes to the first-level cache; the next strip, and the next block of b, to the second.
+      for (Index line = 0; line < kTriple * kRows; line += kLanes) __builtin_prefetch(soon + line);
+      soon += kTriple * kRows;
       __builtin_prefetch(later, 0, 2);
-      later += kRows;
+      later += kTriple * kRows / kPanels;
       block.step<2>();
       add_triple<kHeight>(a, b, sums);
     }
@@ -200,10 +209,10 @@ constexpr auto steps_by_height(std::integer_sequence<Index, kIndex...> /*all*/) 
 void multiply_block(Block block, Block next, float* packed) {
   static constexpr auto kSteps = steps_by_height(std::make_integer_sequence<Index, kRows>());
   const ProductShape& shape = block.tile->shape;
-  const Index pitch = round_up(block.depth, 3) * kPanel;
+  const Index pitch = round_up(block.depth, kTriple) * kPanel;
   const Region b = block.b();
   if (shape.transposed) pack_transposed(b, kPanel, pitch, packed);
-  std::array<Balances<kPanel>, kPairedColumns / kPanel> columns{};
+  std::array<Balances<kPanel>, kPanels> columns{};
   for (Index index = 0; index < shape.n / kPanel; ++index) {
     float* panel = packed + index * pitch;
     columns[index] = shape.transposed
@@ -219,7 +228,7 @@ void multiply_block(Block block, Block next, float* packed) {
   for (Index row = 0; row < shape.m; row += kRows, strip += strip_floats) {
     for (Index index = 0; index < shape.n / kPanel; ++index) {
       const Step step{.strip = strip,
-                      .next_strip = strip + strip_floats + index * kRows * block.depth / 3,
+                      .later = strip + strip_floats + index * kRows * block.depth / kPanels,
                       .depth = block.depth,
                       .panel = packed + index * pitch,
                       .columns = &columns[index],
@@ -233,13 +242,13 @@ void multiply_block(Block block, Block next, float* packed) {
 
 }  // namespace
 
-// Zen 4 and later.
-bool has_separate_adders() { return can_stream({}) && __builtin_cpu_is("amd"); }
+// Zen 4 alone. Intel's adders share their ports with its multipliers. Zen 5's multipliers are twice as wide,
+// but it loads no more values a cycle, and add_triple needs a load for every term.
+bool can_pair() { return can_stream({}) && __builtin_cpu_is("amdfam19h"); }
 
-// Balancing a takes as long as a few dozen columns do, and b as a few rows.
 bool pays_to_pair(const ProductShape& shape) {
-  return shape.normwise && !shape.bfloat16 && shape.m >= 48 && shape.k >= 192 && shape.n >= 256 &&
-         shape.n % kPanel == 0 && has_separate_adders();
+  return shape.normwise && !shape.bfloat16 && shape.m >= kLeastPaired.m && shape.n >= kLeastPaired.n &&
+         shape.k >= kLeastPaired.k && shape.n % kPanel == 0 && can_pair();
 }
 
 std::int64_t balanced_strip_floats(const ProductShape& shape) {

@@ -9,7 +9,7 @@
 // so, which keeps both kinds of unit busy: three take the time of two.
 //
 // That is accurate only where a and b are about equally large. So each row and column is balanced first, by
-// dividing it by its mean magnitude, and the error is relative to those (ProductShape::normwise).
+// dividing it by its root mean square, and the error is relative to those (ProductShape::normwise).
 
 #include <cstdint>
 
@@ -22,8 +22,12 @@ inline constexpr std::int64_t kPairedColumns = 96;  // of a tile, at most
 inline constexpr std::int64_t kPairedDepth = 768;   // of a block, at most
 inline constexpr std::int64_t kPairedScratch = kPairedColumns * kPairedDepth;
 
-bool has_separate_adders();
-// Whether this product is allowed for the shape, and faster than the streamed one on this processor.
+// Few rows do not repay balancing b, few columns balancing a, or short sums their corrections.
+inline constexpr ProductShape kLeastPaired{.m = 48, .n = 256, .k = 192};
+
+// Whether this processor gains by it.
+bool can_pair();
+// Whether this product is allowed for the shape, and faster here than the streamed one.
 bool pays_to_pair(const ProductShape& shape);
 
 std::int64_t balanced_strip_floats(const ProductShape& shape);

@@ -20,27 +20,6 @@ CIRCUITSWEEP_AVX512 [[gnu::always_inline]] inline void transpose(Vectors<kLanes>
   }
 }
 
-CIRCUITSWEEP_AVX512 void pack_squares(Region b, Index columns, Index pitch, float* packed) {
-  const Index depth = b.bytes / 4;
-  for (Index column = 0; column < b.rows; column += kLanes) {
-    for (Index word = 0; word < depth; word += kLanes) {
-      Vectors<kLanes> square;
-#pragma GCC unroll 16
-      for (Index i = 0; i < kLanes; ++i) {
-        const char* from = b.first + std::min(column + i, b.rows - 1) * b.stride + 4 * word;
-        square[i] = _mm512_maskz_loadu_ps(first_lanes(depth - word), from);
-        __builtin_prefetch(from + 128);
-      }
-      transpose(square);
-      float* to = packed + column / columns * pitch + word * columns + column % columns;
-#pragma GCC unroll 16
-      for (Index i = 0; i < kLanes; ++i) {
-        if (word + i < depth) _mm512_store_ps(to + i * columns, square[i]);
-      }
-    }
-  }
-}
-
 }  // namespace
 
 Region Block::a(Index most_rows) const {
@@ -59,8 +38,25 @@ Region Block::b() const {
   return {start + 4 * first * shape.b_stride, shape.b_stride * bytes, 4 * depth / bytes, shape.n * bytes};
 }
 
-void pack_transposed(Region b, Index columns, Index pitch, float* packed) {
-  pack_squares(b, columns, pitch, packed);
+CIRCUITSWEEP_AVX512 void pack_transposed(Region b, Index columns, Index pitch, float* packed) {
+  const Index depth = b.bytes / 4;
+  for (Index column = 0; column < b.rows; column += kLanes) {
+    for (Index word = 0; word < depth; word += kLanes) {
+      Vectors<kLanes> square;
+#pragma GCC unroll 16
+      for (Index i = 0; i < kLanes; ++i) {
+        const char* from = b.first + std::min(column + i, b.rows - 1) * b.stride + 4 * word;
+        square[i] = _mm512_maskz_loadu_ps(first_lanes(depth - word), from);
+        __builtin_prefetch(from + 128);
+      }
+      transpose(square);
+      float* to = packed + column / columns * pitch + word * columns + column % columns;
+#pragma GCC unroll 16
+      for (Index i = 0; i < kLanes; ++i) {
+        if (word + i < depth) _mm512_store_ps(to + i * columns, square[i]);
+      }
+    }
+  }
 }
 
 }  // namespace circuitsweep::kernels::panels

@@ -6,6 +6,7 @@
 
 #include <immintrin.h>
 
+#include <algorithm>
 #include <cstdint>
 
 #include "kernels/streamed_product.h"
@@ -74,6 +75,6 @@ void for_each_block(const Tile& tile, const Tile* next, Index (*depth_of)(const 
 }
 
 // Into panels of `columns`, which start `pitch` floats apart.
-void pack_transposed(Region b, Index columns, Index pitch, float* packed);
+CIRCUITSWEEP_AVX512 void pack_transposed(Region b, Index columns, Index pitch, float* packed);
 
 }  // namespace circuitsweep::kernels::panels

@@ -12,7 +12,8 @@
 namespace circuitsweep {
 namespace {
 
-constexpr std::uint64_t kProcessBytes = 250'000'000;  // the libraries, a tokenizer and the plan
+constexpr std::uint64_t kProcessBytes =
+    250'000'000;  // the libraries, a tokenizer, the plan and products' scratch
 
 std::size_t vocabulary_bytes(const BlockCost& cost, const std::vector<Metric>& metrics) {
   if (std::ranges::count(metrics, Metric::Kl) > 0) return 2 * cost.vocabulary_bytes;

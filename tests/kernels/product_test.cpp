@@ -11,6 +11,7 @@
 
 #include "base/random.h"
 #include "kernels/backend.h"
+#include "kernels/paired_product.h"
 #include "kernels/tile_product.h"
 
 namespace circuitsweep::kernels {
@@ -54,10 +55,11 @@ ProductShape random_shape(bool bfloat16, Random& random) {
   return shape;
 }
 
-// Large enough for the paired product, where the processor has it.
+// Large enough for the paired product.
 ProductShape layer_shape(Random& random) {
   ProductShape shape = random_shape(false, random);
-  const ProductShape more{.m = 48, .n = 256 + 32 * (shape.n % 5) - shape.n, .k = 192};
+  const ProductShape more{
+      .m = kLeastPaired.m, .n = kLeastPaired.n + 32 * (shape.n % 5) - shape.n, .k = kLeastPaired.k};
   shape.m += more.m;
   shape.n += more.n;
   shape.k += more.k;
@@ -155,40 +157,62 @@ TEST_P(Products, MatchFloat64WithTheSameBitsOnAnyNumberOfThreads) {
   }
 }
 
-TEST(NormwiseProducts, MatchFloat64WithTheSameBitsOnAnyNumberOfThreads) {
-  Random random(2);
+class PairedProducts : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    if (!can_pair()) GTEST_SKIP() << "this processor does not pair terms";
+  }
+
+  static constexpr ProductShape kLayer{
+      .m = 50, .n = 256, .k = 768, .a_stride = 768, .b_stride = 256, .c_stride = 256, .normwise = true};
+  Random random{2};
+  Multiply alone = on_threads(1);
+  Multiply shared = on_threads(3);
+};
+
+TEST_F(PairedProducts, MatchFloat64WithTheSameBitsOnAnyNumberOfThreads) {
   for (int trial = 0; trial < 24 && !HasFailure(); ++trial) {
     const Problem problem(layer_shape(random), random);
-    const std::vector<float> c = problem.solve(on_threads(1));
+    const std::vector<float> c = problem.solve(alone);
     problem.check(c);
-    EXPECT_TRUE(problem.solve(on_threads(3)) == c);
+    EXPECT_TRUE(problem.solve(shared) == c);
   }
+}
+
+// The worst case: two large values that are paired with each other, in a row or in a column.
+TEST_F(PairedProducts, KeepOutliersErrorsWithinTheNorms) {
+  constexpr float kOutlier = 1000;
+  Problem problem(kLayer, random);
+  for (const int i : {3, 4}) problem.a(0, i) = problem.b(i, 0) = kOutlier;
+  const auto norm = [](std::int64_t index) {
+    return index == 0 ? std::sqrt(2.) * kOutlier : std::sqrt(kLayer.k / 12.);
+  };
+  problem.check(problem.solve(alone),
+                [&](std::int64_t row, std::int64_t column) { return 2e-6 * norm(row) * norm(column); });
 }
 
 // Gradients' rows differ by many orders of magnitude, and activations have one sign. Size 0 allows no error.
-TEST(NormwiseProducts, AreAccurateForEverySizeOfRowAndColumn) {
+TEST_F(PairedProducts, AreAccurateForEverySizeOfRowAndColumn) {
   constexpr std::array kSizes{1.F, 0.F, 1e-12F, 1e9F, 0.03F};
   const auto size = [&](std::int64_t index) { return kSizes.at(index % kSizes.size()); };
-  const ProductShape shape{
-      .m = 50, .n = 256, .k = 768, .a_stride = 768, .b_stride = 256, .c_stride = 256, .normwise = true};
-  Random random(3);
-  Problem problem(shape, random);
-  for (std::int64_t i = 0; i < shape.k; ++i) {
-    for (std::int64_t row = 0; row < shape.m; ++row) problem.a(row, i) = (problem.a(row, i) + 1) * size(row);
-    for (std::int64_t column = 0; column < shape.n; ++column) problem.b(i, column) *= size(column);
+  Problem problem(kLayer, random);
+  for (std::int64_t i = 0; i < kLayer.k; ++i) {
+    for (std::int64_t row = 0; row < kLayer.m; ++row) problem.a(row, i) = (problem.a(row, i) + 1) * size(row);
+    for (std::int64_t column = 0; column < kLayer.n; ++column) problem.b(i, column) *= size(column);
   }
-  problem.check(problem.solve(on_threads(2)),
+  problem.check(problem.solve(alone),
                 [&](std::int64_t row, std::int64_t column) { return 4e-5 * size(row) * size(column); });
 }
 
-TEST(NormwiseProducts, ANanReachesItsOwnRowAlone) {
-  Random random(4);
+TEST_F(PairedProducts, ANanReachesNeitherOtherRowsNorLaterProducts) {
   const ProductShape shape = layer_shape(random);
   Problem problem(shape, random);
   problem.a(13, shape.k - 1) = std::numeric_limits<float>::quiet_NaN();
-  const std::vector<float> c = problem.solve(on_threads(2));
+  const std::vector<float> c = problem.solve(alone);
   for (std::int64_t at = 0; at < std::ssize(c); ++at)
     ASSERT_EQ(std::isnan(c[at]), at / shape.c_stride == 13 && at % shape.c_stride < shape.n) << at;
+  const Problem next(layer_shape(random), random);
+  next.check(next.solve(alone));
 }
 
 // What a processor without AVX-512 uses.
