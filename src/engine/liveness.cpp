@@ -24,11 +24,9 @@ std::vector<std::vector<int>> live_sources(const Circuit& circuit, Intervention 
 Liveness::Liveness(const Circuit& circuit, Intervention intervention)
     : graph(circuit.graph),
       sources(live_sources(circuit, intervention)),
-      nodes(graph.sources() + 1, Need::Nowhere) {
-  std::size_t live_edges = 0;
-  for (const std::vector<int>& list : sources) live_edges += list.size();
-  nothing_fixed = live_edges == graph.edges() && circuit.positions.empty();
-
+      nodes(graph.sources() + 1, Need::Nowhere),
+      given(nodes.size(), true) {
+  find_unpatched(circuit);
   // Where the fixed values come from a real run, a node with only fixed inputs gives its fixed output.
   // An ablation's value is not what a node computes on the constant stream.
   trace(is_ablation(intervention.fill));
@@ -38,22 +36,34 @@ Liveness::Liveness(const Graph& whole, Knockout knockout)
     : graph(whole),
       sources(graph.destinations()),
       nodes(graph.sources() + 1, Need::Nowhere),
-      given(knockout.source) {
+      given(nodes.size()) {
+  given[knockout.source] = true;
   const bool everywhere = knockout.destination == Knockout::kEverywhere;
-  const int first_changed = everywhere ? given : graph.node_of(knockout.destination);
+  const int first_changed = everywhere ? knockout.source : graph.node_of(knockout.destination);
   for (int index = 0; index < graph.destinations(); ++index) {
-    if (index == knockout.destination) sources[index].push_back(given);
+    if (index == knockout.destination) sources[index].push_back(knockout.source);
     for (int source = first_changed; source < graph.reach(index); ++source) sources[index].push_back(source);
   }
   trace(false);
 }
 
-void Liveness::trace(bool all_differ) {
-  std::vector<char> differs(nodes.size(), static_cast<char>(all_differ));
-  differs[given] = 1;
+// A node with nothing fixed anywhere upstream gives its unpatched output, and needs no inputs.
+void Liveness::find_unpatched(const Circuit& circuit) {
+  for (const auto& [source, names] : circuit.positions) given[source] = false;
   for (int index = 0; index < graph.destinations(); ++index) {
-    std::erase_if(sources[index], [&](int source) { return differs[source] == 0; });
-    if (!sources[index].empty()) differs[graph.node_of(index)] = 1;
+    if (std::ranges::count_if(sources[index], [&](int source) { return given[source]; }) < graph.reach(index))
+      given[graph.node_of(index)] = false;
+  }
+  for (int index = 0; index < graph.destinations(); ++index) {
+    if (given[graph.node_of(index)]) sources[index].clear();
+  }
+}
+
+void Liveness::trace(bool all_differ) {
+  std::vector<bool> differs = all_differ ? std::vector(nodes.size(), true) : given;
+  for (int index = 0; index < graph.destinations(); ++index) {
+    std::erase_if(sources[index], [&](int source) { return !differs[source]; });
+    if (!sources[index].empty()) differs[graph.node_of(index)] = true;
   }
 
   nodes.back() = Need::LastToken;

@@ -24,12 +24,12 @@ struct Liveness {
   Need destination(int index) const;
 
   Graph graph;
-  bool nothing_fixed = false;
   std::vector<std::vector<int>> sources;  // by destination, ascending: those that are live and can differ
   std::vector<Need> nodes;                // by source, and then for the logits
-  int given = Graph::kInput;              // the source that is not computed, and where all differences start
+  std::vector<bool> given;  // like `nodes`: not computed, since the part's two runs hold its difference
 
  private:
+  void find_unpatched(const Circuit& circuit);
   void trace(bool all_differ);
 };
 

@@ -32,7 +32,7 @@ class Compiler {
       compile_attention(layer);
       if (live_.nodes[graph_.mlp(layer)] == Need::Nowhere) continue;
       schedule_.layers[layer].mlp_node = node_step(graph_.mlp(layer));
-      if (graph_.mlp(layer) != live_.given) schedule_.layers[layer].mlp = stage({graph_.mlp_input(layer)});
+      if (!live_.given[graph_.mlp(layer)]) schedule_.layers[layer].mlp = stage({graph_.mlp_input(layer)});
     }
     schedule_.logits = stage({graph_.logits()});
     schedule_.slots = graph_.sources();
@@ -42,7 +42,7 @@ class Compiler {
   int total_slot() const { return shared_slots(model_); }
   int slot_of(int source) const { return source == Graph::kInput ? kInputSlot : total_slot() + source; }
   NodeStep node_step(int source) const {
-    return {source, slot_of(source), live_.nodes[source] == Need::LastToken, source == live_.given};
+    return {source, slot_of(source), live_.nodes[source] == Need::LastToken, live_.given[source]};
   }
 
   // The layer whose post-attention norm a source passes through, or -1.
@@ -238,7 +238,7 @@ Schedule compile_live(const Architecture& model, const Liveness& live) {
 Schedule compile(const Architecture& model, const Circuit& circuit, Intervention intervention) {
   if (circuit.graph != Graph::of(model)) throw std::invalid_argument("the circuit is for another model");
   const Liveness live(circuit, intervention);
-  if (live.nothing_fixed) return {Schedule::Outcome::Own};
+  if (live.given.back()) return {Schedule::Outcome::Own};
   if (live.sources.back().empty()) return {Schedule::Outcome::Fixed};
   Schedule schedule = compile_live(model, live);
   schedule.positions = circuit.positions;
