@@ -47,8 +47,8 @@ void Context::run(const kernels::Kernel& kernel, const kernels::Grid& grid) {
 
 void Context::multiply(const Tensor& a, const Tensor& b, const Tensor& c) { multiply(a, b, c, {{0, 0, 0}}); }
 
-void Context::apply_weights(const Tensor& a, const Tensor& matrix, const Tensor& c) {
-  multiply(a, matrix, c, {{0, 0, 0}}, {.normwise = true});
+void Context::apply_weights(const Tensor& a, const LayerMatrix& matrix, const Tensor& c) {
+  multiply(a, matrix.values, c, {{0, 0, 0}}, {.b_rms = floats(matrix.column_rms)});
 }
 
 void Context::multiply(const Tensor& a, const Tensor& b, const Tensor& c, const std::vector<Factors>& chosen,
@@ -66,7 +66,7 @@ void Context::multiply(const Tensor& a, const Tensor& b, const Tensor& c, const 
                                     .transposed = transposed,
                                     .bfloat16 = a.scalar_type() == at::kBFloat16,
                                     .accumulate = mode.accumulate,
-                                    .normwise = mode.normwise};
+                                    .normwise = mode.b_rms != nullptr};
   const auto locator = [](const Tensor& stack) {
     return [first = static_cast<char*>(stack.data_ptr()), step = stack.stride(0) * stack.element_size()](
                std::int64_t index) -> void* { return first + index * step; };
@@ -76,8 +76,10 @@ void Context::multiply(const Tensor& a, const Tensor& b, const Tensor& c, const 
   const auto in_c = locator(c);
   std::vector<kernels::Product> products;
   products.reserve(chosen.size());
-  for (const Factors& one : chosen)
-    products.push_back({in_a(one.a), in_b(one.b), static_cast<float*>(in_c(one.c))});
+  for (const Factors& one : chosen) {
+    products.push_back({in_a(one.a), in_b(one.b), static_cast<float*>(in_c(one.c)),
+                        shape.normwise ? mode.b_rms + one.b * shape.n : nullptr});
+  }
   backend_->multiply(shape, products);
   product_flops += 2 * static_cast<double>(shape.m * shape.n * shape.k * std::ssize(products));
 }

@@ -36,7 +36,8 @@ struct Factors {
 // As in kernels::ProductShape.
 struct ProductMode {
   bool accumulate = false;
-  bool normwise = false;
+  const float* b_rms =
+      nullptr;  // of the columns of all of b's matrices in turn; it makes the products normwise
 };
 
 // One model on one device: what every kind of run is made from.
@@ -56,7 +57,7 @@ class Context {
   void multiply(const Tensor& a, const Tensor& b, const Tensor& c, const std::vector<Factors>& chosen,
                 ProductMode mode = {});
   // c = a × one of a layer's matrices, or its transpose.
-  void apply_weights(const Tensor& a, const Tensor& matrix, const Tensor& c);
+  void apply_weights(const Tensor& a, const LayerMatrix& matrix, const Tensor& c);
 
   template <class T>
   Table<T> table(const std::vector<T>& values) const {

@@ -133,10 +133,12 @@ class PatchedPass {
     mix(totals, buffers_.deltas, {}, false);
   }
 
-  void multiply(const Tensor& a, const Tensor& b, const Tensor& c, const FactorsByExtent& factors) {
+  void multiply(const Tensor& a, const Tensor& b, const Tensor& c, const FactorsByExtent& factors,
+                ProductMode mode = {}) {
     for (const int last_only : {0, 1}) {
       if (factors[last_only].empty()) continue;
-      context_.multiply(top(a, count(last_only != 0)), b, top(c, count(last_only != 0)), factors[last_only]);
+      context_.multiply(top(a, count(last_only != 0)), b, top(c, count(last_only != 0)), factors[last_only],
+                        mode);
     }
   }
 
@@ -172,8 +174,9 @@ class PatchedPass {
     }
     if (jobs.empty()) return;
     mix(inputs, buffers_.inputs, part_.fixed.stream[2 * layer], true);
-    multiply(buffers_.inputs, by_head(context_.weights().layers[layer].qkv, model_.d_head),
-             buffers_.projections, factors);
+    const LayerMatrix& qkv = context_.weights().layers[layer].qkv;
+    multiply(buffers_.inputs, by_head(qkv.values, model_.d_head), buffers_.projections, factors,
+             {.b_rms = floats(qkv.column_rms)});
     context_.run(kernels::PrepareHeads{context_.head_stage(layer, part_.tokens, 1),
                                        rows(buffers_.projections), rows(buffers_.projections),
                                        buffers_.projections.stride(0), context_.table(jobs).data()},
@@ -218,7 +221,7 @@ class PatchedPass {
                  {count(factors[0].empty()), std::ssize(jobs),
                   kernels::Attend::scratch(context_.head_layout(), part_.tokens.longest)});
     multiply(buffers_.z_deltas,
-             context_.weights().layers[layer].output.unflatten(0, {model_.heads, model_.d_head}),
+             context_.weights().layers[layer].output.values.unflatten(0, {model_.heads, model_.d_head}),
              buffers_.deltas, factors);
   }
 

@@ -58,6 +58,7 @@ struct Product {
   const void* a;
   const void* b;
   float* c;
+  const float* b_rms = nullptr;  // [n], for a normwise product: each column's root mean square
 };
 
 // Runs kernels and matrix products, in order. Pointers are the device's; on a GPU, calls do not wait.

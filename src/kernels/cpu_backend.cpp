@@ -18,7 +18,10 @@ namespace circuitsweep::kernels {
 namespace {
 
 constexpr std::int64_t kTileHeight = 768;
-static_assert(kTileHeight % kPairedRows == 0);
+
+std::int64_t tile_height(const ProductShape& shape, std::int64_t step = kStreamedRows) {
+  return even_share(shape.m, kTileHeight, step);
+}
 
 std::int64_t tile_width(const ProductShape& shape) {
   // A transposed tile is copied, and should stay in the second-level cache while a's rows pass.
@@ -45,10 +48,13 @@ class CpuBackend final : public Backend {
 
   void multiply(const ProductShape& shape, const std::vector<Product>& products) override {
     if (products.empty() || shape.m == 0 || shape.n == 0) return;
-    if (pays_to_pair(shape)) {
-      for (const Product& product : products) multiply_paired(shape, product);
+    if (pays_to_pair(shape) && products.size() == 1 && shape.n > kPairedColumns) {
+      multiply_by_strips({shape, products.front()});
+    } else if (pays_to_pair(shape)) {
+      cut(shape, products, tile_height(shape, kPairedRows), kPairedColumns);
+      run_tiles(paired_product, kPairedScratch);
     } else if (can_stream(shape)) {
-      cut(shape, products, streamed_width(shape));
+      cut(shape, products, tile_height(shape), streamed_width(shape));
       run_tiles(stream_product, kStreamedScratch);
     } else {
       multiply_by_library(shape, products);
@@ -77,27 +83,26 @@ class CpuBackend final : public Backend {
     });
   }
 
-  // A tile's height at a time, which bounds the balanced copy of a, and leaves `cut` only columns to divide.
-  void multiply_paired(const ProductShape& shape, const Product& product) {
-    const std::int64_t height = even_share(shape.m, kTileHeight, kPairedRows);
+  // A tile's height at a time, which bounds the balanced copy of a.
+  void multiply_by_strips(const Tile& whole) {
+    const auto& [shape, product] = whole;
+    const std::int64_t height = tile_height(shape, kPairedRows);
     const std::int64_t strip_floats = balanced_strip_floats(shape);
     float* balanced = at_least(balanced_, ceil_div(height, kPairedRows) * strip_floats);
     for (std::int64_t first = 0; first < shape.m; first += height) {
       ProductShape band = shape;
       band.m = std::min(height, shape.m - first);
-      const float* a = static_cast<const float*>(product.a) + first * shape.a_stride;
       share_out(ceil_div(band.m, kPairedRows), [&](std::int64_t strip, std::int64_t /*next*/) {
-        const std::int64_t row = strip * kPairedRows;
-        balance_strip(shape, a + row * shape.a_stride, std::min(kPairedRows, band.m - row),
-                      balanced + strip * strip_floats);
+        balance_strip(whole, first + strip * kPairedRows, balanced + strip * strip_floats);
       });
-      cut(band, {{balanced, product.b, product.c + first * shape.c_stride}}, kPairedColumns);
-      run_tiles(paired_product, kPairedScratch);
+      cut(band, {{balanced, product.b, product.c + first * shape.c_stride, product.b_rms}}, band.m,
+          kPairedColumns);
+      run_tiles(paired_product_of_strips, kPairedScratch);
     }
   }
 
   void multiply_by_library(const ProductShape& shape, const std::vector<Product>& products) {
-    cut(shape, products, tile_width(shape));
+    cut(shape, products, tile_height(shape), tile_width(shape));
     if (tile_products_.size() > kMostTileProducts) tile_products_.clear();
     const std::size_t in_product = tiles_.size() / products.size();  // every product is cut alike
     std::vector<const TileProduct*> by_tile;
@@ -111,18 +116,18 @@ class CpuBackend final : public Backend {
     });
   }
 
-  void cut(const ProductShape& shape, const std::vector<Product>& products, std::int64_t width) {
-    const std::int64_t height = even_share(shape.m, kTileHeight, kStreamedRows);
+  void cut(const ProductShape& shape, const std::vector<Product>& products, std::int64_t height,
+           std::int64_t width) {
     const std::int64_t column_bytes = (shape.transposed ? shape.b_stride : 1) * shape.operand_bytes();
     tiles_.clear();
     for (const Product& whole : products) {
       for (std::int64_t row = 0; row < shape.m; row += height) {
         for (std::int64_t column = 0; column < shape.n; column += width) {
-          Tile& tile = tiles_.emplace_back(
-              Tile{shape,
-                   {static_cast<const char*>(whole.a) + row * shape.a_stride * shape.operand_bytes(),
-                    static_cast<const char*>(whole.b) + column * column_bytes,
-                    whole.c + row * shape.c_stride + column}});
+          Tile& tile = tiles_.emplace_back(Tile{
+              shape,
+              {static_cast<const char*>(whole.a) + row * shape.a_stride * shape.operand_bytes(),
+               static_cast<const char*>(whole.b) + column * column_bytes,
+               whole.c + row * shape.c_stride + column, shape.normwise ? whole.b_rms + column : nullptr}});
           tile.shape.m = std::min(height, shape.m - row);
           tile.shape.n = std::min(width, shape.n - column);
         }

@@ -19,7 +19,8 @@ void stream_product(const Tile& /*tile*/, const Tile* /*next*/, float* /*scratch
 bool can_pair() { return false; }
 bool pays_to_pair(const ProductShape& /*shape*/) { return false; }
 std::int64_t balanced_strip_floats(const ProductShape& /*shape*/) { unavailable(); }
-void balance_strip(const ProductShape& /*shape*/, const float* /*a*/, std::int64_t /*rows*/, float* /*out*/) {
+void balance_strip(const Tile& /*whole*/, std::int64_t /*row*/, float* /*out*/) { unavailable(); }
+void paired_product_of_strips(const Tile& /*tile*/, const Tile* /*next*/, float* /*scratch*/) {
   unavailable();
 }
 void paired_product(const Tile& /*tile*/, const Tile* /*next*/, float* /*scratch*/) { unavailable(); }

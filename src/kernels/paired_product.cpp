@@ -1,5 +1,5 @@
 // A strip holds, for each block, its rows' Balances and then [chunk][kRows][kChunk], so that a step reads one
-// run of memory. Both operands end in zeros, up to a whole triple.
+// run of memory. A row ends in zeros, up to a whole chunk.
 
 #include "kernels/paired_product.h"
 
@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "kernels/panels.h"
+#include "kernels/streamed_product.h"
 
 namespace circuitsweep::kernels {
 namespace {
@@ -36,23 +37,29 @@ Index block_floats(const ProductShape& shape) {
   return kHeader + kRows * round_up(block_depth(shape), kChunk);
 }
 
-// A row of zeros has the scale 0, and so gives exact zeros.
+// A row or column of zeros has the scale 0, and so gives exact zeros.
 float inverse(float scale) { return scale > 0 ? 1 / scale : 0; }
 
 // Every other pair starts negated, in both a and b. Otherwise the pairs of a row whose values have one sign,
 // as activations may, would add up to far more than its products, and their rounding errors with them.
 constexpr float sign_of(Index word) { return word % (2 * kTriple) == 0 ? -1 : 1; }
 
-CIRCUITSWEEP_AVX512 float add_lanes(__m512 x) {
-  const __m256 half = __builtin_shufflevector(x, x, 0, 1, 2, 3, 4, 5, 6, 7) +
-                      __builtin_shufflevector(x, x, 8, 9, 10, 11, 12, 13, 14, 15);
-  const __m128 quarter = _mm256_castps256_ps128(half) + _mm256_extractf128_ps(half, 1);
-  return (quarter[0] + quarter[1]) + (quarter[2] + quarter[3]);
-}
-
-// Zeros past the row's end.
-CIRCUITSWEEP_AVX512 [[gnu::always_inline]] inline __m512 load(const float* row, Index depth, Index word) {
-  return _mm512_maskz_loadu_ps(first_lanes(std::max<Index>(depth - word, 0)), row + word);
+// Calls work(v, the chunk's first word, a vector, the same one word on), with zeros up to a whole chunk.
+template <class Work>
+CIRCUITSWEEP_AVX512 [[gnu::always_inline]] inline void for_each_vector(const float* row, Index depth,
+                                                                       Work work) {
+  Index word = 0;
+  for (; word + kChunk < depth; word += kChunk) {
+#pragma GCC unroll 3
+    for (Index v = 0; v < kChunkVectors; ++v)
+      work(v, word, _mm512_loadu_ps(row + word + v * kLanes), _mm512_loadu_ps(row + word + v * kLanes + 1));
+  }
+#pragma GCC unroll 3
+  for (Index v = 0; v < kChunkVectors; ++v) {
+    const Index first = word + v * kLanes;
+    work(v, word, _mm512_maskz_loadu_ps(first_lanes(std::max<Index>(depth - first, 0)), row + first),
+         _mm512_maskz_loadu_ps(first_lanes(std::max<Index>(depth - first - 1, 0)), row + first + 1));
+  }
 }
 
 CIRCUITSWEEP_AVX512 void balance_row(const float* from, Index depth, Index row, float* block) {
@@ -61,81 +68,119 @@ CIRCUITSWEEP_AVX512 void balance_row(const float* from, Index depth, Index row, 
     for (Index word = 0; word < kChunk; ++word) signs[word] = sign_of(word);
     return signs;
   }();
-  constexpr std::array<__mmask16, kChunkVectors> kStartsPair{0x9249, 0x4924, 0x2492};
+  static constexpr std::array<__mmask16, kChunkVectors> kStartsPair{0x9249, 0x4924, 0x2492};
 
   Vectors<kChunkVectors> squares = {};
-  for (Index word = 0; word < depth; word += kChunk) {
-#pragma GCC unroll 3
-    for (Index v = 0; v < kChunkVectors; ++v) {
-      const __m512 x = load(from, depth, word + v * kLanes);
-      squares[v] = _mm512_fmadd_ps(x, x, squares[v]);
-    }
-  }
-  const float scale = std::sqrt(add_lanes(squares[0] + squares[1] + squares[2]) / static_cast<float>(depth));
-  const float factor = inverse(scale);
   Vectors<kChunkVectors> pairs = {};
-  for (Index word = 0; word < depth; word += kChunk) {
+  for_each_vector(from, depth, [&] CIRCUITSWEEP_AVX512(Index v, Index /*word*/, __m512 x, __m512 following) {
+    squares[v] = _mm512_fmadd_ps(x, x, squares[v]);
+    pairs[v] = _mm512_fmadd_ps(x, following, pairs[v]);
+  });
+  const float scale =
+      std::sqrt(_mm512_reduce_add_ps(squares[0] + squares[1] + squares[2]) / static_cast<float>(depth));
+  Vectors<kChunkVectors> factors;
+  __m512 total = _mm512_setzero_ps();
 #pragma GCC unroll 3
-    for (Index v = 0; v < kChunkVectors; ++v) {
-      const __m512 x = load(from, depth, word + v * kLanes) * (factor * _mm512_load_ps(&kSigns[v * kLanes]));
-      _mm512_store_ps(block + kHeader + word * kRows + row * kChunk + v * kLanes, x);
-      pairs[v] = _mm512_mask3_fmadd_ps(x, load(from, depth, word + v * kLanes + 1) * factor, pairs[v],
-                                       kStartsPair[v]);
-    }
+  for (Index v = 0; v < kChunkVectors; ++v) {
+    factors[v] = inverse(scale) * _mm512_load_ps(&kSigns[v * kLanes]);
+    total = _mm512_mask3_fmadd_ps(pairs[v], factors[v], total, kStartsPair[v]);
   }
+  for_each_vector(from, depth, [&] CIRCUITSWEEP_AVX512(Index v, Index word, __m512 x, __m512 /*following*/) {
+    _mm512_store_ps(block + kHeader + word * kRows + row * kChunk + v * kLanes, x * factors[v]);
+  });
   auto& balances = *reinterpret_cast<Balances<kRows>*>(block);
   balances.scales[row] = scale;
-  balances.pairs[row] = add_lanes(pairs[0] + pairs[1] + pairs[2]);
+  balances.pairs[row] = _mm512_reduce_add_ps(total) * inverse(scale);
 }
 
-// `from` has `depth` rows, `stride` floats apart, and may be `panel`.
-CIRCUITSWEEP_AVX512 Balances<kPanel> balance_panel(const float* from, Index stride, Index depth,
-                                                   float* panel) {
-  constexpr Index kRowsAhead = 16;
-  Vectors<kVectors> squares = {};
-  for (Index word = 0; word < round_up(depth, kTriple); ++word, from += stride) {
-#pragma GCC unroll 2
-    for (Index v = 0; v < kVectors; ++v) {
-      __builtin_prefetch(from + kRowsAhead * stride + v * kLanes);
-      const __m512 x = word < depth ? _mm512_loadu_ps(from + v * kLanes) : _mm512_setzero_ps();
-      _mm512_store_ps(panel + word * kPanel + v * kLanes, x);
-      squares[v] = _mm512_fmadd_ps(x, x, squares[v]);
-    }
-  }
-  Balances<kPanel> balances{};
-  alignas(64) std::array<float, kPanel> factors{};
-  for (Index v = 0; v < kVectors; ++v)
-    _mm512_store_ps(&balances.scales[v * kLanes],
-                    _mm512_maskz_sqrt_ps(first_lanes(kLanes), squares[v] / static_cast<float>(depth)));
-  std::ranges::transform(balances.scales, factors.begin(), inverse);
-
-  Vectors<kVectors> pairs = {};
-  for (Index word = 0; word < depth; word += kTriple) {
-#pragma GCC unroll 2
-    for (Index v = 0; v < kVectors; ++v) {
-      auto* x = reinterpret_cast<__m512*>(panel + word * kPanel) + v;
-      const __m512 factor = _mm512_load_ps(&factors[v * kLanes]);
-      x[0] *= sign_of(word) * factor;
-      x[kVectors] *= factor;
-      x[2 * kVectors] *= factor;
-      pairs[v] = _mm512_fmadd_ps(x[0], x[kVectors], pairs[v]);
-    }
-  }
-  for (Index v = 0; v < kVectors; ++v) _mm512_store_ps(&balances.pairs[v * kLanes], pairs[v]);
-  return balances;
+// Up to kRows rows of a block.
+void balance_rows(Region a, float* block) {
+  for (Index row = 0; row < a.rows; ++row)
+    balance_row(reinterpret_cast<const float*>(a.first + row * a.stride), a.bytes / 4, row, block);
 }
+
+// The two sources of a block's strips. take() gives one, and points `later` at the one after it.
+class ReadyStrips {
+ public:
+  // Cheaper than a Prefetcher, since a strip is one run of memory.
+  struct Later {
+    const float* next = nullptr;
+
+    template <int kLocality>
+    [[gnu::always_inline]] void step() {
+      __builtin_prefetch(next, 0, kLocality);
+      next += kTriple * kRows / kPanels;
+    }
+  };
+
+  ReadyStrips(Block block, Block /*next*/, float* /*scratch*/)
+      : stride_(balanced_strip_floats(block.tile->shape)),
+        first_(static_cast<const float*>(block.tile->product.a) +
+               block.first / block_depth(block.tile->shape) * block_floats(block.tile->shape)) {}
+
+  const float* take(Index row, Later& later) const {
+    later = {first_ + (row / kRows + 1) * stride_};
+    return later.next - stride_;
+  }
+
+ private:
+  Index stride_;
+  const float* first_;
+};
+
+struct FreshStrips {
+  using Later = Prefetcher;
+
+  const float* take(Index row, Later& later) const {
+    later = {block.a_after(row, kRows, next)};
+    balance_rows(block.a(row, kRows), scratch);
+    return scratch;
+  }
+
+  Block block;
+  Block next;
+  float* scratch;
+};
 
 // One strip's block times one panel.
 struct Step {
   const float* strip;
-  const float* later;  // this step's share of the next strip
   Index depth;
-  const float* panel;
-  const Balances<kPanel>* columns;
+  const float* b;  // for a step that fills its panel: `depth` rows, which may be the panel's own
+  Index b_stride;
+  float* panel;
+  Balances<kPanel>* columns;
   float* c;
   Index c_stride;
   bool accumulate;
 };
+
+// Balances a chunk of b's rows into the panel, and adds to its columns' pairs. The last row stands in for
+// those past it: a is zero there, so any values of the right size cancel.
+CIRCUITSWEEP_AVX512 [[gnu::always_inline]] inline void fill_chunk(const Step& step, Index first) {
+  for (Index column = 0; column < kPanel; column += kLanes) {
+    const __m512 scale = _mm512_load_ps(&step.columns->scales[column]);
+    const __m512 factor = scale > 0 ? 1 / scale : 0;
+    __m512 signed_factor = sign_of(0) * factor;
+    __m512 pairs = _mm512_load_ps(&step.columns->pairs[column]);
+    const float* from = step.b + first * step.b_stride + column;
+    const float* last = step.b + (step.depth - 1) * step.b_stride + column;
+    float* to = step.panel + first * kPanel + column;
+    for (const float* end = to + std::min(kChunk, step.depth - first) * kPanel; to < end;
+         to += kTriple * kPanel) {
+      const __m512 b0 = _mm512_loadu_ps(from) * signed_factor;
+      const __m512 b1 = _mm512_loadu_ps(std::min(from + step.b_stride, last)) * factor;
+      const __m512 b2 = _mm512_loadu_ps(std::min(from + 2 * step.b_stride, last)) * factor;
+      _mm512_store_ps(to, b0);
+      _mm512_store_ps(to + kPanel, b1);
+      _mm512_store_ps(to + 2 * kPanel, b2);
+      pairs = _mm512_fmadd_ps(b0, b1, pairs);
+      signed_factor = -signed_factor;
+      from += kTriple * step.b_stride;
+    }
+    _mm512_store_ps(&step.columns->pairs[column], pairs);
+  }
+}
 
 // Each instruction reads a from memory, since a broadcast of its own would take an adder's turn.
 template <Index kHeight>
@@ -162,9 +207,11 @@ CIRCUITSWEEP_AVX512 [[gnu::always_inline]] inline void add_triple(const float* a
   }
 }
 
-template <Index kHeight>
-CIRCUITSWEEP_AVX512 void run_step(const Step& shared, Prefetcher& next_b) {
+// The first strip's steps fill the panels as they go, which hides the wait for b behind their arithmetic.
+template <bool kFills, Index kHeight, class Later>
+CIRCUITSWEEP_AVX512 void run_step(const Step& shared, Later& next_a, Prefetcher& next_b) {
   const Step step = shared;  // copies, which can stay in registers
+  Later strip = next_a;
   Prefetcher block = next_b;
   Vectors<kHeight * kVectors> sums;
 #pragma GCC unroll 24
@@ -172,9 +219,10 @@ CIRCUITSWEEP_AVX512 void run_step(const Step& shared, Prefetcher& next_b) {
     sums[i] = _mm512_setzero_ps();
     __builtin_prefetch(step.c + i / kVectors * step.c_stride + i % kVectors * kLanes, 1);
   }
+  const float* unfilled = step.b + kChunk * step.b_stride;
   const float* b = step.panel;
-  const float* later = step.later;
   for (Index word = 0; word < step.depth; word += kChunk) {
+    if (kFills) fill_chunk(step, word);
     const float* a = step.strip + kHeader + word * kRows;
     const float* soon = a + kRows * kChunk;
     for (const float* end = a + std::min(kChunk, step.depth - word); a < end;
@@ -182,9 +230,13 @@ CIRCUITSWEEP_AVX512 void run_step(const Step& shared, Prefetcher& next_b) {
       // The next chunk goes to the first-level cache; the next strip, and the next block of b, to the second.
       for (Index line = 0; line < kTriple * kRows; line += kLanes) __builtin_prefetch(soon + line);
       soon += kTriple * kRows;
-      __builtin_prefetch(later, 0, 2);
-      later += kTriple * kRows / kPanels;
+      strip.template step<2>();
       block.step<2>();
+#pragma GCC unroll 3
+      for (Index row = 0; kFills && row < kTriple; ++row, unfilled += step.b_stride) {
+        __builtin_prefetch(unfilled);
+        __builtin_prefetch(unfilled + kLanes);
+      }
       add_triple<kHeight>(a, b, sums);
     }
   }
@@ -198,44 +250,45 @@ CIRCUITSWEEP_AVX512 void run_step(const Step& shared, Prefetcher& next_b) {
     float* to = step.c + row * step.c_stride + column;
     _mm512_storeu_ps(to, step.accumulate ? product + _mm512_loadu_ps(to) : product);
   }
+  next_a = strip;
   next_b = block;
 }
 
-template <Index... kIndex>
-constexpr auto steps_by_height(std::integer_sequence<Index, kIndex...> /*all*/) {
-  return std::array{run_step<kIndex + 1>...};
+// [fills][rows - 1]
+template <class Later, Index... kIndex>
+constexpr auto all_steps(std::integer_sequence<Index, kIndex...> /*all*/) {
+  return std::array{run_step<(kIndex >= kRows), kIndex % kRows + 1, Later>...};
 }
 
+template <class Strips>
 void multiply_block(Block block, Block next, float* packed) {
-  static constexpr auto kSteps = steps_by_height(std::make_integer_sequence<Index, kRows>());
+  using Later = Strips::Later;
+  static constexpr auto kSteps = all_steps<Later>(std::make_integer_sequence<Index, 2 * kRows>());
   const ProductShape& shape = block.tile->shape;
   const Index pitch = round_up(block.depth, kTriple) * kPanel;
   const Region b = block.b();
   if (shape.transposed) pack_transposed(b, kPanel, pitch, packed);
   std::array<Balances<kPanel>, kPanels> columns{};
-  for (Index index = 0; index < shape.n / kPanel; ++index) {
-    float* panel = packed + index * pitch;
-    columns[index] = shape.transposed
-                         ? balance_panel(panel, kPanel, block.depth, panel)
-                         : balance_panel(reinterpret_cast<const float*>(b.first) + index * kPanel,
-                                         shape.b_stride, block.depth, panel);
-  }
+  for (Index index = 0; index < shape.n / kPanel; ++index)
+    std::copy_n(block.tile->product.b_rms + index * kPanel, kPanel, columns[index].scales.begin());
 
   Prefetcher next_b{next.b()};
-  const Index strip_floats = balanced_strip_floats(shape);
-  const float* strip = static_cast<const float*>(block.tile->product.a) +
-                       block.first / block_depth(shape) * block_floats(shape);
-  for (Index row = 0; row < shape.m; row += kRows, strip += strip_floats) {
+  const Strips strips{block, next, packed + kPairedColumns * kPairedDepth};
+  for (Index row = 0; row < shape.m; row += kRows) {
+    Later next_a;
+    const float* strip = strips.take(row, next_a);
     for (Index index = 0; index < shape.n / kPanel; ++index) {
       const Step step{.strip = strip,
-                      .later = strip + strip_floats + index * kRows * block.depth / kPanels,
                       .depth = block.depth,
+                      .b = shape.transposed ? packed + index * pitch
+                                            : reinterpret_cast<const float*>(b.first) + index * kPanel,
+                      .b_stride = shape.transposed ? kPanel : shape.b_stride,
                       .panel = packed + index * pitch,
                       .columns = &columns[index],
                       .c = block.tile->product.c + row * shape.c_stride + index * kPanel,
                       .c_stride = shape.c_stride,
                       .accumulate = shape.accumulate || block.first > 0};
-      kSteps[std::min(kRows, shape.m - row) - 1](step, next_b);
+      kSteps[(row == 0 ? kRows : 0) + std::min(kRows, shape.m - row) - 1](step, next_a, next_b);
     }
   }
 }
@@ -255,19 +308,22 @@ std::int64_t balanced_strip_floats(const ProductShape& shape) {
   return ceil_div(shape.k, block_depth(shape)) * block_floats(shape);
 }
 
-void balance_strip(const ProductShape& shape, const float* a, std::int64_t rows, float* out) {
-  const Index depth = block_depth(shape);
-  for (Index row = 0; row < rows; ++row) {
-    for (Index first = 0; first < shape.k; first += depth) {
-      balance_row(a + row * shape.a_stride + first, std::min(depth, shape.k - first), row,
-                  out + first / depth * block_floats(shape));
-    }
-  }
+void balance_strip(const Tile& whole, std::int64_t row, float* out) {
+  for_each_block(whole, nullptr, block_depth, [&](Block block, Block /*following*/) {
+    balance_rows(block.a(row, kRows), std::exchange(out, out + block_floats(whole.shape)));
+  });
 }
 
 void paired_product(const Tile& tile, const Tile* next, float* scratch) {
-  for_each_block(tile, next, block_depth,
-                 [&](Block block, Block following) { multiply_block(block, following, scratch); });
+  for_each_block(tile, next, block_depth, [&](Block block, Block following) {
+    multiply_block<FreshStrips>(block, following, scratch);
+  });
+}
+
+void paired_product_of_strips(const Tile& tile, const Tile* next, float* scratch) {
+  for_each_block(tile, next, block_depth, [&](Block block, Block following) {
+    multiply_block<ReadyStrips>(block, following, scratch);
+  });
 }
 
 }  // namespace circuitsweep::kernels

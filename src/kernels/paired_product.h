@@ -13,27 +13,31 @@
 
 #include <cstdint>
 
-#include "kernels/streamed_product.h"
+#include "kernels/tile.h"
 
 namespace circuitsweep::kernels {
 
 inline constexpr std::int64_t kPairedRows = 12;     // of a strip of a
 inline constexpr std::int64_t kPairedColumns = 96;  // of a tile, at most
 inline constexpr std::int64_t kPairedDepth = 768;   // of a block, at most
-inline constexpr std::int64_t kPairedScratch = kPairedColumns * kPairedDepth;
+inline constexpr std::int64_t kPairedScratch = (kPairedColumns + kPairedRows + 1) * kPairedDepth;
 
 // Few rows do not repay balancing b, few columns balancing a, or short sums their corrections.
-inline constexpr ProductShape kLeastPaired{.m = 48, .n = 256, .k = 192};
+inline constexpr ProductShape kLeastPaired{.m = 48, .n = 64, .k = 192};
 
 // Whether this processor gains by it.
 bool can_pair();
 // Whether this product is allowed for the shape, and faster here than the streamed one.
 bool pays_to_pair(const ProductShape& shape);
 
-std::int64_t balanced_strip_floats(const ProductShape& shape);
-// Copies up to kPairedRows rows of a. `out` is aligned to 64 bytes.
-void balance_strip(const ProductShape& shape, const float* a, std::int64_t rows, float* out);
-// As stream_product, but the tile's a is balanced strips, one after another.
+// As stream_product.
 void paired_product(const Tile& tile, const Tile* next, float* scratch);
+
+// Where many tiles read the same a, it is balanced once for all of them. That changes no bits.
+std::int64_t balanced_strip_floats(const ProductShape& shape);
+// Copies up to kPairedRows rows of a, from `row` on. `out` is aligned to 64 bytes.
+void balance_strip(const Tile& whole, std::int64_t row, float* out);
+// The tile's a is such strips, one after another.
+void paired_product_of_strips(const Tile& tile, const Tile* next, float* scratch);
 
 }  // namespace circuitsweep::kernels

@@ -22,13 +22,6 @@ CIRCUITSWEEP_AVX512 [[gnu::always_inline]] inline void transpose(Vectors<kLanes>
 
 }  // namespace
 
-Region Block::a(Index most_rows) const {
-  if (tile == nullptr) return {};
-  const ProductShape& shape = tile->shape;
-  return {static_cast<const char*>(tile->product.a) + 4 * first, shape.a_stride * shape.operand_bytes(),
-          std::min(most_rows, shape.m), 4 * depth};
-}
-
 Region Block::b() const {
   if (tile == nullptr) return {};
   const ProductShape& shape = tile->shape;

@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "kernels/streamed_product.h"
+#include "kernels/tile.h"
 
 #define CIRCUITSWEEP_AVX512 [[gnu::target("avx512f,avx512bw,avx512vl")]]
 
@@ -57,7 +57,16 @@ struct Block {
   Index first = 0;
   Index depth = 0;
 
-  Region a(Index most_rows) const;
+  Region a(Index row, Index most_rows) const {
+    if (tile == nullptr) return {};
+    const Index stride = tile->shape.a_stride * tile->shape.operand_bytes();
+    return {static_cast<const char*>(tile->product.a) + row * stride + 4 * first, stride,
+            std::min(most_rows, tile->shape.m - row), 4 * depth};
+  }
+  // The rows to be read after those, which may be `next`'s first.
+  Region a_after(Index row, Index most_rows, const Block& next) const {
+    return row + most_rows < tile->shape.m ? a(row + most_rows, most_rows) : next.a(0, most_rows);
+  }
   Region b() const;
 };
 

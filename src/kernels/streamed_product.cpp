@@ -133,10 +133,9 @@ void multiply_block(Block block, Block next, float* packed) {
   const Region b = block.b();
   if (shape.transposed) pack_transposed(b, kPanel, block.depth * kPanel, packed);
   Prefetcher next_b{next.b()};
-  Region a = block.a(kRows);
   for (Index row = 0; row < shape.m; row += kRows) {
-    const Region below{a.first + kRows * a.stride, a.stride, std::min(kRows, shape.m - row - kRows), a.bytes};
-    Prefetcher next_a{below.rows > 0 ? below : next.a(kRows)};
+    const Region a = block.a(row, kRows);
+    Prefetcher next_a{block.a_after(row, kRows, next)};
     const Index packs = row == 0 && !shape.transposed ? 1 : 0;
     for (Index column = 0; column < shape.n; column += kPanel) {
       const Step step{.a = a,
@@ -149,7 +148,6 @@ void multiply_block(Block block, Block next, float* packed) {
                       .accumulate = shape.accumulate || block.first > 0};
       kSteps[(packs * kRows + a.rows - 1) * kVectors + (step.columns - 1) / kLanes](step, next_a, next_b);
     }
-    a = below;
   }
 }
 

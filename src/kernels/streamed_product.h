@@ -7,15 +7,9 @@
 
 #include <cstdint>
 
-#include "kernels/backend.h"
+#include "kernels/tile.h"
 
 namespace circuitsweep::kernels {
-
-// A part of a product, for one thread.
-struct Tile {
-  ProductShape shape;
-  Product product;
-};
 
 inline constexpr std::int64_t kStreamedRows = 6;         // of a step, whose sums fill 24 of the 32 registers
 inline constexpr std::int64_t kStreamedScratch = 65536;  // floats; a quarter of a second-level cache

@@ -13,7 +13,7 @@ namespace circuitsweep {
 // Part of every key. Raise it only when results change by more than rounding: no earlier run then resumes.
 inline constexpr int kNumericsVersion = 1;
 // Part of the cache's keys alone, as the processor is. Raise it when the reference runs' bits change.
-inline constexpr int kRoundingVersion = 4;
+inline constexpr int kRoundingVersion = 5;
 
 // Of the weights, their precision and the kind of device.
 std::string model_key(const Inputs& inputs, int model);

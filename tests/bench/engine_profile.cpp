@@ -99,8 +99,8 @@ void time_stage(const char* name, at::Device device, Profile& profile, Work work
   Spent total;
   for (const auto& [kernel, spent] : entries)
     total = {total.seconds + spent.seconds, total.flops + spent.flops, total.calls + spent.calls};
-  fmt::print("{:<32}{:8.3f} s {:9.0f} GFLOP/s {:7} calls {:7.0f} GFLOP\n", name, seconds, total.flops / seconds / 1e9,
- total.calls, total.flops / 1e9);
+  fmt::print("{:<32}{:8.3f} s {:9.0f} GFLOP/s {:7} calls {:7.0f} GFLOP\n", name, seconds,
+             total.flops / seconds / 1e9, total.calls, total.flops / 1e9);
   if (total.seconds > 0) fmt::print("  {:<30}{:8.3f} s\n", "outside the back end", seconds - total.seconds);
   for (const auto& [kernel, spent] : entries) {
     if (spent.seconds < 0.005 * seconds) break;

@@ -59,7 +59,7 @@ ProductShape random_shape(bool bfloat16, Random& random) {
 ProductShape layer_shape(Random& random) {
   ProductShape shape = random_shape(false, random);
   const ProductShape more{
-      .m = kLeastPaired.m, .n = kLeastPaired.n + 32 * (shape.n % 5) - shape.n, .k = kLeastPaired.k};
+      .m = kLeastPaired.m, .n = kLeastPaired.n + 32 * (shape.n % 9) - shape.n, .k = kLeastPaired.k};
   shape.m += more.m;
   shape.n += more.n;
   shape.k += more.k;
@@ -85,7 +85,13 @@ class Problem {
 
   std::vector<float> solve(const Multiply& multiply) const {
     std::vector<float> c = c_.floats();
-    multiply(shape_, {a_.data(), b_.data(), c.data()});
+    std::vector<float> b_rms(shape_.n);
+    for (std::int64_t column = 0; column < shape_.n; ++column) {
+      double squares = 0;
+      for (std::int64_t i = 0; i < shape_.k; ++i) squares += std::pow(b_.floats()[in_b(i, column)], 2);
+      b_rms[column] = static_cast<float>(std::sqrt(squares / static_cast<double>(shape_.k)));
+    }
+    multiply(shape_, {a_.data(), b_.data(), c.data(), b_rms.data()});
     return c;
   }
 
@@ -130,6 +136,18 @@ Multiply on_threads(int threads) {
              const ProductShape& shape, const Product& product) { backend->multiply(shape, {product}); };
 }
 
+template <class Shape>
+void check_random_products(int trials, Random& random, Shape shape) {
+  const Multiply alone = on_threads(1);
+  const Multiply shared = on_threads(3);
+  for (int trial = 0; trial < trials && !::testing::Test::HasFailure(); ++trial) {
+    const Problem problem(shape(), random);
+    const std::vector<float> c = problem.solve(alone);
+    problem.check(c);
+    EXPECT_TRUE(problem.solve(shared) == c);
+  }
+}
+
 // The parameter is whether the operands are bfloat16.
 class Products : public ::testing::TestWithParam<bool> {
  protected:
@@ -147,14 +165,7 @@ class Products : public ::testing::TestWithParam<bool> {
 INSTANTIATE_TEST_SUITE_P(Cpu, Products, ::testing::Bool());
 
 TEST_P(Products, MatchFloat64WithTheSameBitsOnAnyNumberOfThreads) {
-  const Multiply alone = on_threads(1);
-  const Multiply shared = on_threads(3);
-  for (int trial = 0; trial < 200 && !HasFailure(); ++trial) {
-    const Problem problem(random_shape(GetParam(), random), random);
-    const std::vector<float> c = problem.solve(alone);
-    problem.check(c);
-    EXPECT_TRUE(problem.solve(shared) == c);
-  }
+  check_random_products(200, random, [&] { return random_shape(GetParam(), random); });
 }
 
 class PairedProducts : public ::testing::Test {
@@ -167,16 +178,29 @@ class PairedProducts : public ::testing::Test {
       .m = 50, .n = 256, .k = 768, .a_stride = 768, .b_stride = 256, .c_stride = 256, .normwise = true};
   Random random{2};
   Multiply alone = on_threads(1);
-  Multiply shared = on_threads(3);
 };
 
 TEST_F(PairedProducts, MatchFloat64WithTheSameBitsOnAnyNumberOfThreads) {
-  for (int trial = 0; trial < 24 && !HasFailure(); ++trial) {
-    const Problem problem(layer_shape(random), random);
-    const std::vector<float> c = problem.solve(alone);
-    problem.check(c);
-    EXPECT_TRUE(problem.solve(shared) == c);
-  }
+  check_random_products(40, random, [&] { return layer_shape(random); });
+}
+
+// Several products in one call are balanced a strip at a time, and a wide one alone is balanced beforehand.
+TEST_F(PairedProducts, GiveTheSameBitsAloneAndInCompany) {
+  const Problem problem(kLayer, random);
+  std::vector<float> spare(kLayer.m * kLayer.c_stride);
+  const auto in_company = [&](const ProductShape& shape, const Product& product) {
+    cpu_backend(2)->multiply(shape, {{product.a, product.b, spare.data(), product.b_rms}, product});
+  };
+  EXPECT_TRUE(problem.solve(in_company) == problem.solve(alone));
+}
+
+// A column has one scale for all of its blocks.
+TEST_F(PairedProducts, AreAccurateWhereOneBlockHoldsAllOfAColumn) {
+  ProductShape shape = kLayer;
+  shape.k = shape.a_stride = 16 * kPairedDepth;
+  Problem problem(shape, random);
+  for (std::int64_t i = kPairedDepth; i < shape.k; ++i) problem.b(i, 0) = 0;
+  problem.check(problem.solve(alone));
 }
 
 // The worst case: two large values that are paired with each other, in a row or in a column.
