@@ -1,5 +1,6 @@
 #include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/empty_strided.h>
 #include <ATen/ops/from_blob.h>
 
 #include <algorithm>
@@ -79,12 +80,20 @@ class LayerLoader {
     if (measured) matrix.row_rms.div_(column).sqrt_();
   }
 
+  // In the strip's own order. Columns a power of two apart would evict each other while they are transposed.
+  static Tensor float_copy(const Tensor& strip) {
+    if (strip.stride(0) != 1) return strip.to(at::kFloat, /*non_blocking=*/false, /*copy=*/true);
+    return at::empty_strided(strip.sizes(), {1, strip.size(0) + kernels::kPadding},
+                             strip.options().dtype(at::kFloat))
+        .copy_(strip);
+  }
+
   static Tensor fold(const Tensor& strip, const FoldedNorm& folded, const Tensor& bias) {
-    if (!folded.weight.defined()) return strip;
-    const Tensor values = strip.to(at::kFloat);
+    Tensor values = float_copy(strip);
+    if (!folded.weight.defined()) return values;
     if (folded.bias.defined()) bias.add_(values.mul(folded.bias.unsqueeze(1)).sum(0));
-    const Tensor scaled = values.mul(folded.weight.unsqueeze(1));
-    return folded.centred ? scaled.sub_(scaled.mean(0)) : scaled;
+    values.mul_(folded.weight.unsqueeze(1));
+    return folded.centred ? values.sub_(values.mean(0)) : values;
   }
 
   const Checkpoint& checkpoint_;
