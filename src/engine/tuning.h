@@ -21,12 +21,11 @@ struct Tuning {
   int mix_slots;       // that a task sums at a time for all of a row's destinations; 0 gives each a task
 };
 
-// Matrix products are near their peak from about 300 rows on, and a path's steps share a pass. One circuit a
-// pass keeps a cell's bits its own.
+// Matrix products are near their peak from about 300 rows on. One circuit a pass keeps a cell's bits its own.
 inline constexpr Tuning kCpuTuning{.block_pairs = 128,
                                    .block_rows = 1024,
                                    .block_bytes = 384 << 20,
-                                   .pass_rows = 1280,
+                                   .pass_rows = 640,
                                    .pass_bytes = 768 << 20,
                                    .batch_circuits = 1,
                                    .score_rows = 8,

@@ -9,6 +9,9 @@ set_source_files_properties(cpu_kernels.cpp PROPERTIES COMPILE_OPTIONS "-fno-tra
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   target_sources(cs_kernels PRIVATE paired_product.cpp panels.cpp streamed_product.cpp)
+  # Linked into nothing: it shows that what other processors need still compiles.
+  add_library(cs_no_avx512 OBJECT no_avx512.cpp)
+  circuitsweep_configure(cs_no_avx512)
 else()
   target_sources(cs_kernels PRIVATE no_avx512.cpp)
 endif()

@@ -1,13 +1,13 @@
 """Times circuitsweep beside CircuitKit and auto-circuit, and checks that their numbers agree.
 
-`tests/bench/peers [WORKLOAD...]` installs the peers and calls this. docs/performance.md has the method.
+`tests/bench/peers` installs the peers and calls this. docs/performance.md has the method.
 """
 
+import argparse
 import json
 import os
 import shutil
 import subprocess
-import sys
 import timeit
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ from typing import Any
 import torch
 from pairs import text_pairs
 from real_shapes import MODELS, write_checkpoint
+from timing import Cost
 from token_pairs import token_pairs
 from transformers import AutoTokenizer
 from workloads import SETTINGS, WORKLOADS, Setting, Workload
@@ -109,35 +110,54 @@ class Bench:
             if not all(gap <= self.setting.tolerance for gap in gaps):
                 self.disagreements.append(f"{peer}, {name}: {theirs}, and we get {mine}")
 
-    def compare(self, workloads: dict[str, Workload]) -> None:
+    def compare(self, workloads: dict[str, Workload], rounds: int) -> None:
+        """The sides take turns. Other work on a machine only slows them, so their fastest times count."""
         needed = {stage for workload in workloads.values() for stage in workload.stages}
         needed |= {stage.split(":")[0] + ":discover" for stage in needed}
-        times = [self.theirs(peer, [one for one in STAGES if one in needed]) for peer in self.setting.peers]
-        rate = matrix_rate(self.setting.dtype)
-        print(f"matrix rate: {rate / 1e9:.0f} GFLOP/s")
-        print_row("workload", "rows", "peer, ms a row", "ours, ms a row", "ratio", "aim",
-                  "GFLOP a row", "of the matrix rate", "first progress, s", "peak, GB")  # fmt: skip
-        for name, workload in workloads.items():
-            job = workload.job | (self.stored_scores if workload.stored_scores else {})
-            costs = [self.ours(workload.pairs, workload.rows, job).cost for _ in range(workload.runs)]
-            cost = sorted(costs, key=lambda one: one.seconds)[len(costs) // 2]
-            peer = sum(count * min(one[stage] for one in times) for stage, count in workload.stages.items())
-            ours = cost.seconds / workload.rows
-            flops = 1e9 * float(cost.find(r"matrix products: (\S+) GFLOP")[1][1])
-            estimate = " †" if workload.estimated else ""
-            speed = (
-                f"{1000 * peer:,.0f}{estimate}",
-                f"{1000 * ours:,.1f}",
-                f"{peer / ours:.1f}",
-                workload.aim,
-            )
-            work = (f"{flops / workload.rows / 1e9:,.1f}", f"{flops / cost.seconds / rate:.0%}")
-            start = cost.find("sweep: 0%")[0]
-            print_row(name, workload.rows, *speed, *work, f"{start:.1f}", f"{cost.peak_bytes / 1e9:.1f}")
+        stages = [one for one in STAGES if one in needed]
+        times: list[dict[str, float]] = []
+        costs: dict[str, list[Cost]] = {name: [] for name in workloads}
+        rate = 0.0
+        for done in range(1, rounds + 1):
+            times += [self.theirs(peer, stages) for peer in self.setting.peers]
+            rate = max(rate, matrix_rate(self.setting.dtype))
+            print(f"the best of {done} round(s); matrix rate: {rate / 1e9:.0f} GFLOP/s")
+            print_row("workload", "rows", "peer, ms a row", "ours, ms a row", "ours at worst", "ratio", "aim",
+                      "GFLOP a row", "of the matrix rate", "first progress, s", "peak, GB")  # fmt: skip
+            for name, workload in workloads.items():
+                job = workload.job | (self.stored_scores if workload.stored_scores else {})
+                costs[name].append(self.ours(workload.pairs, workload.rows, job).cost)
+                print_row(name, *figures(workload, times, costs[name], rate))
+
+
+def figures(
+    workload: Workload, times: list[dict[str, float]], costs: list[Cost], rate: float
+) -> list[object]:
+    cost = min(costs, key=lambda one: one.seconds)
+    peer = sum(count * min(one[stage] for one in times) for stage, count in workload.stages.items())
+    ours = cost.seconds / workload.rows
+    flops = 1e9 * float(cost.find(r"matrix products: (\S+) GFLOP")[1][1])
+    return [
+        workload.rows,
+        f"{1000 * peer:,.0f}{' †' if workload.estimated else ''}",
+        f"{1000 * ours:,.1f}",
+        f"{1000 * max(one.seconds for one in costs) / workload.rows:,.1f}",
+        f"{peer / ours:.1f}",
+        workload.aim,
+        f"{flops / workload.rows / 1e9:,.1f}",
+        f"{flops / cost.seconds / rate:.0%}",
+        f"{cost.find('sweep: 0%')[0]:.1f}",
+        f"{max(one.peak_bytes for one in costs) / 1e9:.1f}",
+    ]
 
 
 def main() -> None:
-    names = sys.argv[2:] or list(WORKLOADS)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("peers", type=Path, help="the folder of their environments")
+    parser.add_argument("workloads", nargs="*")
+    parser.add_argument("--rounds", type=int, default=1, help="how many times each side is timed")
+    options = parser.parse_intermixed_args()
+    names = options.workloads or list(WORKLOADS)
     if unknown := set(names) - set(WORKLOADS):
         raise SystemExit(f"no workload {', '.join(unknown)}; there are {', '.join(WORKLOADS)}")
     print("† is a peer's nearest timed stage, scaled by its passes, which is the least that it could take")
@@ -146,8 +166,8 @@ def main() -> None:
         if chosen := {name: WORKLOADS[name] for name in names if WORKLOADS[name].setting == title}:
             print(f"\n{setting.model}, {setting.dtype}, {setting.pairs}", flush=True)
             with scratch_folder() as folder:
-                bench = Bench(setting, Path(sys.argv[1]).absolute(), folder)
-                bench.compare(chosen)
+                bench = Bench(setting, options.peers.absolute(), folder)
+                bench.compare(chosen, options.rounds)
             disagreements += bench.disagreements
     if disagreements:
         raise SystemExit("\n".join(["the numbers disagree:", *disagreements]))

@@ -37,7 +37,6 @@ class Workload:
     pairs: str = "swap"
     setting: str = "gpt2"
     stored_scores: bool = False
-    runs: int = 1  # of ours, whose median counts
 
     @property
     def estimated(self) -> bool:
@@ -66,11 +65,11 @@ OTHER_INTERVENTIONS = (
     "knockout-mean-positional",
 )
 WORKLOADS = {
-    "swap": Workload(35, FULL, runs=3),
-    "abc": Workload(16, FULL, pairs="abc", runs=3),
+    "swap": Workload(35, FULL),
+    "abc": Workload(16, FULL, pairs="abc"),
     "zero": ten_sizes("zero", 15, 512),
     "mean-positional": ten_sizes("mean-positional", 15, 512),
-    "node": Workload(35, {"node:discover": 1, "node:patching": 1}, {"levels": "node"}, runs=3),
+    "node": Workload(35, {"node:discover": 1, "node:patching": 1}, {"levels": "node"}),
     "100-circuits": Workload(
         45,
         passes("edge:patching", 100),
@@ -88,7 +87,7 @@ WORKLOADS = {
         10, passes("node:patching", 156), {"circuits": "exact", "levels": "node", "sizes": 0}, rows=64
     ),
     "exact-edges": Workload(10, passes("edge:patching", 32_491), {"circuits": "exact", "sizes": 0}, rows=4),
-    "bfloat16": Workload(10, FULL, setting="bfloat16", runs=3),
+    "bfloat16": Workload(10, FULL, setting="bfloat16"),
     "few-shot": Workload(10, FULL, rows=256, pairs="few-shot", setting="few-shot"),
     "llama": Workload(60, FULL, setting="llama"),
     "gemma": Workload(10, FULL, rows=64, setting="gemma"),

@@ -30,6 +30,11 @@ std::vector<Circuit> varied_circuits(const Graph& graph) {
     for (const double density : {0.3, 0.8})
       circuits.push_back(random_node_circuit(graph, density, circuits.size(), named));
   }
+  // With one edge fixed, by either direction, the nodes before it are not computed.
+  for (const bool kept : {false, true}) {
+    Circuit& circuit = circuits.emplace_back(kept ? Circuit::empty(graph) : Circuit::full(graph));
+    circuit.edges[graph.entry(graph.mlp(0), graph.head_input(1, 1, Port::K))] = kept;
+  }
   return circuits;
 }
 

@@ -253,6 +253,33 @@ TEST(Schedule, ComputesOnlyWhatCanDifferAndMatter) {
   EXPECT_TRUE(engine::compile(model, circuit, {Fill::Zero}).layers[2].mlp_node);
 }
 
+TEST(Schedule, TakesWhatLiesBeforeEveryFixedEdgeFromTheUnpatchedRun) {
+  const Architecture model = Checkpoint(tiny_folder("gpt2")).architecture();
+  const Graph graph = Graph::of(model);
+  Circuit circuit = Circuit::full(graph);
+  circuit.edges[graph.entry(Graph::kInput, graph.head_input(1, 2, Port::V))] = false;
+
+  const engine::Schedule patched = engine::compile(model, circuit, {});
+  EXPECT_TRUE(patched.layers[0].projections.empty());
+  EXPECT_TRUE(patched.layers[0].mlp_node.value().given);
+  ASSERT_EQ(patched.layers[1].heads.size(), model.heads);
+  for (const engine::HeadStep& step : patched.layers[1].heads) EXPECT_EQ(step.node.given, step.head != 2);
+  EXPECT_FALSE(patched.layers[1].mlp_node.value().given);
+}
+
+// A wrong one would only cost the paired product its accuracy, on models larger than these.
+TEST(Weights, HoldTheRootMeanSquareOfEveryRowAndColumn) {
+  for (const char* family : {"gpt2", "llama"}) {
+    const Weights weights = tiny_weights(family);
+    for (const engine::LayerWeights& layer : weights.packed().layers) {
+      for (const engine::LayerMatrix& matrix : {layer.qkv, layer.output, layer.mlp_in, layer.mlp_out}) {
+        for (const engine::LayerMatrix& side : {matrix, matrix.t()})
+          EXPECT_TRUE(side.column_rms.allclose(side.values.square().mean(0).sqrt())) << family;
+      }
+    }
+  }
+}
+
 TEST(Packing, PromptsShareTheirCommonStart) {
   const std::vector<Pair> pairs{{{1, 2, 3, 4}, {1, 2, 5, 4}}, {{1, 2, 3}, {1, 6, 3}}};
   const engine::Packing packing = engine::pack_reference(pairs);
