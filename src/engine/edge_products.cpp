@@ -47,12 +47,11 @@ class Tile {
   void expand_deltas(int sublayer) {
     const int layer = (sublayer - 1) / 2;
     if (sublayer == 0) {
-      subtract(part_.own.stream[0], part_.fixed.stream[0], buffers_.deltas[Graph::kInput]);
+      context_.run(part_.input_difference(buffers_.deltas[Graph::kInput], first_), {count_});
     } else if (sublayer % 2 == 1) {
       expand_heads(layer);
     } else {
-      part_.mlp_difference(context_, layer, first_, wide_[0],
-                           top(buffers_.deltas[graph_.mlp(layer)], count_));
+      context_.run(part_.mlp_difference(layer, buffers_.deltas[graph_.mlp(layer)], first_), {count_});
     }
   }
 
@@ -78,12 +77,6 @@ class Tile {
   }
 
  private:
-  void subtract(const Tensor& own, const Tensor& fixed, const Tensor& out) {
-    context_.run(kernels::Blend{static_cast<int>(own.size(1)), operand(out), part_.own_rows(own, first_),
-                                part_.fixed_rows(fixed, first_), 1, -1},
-                 {count_});
-  }
-
   void convert(const Tensor& by_row, const Tensor& out) {
     context_.run(kernels::Blend{static_cast<int>(by_row.size(1)), operand(out),
                                 rows(by_row.narrow(0, first_, count_))},
@@ -99,7 +92,7 @@ class Tile {
     const LayerWeights& weights = context_.weights().layers[layer];
     const Tensor out = buffers_.deltas.slice(0, graph_.head(layer, 0));
     const Tensor wide = products_for(out);
-    subtract(part_.own.z[layer], part_.fixed.z[layer], narrow_);
+    context_.run(part_.z_difference(layer, narrow_.narrow(1, 0, z_width(model_)), first_), {count_});
     context_.multiply(by_head(narrow_, model_.d_head),
                       weights.output.values.unflatten(0, {model_.heads, model_.d_head}), wide,
                       in_step(model_.heads));
@@ -154,7 +147,7 @@ ExpansionBuffers::ExpansionBuffers(Arena& arena, const Architecture& model, cons
     : split_rows(tuning.score_rows),
       splits(splits_in_tile(model, tuning, rows)),
       narrow(arena.matrix(splits * split_rows, 3 * z_width(model), arena.operand())),
-      wide(arena.stack(arena.operand() == at::kFloat ? 1 : 3 * model.heads, splits * split_rows,
+      wide(arena.stack(arena.operand() == at::kFloat ? 0 : 3 * model.heads, splits * split_rows,
                        model.d_model)),
       deltas(arena.stack(Graph::of(model).sources(), splits * split_rows, model.d_model, arena.operand())),
       gradients(arena.stack(3 * model.heads + 2, splits * split_rows, model.d_model, arena.operand())),

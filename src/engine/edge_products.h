@@ -15,9 +15,9 @@ struct ExpansionBuffers {
   std::int64_t split_rows;
   std::int64_t splits;  // a tile is splits · split_rows rows
 
-  Tensor narrow;  // [tile, 3 · z_width]: Δz, or the linear terms
-  Tensor wide;    // [3 · heads, tile, d_model]: their products, on the way to bfloat16; else one, for scratch
-  Tensor deltas;  // [sources, tile, d_model]
+  Tensor narrow;     // [tile, 3 · z_width]: Δz, or the linear terms
+  Tensor wide;       // [3 · heads, tile, d_model]: their products, on the way to bfloat16
+  Tensor deltas;     // [sources, tile, d_model]
   Tensor gradients;  // [a layer's destinations and the logits, tile, d_model]
   Tensor products;   // [splits, sources, destinations] in float32
 };

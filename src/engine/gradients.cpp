@@ -53,7 +53,7 @@ class GradientPass {
       finish_layer(context_, layer, tape_.layer(layer), tape_.operands, outputs(layer));
     } else {
       const Tensor difference = top(tape_.d_branch, part_.tokens.rows);
-      part_.mlp_difference(context_, layer - 1, 0, difference, difference);
+      context_.run(part_.mlp_difference(layer - 1, difference), {part_.tokens.rows});
       each_point(tape_.stream[2 * layer], [&](kernels::Operand out, float clean) {
         return kernels::Blend{model_.d_model, out, part_.own_rows(stream), rows(difference), 1, clean - 1};
       });

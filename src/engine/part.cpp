@@ -95,15 +95,23 @@ Part::Part(const Context& context, const ReferenceRuns& reference, Range chosen,
       own_index(index_of(context, packing, own_prompts)),
       fixed_index(index_of(context, packing, fixed_prompts)) {}
 
-void Part::mlp_difference(Context& context, int layer, int first, const Tensor& scratch,
-                          const Tensor& out) const {
-  const auto add = [&](const Tensor& to, kernels::Rows a, kernels::Rows b, float sign) {
-    context.run(kernels::Blend{context.model().d_model, operand(to), a, b, 1, sign}, {out.size(0)});
-  };
-  add(scratch, own_rows(own.stream[2 * layer + 2], first), fixed_rows(fixed.stream[2 * layer + 2], first),
-      -1);
-  add(scratch, rows(scratch), own_rows(own.stream[2 * layer + 1], first), -1);
-  add(out, rows(scratch), fixed_rows(fixed.stream[2 * layer + 1], first), 1);
+kernels::Difference Part::input_difference(const Tensor& out, int first) const {
+  return {static_cast<int>(out.size(-1)), operand(out), own_rows(own.stream[0], first),
+          fixed_rows(fixed.stream[0], first)};
+}
+
+kernels::Difference Part::z_difference(int layer, const Tensor& out, int first) const {
+  return {static_cast<int>(out.size(-1)), operand(out), own_rows(own.z[layer], first),
+          fixed_rows(fixed.z[layer], first)};
+}
+
+kernels::Difference Part::mlp_difference(int layer, const Tensor& out, int first) const {
+  return {static_cast<int>(out.size(-1)),
+          operand(out),
+          own_rows(own.stream[2 * layer + 2], first),
+          fixed_rows(fixed.stream[2 * layer + 2], first),
+          own_rows(own.stream[2 * layer + 1], first),
+          fixed_rows(fixed.stream[2 * layer + 1], first)};
 }
 
 }  // namespace circuitsweep::engine

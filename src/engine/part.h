@@ -34,8 +34,11 @@ struct Part {
     return rows(matrix, fixed_index.data() + first);
   }
 
-  // out = an MLP's own output less its fixed one, on the rows from `first` on. `scratch` may be `out`.
-  void mlp_difference(Context& context, int layer, int first, const Tensor& scratch, const Tensor& out) const;
+  // The kernels for a source's own output less its fixed one, on the rows from `first` on. Heads' is their
+  // z's.
+  kernels::Difference input_difference(const Tensor& out, int first = 0) const;
+  kernels::Difference z_difference(int layer, const Tensor& out, int first = 0) const;
+  kernels::Difference mlp_difference(int layer, const Tensor& out, int first = 0) const;
 
   Range range;
   std::span<const Pair> pairs;

@@ -51,10 +51,7 @@ class PatchedPass {
   }
 
   Tensor run() {
-    context_.run(
-        kernels::Blend{model_.d_model, operand(buffers_.deltas[kInputSlot]),
-                       part_.own_rows(part_.own.stream[0]), part_.fixed_rows(part_.fixed.stream[0]), 1, -1},
-        {part_.tokens.rows});
+    context_.run(part_.input_difference(buffers_.deltas[kInputSlot]), {part_.tokens.rows});
     // What the workspace held could be NaN, which no zero weight hides.
     for (const Member& member : members_)
       own_slots(member, member.shared, member.schedule->dense_slots).zero_();
@@ -183,16 +180,16 @@ class PatchedPass {
                  {inputs.rows, std::ssize(jobs)});
   }
 
-  void subtract_z(int layer, const HeadStep& step, const Tensor& out) {
-    const auto z = [&](const Activations& run) { return by_head(run.z[layer], model_.d_head)[step.head]; };
-    context_.run(kernels::Blend{model_.d_head, operand(out), part_.own_rows(z(part_.own)),
-                                part_.fixed_rows(z(part_.fixed)), 1, -1},
-                 {count(step.node.last_only)});
+  void take_given(kernels::Difference kernel, const std::vector<kernels::Difference::Job>& jobs) {
+    const Table<kernels::Difference::Job> table = context_.table(jobs);
+    kernel.jobs = table.data();
+    context_.run(kernel, {part_.tokens.rows, std::ssize(jobs)});
   }
 
-  // Writes each computed head's difference to its slot.
+  // Writes each head's difference to its slot.
   void attend(int layer) {
     std::vector<kernels::Attend::Job> jobs;
+    std::vector<kernels::Difference::Job> given;
     FactorsByExtent factors;
     std::int64_t first_projection = 0;
     const auto projection = [&, first = floats(buffers_.projections)](int index) {
@@ -204,15 +201,16 @@ class PatchedPass {
       for (const HeadStep& step : steps.heads) {
         factors[step.node.last_only ? 1 : 0].push_back(
             {std::ssize(jobs), step.head, member.slot(step.node.slot)});
-        if (step.node.given) subtract_z(layer, step, buffers_.z_deltas[std::ssize(jobs)]);
+        const std::int64_t out = std::ssize(jobs) * buffers_.z_deltas.stride(0);
+        if (step.node.given) given.push_back({step.head * model_.d_head, count(step.node.last_only), out});
         jobs.push_back({step.head, step.node.given ? 0 : count(step.node.last_only),
                         projection(step.projections[0]), projection(step.projections[1]),
-                        projection(step.projections[2]), std::ssize(jobs) * buffers_.z_deltas.stride(0),
-                        member.keep_of(step.node.source)});
+                        projection(step.projections[2]), out, member.keep_of(step.node.source)});
       }
       first_projection += std::ssize(steps.projections);
     }
     if (jobs.empty()) return;
+    take_given(part_.z_difference(layer, buffers_.z_deltas), given);
     context_.run(kernels::Attend{.shape = context_.attention(layer, part_.tokens, 1, part_.fixed.qkv[layer]),
                                  .jobs = context_.table(jobs).data(),
                                  .own_stride = model_.d_head,
@@ -253,14 +251,14 @@ class PatchedPass {
     update_totals(layer, &LayerSchedule::mlp);
     MixList inputs;
     std::vector<kernels::OutputDelta::Job> jobs;
+    std::vector<kernels::Difference::Job> given;
     std::int32_t stacked = 0;
     for (const Member& member : members_) {
       const LayerSchedule& steps = member.schedule->layers[layer];
       if (!steps.mlp_node) continue;
       const NodeStep& node = *steps.mlp_node;
       if (node.given) {
-        const Tensor slot = top(buffers_.deltas[member.slot(node.slot)], count(node.last_only));
-        part_.mlp_difference(context_, layer, 0, slot, slot);
+        given.push_back({0, count(node.last_only), member.slot(node.slot) * buffers_.deltas.stride(0)});
         continue;
       }
       add(inputs, member, steps.mlp.inputs.front(), stacked * buffers_.mlp_input.stride(0));
@@ -268,6 +266,7 @@ class PatchedPass {
                       member.keep_of(node.source)});
       stacked += count(node.last_only);
     }
+    take_given(part_.mlp_difference(layer, buffers_.deltas), given);
     if (jobs.empty()) return;
     const Tensor& fixed = part_.fixed.stream;
     const Tensor hidden = top(buffers_.hidden, stacked);

@@ -19,8 +19,8 @@
 namespace circuitsweep::kernels {
 
 using Kernel =
-    std::variant<Normalise, NormBackward, NormTangent, NormTerms, Blend, AddOutput, OutputDelta, SumListed,
-                 SumSteps, FinishExpansion, Mix, SubsetScales, WeighSlots, Activate, PrepareHeads,
+    std::variant<Normalise, NormBackward, NormTangent, NormTerms, Blend, Difference, AddOutput, OutputDelta,
+                 SumListed, SumSteps, FinishExpansion, Mix, SubsetScales, WeighSlots, Activate, PrepareHeads,
                  UnprepareHeads, PrepareHeadsBackward, Attend, AttendBackward, CapLogits, Measure>;
 
 // A kernel whose tasks are d_head wide. Neighbouring rows of one head read the same keys and values, so

@@ -29,6 +29,36 @@ struct Blend {
   }
 };
 
+// out = own - fixed. An MLP's output is what the stream gains across it, so it also has the streams before.
+struct Difference {
+  struct Job {
+    std::int32_t column;  // the first that it reads
+    std::int32_t rows;
+    std::int64_t out;  // where its row 0 goes, in elements
+  };
+  int width = 0;
+  Operand out;
+  Rows own;
+  Rows fixed;
+  Rows own_before = {};
+  Rows fixed_before = {};
+  const Job* jobs = nullptr;  // null: one, on every row
+
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int index) const {
+    const Job job = jobs != nullptr ? jobs[index] : Job{0, row + 1, 0};
+    if (row >= job.rows) return;
+    const auto between = [row, column = job.column](const Rows& a, const Rows& b) {
+      return [x = a[row] + column, y = b[row] + column](int i) { return x[i] - y[i]; };
+    };
+    const auto after = between(own, fixed);
+    const Operand to = out.shifted(job.out);
+    if (!own_before) return to.store(lanes, row, width, after);
+    to.store(lanes, row, width,
+             [=, before = between(own_before, fixed_before)](int i) { return after(i) - before(i); });
+  }
+};
+
 // What follows a sublayer's last matrix: its bias and, in some families, a norm.
 struct OutputStage {
   NormShape norm;
