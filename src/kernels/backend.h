@@ -23,8 +23,7 @@ using Kernel =
                  SumListed, SumSteps, FinishExpansion, Mix, SubsetScales, WeighSlots, Activate, PrepareHeads,
                  UnprepareHeads, PrepareHeadsBackward, Attend, AttendBackward, CapLogits, Measure>;
 
-// A kernel whose tasks are d_head wide. Neighbouring rows of one head read the same keys and values, so
-// they run together; other kernels run a row's jobs together.
+// A kernel whose tasks are d_head wide.
 template <class K>
 concept HeadSized = K::kHeadSized;
 

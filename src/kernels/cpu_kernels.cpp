@@ -3,16 +3,23 @@
 
 #include "kernels/cpu_kernels.h"
 
+#include <concepts>
+
 #include "kernels/cpu_lanes.h"
 
 namespace circuitsweep::kernels {
 namespace {
 
+// Neighbouring rows of one head read the same keys and values, so they run together. Other kernels run a
+// row's jobs together, which lie side by side.
+template <class K>
+concept ReadsKeys = std::same_as<decltype(K::shape), AttentionShape>;
+
 template <int kWidth, class K>
 void loop(const K& shared, RowRange rows, int jobs, CpuLanes<kWidth> lanes) {
   const K kernel = shared;  // a local copy, which no store can alias
 
-  const int together = HeadSized<K> ? rows.end - rows.first : 1;
+  const int together = ReadsKeys<K> ? rows.end - rows.first : 1;
   for (int first = rows.first; first < rows.end; first += together) {
     for (int job = 0; job < jobs; ++job) {
       for (int row = first; row < first + together; ++row) kernel(lanes, row, job);
