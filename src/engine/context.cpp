@@ -65,8 +65,7 @@ void Context::multiply(const Tensor& a, const Tensor& b, const Tensor& c, const 
                                     .c_stride = c.stride(-2),
                                     .transposed = transposed,
                                     .bfloat16 = a.scalar_type() == at::kBFloat16,
-                                    .accumulate = mode.accumulate,
-                                    .normwise = mode.b_rms != nullptr};
+                                    .accumulate = mode.accumulate};
   const auto locator = [](const Tensor& stack) {
     return [first = static_cast<char*>(stack.data_ptr()), step = stack.stride(0) * stack.element_size()](
                std::int64_t index) -> void* { return first + index * step; };
@@ -78,7 +77,7 @@ void Context::multiply(const Tensor& a, const Tensor& b, const Tensor& c, const 
   products.reserve(chosen.size());
   for (const Factors& one : chosen) {
     products.push_back({in_a(one.a), in_b(one.b), static_cast<float*>(in_c(one.c)),
-                        shape.normwise ? mode.b_rms + one.b * shape.n : nullptr});
+                        mode.b_rms != nullptr ? mode.b_rms + one.b * shape.n : nullptr});
   }
   backend_->multiply(shape, products);
   product_flops += 2 * static_cast<double>(shape.m * shape.n * shape.k * std::ssize(products));

@@ -33,11 +33,9 @@ struct Factors {
   std::int64_t c;
 };
 
-// As in kernels::ProductShape.
 struct ProductMode {
   bool accumulate = false;
-  const float* b_rms =
-      nullptr;  // of the columns of all of b's matrices in turn; it makes the products normwise
+  const float* b_rms = nullptr;  // as in kernels::Product, for all of b's matrices in turn
 };
 
 // One model on one device: what every kind of run is made from.

@@ -34,8 +34,7 @@ struct Part {
     return rows(matrix, fixed_index.data() + first);
   }
 
-  // The kernels for a source's own output less its fixed one, on the rows from `first` on. Heads' is their
-  // z's.
+  // The kernels for a source's own output (for heads, z) less its fixed one, on the rows from `first` on.
   kernels::Difference input_difference(const Tensor& out, int first = 0) const;
   kernels::Difference z_difference(int layer, const Tensor& out, int first = 0) const;
   kernels::Difference mlp_difference(int layer, const Tensor& out, int first = 0) const;

@@ -20,7 +20,7 @@ struct Change {
   std::size_t size() const { return added.size() + removed.size(); }
 };
 
-// Gives every computed node a slot of its own; reuse_slots then folds them.
+// Gives every needed node a slot of its own; reuse_slots then folds them.
 class Compiler {
  public:
   Compiler(const Architecture& model, const Liveness& live, Schedule& schedule)
@@ -237,6 +237,10 @@ Schedule compile_live(const Architecture& model, const Liveness& live) {
 
 Schedule compile(const Architecture& model, const Circuit& circuit, Intervention intervention) {
   if (circuit.graph != Graph::of(model)) throw std::invalid_argument("the circuit is for another model");
+  for (const auto& [node, names] : circuit.positions) {
+    if (node <= Graph::kInput || node >= circuit.graph.sources())
+      throw std::invalid_argument("only a head or an MLP can have named positions");
+  }
   const Liveness live(circuit, intervention);
   if (live.given.back()) return {Schedule::Outcome::Own};
   if (live.sources.back().empty()) return {Schedule::Outcome::Fixed};

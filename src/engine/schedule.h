@@ -2,9 +2,9 @@
 
 // A circuit under an intervention, compiled into the least work that gives its logits.
 //
-// An edge is live if it carries this run's own value. A node is computed if its output can differ from
-// its fixed value and can reach the logits along live edges. It writes that difference to a slot, and a
-// destination's input is its fixed input plus the slots of its live edges.
+// An edge is live if it carries this run's own value. A node is needed if its output can differ from its
+// fixed value and can reach the logits along live edges. That difference, computed or given, goes to a slot,
+// and a destination's input is its fixed input plus the slots of its live edges.
 
 #include <array>
 #include <map>

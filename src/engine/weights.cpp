@@ -89,8 +89,8 @@ class LayerLoader {
   }
 
   static Tensor fold(const Tensor& strip, const FoldedNorm& folded, const Tensor& bias) {
+    if (!folded.weight.defined()) return strip.is_cpu() ? float_copy(strip) : strip;
     Tensor values = float_copy(strip);
-    if (!folded.weight.defined()) return values;
     if (folded.bias.defined()) bias.add_(values.mul(folded.bias.unsqueeze(1)).sum(0));
     values.mul_(folded.weight.unsqueeze(1));
     return folded.centred ? values.sub_(values.mean(0)) : values;

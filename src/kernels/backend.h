@@ -47,7 +47,6 @@ struct ProductShape {
   bool transposed = false;
   bool bfloat16 = false;    // a and b
   bool accumulate = false;  // add to c
-  bool normwise = false;    // errors may be relative to a whole row and column, rather than to their terms
 
   std::int64_t operand_bytes() const { return bfloat16 ? 2 : 4; }
   auto operator<=>(const ProductShape&) const = default;
@@ -57,7 +56,9 @@ struct Product {
   const void* a;
   const void* b;
   float* c;
-  const float* b_rms = nullptr;  // [n], for a normwise product: each column's root mean square
+  // Optional, [n]: each column's root mean square. Where all the products of a call have it, their errors may
+  // be relative to a whole row and column, rather than to their terms.
+  const float* b_rms = nullptr;
 };
 
 // Runs kernels and matrix products, in order. Pointers are the device's; on a GPU, calls do not wait.

@@ -48,9 +48,10 @@ class CpuBackend final : public Backend {
 
   void multiply(const ProductShape& shape, const std::vector<Product>& products) override {
     if (products.empty() || shape.m == 0 || shape.n == 0) return;
-    if (pays_to_pair(shape) && products.size() == 1 && shape.n > kPairedColumns) {
+    const bool paired = pays_to_pair(shape) && std::ranges::all_of(products, &Product::b_rms);
+    if (paired && products.size() == 1 && shape.n > kPairedColumns) {
       multiply_by_strips({shape, products.front()});
-    } else if (pays_to_pair(shape)) {
+    } else if (paired) {
       cut(shape, products, tile_height(shape, kPairedRows), kPairedColumns);
       run_tiles(paired_product, kPairedScratch);
     } else if (can_stream(shape)) {
@@ -123,11 +124,12 @@ class CpuBackend final : public Backend {
     for (const Product& whole : products) {
       for (std::int64_t row = 0; row < shape.m; row += height) {
         for (std::int64_t column = 0; column < shape.n; column += width) {
-          Tile& tile = tiles_.emplace_back(Tile{
-              shape,
-              {static_cast<const char*>(whole.a) + row * shape.a_stride * shape.operand_bytes(),
-               static_cast<const char*>(whole.b) + column * column_bytes,
-               whole.c + row * shape.c_stride + column, shape.normwise ? whole.b_rms + column : nullptr}});
+          Tile& tile = tiles_.emplace_back(
+              Tile{shape,
+                   {static_cast<const char*>(whole.a) + row * shape.a_stride * shape.operand_bytes(),
+                    static_cast<const char*>(whole.b) + column * column_bytes,
+                    whole.c + row * shape.c_stride + column,
+                    whole.b_rms != nullptr ? whole.b_rms + column : nullptr}});
           tile.shape.m = std::min(height, shape.m - row);
           tile.shape.n = std::min(width, shape.n - column);
         }

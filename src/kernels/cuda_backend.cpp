@@ -52,7 +52,7 @@ class Gemm {
         beta_(shape.accumulate ? 1 : 0) {}
 
   void strided(const Product& first, const Steps& steps, std::int64_t count) const {
-    const int bytes = shape_.bfloat16 ? 2 : 4;
+    const std::int64_t bytes = shape_.operand_bytes();
     check_cublas(cublasGemmStridedBatchedEx_64(
         handle_, operation_, CUBLAS_OP_N, shape_.n, shape_.m, shape_.k, &kOne, first.b, type_,
         shape_.b_stride, steps.b / bytes, first.a, type_, shape_.a_stride, steps.a / bytes, &beta_, first.c,

@@ -300,7 +300,7 @@ void multiply_block(Block block, Block next, float* packed) {
 bool can_pair() { return can_stream({}) && __builtin_cpu_is("amdfam19h"); }
 
 bool pays_to_pair(const ProductShape& shape) {
-  return shape.normwise && !shape.bfloat16 && shape.m >= kLeastPaired.m && shape.n >= kLeastPaired.n &&
+  return !shape.bfloat16 && shape.m >= kLeastPaired.m && shape.n >= kLeastPaired.n &&
          shape.k >= kLeastPaired.k && shape.n % kPanel == 0 && can_pair();
 }
 

@@ -9,7 +9,7 @@
 // so, which keeps both kinds of unit busy: three take the time of two.
 //
 // That is accurate only where a and b are about equally large. So each row and column is balanced first, by
-// dividing it by its root mean square, and the error is relative to those (ProductShape::normwise).
+// dividing it by its root mean square, and the error is relative to those (Product::b_rms).
 
 #include <cstdint>
 
@@ -30,7 +30,7 @@ bool can_pair();
 // Whether this product is allowed for the shape, and faster here than the streamed one.
 bool pays_to_pair(const ProductShape& shape);
 
-// As stream_product.
+// As stream_product, for a shape that pays_to_pair and a product with its b_rms.
 void paired_product(const Tile& tile, const Tile* next, float* scratch);
 
 // Where many tiles read the same a, it is balanced once for all of them. That changes no bits.

@@ -9,7 +9,7 @@
 
 namespace circuitsweep::kernels {
 
-// out = a_weight · a + b_weight · b: a gather, a conversion, a sum or a difference. `out` may be `a`.
+// out = a_weight · a + b_weight · b: a gather, a conversion or a weighted sum. `out` may be `a`.
 struct Blend {
   int width = 0;
   Operand out;

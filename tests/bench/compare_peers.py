@@ -157,6 +157,8 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*")
     parser.add_argument("--rounds", type=int, default=1, help="how many times each side is timed")
     options = parser.parse_intermixed_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
     names = options.workloads or list(WORKLOADS)
     if unknown := set(names) - set(WORKLOADS):
         raise SystemExit(f"no workload {', '.join(unknown)}; there are {', '.join(WORKLOADS)}")
@@ -170,7 +172,7 @@ def main() -> None:
                 bench.compare(chosen, options.rounds)
             disagreements += bench.disagreements
     if disagreements:
-        raise SystemExit("\n".join(["the numbers disagree:", *disagreements]))
+        raise SystemExit("\n".join(["the numbers disagree:", *dict.fromkeys(disagreements)]))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,9 @@
 // What the sweep relies on: equal bits however the work is divided, and faults that surface.
 
+#include <ATen/Context.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/randn.h>
 #include <gmock/gmock.h>
 
 #include <algorithm>
@@ -277,6 +281,31 @@ TEST(Weights, HoldTheRootMeanSquareOfEveryRowAndColumn) {
           EXPECT_TRUE(side.column_rms.allclose(side.values.square().mean(0).sqrt())) << family;
       }
     }
+  }
+}
+
+// Large enough to be paired, where another head's scales would lose every digit.
+TEST(Engine, EachHeadsProductTakesItsOwnScales) {
+  constexpr int kRows = 48;
+  constexpr int kWidth = 192;
+  constexpr int kHead = 64;
+  at::manual_seed(1);
+  const at::Tensor inputs = at::randn({1, kRows, kWidth});
+  const at::Tensor matrix = at::cat({at::randn({kWidth, kHead}).mul(1e6), at::randn({kWidth, kHead})}, 1);
+  const at::Tensor rms = matrix.square().mean(0).sqrt();
+  const at::Tensor heads = engine::by_head(matrix, kHead);
+  const at::Tensor out = at::empty({1, kRows, kHead});
+  tiny_context("gpt2", Setting::Cpu)
+      .multiply(inputs, heads, out, {{0, 1, 0}}, {.b_rms = engine::floats(rms)});
+  EXPECT_TRUE(out.to(at::kDouble).allclose(inputs.to(at::kDouble).matmul(heads[1].to(at::kDouble)), 0, 1e-4));
+}
+
+TEST(Schedule, RefusesNamedPositionsOfAnythingButAHeadOrAnMlp) {
+  const Architecture model = Checkpoint(tiny_folder("gpt2")).architecture();
+  for (const int node : {Graph::kInput, Graph::of(model).sources()}) {
+    Circuit circuit = Circuit::full(Graph::of(model));
+    circuit.positions[node] = {"S2"};
+    EXPECT_THROW(engine::compile(model, circuit, {}), std::invalid_argument);
   }
 }
 

@@ -66,7 +66,6 @@ ProductShape layer_shape(Random& random) {
   shape.a_stride += more.k;
   shape.b_stride += shape.transposed ? more.k : more.n;
   shape.c_stride += more.n;
-  shape.normwise = true;
   return shape;
 }
 
@@ -175,7 +174,7 @@ class PairedProducts : public ::testing::Test {
   }
 
   static constexpr ProductShape kLayer{
-      .m = 50, .n = 256, .k = 768, .a_stride = 768, .b_stride = 256, .c_stride = 256, .normwise = true};
+      .m = 50, .n = 256, .k = 768, .a_stride = 768, .b_stride = 256, .c_stride = 256};
   Random random{2};
   Multiply alone = on_threads(1);
 };
