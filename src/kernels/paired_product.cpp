@@ -72,10 +72,11 @@ CIRCUITSWEEP_AVX512 void balance_row(const float* from, Index depth, Index row, 
 
   Vectors<kChunkVectors> squares = {};
   Vectors<kChunkVectors> pairs = {};
-  for_each_vector(from, depth, [&] CIRCUITSWEEP_AVX512(Index v, Index /*word*/, __m512 x, __m512 following) {
-    squares[v] = _mm512_fmadd_ps(x, x, squares[v]);
-    pairs[v] = _mm512_fmadd_ps(x, following, pairs[v]);
-  });
+  for_each_vector(from, depth,
+                  [&](Index v, Index /*word*/, __m512 x, __m512 following) CIRCUITSWEEP_AVX512_LAMBDA {
+                    squares[v] = _mm512_fmadd_ps(x, x, squares[v]);
+                    pairs[v] = _mm512_fmadd_ps(x, following, pairs[v]);
+                  });
   const float scale =
       std::sqrt(_mm512_reduce_add_ps(squares[0] + squares[1] + squares[2]) / static_cast<float>(depth));
   Vectors<kChunkVectors> factors;
@@ -85,9 +86,10 @@ CIRCUITSWEEP_AVX512 void balance_row(const float* from, Index depth, Index row, 
     factors[v] = inverse(scale) * _mm512_load_ps(&kSigns[v * kLanes]);
     total = _mm512_mask3_fmadd_ps(pairs[v], factors[v], total, kStartsPair[v]);
   }
-  for_each_vector(from, depth, [&] CIRCUITSWEEP_AVX512(Index v, Index word, __m512 x, __m512 /*following*/) {
-    _mm512_store_ps(block + kHeader + word * kRows + row * kChunk + v * kLanes, x * factors[v]);
-  });
+  for_each_vector(
+      from, depth, [&](Index v, Index word, __m512 x, __m512 /*following*/) CIRCUITSWEEP_AVX512_LAMBDA {
+        _mm512_store_ps(block + kHeader + word * kRows + row * kChunk + v * kLanes, x * factors[v]);
+      });
   auto& balances = *reinterpret_cast<Balances<kRows>*>(block);
   balances.scales[row] = scale;
   balances.pairs[row] = _mm512_reduce_add_ps(total) * inverse(scale);

@@ -11,7 +11,10 @@
 
 #include "kernels/tile.h"
 
-#define CIRCUITSWEEP_AVX512 [[gnu::target("avx512f,avx512bw,avx512vl")]]
+#define CIRCUITSWEEP_AVX512_SETS "avx512f,avx512bw,avx512vl"
+#define CIRCUITSWEEP_AVX512 [[gnu::target(CIRCUITSWEEP_AVX512_SETS)]]
+// Goes after a lambda's parameters. The other form is allowed on one only from C++23 on.
+#define CIRCUITSWEEP_AVX512_LAMBDA __attribute__((target(CIRCUITSWEEP_AVX512_SETS)))
 
 namespace circuitsweep::kernels::panels {
 
