@@ -16,11 +16,11 @@ set_target_properties(circuitsweep PROPERTIES
 install(TARGETS circuitsweep)
 add_dependencies(circuitsweep cs_library)  # so that the launcher's build can be installed
 
-install(TARGETS cs_library cs_engine cs_kernels cs_stats cs_data cs_circuit cs_hub cs_model cs_base
+install(TARGETS cs_library cs_engine cs_kernels cs_stats cs_data cs_tasks cs_readers cs_tokenizer cs_circuit cs_hub
+                cs_model cs_base
   EXPORT circuitsweep
   ARCHIVE DESTINATION ${CMAKE_INSTALL_LIBDIR}/circuitsweep
-  INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(DIRECTORY include/circuitsweep TYPE INCLUDE)
+  FILE_SET HEADERS)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/circuitsweep)
 install(EXPORT circuitsweep NAMESPACE circuitsweep:: FILE circuitsweepTargets.cmake DESTINATION ${package_folder})
@@ -32,7 +32,7 @@ install(FILES ${PROJECT_BINARY_DIR}/circuitsweepConfig.cmake ${PROJECT_BINARY_DI
 
 set(data_folder ${CMAKE_INSTALL_DATADIR}/circuitsweep)
 install(DIRECTORY docs examples jobs slurm DESTINATION ${data_folder} USE_SOURCE_PERMISSIONS)
-install(FILES CHANGELOG.md LICENSE environment.yml DESTINATION ${data_folder})
+install(FILES CHANGELOG.md LICENSE packages.txt DESTINATION ${data_folder})
 
 set(CPACK_GENERATOR TGZ)
 set(CPACK_PACKAGE_FILE_NAME circuitsweep-${PROJECT_VERSION}-${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR})

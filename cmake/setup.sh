@@ -9,23 +9,22 @@ die() {
   exit 1
 }
 
-# use_variant SUFFIX [CMAKE_OPTION...] selects environmentSUFFIX.yml, .envSUFFIX and buildSUFFIX.
-use_variant() {
-  environment_file=$root/environment$1.yml
-  build=$root/build$1
-  prefix=$(readlink -m "$root/.env$1")
-  # conda's compilers do not work from a path with a space.
-  if [[ $prefix == *[[:space:]]* ]]; then
-    prefix=$(readlink -m "${XDG_CACHE_HOME:-$HOME/.cache}/circuitsweep/env$1-$(digest <<<"$root")")
+# environment_prefix SUFFIX prints where the environment .envSUFFIX lies. conda's compilers do not work from a
+# path with a space, so such a checkout has its environments in the user's cache.
+environment_prefix() {
+  local place
+  place=$(readlink -m "$root/.env$1")
+  if [[ $place == *[[:space:]]* ]]; then
+    place=$(readlink -m "${XDG_CACHE_HOME:-$HOME/.cache}/circuitsweep/env$1-$(digest <<<"$root")")
   fi
-  cmake_options=("${@:2}")
+  echo "$place"
 }
 
-# Where there is no driver, as on a login node, the solver must be told which one the GPUs have.
+# These two choose the preset of CMakePresets.json, with its build folder and its environment.
+use_cpu() { preset=cpu build=$root/build prefix=$(environment_prefix ""); }
 use_cuda() {
-  use_variant -cuda -DCIRCUITSWEEP_CUDA=ON
-  cmake_options+=(-DCMAKE_CUDA_COMPILER="$prefix/bin/nvcc" -DCMAKE_CUDA_HOST_COMPILER="$prefix/bin/g++"
-    -DCUDAToolkit_ROOT="$prefix" -DCUDA_TOOLKIT_ROOT_DIR="$prefix/targets/$(uname -m)-linux")
+  preset=cuda build=$root/build-cuda prefix=$(environment_prefix -cuda)
+  # If there is no driver, as on a login node, the solver must be told which one the GPUs have.
   export CONDA_OVERRIDE_CUDA=${CONDA_OVERRIDE_CUDA:-13.0}
 }
 
@@ -66,22 +65,37 @@ exclusively() (
   "$@"
 )
 
-# An environment cannot be moved, so its place counts as much as its packages.
-environment_state() { { sed 's/ *#.*//; /^$/d' "$environment_file" && echo "$prefix"; } | digest; }
-stamp_environment() { environment_state >"$prefix/.circuitsweep"; }
-
-download_micromamba() {
-  local platform address
+conda_platform() {
   case $(uname -sm) in
-    "Linux x86_64") platform=linux-64 ;;
-    "Linux aarch64") platform=linux-aarch64 ;;
+    "Linux x86_64") echo linux-64 ;;
+    "Linux aarch64") echo linux-aarch64 ;;
     *) die "no private environment for $(uname -sm); see docs/install.md" ;;
   esac
-  address=https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-$platform
+}
+
+# packages GROUP... prints those groups of packages.txt, one package a line.
+packages() {
+  local group platform
+  platform=$(conda_platform) || exit
+  for group; do
+    sed -n "/^\[$group\]/,/^\[/ { /^\[/d; s/ *#.*//; s/PLATFORM/$platform/; /./p }" "$root/packages.txt"
+  done
+}
+
+download_micromamba() {
+  local version=2.9.0-0 platform address
+  local -A sha256=(
+    [linux-64]=366cd9cd8be14df1ab8ed50352a82111082a36686b2d389fdb79a92c3fafb3e3
+    [linux-aarch64]=9f93b974adcb4d166996af969b6cd371287d1a3e52733704727884d9b74cb7a7
+  )
+  platform=$(conda_platform)
+  address=https://github.com/mamba-org/micromamba-releases/releases/download/$version/micromamba-$platform
   say "no micromamba, mamba or conda found; downloading $address"
   curl --fail --location --silent --show-error --retry 3 --connect-timeout 20 \
     --output "$tools/micromamba.partial" "$address" ||
     die "cannot download micromamba; install it, or run this once on a machine with a network"
+  sha256sum --check --status <<<"${sha256[$platform]}  $tools/micromamba.partial" ||
+    die "the download does not have the checksum of micromamba $version, so it was not run"
   chmod +x "$tools/micromamba.partial"
   mv "$tools/micromamba.partial" "$tools/micromamba"
 }
@@ -95,82 +109,88 @@ find_installer() {
   installer=$tools/micromamba
 }
 
-# The last environment is kept aside until the new one is whole, and comes back if that fails.
+# update_environment PREFIX GROUP... makes the environment again if its packages have changed, or its place,
+# since an environment cannot be moved. The last one is kept aside until the new one is whole, and comes back
+# if the installation fails.
 update_environment() {
-  holds "$prefix/.circuitsweep" "$(environment_state)" && return
-  if [[ -e $prefix && ! -d $prefix/conda-meta ]] && ! rmdir "$prefix" 2>/dev/null; then
-    die "$prefix is not a conda environment; move it away"
+  local place=$1 wanted state
+  mapfile -t wanted < <(packages "${@:2}")
+  state=$(digest <<<"${wanted[*]} $place")
+  holds "$place/.circuitsweep" "$state" && return
+  if [[ -e $place && ! -d $place/conda-meta ]] && ! rmdir "$place" 2>/dev/null; then
+    die "$place is not a conda environment; move it away"
   fi
   find_installer
-  say "installing the dependencies in $prefix"
-  if [[ -f $prefix/.circuitsweep ]]; then
-    rm -rf "$prefix.previous"
-    mv "$prefix" "$prefix.previous"
+  say "installing the dependencies in $place"
+  if [[ -f $place/.circuitsweep ]]; then
+    rm -rf "$place.previous"
+    mv "$place" "$place.previous"
   fi
-  rm -rf "$prefix"
-  if ! CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
-    "$installer" env create --quiet --prefix "$prefix" --file "$environment_file"; then
-    rm -rf "$prefix"
-    [[ ! -d $prefix.previous ]] || mv "$prefix.previous" "$prefix"
+  rm -rf "$place"
+  if ! "$installer" create --prefix "$place" --yes --quiet --override-channels --channel conda-forge "${wanted[@]}"; then
+    rm -rf "$place"
+    [[ ! -d $place.previous ]] || mv "$place.previous" "$place"
     die "cannot install the dependencies; run this once on a machine with a network"
   fi
-  stamp_environment
-  rm -rf "$prefix.previous"
+  echo "$state" >"$place/.circuitsweep"
+  rm -rf "$place.previous"
 }
 
-# configure ON|OFF: whether warnings are errors. Packages keep old file times, so a new environment needs a
-# fresh configuration and new objects.
+update_environments() {
+  update_environment "$prefix" common "$preset"
+  [[ $preset != cuda ]] || update_environment "$prefix/envs/nvcc" nvcc
+}
+
+# Runs a command in the checkout, with the environment active, as the presets expect.
+in_environment() (
+  cd "$root"
+  CONDA_PREFIX=$prefix PATH=$prefix/bin:$PATH "$@"
+)
+
+# configure PRESET. Packages keep old file times, so a new environment needs a fresh configuration and new
+# objects.
 configure() {
   local state fresh=()
-  state="$(stat -c %y "$prefix/.circuitsweep") $prefix $root"
+  state="$(stat -c %y "$prefix/.circuitsweep" "$prefix"/envs/*/.circuitsweep 2>/dev/null || true) $prefix $root"
   holds "$build/.configured" "$state" || fresh=(--fresh)
   mkdir -p "$build"
   [[ ${#fresh[@]} == 0 ]] || rm -f "$build/.ninja_log"
-  if ! PATH=$prefix/bin:$PATH cmake "${fresh[@]}" -S "$root" -B "$build" -G Ninja \
-    -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_C_COMPILER="$prefix/bin/gcc" -DCMAKE_CXX_COMPILER="$prefix/bin/g++" \
-    -DCMAKE_CXX_COMPILER_LAUNCHER="$prefix/bin/ccache" -DCIRCUITSWEEP_WERROR="$1" "${cmake_options[@]}" \
-    >"$build/configure.log" 2>&1; then
+  if ! in_environment cmake --preset "$1" "${fresh[@]}" >"$build/configure.log" 2>&1; then
     cat "$build/configure.log"
     die "cannot configure the build"
   fi
   echo "$state" >"$build/.configured"
 }
 
-# A file takes up to 1 GB to compile or lint, and a login node is shared.
+# A layer takes up to 2 GB to compile or lint, and a login node is shared.
 parallel_jobs() {
   local cores
   cores=$(env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc)
   echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$((cores < 8 ? cores : 8))}"
 }
 
-compile() {
-  PATH=$prefix/bin:$PATH cmake --build "$build" --parallel "$(parallel_jobs)" --target "$@" 2>&1 |
-    tee "$build/build.log"
+compile() { # PRESET
+  in_environment cmake --build --preset "$1" --parallel "$(parallel_jobs)" || die "the build failed"
 }
 
 # Needs no tool from the environment, no lock and no write access: a thousand ranks may ask at once.
 program_state() {
-  (cd "$root" && find CMakeLists.txt "$environment_file" cmake include slurm src -type f -printf '%p %s %T@\n') |
+  (cd "$root" && find CMakeLists.txt CMakePresets.json packages.txt cmake include slurm src -type f -printf '%p %s %T@\n') |
     LC_ALL=C sort | digest
 }
 program_is_current() {
   [[ -x $build/bin/circuitsweep && -f $prefix/.circuitsweep ]] && holds "$build/.built" "$(program_state)"
 }
 
-# Builds with warnings as errors, so that tests/run can use the same objects. Should a newer compiler warn,
-# the user still gets a program.
+# A warning from a newer library must not stop a user's build, so only the tests' presets make it an error. The
+# build folder remembers that choice, and the launcher then shares the tests' objects.
 update_program() {
   program_is_current && return
   local state
   state=$(program_state)
-  update_environment
+  update_environments
   say "building $build/bin/circuitsweep"
-  configure ON
-  if ! compile circuitsweep; then
-    grep -q '\[-Werror' "$build/build.log" || die "the build failed"
-    say "building again with warnings allowed"
-    configure OFF
-    compile circuitsweep || die "the build failed"
-  fi
+  configure "$preset"
+  compile "$preset"
   echo "$state" >"$build/.built"
 }

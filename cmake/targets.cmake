@@ -2,9 +2,10 @@
 function(circuitsweep_configure target)
   target_include_directories(${target} PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>)
-  target_compile_options(${target} PRIVATE
-    $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers>)
-  set_target_properties(${target} PROPERTIES COMPILE_WARNING_AS_ERROR ${CIRCUITSWEEP_WERROR})
+  # GCC calls #embed a C++26 extension, and takes a unity build's sources for headers (subobject-linkage).
+  set(warnings -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers -Wno-c++26-extensions
+    -Wno-subobject-linkage)
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
 endfunction()
 
 # circuitsweep_library(NAME SOURCES file... [PUBLIC library...] [PRIVATE library...]) makes cs_NAME.
@@ -15,11 +16,20 @@ function(circuitsweep_library name)
   target_link_libraries(cs_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 endfunction()
 
-# circuitsweep_test(NAME SOURCES file... LIBRARIES library...) makes and registers NAME_test.
+# Links a C library that has no CMake package.
+function(circuitsweep_link_c_library target library header)
+  find_path(${library}_INCLUDE_DIR ${header} REQUIRED)
+  find_library(${library}_LIBRARY ${library} REQUIRED)
+  target_include_directories(${target} SYSTEM PRIVATE ${${library}_INCLUDE_DIR})
+  target_link_libraries(${target} PRIVATE ${${library}_LIBRARY})
+endfunction()
+
+# circuitsweep_test(NAME SOURCES file... LIBRARIES library...) makes NAME_test, and registers each of its tests
+# with CTest as NAME.Suite.Test.
 function(circuitsweep_test name)
   cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
   add_executable(${name}_test ${arg_SOURCES})
   circuitsweep_configure(${name}_test)
   target_link_libraries(${name}_test PRIVATE ${arg_LIBRARIES} cs_test_support GTest::gmock GTest::gtest_main)
-  add_test(NAME ${name} COMMAND ${name}_test)
+  gtest_discover_tests(${name}_test TEST_PREFIX ${name}. NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120)
 endfunction()

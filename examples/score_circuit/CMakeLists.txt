@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(score_circuit LANGUAGES C CXX)
 
 find_package(circuitsweep 0.1 REQUIRED)

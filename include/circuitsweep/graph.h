@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstddef>
 
 #include "circuitsweep/architecture.h"
@@ -7,6 +8,24 @@
 namespace circuitsweep {
 
 enum class Port { Q, K, V };
+
+struct Edge {
+  int source = 0;
+  int destination = 0;
+
+  auto operator<=>(const Edge&) const = default;
+};
+
+// Where a node lies in the model.
+struct Place {
+  enum class Kind { Input, Head, Mlp, Logits };
+
+  Kind kind = Kind::Input;
+  int layer = 0;  // -1 for `input`, and the number of layers for `logits`
+  int head = 0;   // 0 unless the node is a head
+
+  bool operator==(const Place&) const = default;
+};
 
 // The computational graph, indexed as EAP-IG and MIB index it.
 //   sources:       input, then for each layer its heads and its MLP
@@ -24,6 +43,15 @@ struct Graph {
   int head(int layer, int index) const { return 1 + layer * (heads + 1) + index; }
   int mlp(int layer) const { return head(layer, heads); }
 
+  // The inverse of head() and mlp(). As in node_of, the node sources() is `logits`.
+  Place place(int node) const {
+    if (node == kInput) return {.kind = Place::Kind::Input, .layer = -1};
+    const int layer = (node - 1) / (heads + 1);
+    if (layer == layers) return {.kind = Place::Kind::Logits, .layer = layer};
+    if (node == mlp(layer)) return {.kind = Place::Kind::Mlp, .layer = layer};
+    return {.kind = Place::Kind::Head, .layer = layer, .head = node - head(layer, 0)};
+  }
+
   int destinations() const { return layers * (3 * heads + 1) + 1; }
   int head_input(int layer, int index, Port port) const {
     return layer * (3 * heads + 1) + static_cast<int>(port) * heads + index;
@@ -38,6 +66,9 @@ struct Graph {
     return column == 3 * heads ? mlp(layer) : head(layer, column % heads);
   }
 
+  // Which of its inputs a head's destination is.
+  Port port(int destination) const { return static_cast<Port>(destination % (3 * heads + 1) / heads); }
+
   // A destination reads the sources 0 .. reach - 1.
   int reach(int destination) const {
     const int layer = destination / (3 * heads + 1);
@@ -48,6 +79,10 @@ struct Graph {
   std::size_t entries() const { return entry(sources(), 0); }
   std::size_t entry(int source, int destination) const {
     return static_cast<std::size_t>(source) * destinations() + destination;
+  }
+  Edge edge(std::size_t entry) const {
+    const auto width = static_cast<std::size_t>(destinations());
+    return {.source = static_cast<int>(entry / width), .destination = static_cast<int>(entry % width)};
   }
   std::size_t edges() const {
     std::size_t count = 0;

@@ -1,8 +1,9 @@
 #pragma once
 
 #include <array>
-#include <string_view>
-#include <utility>
+
+#include "circuitsweep/metric.h"
+#include "circuitsweep/named.h"
 
 namespace circuitsweep {
 
@@ -20,7 +21,7 @@ struct Intervention {
   bool operator==(const Intervention&) const = default;
 };
 
-inline constexpr std::array<std::pair<std::string_view, Intervention>, 9> kInterventions{{
+inline constexpr auto kInterventions = std::to_array<Named<Intervention>>({
     {"patching", {Fill::Corrupted, false}},
     {"zero", {Fill::Zero, false}},
     {"mean", {Fill::Mean, false}},
@@ -30,15 +31,6 @@ inline constexpr std::array<std::pair<std::string_view, Intervention>, 9> kInter
     {"knockout-zero", {Fill::Zero, true}},
     {"knockout-mean", {Fill::Mean, true}},
     {"knockout-mean-positional", {Fill::MeanPositional, true}},
-}};
-
-enum class Metric { LogitDiff, ProbDiff, Kl, Accuracy };
-
-inline constexpr std::array<std::pair<std::string_view, Metric>, 4> kMetrics{{
-    {"logit_diff", Metric::LogitDiff},
-    {"prob_diff", Metric::ProbDiff},
-    {"kl", Metric::Kl},
-    {"accuracy", Metric::Accuracy},
-}};
+});
 
 }  // namespace circuitsweep

@@ -1,11 +1,11 @@
 #include "base/files.h"
 
-#include <fmt/format.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <cstdio>
+#include <format>
 #include <memory>
 #include <random>
 #include <system_error>
@@ -23,7 +23,7 @@ struct Close {
 using File = std::unique_ptr<std::FILE, Close>;
 
 [[noreturn]] void fail_to_write(const fs::path& path, int code) {
-  throw std::system_error(code, std::generic_category(), fmt::format("cannot write {}", path.string()));
+  throw std::system_error(code, std::generic_category(), std::format("cannot write {}", path.string()));
 }
 
 void sync(const fs::path& path) {
@@ -48,7 +48,7 @@ void write_naming_full_disks(const fs::path& path, const std::function<void()>& 
 
 std::string read_file(const fs::path& path, std::size_t limit) {
   const auto unreadable = [&] {
-    return InputError(fmt::format("{}: {}", path.string(), std::generic_category().message(errno)));
+    return InputError(std::format("{}: {}", path.string(), std::generic_category().message(errno)));
   };
   const File file(std::fopen(path.c_str(), "rbe"));
   if (!file) throw unreadable();
@@ -56,7 +56,7 @@ std::string read_file(const fs::path& path, std::size_t limit) {
   const std::uintmax_t size = fs::file_size(path, unsized);
   const auto check = [&](std::uintmax_t bytes) {
     if (bytes > limit)
-      throw InputError(fmt::format("{}: longer than the limit of {} bytes", path.string(), limit));
+      throw InputError(std::format("{}: longer than the limit of {} bytes", path.string(), limit));
   };
   std::string bytes;
   if (!unsized) {
@@ -76,7 +76,7 @@ void publish_file(const fs::path& path, const std::function<void(const fs::path&
   // Process ids and Slurm job ids repeat across hosts and restarts.
   std::random_device entropy;
   const fs::path temporary =
-      fmt::format("{}.{:08x}{:08x}{}", path.string(), entropy(), entropy(), kTemporarySuffix);
+      std::format("{}.{:08x}{:08x}{}", path.string(), entropy(), entropy(), kTemporarySuffix);
   try {
     write_naming_full_disks(path, [&] { write(temporary); });
     sync(temporary);

@@ -1,8 +1,8 @@
 #include "base/hash.h"
 
-#include <fmt/format.h>
 #include <xxhash.h>
 
+#include <format>
 #include <fstream>
 #include <new>
 
@@ -31,13 +31,13 @@ Hasher& Hasher::add_file(const std::filesystem::path& path) {
     add_bytes(std::as_bytes(std::span(chunk).first(file.gcount())));
     size += file.gcount();
   }
-  if (!file.eof()) throw InputError(fmt::format("{}: cannot be read", path.string()));
+  if (!file.eof()) throw InputError(std::format("{}: cannot be read", path.string()));
   return add(size);
 }
 
 std::string Hasher::hex() const {
   const XXH128_hash_t digest = XXH3_128bits_digest(state_.get());
-  return fmt::format("{:016x}{:016x}", digest.high64, digest.low64);
+  return std::format("{:016x}{:016x}", digest.high64, digest.low64);
 }
 
 std::uint64_t Hasher::seed() const { return XXH3_128bits_digest(state_.get()).low64; }

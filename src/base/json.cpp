@@ -1,6 +1,6 @@
 #include "base/json.h"
 
-#include <fmt/format.h>
+#include <format>
 
 #include "base/files.h"
 #include "circuitsweep/error.h"
@@ -31,11 +31,11 @@ bool too_deep(std::string_view text) {
 
 Json parse_json(std::string_view text, std::string_view origin) {
   if (too_deep(text))
-    throw InputError(fmt::format("{}: nested deeper than the limit of {}", origin, kMaxJsonDepth));
+    throw InputError(std::format("{}: nested deeper than the limit of {}", origin, kMaxJsonDepth));
   try {
     return Json::parse(text);
   } catch (const Json::exception& error) {
-    throw InputError(fmt::format("{}: {}", origin, syntax_fault(error)));
+    throw InputError(std::format("{}: {}", origin, syntax_fault(error)));
   }
 }
 
@@ -45,7 +45,7 @@ Json read_json(const std::filesystem::path& path, std::size_t byte_limit) {
 
 std::string syntax_fault(const Json::exception& error) {
   const std::string_view message = error.what();  // "[json.exception.kind.id] cause"
-  return fmt::format("not valid JSON: {:.300}", message.substr(message.find(']') + 2));
+  return std::format("not valid JSON: {:.300}", message.substr(message.find(']') + 2));
 }
 
 }  // namespace circuitsweep

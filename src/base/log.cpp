@@ -1,13 +1,12 @@
 #include "base/log.h"
 
-#include <fmt/chrono.h>
-#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstdio>
+#include <format>
 #include <mutex>
 
 namespace circuitsweep {
@@ -25,7 +24,7 @@ void put(const std::string& text) { static_cast<void>(std::fwrite(text.data(), 1
 
 void log_line(std::string_view message) {
   const auto now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
-  put(fmt::format("{}{:%FT%TZ} {}\n", on_terminal() ? kClearLine : "", now, message));
+  put(std::format("{}{:%FT%TZ} {}\n", on_terminal() ? kClearLine : "", now, message));
 }
 
 void show_progress(std::string_view label, double fraction, std::string_view detail) {
@@ -41,20 +40,20 @@ void show_progress(std::string_view label, double fraction, std::string_view det
 
   const int percent = static_cast<int>(100 * std::clamp(fraction, 0.0, 1.0));
   if (on_terminal()) {
-    put(fmt::format("{}{} [{:<20}] {:3}% {}{}", kClearLine, label, std::string(percent / 5, '#'), percent,
+    put(std::format("{}{} [{:<20}] {:3}% {}{}", kClearLine, label, std::string(percent / 5, '#'), percent,
                     detail, done ? "\n" : ""));
   } else {
-    log_line(fmt::format("{}: {}%, {}", label, percent, detail));
+    log_line(std::format("{}: {}%, {}", label, percent, detail));
   }
 }
 
 std::string format_bytes(std::uint64_t bytes) {
-  if (bytes < 1000) return fmt::format("{} B", bytes);
+  if (bytes < 1000) return std::format("{} B", bytes);
   constexpr std::array kUnits{"kB", "MB", "GB", "TB", "PB"};
   double value = static_cast<double>(bytes) / 1000;
   std::size_t unit = 0;
   for (; value >= 1000 && unit + 1 < kUnits.size(); ++unit) value /= 1000;
-  return fmt::format("{:.1f} {}", value, kUnits[unit]);
+  return std::format("{:.1f} {}", value, kUnits[unit]);
 }
 
 }  // namespace circuitsweep

@@ -1,9 +1,10 @@
 #include "base/text.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <cstdlib>
+#include <format>
 #include <numeric>
 #include <utility>
 #include <vector>
@@ -36,7 +37,7 @@ std::string nearest_word(std::string_view word, std::span<const std::string_view
 }
 
 std::string quote(std::string_view text) {
-  return fmt::format("{:?}{}", text.substr(0, kLongestShown), text.size() > kLongestShown ? "..." : "");
+  return std::format("{:?}{}", text.substr(0, kLongestShown), text.size() > kLongestShown ? "..." : "");
 }
 
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
@@ -60,6 +61,14 @@ std::string lower_case(std::string_view text) {
   std::string lower(text);
   for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
   return lower;
+}
+
+std::string shortest_text(double value) {
+  const bool plain = value == 0 || (std::abs(value) >= 1e-4 && std::abs(value) < 1e16);
+  std::array<char, 32> digits{};
+  const auto written = std::to_chars(digits.begin(), digits.end(), value,
+                                     plain ? std::chars_format::fixed : std::chars_format::scientific);
+  return {digits.data(), written.ptr};
 }
 
 bool is_hex(std::string_view text, std::size_t digits) {

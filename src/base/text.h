@@ -1,10 +1,13 @@
 #pragma once
 
 #include <charconv>
+#include <format>
 #include <optional>
+#include <ranges>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace circuitsweep {
 
@@ -17,6 +20,19 @@ std::string quote(std::string_view text);
 std::string_view trim(std::string_view text);   // of ASCII white space
 std::string lower_case(std::string_view text);  // of ASCII letters
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
+
+// The items of a range, each as std::format writes it, with `separator` between them.
+template <std::ranges::input_range Range>
+std::string join(Range&& items, std::string_view separator) {
+  std::string text;
+  std::string_view gap;
+  for (const auto& item : items) text += std::format("{}{}", std::exchange(gap, separator), item);
+  return text;
+}
+
+// The fewest digits that read back as `value`, laid out as Python does it: with an exponent only below 1e-4
+// and from 1e16 on. std::format's "{}" would write 0.0001 as 1e-04, and 100000 as 1e+05.
+std::string shortest_text(double value);
 
 bool is_hex(std::string_view text, std::size_t digits);  // in lower case, as hashes are written
 

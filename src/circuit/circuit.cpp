@@ -1,21 +1,74 @@
 #include "circuitsweep/circuit.h"
 
+#include <cstdint>
+#include <format>
+#include <ranges>
+#include <utility>
+
 #include "circuit/edges.h"
+#include "circuitsweep/error.h"
 
 namespace circuitsweep {
+namespace {
 
-Circuit Circuit::empty(const Graph& graph) {
-  return {.graph = graph,
-          .edges = std::vector<bool>(graph.entries()),
-          .nodes = std::vector<bool>(graph.sources())};
+void check_mask_size(const std::vector<bool>& mask, std::size_t expected, std::string_view members) {
+  if (mask.size() == expected) return;
+  throw InputError(
+      std::format("the mask of {} has {} entries, and the graph needs {}", members, mask.size(), expected));
 }
 
+}  // namespace
+
+Circuit::Circuit(const Graph& graph, Level level)
+    : graph_(graph), level_(level), edges_(graph.entries()), nodes_(graph.sources()) {}
+
+Circuit Circuit::of_edges(const Graph& graph, std::vector<bool> edges) {
+  check_mask_size(edges, graph.entries(), "edges");
+  Circuit circuit(graph, Level::Edge);
+  std::size_t entry = 0;
+  for (const bool held : std::as_const(edges)) {
+    if (held) {
+      const auto [source, destination] = graph.edge(entry);
+      if (source >= graph.reach(destination)) {
+        throw InputError(std::format("the mask joins source {} to destination {}, which comes before it",
+                                     source, destination));
+      }
+      if (source != Graph::kInput) circuit.nodes_[source] = true;
+      if (destination != graph.logits()) circuit.nodes_[graph.node_of(destination)] = true;
+    }
+    ++entry;
+  }
+  circuit.edges_ = std::move(edges);
+  return circuit;
+}
+
+Circuit Circuit::of_nodes(const Graph& graph, std::vector<bool> nodes, Positions positions) {
+  check_mask_size(nodes, graph.sources(), "nodes");
+  nodes[Graph::kInput] = false;
+  for (const int node : std::views::keys(positions)) {
+    if (node < 0 || node >= graph.sources() || !nodes[node])
+      throw InputError(
+          std::format("node {} has named positions, but is not a head or MLP of the circuit", node));
+  }
+  std::vector<std::uint8_t> present(nodes.begin(), nodes.end());
+  present[Graph::kInput] = 1;
+  present.push_back(1);  // logits
+  const std::vector<int> fed = fed_nodes(graph);
+  Circuit circuit(graph, Level::Node);
+  for_each_edge(graph, [&](int source, int destination) {
+    if ((present[source] & present[fed[destination]]) != 0)
+      circuit.edges_[graph.entry(source, destination)] = true;
+  });
+  circuit.nodes_ = std::move(nodes);
+  circuit.positions_ = std::move(positions);
+  return circuit;
+}
+
+Circuit Circuit::empty(const Graph& graph) { return {graph, Level::Edge}; }
+
 Circuit Circuit::full(const Graph& graph) {
-  Circuit circuit = empty(graph);
-  for_each_edge(graph,
-                [&](int source, int destination) { circuit.edges[graph.entry(source, destination)] = true; });
-  circuit.nodes.flip();
-  circuit.nodes[Graph::kInput] = false;
+  Circuit circuit = of_nodes(graph, std::vector<bool>(graph.sources(), true));
+  circuit.level_ = Level::Edge;
   return circuit;
 }
 

@@ -1,9 +1,8 @@
 #include "circuit/listing.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
+#include <format>
 #include <string_view>
 #include <utility>
 
@@ -61,7 +60,7 @@ class Collector final : public Json::json_sax_t {
     if (depth_ <= 3) keys_[depth_ - 1] = name;
     if (depth_ == 1) start_section(name);
     if (depth_ == 3 && section_ && name.starts_with("neurons")) {
-      fail(fmt::format("{} has {}: {}", quote(keys_[1]), quote(name), kNoNeurons));
+      fail(std::format("{} has {}: {}", quote(keys_[1]), quote(name), kNoNeurons));
     }
     return true;
   }
@@ -75,21 +74,21 @@ class Collector final : public Json::json_sax_t {
   [[noreturn]] void misshapen() const {
     if (depth_ == 0) fail(R"(expected an object with "nodes" or "edges")");
     if (of_scores()) fail(R"("node_scores" must map each name to a number)");
-    fail(fmt::format(R"({} must be a list of names, or map each name to its "score" and "in_graph")",
+    fail(std::format(R"({} must be a list of names, or map each name to its "score" and "in_graph")",
                      quote(keys_[0])));
   }
 
   bool of_scores() const { return keys_[0] == "node_scores"; }
 
   void add(Listing::Item item) {
-    if (section_->items.size() == limit_) fail(fmt::format("lists more than the limit of {} names", limit_));
+    if (section_->items.size() == limit_) fail(std::format("lists more than the limit of {} names", limit_));
     section_->items.push_back(std::move(item));
   }
 
   void start_section(const std::string& name) {
     section_ = name == "nodes" || of_scores() ? &listing_.nodes : name == "edges" ? &listing_.edges : nullptr;
     if (section_ && section_->form != Listing::Form::Absent)
-      fail(fmt::format("{} is given twice", quote(name)));
+      fail(std::format("{} is given twice", quote(name)));
     if (!section_ && name != "cfg" && name != "level" && listing_.other_key.empty())
       listing_.other_key = name;
   }
@@ -103,7 +102,7 @@ class Collector final : public Json::json_sax_t {
       if (!object || section_->form != form) misshapen();
       add({keys_[1]});
     }
-    if (++depth_ > kMaxJsonDepth) fail(fmt::format("nested deeper than the limit of {}", kMaxJsonDepth));
+    if (++depth_ > kMaxJsonDepth) fail(std::format("nested deeper than the limit of {}", kMaxJsonDepth));
     return true;
   }
 
@@ -129,11 +128,11 @@ class Collector final : public Json::json_sax_t {
 
   void set_attribute(Listing::Item& item, const Json& scalar) const {
     if (keys_[2] == "score" && !scalar.is_null()) {
-      if (!scalar.is_number()) fail(fmt::format(R"(the "score" of {} is not a number)", quote(item.name)));
+      if (!scalar.is_number()) fail(std::format(R"(the "score" of {} is not a number)", quote(item.name)));
       item.score = scalar.get<double>();
     } else if (keys_[2] == "in_graph") {
       if (!scalar.is_boolean())
-        fail(fmt::format(R"("in_graph" of {} is not true or false)", quote(item.name)));
+        fail(std::format(R"("in_graph" of {} is not true or false)", quote(item.name)));
       item.in_graph = scalar.get<bool>();
     }
   }
@@ -158,14 +157,14 @@ void check_shape(const Listing& listing, const ModelShape& model) {
     const auto found = listing.cfg.find(key);
     if (found != listing.cfg.end()) return static_cast<int>(std::clamp(found->second, -1.0, 1e9));
     if (otherwise) return *otherwise;
-    throw InputError(fmt::format(R"(not a file of EAP-IG or CircuitKit: it has no "cfg" with "{}")", key));
+    throw InputError(std::format(R"(not a file of EAP-IG or CircuitKit: it has no "cfg" with "{}")", key));
   };
   const Graph graph{setting("n_layers", std::nullopt), setting("n_heads", std::nullopt),
                     setting("parallel_attn_mlp", static_cast<int>(model.graph.parallel_block)) != 0};
   const int d_model = setting("d_model", model.d_model);
   if (graph != model.graph || d_model != model.d_model) {
     throw InputError(
-        fmt::format("made for another model, with {} and d_model {}; this one has {} and d_model {}",
+        std::format("made for another model, with {} and d_model {}; this one has {} and d_model {}",
                     describe(graph), d_model, describe(model.graph), model.d_model));
   }
 }

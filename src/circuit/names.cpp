@@ -1,8 +1,7 @@
 #include "circuit/names.h"
 
-#include <fmt/format.h>
-
 #include <charconv>
+#include <format>
 
 namespace circuitsweep {
 namespace {
@@ -35,34 +34,33 @@ std::optional<int> find_spelt(const Graph& graph, std::string_view name, const S
   return graph.head(*layer, *column);
 }
 
-struct Place {
-  int layer = 0;
-  int column = 0;  // a head, or Graph::heads for the MLP
-};
-
-Place place_of(const Graph& graph, int source) {
-  return {(source - 1) / (graph.heads + 1), (source - 1) % (graph.heads + 1)};
-}
-
 }  // namespace
 
 std::string node_name(const Graph& graph, int source) {
-  if (source == Graph::kInput) return "input";
-  const auto [layer, column] = place_of(graph, source);
-  return column == graph.heads ? fmt::format("m{}", layer) : fmt::format("a{}.h{}", layer, column);
+  const Place place = graph.place(source);
+  switch (place.kind) {
+    case Place::Kind::Input:
+      return "input";
+    case Place::Kind::Head:
+      return std::format("a{}.h{}", place.layer, place.head);
+    case Place::Kind::Mlp:
+      return std::format("m{}", place.layer);
+    case Place::Kind::Logits:
+      return "logits";
+  }
+  std::unreachable();
 }
 
 std::string destination_name(const Graph& graph, int destination) {
-  if (destination == graph.logits()) return "logits";
   const int node = graph.node_of(destination);
-  const auto [layer, column] = place_of(graph, node);
-  if (column == graph.heads) return node_name(graph, node);
-  return node_name(graph, node)
-      .append(kPorts[(destination - graph.head_input(layer, 0, Port::Q)) / graph.heads]);
+  std::string name = node_name(graph, node);
+  if (graph.place(node).kind == Place::Kind::Head)
+    name += kPorts[std::to_underlying(graph.port(destination))];
+  return name;
 }
 
 std::string edge_name(const Graph& graph, Edge edge) {
-  return fmt::format("{}->{}", node_name(graph, edge.source), destination_name(graph, edge.destination));
+  return std::format("{}->{}", node_name(graph, edge.source), destination_name(graph, edge.destination));
 }
 
 std::optional<int> find_node(const Graph& graph, std::string_view name) {
@@ -79,10 +77,11 @@ std::optional<int> find_destination(const Graph& graph, std::string_view name) {
   const std::string_view port_part = name.substr(node_part.size());
   const auto node = find_node(graph, node_part);
   if (!node || *node == Graph::kInput) return std::nullopt;
-  const auto [layer, column] = place_of(graph, *node);
-  if (column == graph.heads) return port_part.empty() ? std::optional(graph.mlp_input(layer)) : std::nullopt;
+  const auto [kind, layer, head] = graph.place(*node);
+  if (kind == Place::Kind::Mlp)
+    return port_part.empty() ? std::optional(graph.mlp_input(layer)) : std::nullopt;
   for (const Port port : {Port::Q, Port::K, Port::V}) {
-    if (port_part == kPorts[static_cast<int>(port)]) return graph.head_input(layer, column, port);
+    if (port_part == kPorts[static_cast<int>(port)]) return graph.head_input(layer, head, port);
   }
   return std::nullopt;
 }
@@ -97,7 +96,7 @@ std::optional<Edge> find_edge(const Graph& graph, std::string_view name) {
 }
 
 std::string describe(const Graph& graph) {
-  return fmt::format("{} {}layers of {} heads", graph.layers, graph.parallel_block ? "parallel " : "",
+  return std::format("{} {}layers of {} heads", graph.layers, graph.parallel_block ? "parallel " : "",
                      graph.heads);
 }
 

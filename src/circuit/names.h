@@ -7,20 +7,14 @@
 #include <utility>
 
 #include "circuitsweep/circuit.h"
+#include "circuitsweep/named.h"
 
 namespace circuitsweep {
 
-inline constexpr std::array<std::pair<std::string_view, Level>, 2> kLevels{{
+inline constexpr auto kLevels = std::to_array<Named<Level>>({
     {"edge", Level::Edge},
     {"node", Level::Node},
-}};
-
-struct Edge {
-  int source = 0;
-  int destination = 0;
-
-  bool operator==(const Edge&) const = default;
-};
+});
 
 // Names are those of EAP-IG and MIB.
 std::string node_name(const Graph& graph, int source);              // input, a9.h9, m0

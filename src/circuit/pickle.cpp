@@ -1,14 +1,12 @@
 #include "circuit/pickle.h"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <format>
 #include <map>
 #include <utility>
 
@@ -77,10 +75,10 @@ class Machine {
       if (opcode == '.') return pop();
       if (!push_scalar(opcode) && !collect(opcode) && !refer(opcode)) {
         throw InputError(
-            fmt::format("holds more than plain data and tensors: pickle opcode {:#04x}", opcode));
+            std::format("holds more than plain data and tensors: pickle opcode {:#04x}", opcode));
       }
     }
-    throw InputError(fmt::format("its pickle is longer than the limit of {} opcodes", kMaxPickleSteps));
+    throw InputError(std::format("its pickle is longer than the limit of {} opcodes", kMaxPickleSteps));
   }
 
  private:
@@ -141,8 +139,8 @@ class Machine {
   void push_name(std::string_view module, std::string_view name) {
     if (!(module == "torch" && storage_type(name)) && !(module == "collections" && name == "OrderedDict") &&
         !(module == "torch._utils" && name == "_rebuild_tensor_v2")) {
-      throw InputError(fmt::format("holds more than plain data and tensors: it names {}, which is not run",
-                                   quote(fmt::format("{:.80}.{:.80}", module, name))));
+      throw InputError(std::format("holds more than plain data and tensors: it names {}, which is not run",
+                                   quote(std::format("{:.80}.{:.80}", module, name))));
     }
     push({Kind::Name, 0, name});
   }
@@ -255,9 +253,9 @@ const Value* Value::find(std::string_view key) const {
 
 std::vector<double> tensor_values(const Value& tensor, std::string_view name,
                                   const std::vector<std::size_t>& shape, const StorageReader& storage) {
-  if (tensor.kind != Kind::Tensor) throw InputError(fmt::format("{} is not a tensor", quote(name)));
+  if (tensor.kind != Kind::Tensor) throw InputError(std::format("{} is not a tensor", quote(name)));
   if (const auto stored = extents(tensor.items[2]); stored != shape)
-    throw InputError(fmt::format("{} has the shape {}, not {}", quote(name), stored, shape));
+    throw InputError(std::format("{} has the shape {}, not {}", quote(name), stored, shape));
   const std::vector<std::size_t> strides = extents(tensor.items[3]);
   require(strides.size() == shape.size());
   const StorageType& type = *storage_type(tensor.items[0]->items[0]->text);
@@ -270,7 +268,7 @@ std::vector<double> tensor_values(const Value& tensor, std::string_view name,
     std::size_t at = extent(tensor.items[1]);
     for (std::size_t axis = shape.size(), rest = element; axis-- > 0; rest /= shape[axis])
       at += rest % shape[axis] * strides[axis];
-    if (at >= bytes.size() / type.bytes) throw InputError(fmt::format("{} is cut short", quote(name)));
+    if (at >= bytes.size() / type.bytes) throw InputError(std::format("{} is cut short", quote(name)));
     values[element] = type.load(&bytes[at * type.bytes]);
   }
   return values;

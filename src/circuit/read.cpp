@@ -1,7 +1,7 @@
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
+#include <format>
 #include <limits>
 #include <set>
 #include <span>
@@ -27,7 +27,7 @@ auto in_file(const std::filesystem::path& path, const ModelShape& model, const R
   try {
     return read(is_torch_file(bytes) ? torch_listing(bytes, model) : json_listing(std::move(bytes), model));
   } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: {}", path.string(), error.what()));
+    throw InputError(std::format("{}: {}", path.string(), error.what()));
   }
 }
 
@@ -38,14 +38,14 @@ bool is_hand_written(const Listing& listing) {
 int node_named(const Graph& graph, std::string_view name) {
   if (const auto node = find_node(graph, name)) return *node;
   throw InputError(
-      fmt::format("{} is not a node of this model, which has {}: a0.h0 to a{}.h{}, and m0 to m{}",
+      std::format("{} is not a node of this model, which has {}: a0.h0 to a{}.h{}, and m0 to m{}",
                   quote(name), describe(graph), graph.layers - 1, graph.heads - 1, graph.layers - 1));
 }
 
 int circuitkit_node(const Graph& graph, std::string_view name) {
   if (const auto node = find_circuitkit_node(graph, name)) return *node;
   throw InputError(
-      fmt::format("{} is not a node of this model, which has {}: A0.0 to A{}.{}, and MLP 0 to MLP {}",
+      std::format("{} is not a node of this model, which has {}: A0.0 to A{}.{}, and MLP 0 to MLP {}",
                   quote(name), describe(graph), graph.layers - 1, graph.heads - 1, graph.layers - 1));
 }
 
@@ -59,20 +59,20 @@ void for_each_listed_edge(const Listing& listing, const Graph& graph, const Visi
     std::erase(name, ' ');
     const auto edge = find_edge(graph, name);
     if (!edge) {
-      throw InputError(fmt::format(
+      throw InputError(std::format(
           "{} is not an edge of this model, which has {}. An edge leads to a later MLP, to logits, "
           "or to a later head's <q>, <k> or <v>, as in m0->a1.h0<v>",
           quote(item.name), describe(graph)));
     }
     const std::size_t entry = graph.entry(edge->source, edge->destination);
-    if (seen[entry]) throw InputError(fmt::format("{} is listed twice", quote(item.name)));
+    if (seen[entry]) throw InputError(std::format("{} is listed twice", quote(item.name)));
     seen[entry] = true;
     visit(entry, item);
   }
 }
 
 bool flagged(const Listing::Item& item) {
-  if (!item.in_graph) throw InputError(fmt::format(R"({} has no "in_graph")", quote(item.name)));
+  if (!item.in_graph) throw InputError(std::format(R"({} has no "in_graph")", quote(item.name)));
   return *item.in_graph;
 }
 
@@ -85,7 +85,7 @@ std::vector<double> listed_node_scores(const Listing& listing, const Graph& grap
     if (item.name == "logits") continue;
     const auto named = listing.nodes.form == Form::Scores ? circuitkit_node : node_named;
     double& score = scores[named(graph, item.name)];
-    if (!std::isnan(score)) throw InputError(fmt::format("{} is listed twice", quote(item.name)));
+    if (!std::isnan(score)) throw InputError(std::format("{} is listed twice", quote(item.name)));
     score = item.score;
   }
   if (std::ranges::none_of(std::span(scores).subspan(1), says_something)) scores.clear();
@@ -102,7 +102,7 @@ Scores scores_in(const Listing& listing, const ModelShape& model, Level level) {
   const bool needs_edges = level == Level::Edge || scores.nodes.empty();
   for_each_listed_edge(listing, graph, [&](std::size_t entry, const Listing::Item& item) {
     if (needs_edges && std::isnan(item.score)) {
-      throw InputError(fmt::format("the score of {} is missing, NaN or infinite", quote(item.name)));
+      throw InputError(std::format("the score of {} is missing, NaN or infinite", quote(item.name)));
     }
     scores.edges[entry] = item.score;
   });
@@ -115,7 +115,7 @@ Scores scores_in(const Listing& listing, const ModelShape& model, Level level) {
   for (int node = Graph::kInput + 1; !needs_edges && node < graph.sources(); ++node) {
     if (std::isnan(scores.nodes[node])) {
       throw InputError(
-          fmt::format("the score of {} is missing, NaN or infinite", quote(node_name(graph, node))));
+          std::format("the score of {} is missing, NaN or infinite", quote(node_name(graph, node))));
     }
   }
   return scores;
@@ -125,7 +125,7 @@ Circuit listed_edges(const Listing& listing, const Graph& graph) {
   std::vector<bool> edges(graph.entries());
   for_each_listed_edge(listing, graph,
                        [&](std::size_t entry, const Listing::Item& item) { edges[entry] = flagged(item); });
-  return circuit_of_edges(graph, std::move(edges));
+  return Circuit::of_edges(graph, std::move(edges));
 }
 
 Circuit listed_nodes(const Listing& listing, const Graph& graph) {
@@ -136,42 +136,41 @@ Circuit listed_nodes(const Listing& listing, const Graph& graph) {
     const int node = node_named(graph, std::string_view(item.name).substr(0, at));
     if (node == Graph::kInput || at + 1 == item.name.size()) {
       throw InputError(
-          fmt::format("{}: a position is written after a head or an MLP, as in a5.h5@S2", quote(item.name)));
+          std::format("{}: a position is written after a head or an MLP, as in a5.h5@S2", quote(item.name)));
     }
     std::set<std::string>& positions = listed[node];
     const bool is_new = positions.insert(at == std::string::npos ? "" : item.name.substr(at + 1)).second;
-    if (!is_new) throw InputError(fmt::format("{} is listed twice", quote(item.name)));
+    if (!is_new) throw InputError(std::format("{} is listed twice", quote(item.name)));
     if (positions.size() > 1 && positions.contains("")) {
-      throw InputError(fmt::format("{} is listed both with and without a position", node_name(graph, node)));
+      throw InputError(std::format("{} is listed both with and without a position", node_name(graph, node)));
     }
   }
   std::vector<bool> nodes(graph.sources());
-  for (const auto& [node, positions] : listed) nodes[node] = true;
-  Circuit circuit = circuit_of_nodes(graph, std::move(nodes));
+  Circuit::Positions named;
   for (const auto& [node, positions] : listed) {
-    if (!positions.contains("")) circuit.positions[node].assign(positions.begin(), positions.end());
+    nodes[node] = true;
+    if (!positions.contains("")) named[node].assign_range(positions);
   }
-  return circuit;
+  return Circuit::of_nodes(graph, std::move(nodes), std::move(named));
 }
 
 Circuit remaining_nodes(const Listing& listing, const Graph& graph) {
   std::vector<bool> nodes(graph.sources(), true);
   for (const Listing::Item& item : listing.nodes.items) nodes[circuitkit_node(graph, item.name)] = false;
-  nodes[Graph::kInput] = false;
-  return circuit_of_nodes(graph, std::move(nodes));
+  return Circuit::of_nodes(graph, std::move(nodes));
 }
 
 Circuit hand_written_circuit(const Listing& listing, const ModelShape& model) {
   if (!listing.other_key.empty()) {
     throw InputError(
-        fmt::format(R"(unknown key {}; a circuit lists "nodes" or "edges")", quote(listing.other_key)));
+        std::format(R"(unknown key {}; a circuit lists "nodes" or "edges")", quote(listing.other_key)));
   }
   if (listing.nodes.form != Form::Absent && listing.edges.form != Form::Absent) {
     throw InputError(R"(a circuit lists either "nodes" or "edges", not both)");
   }
   const bool of_nodes = listing.nodes.form == Form::Names;
   if (!listing.level.empty() && listing.level != (of_nodes ? "node" : "edge")) {
-    throw InputError(fmt::format(R"("level" is {}, which is not what the file lists)", quote(listing.level)));
+    throw InputError(std::format(R"("level" is {}, which is not what the file lists)", quote(listing.level)));
   }
   if (!listing.cfg.empty()) check_shape(listing, model);
   return of_nodes ? listed_nodes(listing, model.graph) : listed_edges(listing, model.graph);

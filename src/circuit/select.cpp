@@ -1,9 +1,8 @@
 #include "circuit/select.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
+#include <format>
 #include <functional>
 #include <queue>
 #include <span>
@@ -31,7 +30,7 @@ std::vector<Member> best_first(std::vector<Candidate> candidates) {
 }
 
 [[noreturn]] void refuse_to_rank(const std::string& name, double score) {
-  throw NumericError(fmt::format("{} has the score {}, which cannot be ranked", name, score));
+  throw NumericError(std::format("{} has the score {}, which cannot be ranked", name, score));
 }
 
 std::vector<Member> rank_nodes(const Scores& scores, Ranking ranking) {
@@ -115,13 +114,11 @@ Circuit pruned_circuit(const Graph& graph, std::span<const Member> entries) {
   for (const Member entry : entries) links[entry / width * nodes + fed[entry % width]] = 1;
   const std::vector<std::uint8_t> connected = connected_nodes(links, nodes);
 
-  Circuit circuit = Circuit::empty(graph);
+  std::vector<bool> edges(graph.entries());
   for (const Member entry : entries) {
-    if ((connected[entry / width] & connected[fed[entry % width]]) != 0) circuit.edges[entry] = true;
+    if ((connected[entry / width] & connected[fed[entry % width]]) != 0) edges[entry] = true;
   }
-  for (int node = Graph::kInput + 1; node < graph.sources(); ++node)
-    circuit.nodes[node] = connected[node] != 0;
-  return circuit;
+  return Circuit::of_edges(graph, std::move(edges));
 }
 
 }  // namespace
@@ -155,35 +152,10 @@ Circuit top(const Order& order, std::size_t count) {
   if (order.level == Level::Edge) return pruned_circuit(order.graph, chosen);
   std::vector<bool> nodes(order.graph.sources());
   for (const Member node : chosen) nodes[node] = true;
-  return circuit_of_nodes(order.graph, std::move(nodes));
+  return Circuit::of_nodes(order.graph, std::move(nodes));
 }
 
-Circuit circuit_of_nodes(const Graph& graph, std::vector<bool> nodes) {
-  std::vector<std::uint8_t> present(nodes.begin(), nodes.end());
-  present[Graph::kInput] = 1;
-  present.push_back(1);  // logits
-  const std::vector<int> fed = fed_nodes(graph);
-  Circuit circuit{graph, Level::Node, std::vector<bool>(graph.entries()), std::move(nodes)};
-  circuit.nodes[Graph::kInput] = false;
-  for_each_edge(graph, [&](int source, int destination) {
-    if ((present[source] & present[fed[destination]]) != 0)
-      circuit.edges[graph.entry(source, destination)] = true;
-  });
-  return circuit;
-}
-
-Circuit circuit_of_edges(const Graph& graph, std::vector<bool> edges) {
-  const std::vector<int> fed = fed_nodes(graph);
-  std::vector<bool> ends(graph.sources() + 1);
-  for_each_edge(graph, [&](int source, int destination) {
-    if (edges[graph.entry(source, destination)]) ends[source] = ends[fed[destination]] = true;
-  });
-  ends[Graph::kInput] = false;
-  ends.pop_back();  // logits
-  return {graph, Level::Edge, std::move(edges), std::move(ends)};
-}
-
-std::size_t count_nodes(const Circuit& circuit) { return std::ranges::count(circuit.nodes, true); }
-std::size_t count_edges(const Circuit& circuit) { return std::ranges::count(circuit.edges, true); }
+std::size_t count_nodes(const Circuit& circuit) { return std::ranges::count(circuit.nodes(), true); }
+std::size_t count_edges(const Circuit& circuit) { return std::ranges::count(circuit.edges(), true); }
 
 }  // namespace circuitsweep

@@ -9,16 +9,17 @@
 
 #include "circuit/scores.h"
 #include "circuitsweep/circuit.h"
+#include "circuitsweep/named.h"
 
 namespace circuitsweep {
 
 enum class Ranking { Absolute, Signed, Greedy };
 
-inline constexpr std::array<std::pair<std::string_view, Ranking>, 3> kRankings{{
+inline constexpr auto kRankings = std::to_array<Named<Ranking>>({
     {"absolute", Ranking::Absolute},
     {"signed", Ranking::Signed},
     {"greedy", Ranking::Greedy},
-}};
+});
 
 // What a size is a share of: every edge, or every head and MLP.
 std::size_t member_count(const Graph& graph, Level level);
@@ -39,10 +40,6 @@ std::vector<double> ranking_keys(const Scores& scores, Level level, Ranking rank
 
 // The best `count` members. An edge-level circuit is then pruned.
 Circuit top(const Order& order, std::size_t count);
-
-// The node-level circuit of these heads and MLPs, and the edge-level one of these entries, unpruned.
-Circuit circuit_of_nodes(const Graph& graph, std::vector<bool> nodes);
-Circuit circuit_of_edges(const Graph& graph, std::vector<bool> edges);
 
 // The `nodes` and `edges` columns of sweep.csv: heads and MLPs, and edges. At node level, the edges are
 // those between the circuit's nodes, `input` and `logits`.

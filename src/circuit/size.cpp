@@ -1,8 +1,7 @@
 #include "circuit/size.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+#include <format>
 #include <optional>
 
 #include "base/text.h"
@@ -19,7 +18,7 @@ std::optional<std::uint64_t> billionths(std::string_view percent) {
   const std::string_view whole = percent.substr(0, percent.find('.'));
   const std::string_view decimals = percent.substr(std::min(whole.size() + 1, percent.size()));
   if (decimals.size() > kDecimals || (whole.empty() && decimals.empty())) return std::nullopt;
-  const auto value = parse_number<std::uint64_t>(fmt::format("{}{:0<{}}", whole, decimals, kDecimals));
+  const auto value = parse_number<std::uint64_t>(std::format("{}{:0<{}}", whole, decimals, kDecimals));
   return value > kWhole ? std::nullopt : value;
 }
 
@@ -35,7 +34,7 @@ Size Size::parse(std::string_view text, std::string_view origin) {
       size.percentage_ ? billionths(text.substr(0, text.size() - 1)) : parse_number<std::uint64_t>(text);
   // In YAML, [1,000] is the two sizes 1 and 000.
   if (!units || (!size.percentage_ && text.size() > 1 && text.starts_with('0'))) {
-    throw InputError(fmt::format(
+    throw InputError(std::format(
         "{}: the size {} is neither a count, such as 100, nor a percentage up to 100% with at most "
         "{} decimals, such as 0.5%, nor `smallest`",
         origin, quote(text), kDecimals));
@@ -56,7 +55,7 @@ std::size_t Size::count(std::size_t total, std::string_view origin) const {
   if (percentage_) return total / kWhole * units_ + total % kWhole * units_ / kWhole;  // neither overflows
   if (units_ > total) {
     throw InputError(
-        fmt::format("{}: the size {} is above the {} that there are to choose from; 100% takes all", origin,
+        std::format("{}: the size {} is above the {} that there are to choose from; 100% takes all", origin,
                     text_, total));
   }
   return units_;

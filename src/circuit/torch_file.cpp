@@ -1,9 +1,9 @@
 #include "circuit/torch_file.h"
 
-#include <fmt/format.h>
 #include <zip.h>
 
 #include <cmath>
+#include <format>
 #include <map>
 #include <memory>
 #include <string>
@@ -47,7 +47,7 @@ class Archive {
     const std::string path = folder_ + name;
     zip_stat_t entry{};
     if (zip_stat(zip_.get(), path.c_str(), 0, &entry) != 0)
-      throw InputError(fmt::format("not a file that torch.save wrote: the archive has no {}", quote(name)));
+      throw InputError(std::format("not a file that torch.save wrote: the archive has no {}", quote(name)));
     // torch.save does not compress, so the parts are together no longer than the file.
     if (entry.size > unread_)
       throw InputError("the archive is compressed or damaged; save it with torch.save");
@@ -56,7 +56,7 @@ class Archive {
     const std::unique_ptr<zip_file_t, Close> file(zip_fopen(zip_.get(), path.c_str(), 0));
     if (!file || zip_fread(file.get(), bytes.data(), bytes.size()) != std::ssize(bytes) - 1 ||
         zip_fread(file.get(), &bytes.back(), 1) != 0) {
-      throw InputError(fmt::format("{} in the archive is damaged", quote(name)));
+      throw InputError(std::format("{} in the archive is damaged", quote(name)));
     }
     bytes.pop_back();
     return parts_[name] = std::move(bytes);
@@ -114,7 +114,7 @@ Listing graph_listing(const Value& root, const StorageReader& storage, const Mod
   const Graph& graph = model.graph;
   const auto tensor = [&](std::string_view key, const std::vector<std::size_t>& shape) {
     const Value* value = root.find(key);
-    if (!value) throw InputError(fmt::format("has no {}", quote(key)));
+    if (!value) throw InputError(std::format("has no {}", quote(key)));
     return tensor_values(*value, key, shape, storage);
   };
 
@@ -150,7 +150,7 @@ Listing torch_listing(std::string_view bytes, const ModelShape& model) {
   Archive archive(bytes);
   if (archive.has("byteorder") && archive.read("byteorder") != "little")
     throw InputError("was saved on a big-endian machine");
-  const auto storage = [&](std::string_view key) { return archive.read(fmt::format("data/{:.64}", key)); };
+  const auto storage = [&](std::string_view key) { return archive.read(std::format("data/{:.64}", key)); };
   return pickle_listing(archive.read("data.pkl"), storage, model);
 }
 
@@ -158,7 +158,7 @@ Listing pickle_listing(std::string_view pickle, const StorageReader& storage, co
   const Pickle data(pickle);
   const Value& root = data.root();
   for (const std::string_view key : {"neurons_scores", "neurons_in_graph", "_meta"}) {
-    if (root.find(key)) throw InputError(fmt::format("has {}: {}", quote(key), kNoNeurons));
+    if (root.find(key)) throw InputError(std::format("has {}: {}", quote(key), kNoNeurons));
   }
   if (const Value* level = root.find("level"); level && level->text == "neuron")
     throw InputError(std::string(kNoNeurons));

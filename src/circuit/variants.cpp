@@ -38,7 +38,7 @@ class ConnectedCircuit {
     return needed;
   }
 
-  Circuit circuit() && { return circuit_of_edges(graph_, std::move(edges_)); }
+  Circuit circuit() && { return Circuit::of_edges(graph_, std::move(edges_)); }
 
  private:
   void insert(Edge edge) { edges_[graph_.entry(edge.source, edge.destination)] = true; }
@@ -91,26 +91,24 @@ Circuit random_edges(const Graph& graph, std::size_t count, Random& random) {
 }
 
 Circuit random_nodes(const Circuit& circuit, Random& random) {
-  const Graph& graph = circuit.graph;
+  const Graph& graph = circuit.graph();
   std::vector<int> heads;
   std::vector<int> mlps;
   const auto kind_of = [&](int node) -> std::vector<int>& {
-    return node % (graph.heads + 1) == 0 ? mlps : heads;
+    return graph.place(node).kind == Place::Kind::Mlp ? mlps : heads;
   };
   for (int node = Graph::kInput + 1; node < graph.sources(); ++node) kind_of(node).push_back(node);
   random.shuffle(heads);
   random.shuffle(mlps);
   std::vector<bool> nodes(graph.sources());
-  decltype(circuit.positions) positions;
+  Circuit::Positions positions;
   for (const int node : members_of(circuit)) {
     const int drawn = kind_of(node).back();
     kind_of(node).pop_back();
     nodes[drawn] = true;
-    if (circuit.positions.contains(node)) positions[drawn] = circuit.positions.at(node);
+    if (circuit.positions().contains(node)) positions[drawn] = circuit.positions().at(node);
   }
-  Circuit drawn = circuit_of_nodes(graph, std::move(nodes));
-  drawn.positions = std::move(positions);
-  return drawn;
+  return Circuit::of_nodes(graph, std::move(nodes), std::move(positions));
 }
 
 }  // namespace
@@ -118,7 +116,7 @@ Circuit random_nodes(const Circuit& circuit, Random& random) {
 std::vector<std::uint32_t> members_of(const Circuit& circuit) {
   std::vector<std::uint32_t> members;
   std::uint32_t index = 0;
-  for (const bool held : circuit.level == Level::Edge ? circuit.edges : circuit.nodes) {
+  for (const bool held : circuit.level() == Level::Edge ? circuit.edges() : circuit.nodes()) {
     if (held) members.push_back(index);
     ++index;
   }
@@ -126,27 +124,24 @@ std::vector<std::uint32_t> members_of(const Circuit& circuit) {
 }
 
 std::string member_name(const Circuit& circuit, std::uint32_t member) {
-  const Graph& graph = circuit.graph;
-  const auto index = static_cast<int>(member);
-  return circuit.level == Level::Node
-             ? node_name(graph, index)
-             : edge_name(graph, {index / graph.destinations(), index % graph.destinations()});
+  const Graph& graph = circuit.graph();
+  return circuit.level() == Level::Node ? node_name(graph, static_cast<int>(member))
+                                        : edge_name(graph, graph.edge(member));
 }
 
 Circuit without_member(const Circuit& circuit, std::uint32_t member) {
-  std::vector<bool> members = circuit.level == Level::Edge ? circuit.edges : circuit.nodes;
+  std::vector<bool> members = circuit.level() == Level::Edge ? circuit.edges() : circuit.nodes();
   members[member] = false;
-  if (circuit.level == Level::Edge) return circuit_of_edges(circuit.graph, std::move(members));
-  Circuit smaller = circuit_of_nodes(circuit.graph, std::move(members));
-  smaller.positions = circuit.positions;
-  smaller.positions.erase(static_cast<int>(member));
-  return smaller;
+  if (circuit.level() == Level::Edge) return Circuit::of_edges(circuit.graph(), std::move(members));
+  Circuit::Positions positions = circuit.positions();
+  positions.erase(static_cast<int>(member));
+  return Circuit::of_nodes(circuit.graph(), std::move(members), std::move(positions));
 }
 
 Circuit random_like(const Circuit& circuit, std::uint64_t seed) {
   Random random(seed);
-  return circuit.level == Level::Edge ? random_edges(circuit.graph, count_edges(circuit), random)
-                                      : random_nodes(circuit, random);
+  return circuit.level() == Level::Edge ? random_edges(circuit.graph(), count_edges(circuit), random)
+                                        : random_nodes(circuit, random);
 }
 
 }  // namespace circuitsweep

@@ -1,7 +1,7 @@
-#include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
 #include <cstdio>
+#include <format>
 #include <functional>
 
 #include "circuitsweep/error.h"
@@ -28,7 +28,7 @@ constexpr const char* kExamples = R"(Examples (COMMAND --help has more):
 Exit codes: 0 complete, 1 failure while running, 2 bad command, job or data, 75 stopped and resumable.)";
 
 int report(const std::exception& error, bool bad_input) {
-  static_cast<void>(std::fputs(fmt::format("circuitsweep: {}\n", error.what()).c_str(), stderr));
+  static_cast<void>(std::fputs(std::format("circuitsweep: {}\n", error.what()).c_str(), stderr));
   return bad_input ? kExitBadInput : kExitFailure;
 }
 
@@ -42,7 +42,7 @@ int on_ranks(const std::function<int(const Group&)>& command) {
     return hand_over_exit_code(error.bad_input ? kExitBadInput : kExitFailure);
   } catch (const std::exception& error) {
     if (group.size() == 1) throw;
-    group.abort(report(std::runtime_error(fmt::format("rank {}: {}", group.rank(), error.what())), false));
+    group.abort(report(std::runtime_error(std::format("rank {}: {}", group.rank(), error.what())), false));
   }
 }
 
@@ -89,7 +89,7 @@ class CommandLine {
     watch_for_stop();
     return on_ranks([&](const Group& group) {
       if (ranks != 0 && ranks != group.size()) {
-        throw GroupError(fmt::format("--ranks is {}, but the launcher started {}", ranks, group.size()),
+        throw GroupError(std::format("--ranks is {}, but the launcher started {}", ranks, group.size()),
                          true);
       }
       if (group.is_root()) adopt_launcher_terminal();

@@ -1,18 +1,19 @@
-#include <fmt/format.h>
 
 #include <algorithm>
+#include <format>
+#include <print>
 
 #include "base/log.h"
 #include "base/text.h"
 #include "circuitsweep/checkpoint.h"
 #include "cli/commands.h"
 #include "cluster/machine.h"
-#include "report/arrays.h"
-#include "report/display.h"
-#include "sweep/estimate.h"
-#include "sweep/prepare.h"
-#include "sweep/stages.h"
-#include "sweep/sweep.h"
+#include "results/stages.h"
+#include "run/prepare.h"
+#include "run/sweep.h"
+#include "schedule/estimate.h"
+#include "tables/arrays.h"
+#include "tables/display.h"
 
 // The commands that look at a job without running it: plan, fetch and tokens.
 namespace circuitsweep {
@@ -42,13 +43,13 @@ std::string cache_advice(const Job& job, const Demand& demand, double rank_flops
   if (demand.references == 0) return job.cache ? job.cache->path.string() : "off";
   const double break_even = static_cast<double>(demand.references) / (demand.reference_flops / rank_flops);
   const std::string size = format_bytes(demand.references);
-  std::string text = job.cache ? fmt::format("{} in {}", size, job.cache->path.string())
-                               : fmt::format("off; it would hold {}", size);
+  std::string text = job.cache ? std::format("{} in {}", size, job.cache->path.string())
+                               : std::format("off; it would hold {}", size);
   if (job.cache && demand.references > job.cache->limit) {
-    return text + fmt::format("; that is over its limit of {}, so it will hardly pay",
+    return text + std::format("; that is over its limit of {}, so it will hardly pay",
                               format_bytes(job.cache->limit));
   }
-  return text + fmt::format(
+  return text + std::format(
                     "; it pays where a rank reads it at over {}/s, and then saves a later job like this at "
                     "most {:.0f}% of its time",
                     format_bytes(static_cast<std::uint64_t>(break_even)),
@@ -62,10 +63,10 @@ Gpu planned_gpu() {
 }
 
 std::string room_left(const Demand& demand, const RoundLimits& limits) {
-  if (limits.on_gpu) return fmt::format("on a GPU with {} available", format_bytes(limits.node_memory));
-  return fmt::format(
+  if (limits.on_gpu) return std::format("on a GPU with {} available", format_bytes(limits.node_memory));
+  return std::format(
       "{} for {} on this node, which has {} available", format_bytes(demand.node_memory(limits.ranks)),
-      limits.ranks == 1 ? "1 rank" : fmt::format("{} ranks", limits.ranks), format_bytes(limits.node_memory));
+      limits.ranks == 1 ? "1 rank" : std::format("{} ranks", limits.ranks), format_bytes(limits.node_memory));
 }
 
 void print_plan(const Plan& plan, const RunOptions& options, int cores) {
@@ -87,33 +88,33 @@ void print_plan(const Plan& plan, const RunOptions& options, int cores) {
   const double flops_each = on_gpu ? kFlopsPerGpu : kFlopsPerCore;
   std::vector<Fields> lines{
       {"cells",
-       fmt::format("{}: {} done, {} left, in {} units of work", cells, done, cells - done, demand.units)},
+       std::format("{}: {} done, {} left, in {} units of work", cells, done, cells - done, demand.units)},
       {"memory",
-       fmt::format("{} a rank at the peak, of which {} are weights{}", format_bytes(demand.node_memory(1)),
+       std::format("{} a rank at the peak, of which {} are weights{}", format_bytes(demand.node_memory(1)),
                    format_bytes(demand.weights), on_gpu ? "" : " that a node's ranks share")},
       {"", room_left(demand, limits)},
       {"cache", cache_advice(plan.job(), demand, flops_each * workers / ranks)},
-      {"output", fmt::format("about {} in {}", format_bytes(output_bytes(plan)), options.folder().string())},
-      {"time", fmt::format("about {} on {} {}{}, at {:.0f} GFLOP/s each",
+      {"output", std::format("about {} in {}", format_bytes(output_bytes(plan)), options.folder().string())},
+      {"time", std::format("about {} on {} {}{}, at {:.0f} GFLOP/s each",
                            format_duration(demand.flops / flops_each / workers), workers,
                            on_gpu ? "GPU" : "core", workers == 1 ? "" : "s", flops_each / 1e9)}};
   if (demand.exact_runs > 0) {
     lines.push_back(
         {"exact",
-         fmt::format(
+         std::format(
              "{:.0f}% of that time: {} patched runs, one for each discovery row and each edge or node",
              100 * demand.exact_flops / demand.flops, demand.exact_runs)});
   }
   if (const auto pending = std::ranges::count(pending_cells(plan, wanted), true); pending > 0) {
     lines.push_back(
         {"stages",
-         fmt::format("the rows or sizes of {} cells depend on results, so their cost is a guess", pending)});
+         std::format("the rows or sizes of {} cells depend on results, so their cost is a guess", pending)});
   }
   for (const ModelFiles& model : plan.inputs->models) {
     if (model.hash.empty())
-      lines.push_back({"fetch", fmt::format("the weights of {} are not here yet", model.input.name)});
+      lines.push_back({"fetch", std::format("the weights of {} are not here yet", model.input.name)});
   }
-  fmt::print("{}", aligned(lines));
+  std::print("{}", aligned(lines));
   check_fit(demand, limits);
 }
 
@@ -121,7 +122,7 @@ std::string token_list(Encoder& encoder, const std::vector<Token>& tokens) {
   std::string text;
   for (const Token token : tokens) {
     const std::string piece = encoder.token_text(token);
-    text += fmt::format("{}{} ", token, piece.empty() ? "" : ":" + quote(piece));
+    text += std::format("{}{} ", token, piece.empty() ? "" : ":" + quote(piece));
   }
   return text;
 }
@@ -134,7 +135,7 @@ std::vector<Fields> pair_lines(Encoder& encoder, const Pair& pair) {
   if (!pair.group.empty()) lines.push_back({"", "group", quote(pair.group)});
   std::string positions;
   for (const auto& [name, index] : pair.positions)
-    positions += fmt::format("{}={} ", name, index - (pair.has_bos ? 1 : 0));
+    positions += std::format("{}={} ", name, index - (pair.has_bos ? 1 : 0));
   if (!positions.empty()) lines.push_back({"", "positions", positions});
   return lines;
 }
@@ -159,7 +160,7 @@ int fetch_command(const JobOptions& options) {
     const ModelLocation location = locate(model, options.file);
     fetch_weights(location);
     const Checkpoint checked(location.folder);
-    fmt::print("{}", aligned({{model.name, location.folder.string()}}));
+    std::print("{}", aligned({{model.name, location.folder.string()}}));
   }
   return 0;
 }
@@ -170,8 +171,8 @@ int tokens_command(const JobOptions& options, std::size_t rows) {
     Encoder encoder(inputs.models[at.first].input);
     for (std::size_t row = 0; row < std::min(rows, dataset.pairs.size()); ++row) {
       const std::string origin = row_origin(inputs.datasets[at.second], row);
-      fmt::print("{}", aligned({{inputs.job.models[at.first].name, dataset.name, origin}}));
-      fmt::print("{}", dataset.pairs[row] ? aligned(pair_lines(encoder, *dataset.pairs[row]))
+      std::print("{}", aligned({{inputs.job.models[at.first].name, dataset.name, origin}}));
+      std::print("{}", dataset.pairs[row] ? aligned(pair_lines(encoder, *dataset.pairs[row]))
                                           : "  dropped as misaligned\n");
     }
   }

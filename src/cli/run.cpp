@@ -1,8 +1,9 @@
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
+#include <format>
 #include <numeric>
+#include <print>
 
 #include "base/files.h"
 #include "base/log.h"
@@ -10,16 +11,16 @@
 #include "cli/commands.h"
 #include "cli/scratch.h"
 #include "cluster/stop.h"
-#include "report/arrays.h"
-#include "report/compare.h"
-#include "report/display.h"
-#include "report/manifest.h"
-#include "report/page/report.h"
-#include "report/tables.h"
-#include "sweep/prepare.h"
-#include "sweep/resources.h"
-#include "sweep/stages.h"
-#include "sweep/sweep.h"
+#include "page/report.h"
+#include "results/stages.h"
+#include "run/prepare.h"
+#include "run/resources.h"
+#include "run/sweep.h"
+#include "tables/arrays.h"
+#include "tables/compare.h"
+#include "tables/display.h"
+#include "tables/manifest.h"
+#include "tables/tables.h"
 
 // The commands that compute: run, verify, and compare, whose report verify shares.
 namespace circuitsweep {
@@ -30,7 +31,7 @@ void note_dropped_rows(const Plan& plan) {
   for (const auto& [at, dataset] : plan.inputs->encoded) {
     const auto dropped = std::ranges::count(dataset.pairs, std::optional<Pair>());
     if (dropped == 0) continue;
-    log_line(fmt::format("{} of the {} rows of {} are misaligned for {}, and are dropped", dropped,
+    log_line(std::format("{} of the {} rows of {} are misaligned for {}, and are dropped", dropped,
                          dataset.pairs.size(), dataset.name, plan.job().models[at.first].name));
   }
 }
@@ -46,13 +47,13 @@ std::optional<SweepTables> write_results(const Plan& plan, Sweep& sweep, const f
     if (sweep.progress().shard.count == 1)
       throw std::runtime_error("stored results were lost or damaged during the run; run the job again");
     log_line(
-        fmt::format("this shard is finished; the last one writes the tables, and {} cells are left", open));
+        std::format("this shard is finished; the last one writes the tables, and {} cells are left", open));
     return std::nullopt;
   }
   SweepTables tables = make_tables(plan, scorer);
   write_results_h5(plan, results, scorer, out / "results.h5");
   if (const std::size_t left_out = write_circuits(plan, results, out / "circuits"); left_out > 0) {
-    log_line(fmt::format("circuits/ is full at {}; `export` writes the other {}",
+    log_line(std::format("circuits/ is full at {}; `export` writes the other {}",
                          format_bytes(kCircuitFolderBytes), left_out));
   }
   for (const auto& [name, text] : tables.files) write_file(out / name, text);
@@ -72,10 +73,10 @@ int write_outputs(Plan& plan, const RankContext& rank, Sweep& sweep, const fs::p
   write_progress(out, progress);
   if (progress.shard.count == 1 && progress.failures.empty()) remove_leftovers(out);
 
-  fmt::print("{}", tables->display);
+  std::print("{}", tables->display);
   for (const auto& [status, cells] : tables->failed_cells)
-    log_line(fmt::format("{} of {} cells {}", cells, plan.cells.size(), status));
-  log_line(fmt::format("the results are in {}", out.string()));
+    log_line(std::format("{} of {} cells {}", cells, plan.cells.size(), status));
+  log_line(std::format("the results are in {}", out.string()));
   return tables->failed_cells.empty() ? 0 : kExitFailure;
 }
 
@@ -95,11 +96,11 @@ int print_differences(const std::vector<std::string>& settings, const std::vecto
   constexpr std::size_t kShown = 50;
   for (const auto& [kind, lines] : {std::pair("setting", &settings), std::pair("cell", &cells)}) {
     for (std::size_t i = 0; i < std::min(lines->size(), kShown); ++i)
-      fmt::print("{}", aligned({{kind, (*lines)[i]}}));
-    if (lines->size() > kShown) fmt::print("{}  and {} more\n", kind, lines->size() - kShown);
+      std::print("{}", aligned({{kind, (*lines)[i]}}));
+    if (lines->size() > kShown) std::print("{}  and {} more\n", kind, lines->size() - kShown);
   }
-  fmt::print("{}\n", cells.empty() ? fmt::format("all {} cells agree", compared)
-                                   : fmt::format("{} cells differ", cells.size()));
+  std::print("{}\n", cells.empty() ? std::format("all {} cells agree", compared)
+                                   : std::format("{} cells differ", cells.size()));
   return cells.empty() ? 0 : kExitFailure;
 }
 
@@ -139,7 +140,7 @@ int run_job(const Group& group, const RunOptions& options, const std::function<J
   Sweep sweep(plan, resources.context(), options.folder(), shard);
   if (!sweep.run(cells_of(plan, shard))) {
     if (group.is_root())
-      log_line(fmt::format("stopped after {}; the same command resumes", sweep.progress().summary()));
+      log_line(std::format("stopped after {}; the same command resumes", sweep.progress().summary()));
     return kExitStopped;
   }
   return from_root(group, [&] { return write_outputs(plan, resources.context(), sweep, options.folder()); });

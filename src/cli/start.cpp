@@ -1,16 +1,24 @@
 #include "cli/start.h"
 
-#include <fmt/format.h>
+#include <array>
+#include <format>
+#include <print>
 
 #include "base/files.h"
 #include "base/hash.h"
 #include "circuitsweep/error.h"
-#include "start_files.h"
-#include "sweep/job.h"
+#include "job/job.h"
 
 namespace circuitsweep {
 namespace fs = std::filesystem;
 namespace {
+
+constexpr auto kStarterJob = std::to_array<char>({
+#embed "../job/starter.yaml"
+});
+constexpr auto kJobSchema = std::to_array<char>({
+#embed "../job/job.schema.json"
+});
 
 constexpr std::string_view kSchemaName = "job.schema.json";  // as the starter job's first line has it
 
@@ -33,19 +41,19 @@ int eval_command(const Group& group, const EvalOptions& options, RunOptions run)
   if (run.out.empty()) {  // the same flags resume, and others overwrite nothing
     Hasher hasher;
     hasher.add(Json::to_cbor(Json::array({keys, run.job.overrides})));
-    run.out = fmt::format("out/eval-{:.8}", hasher.hex());
+    run.out = std::format("out/eval-{:.8}", hasher.hex());
   }
   return run_job(group, run, [&] { return job_from_flags(keys, run.job.overrides); });
 }
 
 int init_command(const fs::path& file) {
   if (fs::exists(fs::symlink_status(file)))
-    throw InputError(fmt::format("{} exists; name another file", file.string()));
+    throw InputError(std::format("{} exists; name another file", file.string()));
   const fs::path folder = fs::absolute(file).parent_path();
   fs::create_directories(folder);
-  write_file(folder / kSchemaName, kJobSchema);
-  write_file(file, kStarterJob);
-  fmt::print("wrote {}, and {} for editors. Edit it, check it with `plan`, and start it with `run`\n",
+  write_file(folder / kSchemaName, std::string_view(kJobSchema));
+  write_file(file, std::string_view(kStarterJob));
+  std::print("wrote {}, and {} for editors. Edit it, check it with `plan`, and start it with `run`\n",
              file.string(), kSchemaName);
   return 0;
 }

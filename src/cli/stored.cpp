@@ -1,9 +1,9 @@
-#include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <chrono>
 #include <ctime>
+#include <format>
+#include <print>
 #include <set>
 
 #include "base/files.h"
@@ -12,12 +12,12 @@
 #include "circuitsweep/error.h"
 #include "cli/commands.h"
 #include "cli/scratch.h"
-#include "report/display.h"
-#include "report/manifest.h"
-#include "report/page/report.h"
-#include "sweep/folder.h"
-#include "sweep/progress.h"
-#include "sweep/stages.h"
+#include "page/report.h"
+#include "results/folder.h"
+#include "results/progress.h"
+#include "results/stages.h"
+#include "tables/display.h"
+#include "tables/manifest.h"
 
 // The commands that look at what is on disk: status, report, export and cache.
 namespace circuitsweep {
@@ -27,24 +27,24 @@ namespace {
 std::vector<Fields> status_lines(const Progress& progress, std::optional<bool> in_use) {
   const bool killed = progress.state == "running" && in_use == false;
   const std::string shard = progress.shard.count > 1
-                                ? fmt::format("shard {}/{}: ", progress.shard.index, progress.shard.count)
+                                ? std::format("shard {}/{}: ", progress.shard.index, progress.shard.count)
                                 : "";
   const double age = std::max(0.0, std::difftime(std::time(nullptr), progress.updated));
   std::vector<Fields> lines{
-      {"state", fmt::format("{}{}; last heard from {} ago", shard,
+      {"state", std::format("{}{}; last heard from {} ago", shard,
                             killed ? "ended before it was done; run it again to resume" : progress.state,
                             format_duration(age))},
       {"cells",
-       fmt::format("{}, of which {} were stored before this run", progress.cells, progress.cells_at_start)},
-      {"progress", fmt::format("{:.0f}%, {}", progress.is_finished() ? 100 : 100 * progress.fraction,
+       std::format("{}, of which {} were stored before this run", progress.cells, progress.cells_at_start)},
+      {"progress", std::format("{:.0f}%, {}", progress.is_finished() ? 100 : 100 * progress.fraction,
                                progress.summary())}};
   if (progress.seconds > 0) {
-    lines.push_back({"rate", fmt::format("{:.1f} units a minute over {}",
+    lines.push_back({"rate", std::format("{:.1f} units a minute over {}",
                                          60 * static_cast<double>(progress.units_done) / progress.seconds,
                                          format_duration(progress.seconds))});
   }
   for (const auto& [status, cells] : progress.failed_cells)
-    lines.push_back({"failures", fmt::format("{} cells {}", cells, status)});
+    lines.push_back({"failures", std::format("{} cells {}", cells, status)});
   std::set<std::string> reasons;
   for (const auto& [key, reason] : progress.failures) {
     if (progress.failed_cells.empty() && reasons.insert(reason).second) lines.push_back({"failures", reason});
@@ -69,16 +69,16 @@ std::vector<const Cell*> matching_cells(const Plan& plan, const std::vector<std:
     const std::size_t column =
         std::ranges::find(kLabelColumns, filter.substr(0, equals)) - kLabelColumns.begin();
     if (equals == std::string::npos || column == kLabelColumns.size()) {
-      throw InputError(fmt::format("{} is not KEY=VALUE with one of the keys {}", quote(filter),
-                                   fmt::join(kLabelColumns, ", ")));
+      throw InputError(std::format("{} is not KEY=VALUE with one of the keys {}", quote(filter),
+                                   join(kLabelColumns, ", ")));
     }
     std::set<std::string> values;
     std::erase_if(cells, [&](const Cell* cell) {
       return *values.insert(cell_labels(plan, *cell)[column]).first != filter.substr(equals + 1);
     });
     if (cells.empty())
-      throw InputError(fmt::format("no cell has {}; the values are {:.500}", quote(filter),
-                                   fmt::format("{}", fmt::join(values, ", "))));
+      throw InputError(
+          std::format("no cell has {}; the values are {:.500}", quote(filter), join(values, ", ")));
   }
   return cells;
 }
@@ -94,7 +94,7 @@ const Cell& chosen_cell(const Plan& plan, const std::vector<std::string>& filter
   const auto other =
       std::ranges::find_if(cells, [&](const Cell* cell) { return circuit(*cell) != circuit(first); });
   if (other != cells.end()) {
-    throw InputError(fmt::format(
+    throw InputError(std::format(
         "more than one circuit matches; add KEY=VALUE to choose between cells such as\n  {}\n  {}",
         describe(cell_labels(plan, first)), describe(cell_labels(plan, **other))));
   }
@@ -104,25 +104,25 @@ const Cell& chosen_cell(const Plan& plan, const std::vector<std::string>& filter
 CacheSettings cache_at(const fs::path& where) {
   if (fs::is_directory(where)) return {.path = where};
   if (!fs::exists(where))
-    throw InputError(fmt::format("{}: no such cache folder or job file", where.string()));
+    throw InputError(std::format("{}: no such cache folder or job file", where.string()));
   const Job job = read_job(where);
-  if (!job.cache) throw InputError(fmt::format("{}: the job's cache is off", where.string()));
+  if (!job.cache) throw InputError(std::format("{}: the job's cache is off", where.string()));
   return *job.cache;
 }
 
 std::string cache_size(const std::vector<CacheFile>& files) {
-  return fmt::format("{} files, {}", files.size(), format_bytes(total_bytes(files)));
+  return std::format("{} files, {}", files.size(), format_bytes(total_bytes(files)));
 }
 
 }  // namespace
 
 int status_command(const fs::path& folder) {
   const std::vector<Progress> shards = read_progress(folder);
-  if (shards.empty()) throw InputError(fmt::format("{}: no sweep has run in this folder", folder.string()));
+  if (shards.empty()) throw InputError(std::format("{}: no sweep has run in this folder", folder.string()));
   const std::optional<bool> in_use = folder_in_use(folder);
-  for (const Progress& progress : shards) fmt::print("{}", aligned(status_lines(progress, in_use)));
+  for (const Progress& progress : shards) std::print("{}", aligned(status_lines(progress, in_use)));
   if (const auto waiting = shards.front().shard.count - std::ssize(shards); waiting > 0) {
-    fmt::print("{} of {} shards have not started\n", waiting, shards.front().shard.count);
+    std::print("{} of {} shards have not started\n", waiting, shards.front().shard.count);
   }
   return 0;
 }
@@ -130,7 +130,7 @@ int status_command(const fs::path& folder) {
 int report_command(const std::vector<fs::path>& folders, fs::path out) {
   if (out.empty()) out = folders.size() == 1 ? folders.front() : "out/report";
   write_report(folders, out);
-  fmt::print("{}\n{}\n", (out / "report.html").string(), (out / "report.md").string());
+  std::print("{}\n{}\n", (out / "report.html").string(), (out / "report.md").string());
   return 0;
 }
 
@@ -142,7 +142,7 @@ int export_command(const fs::path& folder, const std::vector<std::string>& filte
   const Cell& cell = chosen_cell(plan, filters);
   if (cell.raw == kNone || !results.has_cell(cell)) {
     throw InputError(
-        fmt::format("{} holds no circuit for {}: see its status, or whether its data has changed since",
+        std::format("{} holds no circuit for {}: see its status, or whether its data has changed since",
                     folder.string(), describe(cell_labels(plan, cell))));
   }
   const Trial& trial = plan.trials[cell.raw];
@@ -154,7 +154,7 @@ int export_command(const fs::path& folder, const std::vector<std::string>& filte
   const fs::path path = file.empty() ? scratch.path() / "circuit.json" : file;
   write_graph_json(path, plan.inputs->models[plan.families[cell.family].model].shape(),
                    scores ? &*scores : nullptr, &circuit);
-  if (file.empty()) fmt::print("{}", read_file(path, kMaxCircuitFileBytes));
+  if (file.empty()) std::print("{}", read_file(path, kMaxCircuitFileBytes));
   return 0;
 }
 
@@ -166,14 +166,14 @@ int cache_list_command(const fs::path& where) {
     lines.push_back({file.path.string(), format_bytes(file.bytes), format_duration(age.count()) + " ago",
                      file.complete ? cached_model(file) : "(unfinished)"});
   }
-  fmt::print("{}{}\n", files.empty() ? "" : aligned(lines), cache_size(files));
+  std::print("{}{}\n", files.empty() ? "" : aligned(lines), cache_size(files));
   return 0;
 }
 
 int cache_prune_command(const fs::path& where, std::optional<std::uint64_t> limit) {
   const CacheSettings cache = cache_at(where);
   const std::string before = cache_size(list_cache(cache.path));
-  fmt::print("was {}; now {}\n", before, cache_size(prune_cache(cache.path, limit.value_or(cache.limit))));
+  std::print("was {}; now {}\n", before, cache_size(prune_cache(cache.path, limit.value_or(cache.limit))));
   return 0;
 }
 

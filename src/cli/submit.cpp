@@ -1,7 +1,5 @@
 #include "cli/submit.h"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -10,7 +8,9 @@
 #include <array>
 #include <cerrno>
 #include <cstdlib>
+#include <format>
 #include <map>
+#include <print>
 #include <sstream>
 #include <string_view>
 #include <system_error>
@@ -23,15 +23,27 @@
 #include "circuitsweep/error.h"
 #include "cli/scratch.h"
 #include "cluster/launch.h"
-#include "submit_scripts.h"
-#include "sweep/prepare.h"
-#include "sweep/stages.h"
-#include "sweep/sweep.h"
+#include "results/stages.h"
+#include "run/prepare.h"
+#include "run/sweep.h"
 
 // What users type reaches sbatch and the batch script as arguments, and is never part of a script's text.
 namespace circuitsweep {
 namespace fs = std::filesystem;
 namespace {
+
+constexpr auto kLaunchScript = std::to_array<char>({
+#embed "../../slurm/launch.sh"
+});
+constexpr auto kCpuScript = std::to_array<char>({
+#embed "../../slurm/cpu.sbatch"
+});
+constexpr auto kGpuScript = std::to_array<char>({
+#embed "../../slurm/gpu.sbatch"
+});
+constexpr auto kArrayScript = std::to_array<char>({
+#embed "../../slurm/array.sbatch"
+});
 
 using Words = std::vector<std::string>;
 
@@ -48,7 +60,7 @@ class Request {
         open = add(word);
       } else if (open.empty() || word.starts_with('-') || word == ":") {
         throw InputError(
-            fmt::format("{} is no option's value; the form is `submit JOB [options]`", quote(word)));
+            std::format("{} is no option's value; the form is `submit JOB [options]`", quote(word)));
       } else {
         values_[std::exchange(open, "")] = word;
       }
@@ -105,29 +117,29 @@ bool asks_for_gpus(const Request& request) {
 Words task_options(const Request& request, int ranks, bool on_gpus) {
   Words words;
   const bool by_default = on_gpus && !asks_for_gpus(request);
-  if (by_default) words.push_back(fmt::format("--gpus-per-node={}", std::max(ranks, 1)));
+  if (by_default) words.push_back(std::format("--gpus-per-node={}", std::max(ranks, 1)));
   if (ranks > 0) {
-    words.push_back(fmt::format("--ntasks={}", ranks));
+    words.push_back(std::format("--ntasks={}", ranks));
     return words;
   }
   for (const char* name : {"ntasks", "ntasks-per-node", "ntasks-per-gpu", "gpus-per-task"}) {
     if (!on_gpus || request.has(name)) return words;
   }
   const int a_node = by_default ? 1 : gpus_a_node(request);
-  words.push_back(a_node > 0 ? fmt::format("--ntasks-per-node={}", a_node) : "--ntasks-per-gpu=1");
+  words.push_back(a_node > 0 ? std::format("--ntasks-per-node={}", a_node) : "--ntasks-per-gpu=1");
   return words;
 }
 
 void check_request(const Request& request, const RunOptions& run) {
   for (const char* name : {"wrap", "no-requeue"}) {
-    if (request.has(name)) throw InputError(fmt::format("--{} cannot be used with `submit`", name));
+    if (request.has(name)) throw InputError(std::format("--{} cannot be used with `submit`", name));
   }
   if (run.ranks > 0 && request.has("ntasks")) throw InputError("give --ranks or --ntasks, not both");
   if (!request.has("array")) return;
   if (run.shards > 1) throw InputError("give --array or --shard, not both: each array task is a shard");
   const std::string array = request.value("array");
   if (array.find_first_of(",:") != std::string::npos) {
-    throw InputError(fmt::format(
+    throw InputError(std::format(
         "--array must be one range, such as 0-15, not {}; tasks that have finished before end at once",
         quote(array)));
   }
@@ -142,7 +154,7 @@ Job read_without_nodes(const JobOptions& options) {
     Words overrides = options.overrides;
     overrides.emplace_back("cache=off");
     Job job = read_job(options.file, overrides);
-    log_line(fmt::format("{} here; the compute nodes must set it", error.what()));
+    log_line(std::format("{} here; the compute nodes must set it", error.what()));
     return job;
   }
 }
@@ -166,7 +178,7 @@ void check_job(const Group& group, Job job, const RunOptions& run, bool on_gpus)
 
 void check_folder(const fs::path& out) {
   if (folder_in_use(out) == true) {
-    log_line(fmt::format("a run is using {}; this job fails if it starts before that ends", out.string()));
+    log_line(std::format("a run is using {}; this job fails if it starts before that ends", out.string()));
   } else {
     const FolderLock writable(out, true);
   }
@@ -178,7 +190,7 @@ std::string whole_script(std::string_view script) {
   std::istringstream lines{std::string(script)};
   for (std::string line; std::getline(lines, line);) {
     if (line.starts_with("#SBATCH --gpus")) continue;
-    text += line.starts_with("source ") ? std::string(kLaunchScript) : line + '\n';
+    text += line.starts_with("source ") ? std::string(std::from_range, kLaunchScript) : line + '\n';
   }
   return text;
 }
@@ -189,7 +201,7 @@ Words script_arguments(const RunOptions& run, const std::string& launcher) {
   if (!launcher.empty()) words.insert(words.end(), {"--launcher", launcher});
   words.insert(words.end(), {fs::absolute(run.job.file), "--out", fs::absolute(run.folder())});
   for (const std::string& setting : run.job.overrides) words.push_back("--set=" + setting);
-  if (run.shards > 1) words.push_back(fmt::format("--shard={}/{}", run.shard, run.shards));
+  if (run.shards > 1) words.push_back(std::format("--shard={}/{}", run.shard, run.shards));
   return words;
 }
 
@@ -218,8 +230,9 @@ int submit_command(const Group& group, const RunOptions& run, const SubmitOption
   check_job(group, job, run, on_gpus);
 
   const bool gets_gpus = on_gpus || asks_for_gpus(request);
-  const std::string script =
-      whole_script(gets_gpus ? kGpuScript : (request.has("array") ? kArrayScript : kCpuScript));
+  const std::string script = whole_script(
+      gets_gpus ? std::string_view(kGpuScript)
+                : (request.has("array") ? std::string_view(kArrayScript) : std::string_view(kCpuScript)));
   const ScratchFolder scratch;  // sbatch keeps a copy of the script
   const fs::path file = scratch.path() / "circuitsweep.sbatch";
   Words command{"sbatch", "--job-name=" + run.job.file.stem().string()};
@@ -228,7 +241,7 @@ int submit_command(const Group& group, const RunOptions& run, const SubmitOption
     command.insert(command.end(), words.begin(), words.end());
   }
   if (options.dry_run) {
-    fmt::print("{}# {}\n", script, command);  // quoted, with line breaks escaped
+    std::print("{}# {}\n", script, command);  // quoted, with line breaks escaped
     return 0;
   }
   check_folder(run.folder());

@@ -1,7 +1,6 @@
 #include "cluster/devices.h"
 
-#include <fmt/format.h>
-
+#include <format>
 #include <map>
 
 #include "base/text.h"
@@ -26,13 +25,13 @@ bool slurm_allocated_gpus() {
 DeviceKind choose_kind(const GpuAccess& access) {
   if (access.visible > 0) return DeviceKind::Cuda;
   if (!access.allocated) return DeviceKind::Cpu;
-  throw InputError(fmt::format("device: this Slurm job has GPUs, but {}; `device: cpu` runs without them",
+  throw InputError(std::format("device: this Slurm job has GPUs, but {}; `device: cpu` runs without them",
                                why_no_gpu(access)));
 }
 
 int choose_gpu(const GpuAccess& access, int node_rank) {
   if (access.visible == 0)
-    throw InputError(fmt::format("device: the job asks for cuda, but {}", why_no_gpu(access)));
+    throw InputError(std::format("device: the job asks for cuda, but {}", why_no_gpu(access)));
   return node_rank % access.visible;  // check_distinct finds ranks beyond the last GPU
 }
 
@@ -42,7 +41,7 @@ void check_distinct(std::span<const std::string> uuid_by_rank) {
     const auto [owner, fresh] = owners.try_emplace(uuid_by_rank[rank], rank);
     if (fresh) continue;
     throw InputError(
-        fmt::format("ranks {} and {} would share the GPU {}; start one rank a GPU, or set `device: cpu`",
+        std::format("ranks {} and {} would share the GPU {}; start one rank a GPU, or set `device: cpu`",
                     owner->second, rank, owner->first));
   }
 }

@@ -1,11 +1,11 @@
 #include "cluster/group.h"
 
-#include <fmt/format.h>
 #include <mpi.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <format>
 #include <numeric>
 #include <stdexcept>
 #include <utility>
@@ -42,7 +42,7 @@ bool started_as_ranks() {
 void refuse_lone_tasks() {
   const std::int64_t tasks = environment_number("SLURM_STEP_NUM_TASKS").value_or(1);
   if (tasks > 1 && !environment_number("OMPI_COMM_WORLD_SIZE")) {
-    throw InputError(fmt::format(
+    throw InputError(std::format(
         "srun started {} tasks that are not ranks of one MPI job; use `srun --mpi=pmix` or `mpirun`", tasks));
   }
 }
@@ -163,9 +163,9 @@ void together(const Group& group, const std::function<void()>& action) {
   try {
     action();
   } catch (const InputError& error) {
-    failure = fmt::format("i{}", error.what());
+    failure = std::format("i{}", error.what());
   } catch (const std::exception& error) {
-    failure = fmt::format("f{}", error.what());
+    failure = std::format("f{}", error.what());
   }
   for (const std::string& text : group.all_gather(failure)) {
     if (!text.empty()) throw GroupError(text.substr(1), text.front() == 'i');

@@ -1,7 +1,6 @@
 #include "cluster/launch.h"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -12,6 +11,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
+#include <format>
 #include <fstream>
 #include <system_error>
 #include <vector>
@@ -72,7 +72,7 @@ int launch_ranks(int ranks, std::span<const std::string> arguments) {
   for (std::size_t i = 0; i < command.size(); ++i) words[i] = command[i].data();
   set_environment();
   const int code_file = ::memfd_create("exit code", MFD_CLOEXEC);
-  const std::string code_path = fmt::format("/proc/{}/fd/{}", ::getpid(), code_file);
+  const std::string code_path = std::format("/proc/{}/fd/{}", ::getpid(), code_file);
 
   launcher = ::fork();
   if (launcher == 0) become_mpirun(words, code_path);

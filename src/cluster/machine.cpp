@@ -1,6 +1,5 @@
 #include "cluster/machine.h"
 
-#include <fmt/format.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -9,6 +8,7 @@
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
+#include <format>
 #include <fstream>
 #include <limits>
 #include <map>
@@ -47,7 +47,7 @@ std::vector<fs::path> control_groups(const fs::path& root, std::string_view cont
   for (std::string id, names, path;
        std::getline(file, id, ':') && std::getline(file, names, ':') && std::getline(file, path);) {
     if (!names.empty() &&
-        fmt::format(",{},", names).find(fmt::format(",{},", controller)) == std::string::npos)
+        std::format(",{},", names).find(std::format(",{},", controller)) == std::string::npos)
       continue;
     folders.push_back(root / "sys/fs/cgroup" / names);
     for (const fs::path& part : fs::path(path).relative_path()) folders.push_back(folders.back() / part);
@@ -134,7 +134,7 @@ Cores rank_cores(const Group& group) {
   Cores cores{.threads = static_cast<int>(threads)};
   const bool one_core = own.size() <= (limits_in("/sys/devices/system/cpu/smt/active").empty() ? 1U : 2U);
   if (one_core && std::ssize(used) < job_cpus()) {
-    cores.warning = fmt::format(
+    cores.warning = std::format(
         "rank {} is pinned to one core, and the ranks on {} use {} of its {} CPUs; start more ranks, or pass "
         "`--bind-to none` to mpirun or `--cpus-per-task` to srun",
         group.rank(), host_name(), used.size(), job_cpus());

@@ -1,11 +1,11 @@
 #include "cluster/nccl.h"
 
 #include <cuda_runtime_api.h>
-#include <fmt/format.h>
 #include <nccl.h>
 
 #include <algorithm>
 #include <cstring>
+#include <format>
 #include <stdexcept>
 
 #include "cluster/wait.h"
@@ -19,7 +19,7 @@ using kernels::check_cuda;
 void check_nccl(ncclResult_t result) {
   if (result != ncclSuccess && result != ncclInProgress) {
     throw std::runtime_error(
-        fmt::format("NCCL: {}: {}", ncclGetErrorString(result), ncclGetLastError(nullptr)));
+        std::format("NCCL: {}: {}", ncclGetErrorString(result), ncclGetLastError(nullptr)));
   }
 }
 
@@ -103,7 +103,7 @@ class NcclCollective final : public Collective {
     };
     if (!sleep_until(done, timeout_)) {
       throw std::runtime_error(
-          fmt::format("NCCL: the other ranks did not answer within {} s", timeout_.count()));
+          std::format("NCCL: the other ranks did not answer within {} s", timeout_.count()));
     }
   }
 

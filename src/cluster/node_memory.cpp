@@ -1,11 +1,11 @@
 #include "cluster/node_memory.h"
 
-#include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
 
 #include <cerrno>
 #include <cstdint>
+#include <format>
 #include <string>
 #include <system_error>
 
@@ -38,7 +38,7 @@ NodeMemory::NodeMemory(const Group& group, std::size_t size) : size_(size) {
   group.barrier(Group::Scope::Node);
   if (error != 0) {
     throw std::system_error(error, std::generic_category(),
-                            fmt::format("cannot share {} between the ranks of a node", format_bytes(size)));
+                            std::format("cannot share {} between the ranks of a node", format_bytes(size)));
   }
   ::madvise(start_.get(), size, MADV_HUGEPAGE);  // advice only
 }

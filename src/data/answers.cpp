@@ -1,12 +1,11 @@
 #include "data/answers.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+#include <format>
 #include <utility>
 
 #include "base/text.h"
-#include "data/unicode.h"
+#include "tokenizer/unicode.h"
 
 namespace circuitsweep {
 namespace {
@@ -30,25 +29,25 @@ void add_once(Tokens& tokens, Token token) {
 
 std::string shown(const Answer& answer) {
   const auto* text = std::get_if<std::string>(&answer);
-  return text ? quote(*text) : fmt::format("token {}", std::get<Token>(answer));
+  return text ? quote(*text) : std::format("token {}", std::get<Token>(answer));
 }
 
 Tokens continuation(const std::string& prompt, const Tokens& prompt_tokens, const std::string& answer,
                     Tokenizer& tokenizer) {
   if (joins_last_word(prompt, answer)) {
-    throw InputError(fmt::format(
+    throw InputError(std::format(
         "the answer {} would join the prompt's last word; write {}, or give token ids if that is meant",
         quote(answer), quote(" " + answer)));
   }
   Tokens tokens = tokenizer.encode(prompt + answer);
   const bool kept = starts_with(tokens, prompt_tokens);
   if (prompt.ends_with(' ') && (!kept || answer.starts_with(' '))) {
-    throw InputError(fmt::format("the prompt ends in a space; remove it, and write the answer as {}",
+    throw InputError(std::format("the prompt ends in a space; remove it, and write the answer as {}",
                                  quote(" " + std::string(trim(answer)))));
   }
   if (!kept) {
     throw InputError(
-        fmt::format("the answer {} changes the prompt's last tokens; give it as a token id in "
+        std::format("the answer {} changes the prompt's last tokens; give it as a token id in "
                     "`correct_idx` or `incorrect_idx`",
                     quote(answer)));
   }
@@ -78,7 +77,7 @@ AnswerTokens encode_answers(const Row& row, const std::string* prompt, Tokenizer
           "a prompt of token ids needs its answers as ids, in `correct_idx` and `incorrect_idx`");
     sequences.push_back(text ? continuation(*prompt, prompt_tokens, *text, *tokenizer)
                              : Tokens{std::get<Token>(answer)});
-    if (sequences.back().empty()) throw InputError(fmt::format("the answer {} has no tokens", shown(answer)));
+    if (sequences.back().empty()) throw InputError(std::format("the answer {} has no tokens", shown(answer)));
   }
   AnswerTokens tokens;
   if (!row.correct.empty() && !row.incorrect.empty()) tokens.shared = common_prefix(sequences);
@@ -87,7 +86,7 @@ AnswerTokens encode_answers(const Row& row, const std::string* prompt, Tokenizer
     const bool correct = i < row.correct.size();
     if (sequences[i].size() == parting ||
         (!correct && std::ranges::count(tokens.correct, sequences[i][parting]) > 0)) {
-      throw InputError(fmt::format("no one token tells the correct answers from the incorrect: see {}",
+      throw InputError(std::format("no one token tells the correct answers from the incorrect: see {}",
                                    shown(answers[i])));
     }
     add_once(correct ? tokens.correct : tokens.incorrect, sequences[i][parting]);
@@ -105,8 +104,8 @@ Century::Century(Tokenizer& tokenizer, std::string_view digits) {
   std::vector<Tokens> whole;
   int in_two_parts = 0;
   for (int year = 0; year < 100; ++year) {
-    whole.push_back(after("year", fmt::format("{}{:02}", digits, year)));
-    if (const auto token = tokenizer.find(fmt::format("{:02}", year))) years_.push_back(*token);
+    whole.push_back(after("year", std::format("{}{:02}", digits, year)));
+    if (const auto token = tokenizer.find(std::format("{:02}", year))) years_.push_back(*token);
     if (whole.back().size() == stem_.size() + 1 && starts_with(whole.back(), stem_)) ++in_two_parts;
   }
   // GPT-2's kind has a token for every two digits, though it writes a few common years whole.

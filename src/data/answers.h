@@ -7,7 +7,7 @@
 
 #include "circuitsweep/error.h"
 #include "data/dataset.h"
-#include "data/tokenizer.h"
+#include "tokenizer/tokenizer.h"
 
 // From a row's answers to the tokens that a metric compares. All of these throw InputError.
 namespace circuitsweep {

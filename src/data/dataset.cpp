@@ -1,18 +1,17 @@
 #include "data/dataset.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+#include <format>
 #include <iterator>
 #include <tuple>
 
 #include "base/text.h"
 #include "circuitsweep/error.h"
-#include "data/generator.h"
-#include "data/pair_file.h"
-#include "data/questions.h"
-#include "data/records.h"
-#include "data/tasks.h"
+#include "readers/pair_file.h"
+#include "readers/questions.h"
+#include "readers/records.h"
+#include "tasks/generator.h"
+#include "tasks/tasks.h"
 
 namespace circuitsweep {
 namespace {
@@ -22,7 +21,7 @@ bool reads_files(const DatasetSpec& spec) { return spec.task.empty() || spec.tas
 void check_options(const DatasetSpec& spec) {
   const std::vector<std::string_view> tasks = task_names();
   if (!spec.task.empty() && std::ranges::count(tasks, spec.task) == 0) {
-    throw InputError(fmt::format("there is no task {}; did you mean `{}`?", quote(spec.task),
+    throw InputError(std::format("there is no task {}; did you mean `{}`?", quote(spec.task),
                                  nearest_word(spec.task, tasks)));
   }
   const std::string kind = spec.task.empty() ? "a file of pairs" : "the task " + spec.task;
@@ -34,9 +33,9 @@ void check_options(const DatasetSpec& spec) {
         std::tuple("shots", spec.shots.has_value(), spec.task == "mmlu"),
         std::tuple("templates", !spec.templates.empty(), spec.task == "template"),
         std::tuple("words", !spec.words.empty(), spec.task == "template")}) {
-    if (given && !applies) throw InputError(fmt::format("`{}` does not apply to {}", key, kind));
+    if (given && !applies) throw InputError(std::format("`{}` does not apply to {}", key, kind));
   }
-  if (reads_files(spec) && spec.path.empty()) throw InputError(fmt::format("{} needs a `path`", kind));
+  if (reads_files(spec) && spec.path.empty()) throw InputError(std::format("{} needs a `path`", kind));
   if (spec.task == "template" && spec.templates.empty()) throw InputError("it needs `templates`");
 }
 
@@ -63,9 +62,13 @@ Dataset read_dataset(const DatasetSpec& spec) {
   Dataset dataset{.spec = spec};
   try {
     check_options(spec);
-    if (!reads_files(spec)) generate_rows(generator_for(spec), dataset);
+    if (!reads_files(spec)) {
+      auto [rows, substitute] = generate_rows(generator_for(spec));
+      dataset.rows = std::move(rows);
+      dataset.substitute = std::move(substitute);
+    }
   } catch (const InputError& error) {
-    throw InputError(fmt::format("dataset {}: {}", quote(spec.name), error.what()));
+    throw InputError(std::format("dataset {}: {}", quote(spec.name), error.what()));
   }
   if (reads_files(spec)) dataset.rows = read_rows(spec, spec.path);
   dataset.main_rows = dataset.rows.size();
@@ -85,7 +88,7 @@ bool needs_tokenizer(const Dataset& dataset) {
 std::string row_origin(const Dataset& dataset, std::size_t index) {
   const DatasetSpec& spec = dataset.spec;
   const Row& row = dataset.rows.at(index);
-  if (!reads_files(spec)) return fmt::format("{}, row {}", spec.name, row.record + 1);
+  if (!reads_files(spec)) return std::format("{}, row {}", spec.name, row.record + 1);
   return record_origin(index < dataset.main_rows ? spec.path : spec.discover_path, row.record, row.line);
 }
 

@@ -1,8 +1,7 @@
 #include "data/draw.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+#include <format>
 #include <map>
 #include <numeric>
 
@@ -39,11 +38,11 @@ Draw draw_rows(const Dataset& dataset, const Examples& examples, std::uint64_t s
   if (examples.all) return {discovery, evaluation};
   if (examples.evaluate > evaluation.size() ||
       examples.discover > discovery.size() - (separate ? 0 : examples.evaluate)) {
-    throw InputError(fmt::format(
+    throw InputError(std::format(
         "dataset {} has {} rows{}, but `examples` asks for {} to evaluate and another {} to discover; "
         "ask for fewer, or for `examples: all`",
         quote(dataset.spec.name), evaluation.size(),
-        separate ? fmt::format(" and {} in `discover_path`", discovery.size()) : "", examples.evaluate,
+        separate ? std::format(" and {} in `discover_path`", discovery.size()) : "", examples.evaluate,
         examples.discover));
   }
   return {take(discovery, examples.discover, true, seed), take(evaluation, examples.evaluate, false, seed)};
@@ -56,7 +55,7 @@ std::vector<Pair> select_pairs(const EncodedDataset& dataset, std::span<const st
     if (const auto& pair = dataset.pairs.at(row)) pairs.push_back(*pair);
   }
   if (pairs.empty() && !rows.empty()) {
-    throw InputError(fmt::format("dataset {}: all {} drawn rows were dropped as misaligned",
+    throw InputError(std::format("dataset {}: all {} drawn rows were dropped as misaligned",
                                  quote(dataset.name), rows.size()));
   }
   return pairs;
@@ -79,7 +78,7 @@ std::vector<Pair> mean_population(const EncodedDataset& dataset, std::span<const
   }
   if (!groups.empty()) {
     const auto& [name, members] = *groups.begin();
-    throw InputError(fmt::format("dataset {}{} has {} rows, and a mean over fewer than {} hardly ablates",
+    throw InputError(std::format("dataset {}{} has {} rows, and a mean over fewer than {} hardly ablates",
                                  quote(dataset.name), name.empty() ? "" : ", group " + quote(name) + ",",
                                  members.size(), kSmallestMeanGroup));
   }

@@ -1,8 +1,7 @@
 #include "data/encoder.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+#include <format>
 #include <map>
 #include <string_view>
 #include <unordered_set>
@@ -12,9 +11,9 @@
 #include "base/text.h"
 #include "circuitsweep/error.h"
 #include "data/answers.h"
-#include "data/row_errors.h"
-#include "data/tokenizer.h"
-#include "data/unicode.h"
+#include "readers/row_errors.h"
+#include "tokenizer/tokenizer.h"
+#include "tokenizer/unicode.h"
 
 namespace circuitsweep {
 namespace {
@@ -35,12 +34,12 @@ Token find_bos(const ModelInput& model, const Tokenizer& tokenizer) {
   if (name.contains("content")) name = Json(name["content"]);
   if (name.is_string()) {
     if (const auto token = tokenizer.find(name.get<std::string>())) return *token;
-    throw InputError(fmt::format("{}: the BOS {} is not in tokenizer.json", path.string(),
+    throw InputError(std::format("{}: the BOS {} is not in tokenizer.json", path.string(),
                                  quote(name.get<std::string>())));
   }
   if (model.config_bos) return *model.config_bos;
   throw InputError(
-      fmt::format("model {} names no BOS token; give its datasets `bos: false`", quote(model.name)));
+      std::format("model {} names no BOS token; give its datasets `bos: false`", quote(model.name)));
 }
 
 // Encodes one dataset's rows for one model.
@@ -68,7 +67,7 @@ class RowEncoder {
       answers = encode_text(row, pair);
     }
     if (spec_.needs_answers && (answers.correct.empty() || answers.incorrect.empty())) {
-      throw InputError(fmt::format("no `{0}` or `{0}_idx`, which every metric but kl needs",
+      throw InputError(std::format("no `{0}` or `{0}_idx`, which every metric but kl needs",
                                    answers.correct.empty() ? "correct" : "incorrect"));
     }
     pair.has_bos = !pair.clean.empty() && pair.clean.front() == bos_;
@@ -137,7 +136,7 @@ class RowEncoder {
     }
     if (!word.empty() && trim(prompt).ends_with(" " + std::string(word))) {
       throw InputError(
-          fmt::format("the prompt ends with its own answer {}; stop before it, or give the prompts as token "
+          std::format("the prompt ends with its own answer {}; stop before it, or give the prompts as token "
                       "ids if that is meant",
                       quote(word)));
     }
@@ -148,7 +147,7 @@ class RowEncoder {
       for (const Token token : *tokens) {
         if (token >= 0 && token < model_.vocab) continue;
         throw InputError(
-            fmt::format("token id {} is outside the model's vocabulary of {}; is it another model's?", token,
+            std::format("token id {} is outside the model's vocabulary of {}; is it another model's?", token,
                         model_.vocab));
       }
     }
@@ -156,13 +155,13 @@ class RowEncoder {
     if (pair.clean.size() != pair.corrupted.size()) {
       const std::size_t bos = pair.has_bos ? 1 : 0;
       throw Misaligned(
-          fmt::format("the clean prompt has {} tokens and the corrupted one {}; `misaligned: drop` "
+          std::format("the clean prompt has {} tokens and the corrupted one {}; `misaligned: drop` "
                       "leaves out such rows",
                       pair.clean.size() - bos, std::max(pair.corrupted.size(), bos) - bos));
     }
     if (pair.clean == pair.corrupted) throw InputError("the clean and corrupted prompts are identical");
     if (std::ssize(pair.clean) > model_.context) {
-      throw InputError(fmt::format("the prompt has {} tokens, and the model's context is {}",
+      throw InputError(std::format("the prompt has {} tokens, and the model's context is {}",
                                    pair.clean.size(), model_.context));
     }
   }
@@ -182,7 +181,7 @@ class RowEncoder {
                                pair.has_bos ? 1 : 0);
     const auto add = [&](const std::string& name, std::int64_t position) {
       if (position >= length)
-        throw InputError(fmt::format("the position {} lies past the prompt's last token", quote(name)));
+        throw InputError(std::format("the position {} lies past the prompt's last token", quote(name)));
       pair.positions[name] = static_cast<int>(position);
     };
     for (const auto& [name, position] : row.positions) add(name, std::int64_t{start} + position);
@@ -190,7 +189,7 @@ class RowEncoder {
       const int position = position_at(*text, mark.clean, pair.clean);
       if (mark.corrupted &&
           position != position_at(std::get<std::string>(row.corrupted), *mark.corrupted, pair.corrupted)) {
-        throw Misaligned(fmt::format("the position {} differs between the prompts", quote(mark.name)));
+        throw Misaligned(std::format("the position {} differs between the prompts", quote(mark.name)));
       }
       add(mark.name, position);
     }
@@ -232,7 +231,7 @@ void check_answer_ids(const Dataset& dataset, const ModelInput& model, const Tok
     const std::size_t index = answer.first;
     const Token id = answer.second;
     errors.add(index, [&] {
-      return fmt::format(
+      return std::format(
           "{}: the answer id {} is {} here, which would join the prompt's last word; is it another "
           "model's? Give answers as text, or the prompts as token ids too",
           row_origin(dataset, index), id, quote(tokenizer.text(id)));
@@ -261,7 +260,7 @@ std::optional<Pair> substitute(const Dataset& dataset, std::size_t index, RowEnc
   }
   if (dataset.spec.drop_misaligned) return std::nullopt;
   throw InputError(
-      fmt::format("{}: none of {} choices of words lines up the two prompts under this model's tokenizer; "
+      std::format("{}: none of {} choices of words lines up the two prompts under this model's tokenizer; "
                   "`misaligned: drop` leaves out such rows",
                   row_origin(dataset, index), kMaxSubstitutes));
 }
@@ -297,12 +296,12 @@ EncodedDataset Encoder::encode(const Dataset& dataset) {
       if (encoded.pairs[i]) {
         ++encoded.substituted;
       } else if (!misaligned || !dataset.spec.drop_misaligned) {
-        errors.add(i, [&] { return fmt::format("{}: {}", row_origin(dataset, i), error.what()); });
+        errors.add(i, [&] { return std::format("{}: {}", row_origin(dataset, i), error.what()); });
       }
     }
   }
   if (text_tokenizer != nullptr) check_answer_ids(dataset, model_, *text_tokenizer, errors);
-  errors.throw_if_any(fmt::format("dataset {} on model {}", quote(dataset.spec.name), quote(model_.name)));
+  errors.throw_if_any(std::format("dataset {} on model {}", quote(dataset.spec.name), quote(model_.name)));
   return encoded;
 }
 

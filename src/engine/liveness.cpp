@@ -8,12 +8,13 @@ namespace circuitsweep::engine {
 namespace {
 
 std::vector<std::vector<int>> live_sources(const Circuit& circuit, Intervention intervention) {
-  const Graph& graph = circuit.graph;
-  const bool by_node = intervention.fixes_circuit && circuit.level == Level::Node;
+  const Graph& graph = circuit.graph();
+  const bool by_node = intervention.fixes_circuit && circuit.level() == Level::Node;
   std::vector<std::vector<int>> sources(graph.destinations());
   for_each_edge(graph, [&](int source, int destination) {
-    const bool live = by_node ? !circuit.nodes[source] || circuit.positions.contains(source)
-                              : circuit.edges[graph.entry(source, destination)] != intervention.fixes_circuit;
+    const bool live = by_node
+                          ? !circuit.nodes()[source] || circuit.positions().contains(source)
+                          : circuit.edges()[graph.entry(source, destination)] != intervention.fixes_circuit;
     if (live) sources[destination].push_back(source);
   });
   return sources;
@@ -22,7 +23,7 @@ std::vector<std::vector<int>> live_sources(const Circuit& circuit, Intervention 
 }  // namespace
 
 Liveness::Liveness(const Circuit& circuit, Intervention intervention)
-    : graph(circuit.graph),
+    : graph(circuit.graph()),
       sources(live_sources(circuit, intervention)),
       nodes(graph.sources() + 1, Need::Nowhere),
       given(nodes.size(), true) {
@@ -49,7 +50,7 @@ Liveness::Liveness(const Graph& whole, Knockout knockout)
 
 // A node with nothing fixed anywhere upstream gives its unpatched output, and needs no inputs.
 void Liveness::find_unpatched(const Circuit& circuit) {
-  for (const auto& [source, names] : circuit.positions) given[source] = false;
+  for (const auto& [source, names] : circuit.positions()) given[source] = false;
   for (int index = 0; index < graph.destinations(); ++index) {
     if (std::ranges::count_if(sources[index], [&](int source) { return given[source]; }) < graph.reach(index))
       given[graph.node_of(index)] = false;

@@ -1,9 +1,8 @@
 #include "engine/patched_pass.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
+#include <format>
 #include <map>
 
 #include "circuitsweep/error.h"
@@ -83,7 +82,7 @@ class PatchedPass {
       for (const std::string& name : names) {
         const auto found = pair.positions.find(name);
         if (found == pair.positions.end())
-          throw InputError(fmt::format("row {} has no position {:?}", pair.row, name));
+          throw InputError(std::format("row {} has no position {:?}", pair.row, name));
         named = named || found->second == position;
       }
       return named == live_at_named ? 1.F : 0.F;

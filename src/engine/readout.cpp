@@ -1,9 +1,9 @@
 #include "engine/readout.h"
 
 #include <ATen/ops/empty.h>
-#include <fmt/format.h>
 
 #include <algorithm>
+#include <format>
 #include <map>
 #include <numeric>
 
@@ -27,7 +27,7 @@ AnswerLists list_answers(const std::vector<Pair>& pairs, bool required) {
   std::map<Token, std::int32_t> columns;
   for (const Pair& pair : pairs) {
     if (required && (pair.correct.empty() || pair.incorrect.empty())) {
-      throw InputError(fmt::format("row {}: this metric needs a correct and an incorrect answer", pair.row));
+      throw InputError(std::format("row {}: this metric needs a correct and an incorrect answer", pair.row));
     }
     for (const bool correct : {true, false}) {
       for (const Token token : correct ? pair.correct : pair.incorrect) {

@@ -1,8 +1,7 @@
 #include "engine/reference.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+#include <format>
 
 #include "circuitsweep/error.h"
 
@@ -16,13 +15,13 @@ void check_pairs(const Architecture& model, std::span<const Pair> block) {
     if (pair.clean.empty() || pair.clean.size() != pair.corrupted.size() ||
         std::ssize(pair.clean) > model.context) {
       throw InputError(
-          fmt::format("row {}: the prompts have {} and {} tokens, but need the same number, from 1 to {}",
+          std::format("row {}: the prompts have {} and {} tokens, but need the same number, from 1 to {}",
                       pair.row, pair.clean.size(), pair.corrupted.size(), model.context));
     }
     for (const auto field : {&Pair::clean, &Pair::corrupted, &Pair::correct, &Pair::incorrect}) {
       if (std::ranges::any_of(pair.*field, [&](Token token) { return token < 0 || token >= model.vocab; })) {
         throw InputError(
-            fmt::format("row {}: a token id is outside the vocabulary of {}", pair.row, model.vocab));
+            std::format("row {}: a token id is outside the vocabulary of {}", pair.row, model.vocab));
       }
     }
   }

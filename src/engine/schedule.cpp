@@ -236,16 +236,12 @@ Schedule compile_live(const Architecture& model, const Liveness& live) {
 }  // namespace
 
 Schedule compile(const Architecture& model, const Circuit& circuit, Intervention intervention) {
-  if (circuit.graph != Graph::of(model)) throw std::invalid_argument("the circuit is for another model");
-  for (const auto& [node, names] : circuit.positions) {
-    if (node <= Graph::kInput || node >= circuit.graph.sources())
-      throw std::invalid_argument("only a head or an MLP can have named positions");
-  }
+  if (circuit.graph() != Graph::of(model)) throw std::invalid_argument("the circuit is for another model");
   const Liveness live(circuit, intervention);
   if (live.given.back()) return {Schedule::Outcome::Own};
   if (live.sources.back().empty()) return {Schedule::Outcome::Fixed};
   Schedule schedule = compile_live(model, live);
-  schedule.positions = circuit.positions;
+  schedule.positions = circuit.positions();
   schedule.live_at_named = !intervention.fixes_circuit;
   return schedule;
 }

@@ -2,13 +2,13 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 circuitsweep_library(kernels
   SOURCES cpu_backend.cpp cpu_kernels.cpp one_thread.cpp table.cpp
-  PUBLIC torch OpenMP::OpenMP_CXX
-  PRIVATE fmt::fmt)
+  PUBLIC torch OpenMP::OpenMP_CXX)
 # These let loops with comparisons and square roots vectorise. Neither reorders arithmetic or hides a NaN.
 set_source_files_properties(cpu_kernels.cpp PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;-fno-math-errno")
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   target_sources(cs_kernels PRIVATE paired_product.cpp panels.cpp streamed_product.cpp)
+  set_source_files_properties(paired_product.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   # Linked into nothing: it shows that what other processors need still compiles.
   add_library(cs_no_avx512 OBJECT no_avx512.cpp)
   circuitsweep_configure(cs_no_avx512)

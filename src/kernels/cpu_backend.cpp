@@ -1,10 +1,10 @@
-#include <fmt/format.h>
 #include <omp.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <exception>
+#include <format>
 #include <map>
 #include <span>
 
@@ -173,6 +173,6 @@ std::unique_ptr<Backend> cpu_backend(int threads) {
 
 std::string circuitsweep::cpu_arithmetic() {
   const auto streams = [](bool bfloat16) { return kernels::can_stream({.k = 2, .bfloat16 = bfloat16}); };
-  return fmt::format("{} lanes, streamed {} and {}, paired {}, {}", kernels::widest_lanes(), streams(false),
+  return std::format("{} lanes, streamed {} and {}, paired {}, {}", kernels::widest_lanes(), streams(false),
                      streams(true), kernels::can_pair(), kernels::tile_product_source());
 }

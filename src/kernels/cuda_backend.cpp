@@ -1,8 +1,8 @@
 #include <cublas_v2.h>
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstdint>
+#include <format>
 #include <optional>
 
 #include "kernels/cuda_kernels.h"
@@ -14,7 +14,7 @@ namespace {
 
 void check_cublas(cublasStatus_t status) {
   if (status != CUBLAS_STATUS_SUCCESS)
-    throw std::runtime_error(fmt::format("cuBLAS: {}", cublasGetStatusString(status)));
+    throw std::runtime_error(std::format("cuBLAS: {}", cublasGetStatusString(status)));
 }
 
 std::intptr_t address(const void* pointer) { return reinterpret_cast<std::intptr_t>(pointer); }
@@ -142,7 +142,7 @@ std::vector<Gpu> visible_gpus() {
     kernels::check_cuda(cudaGetDeviceProperties(&properties, index));
     std::string uuid;
     for (const char byte : properties.uuid.bytes)
-      uuid += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+      uuid += std::format("{:02x}", static_cast<unsigned char>(byte));
     gpus.push_back({properties.name, uuid, properties.totalGlobalMem});
   }
   return gpus;

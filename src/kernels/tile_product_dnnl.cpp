@@ -1,7 +1,7 @@
-#include <fmt/format.h>
 #include <link.h>
 
 #include <filesystem>
+#include <format>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <stdexcept>
 #include <string_view>
@@ -83,7 +83,7 @@ Description choose(const ProductShape& shape) {
 }  // namespace
 
 std::string tile_product_source() {
-  return fmt::format("oneDNN {}.{} {:x}{}", dnnl::version()->major, dnnl::version()->minor,
+  return std::format("oneDNN {}.{} {:x}{}", dnnl::version()->major, dnnl::version()->minor,
                      static_cast<int>(dnnl::get_effective_cpu_isa()),
                      has_general_product() ? " general" : "");
 }

@@ -1,10 +1,10 @@
 #include "circuitsweep/model.h"
 
-#include <fmt/format.h>
 #include <omp.h>
 
 #include <algorithm>
 #include <array>
+#include <format>
 
 #include "base/text.h"
 #include "circuit/files.h"
@@ -31,15 +31,15 @@ Engine loaded_engine(const Checkpoint& checkpoint, const ModelOptions& options) 
 
 void check_fit(const Circuit& circuit, const Graph& graph, std::span<const Pair> pairs) {
   if (pairs.empty()) throw InputError("there are no pairs to score the circuit on");
-  if (circuit.graph != graph) {
-    throw InputError(
-        fmt::format("the circuit is of {}, and the model has {}", describe(circuit.graph), describe(graph)));
+  if (circuit.graph() != graph) {
+    throw InputError(std::format("the circuit is of {}, and the model has {}", describe(circuit.graph()),
+                                 describe(graph)));
   }
-  for (const auto& [node, names] : circuit.positions) {
+  for (const auto& [node, names] : circuit.positions()) {
     for (const std::string& name : names) {
       if (std::ranges::all_of(pairs, [&](const Pair& pair) { return pair.positions.contains(name); }))
         continue;
-      throw InputError(fmt::format("not every pair has the position {}", quote(name)));
+      throw InputError(std::format("not every pair has the position {}", quote(name)));
     }
   }
 }
@@ -102,7 +102,7 @@ CircuitScore Model::score(const Circuit& circuit, std::span<const Pair> pairs, I
       means->add(engine_.mean_share(engine_.run_reference(pairs_at(pairs, block)), means->slots));
   }
 
-  const std::array circuits{Circuit::empty(circuit.graph), Circuit::full(circuit.graph), circuit};
+  const std::array circuits{Circuit::empty(circuit.graph()), Circuit::full(circuit.graph()), circuit};
   const std::array metrics{metric};
   std::vector values(5, std::vector<double>(pairs.size()));  // [term][pair], in the order of Terms
   for (const auto& block : blocks) {

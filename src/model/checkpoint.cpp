@@ -2,11 +2,10 @@
 
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/from_blob.h>
-#include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
+#include <format>
 #include <map>
 #include <set>
 #include <string>
@@ -77,7 +76,7 @@ std::vector<fs::path> find_weight_files(const fs::path& folder) {
   if (fs::exists(folder / kWeightsFile)) return {folder / kWeightsFile};
   if (!fs::exists(folder / kWeightsIndex)) {
     throw InputError(
-        fmt::format("{}: has neither {} nor {}; transformers' save_pretrained converts .bin weights",
+        std::format("{}: has neither {} nor {}; transformers' save_pretrained converts .bin weights",
                     folder.string(), kWeightsFile, kWeightsIndex));
   }
   std::vector<fs::path> files;
@@ -91,7 +90,7 @@ StoredTensors read_headers(const std::vector<fs::path>& files, std::string_view 
   for (const fs::path& file : files) {
     for (auto& [name, tensor] : read_safetensors_header(file)) {
       if (!tensors.emplace(name.substr(name.starts_with(root) ? root.size() : 0), std::move(tensor)).second)
-        throw InputError(fmt::format("{}: tensor {} is stored twice", file.string(), quote(name)));
+        throw InputError(std::format("{}: tensor {} is stored twice", file.string(), quote(name)));
     }
   }
   return tensors;
@@ -127,7 +126,7 @@ struct Checkpoint::State {
         find_unembedding(module);
       } else if (in_layer(parameter)) {
         for (int layer = 0; layer < config.model.architecture.layers; ++layer)
-          find(parameter, layer, fmt::format("{}{}.{}", config.family->names.layers, layer, module));
+          find(parameter, layer, std::format("{}{}.{}", config.family->names.layers, layer, module));
       } else {
         find(parameter, 0, std::string(module));
       }
@@ -156,14 +155,14 @@ struct Checkpoint::State {
     const auto found = tensors.find(name);
     if (found == tensors.end())
       throw InputError(
-          fmt::format("{}: the weights lack {}, which config.json calls for", folder.string(), name));
+          std::format("{}: the weights lack {}, which config.json calls for", folder.string(), name));
     const StoredTensor& stored = found->second;
-    const std::string place = fmt::format("{}: {}", stored.file.string(), name);
+    const std::string place = std::format("{}: {}", stored.file.string(), name);
     if (!scalar_type(stored.dtype))
-      throw InputError(fmt::format("{} is {}; weights must be F32, BF16 or F16", place, stored.dtype));
+      throw InputError(std::format("{} is {}; weights must be F32, BF16 or F16", place, stored.dtype));
     if (stored.shape != shape)
       throw InputError(
-          fmt::format("{} has shape {}, but config.json calls for {}", place, stored.shape, shape));
+          std::format("{} has shape {}, but config.json calls for {}", place, stored.shape, shape));
     return name;
   }
 
@@ -175,7 +174,7 @@ struct Checkpoint::State {
       const bool buffer = std::ranges::any_of(kBuffers, [&](const char* end) { return name.ends_with(end); });
       const bool computes = name.starts_with(config.family->names.layers) || name.starts_with("lm_head.");
       if (computes && !buffer && !used.contains(name)) {
-        throw InputError(fmt::format("{}: tensor {} has no place in the model that config.json describes",
+        throw InputError(std::format("{}: tensor {} has no place in the model that config.json describes",
                                      stored.file.string(), quote(name)));
       }
     }

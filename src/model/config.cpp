@@ -1,11 +1,9 @@
 #include "model/config.h"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <format>
 #include <numbers>
 #include <string>
 #include <utility>
@@ -44,12 +42,12 @@ class Setting {
   Setting member(std::string_view key, std::string_view separator = ".") const {
     static const Json kNull;
     if (given() && !value_->is_object()) expected("an object");
-    return {value_->contains(key) ? (*value_)[key] : kNull, fmt::format("{}{}{}", place_, separator, key)};
+    return {value_->contains(key) ? (*value_)[key] : kNull, std::format("{}{}{}", place_, separator, key)};
   }
   Setting element(int index, int size) const {
     if (!value_->is_array() || std::cmp_not_equal(value_->size(), size))
-      expected(fmt::format("a list of {}", size));
-    return {(*value_)[index], fmt::format("{}[{}]", place_, index)};
+      expected(std::format("a list of {}", size));
+    return {(*value_)[index], std::format("{}[{}]", place_, index)};
   }
 
   bool flag() const {
@@ -66,15 +64,15 @@ class Setting {
   }
   int whole(int most, int least = 1) const {
     if (number() < least || number() > most || number() != std::floor(number()))
-      expected(fmt::format("a whole number from {} to {}", least, most));
+      expected(std::format("a whole number from {} to {}", least, most));
     return static_cast<int>(number());
   }
 
   [[noreturn]] void fail(std::string_view cause) const {
     throw InputError(
-        fmt::format("{} is {:.80}: {}", place_, given() ? value_->dump() : "null or missing", cause));
+        std::format("{} is {:.80}: {}", place_, given() ? value_->dump() : "null or missing", cause));
   }
-  [[noreturn]] void expected(std::string_view what) const { fail(fmt::format("expected {}", what)); }
+  [[noreturn]] void expected(std::string_view what) const { fail(std::format("expected {}", what)); }
 
  private:
   double number() const { return value_->is_number() ? value_->get<double>() : -HUGE_VAL; }
@@ -89,7 +87,7 @@ const Family& find_family(const Setting& model_type) {
     if (model_type.text() == family.model_type) return family;
     known.push_back(family.model_type);
   }
-  model_type.fail(fmt::format("not implemented; the families are {}", fmt::join(known, ", ")));
+  model_type.fail(std::format("not implemented; the families are {}", join(known, ", ")));
 }
 
 // config.json as its family reads it.
@@ -137,12 +135,12 @@ void read_sizes(const Settings& settings, Architecture& model) {
   model.heads = heads.whole(kMaxHeads);
   model.kv_heads = settings["num_key_value_heads"].otherwise(heads).whole(kMaxHeads);
   if (model.heads % model.kv_heads != 0)
-    settings["num_key_value_heads"].expected(fmt::format("a divisor of the {} heads", model.heads));
+    settings["num_key_value_heads"].expected(std::format("a divisor of the {} heads", model.heads));
 
   const Setting d_head = settings["head_dim"];
   model.d_head = d_head.given() ? d_head.whole(kMaxHeadWidth) : model.d_model / model.heads;
   if (!d_head.given() && (model.d_model % model.heads != 0 || model.d_head > kMaxHeadWidth))
-    heads.expected(fmt::format("it to divide {} into heads at most {} wide", model.d_model, kMaxHeadWidth));
+    heads.expected(std::format("it to divide {} into heads at most {} wide", model.d_model, kMaxHeadWidth));
 }
 
 Activation read_activation(const Settings& settings) {
@@ -199,7 +197,7 @@ std::vector<double> rotary_frequencies(const Settings& settings, int d_head, boo
   const int width = static_cast<int>(d_head * fraction);
   if (width == 0 || width % 2 != 0)
     share.otherwise(settings["hidden_size"])
-        .fail(fmt::format("{} elements of a head cannot be rotated in pairs", width));
+        .fail(std::format("{} elements of a head cannot be rotated in pairs", width));
 
   std::vector<double> frequencies(width / 2);
   for (int j = 0; j < width / 2; ++j)

@@ -1,12 +1,11 @@
 #include "model/download.h"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <openssl/evp.h>
 #include <sys/file.h>
 
 #include <array>
 #include <cerrno>
+#include <format>
 #include <stdexcept>
 #include <system_error>
 #include <thread>
@@ -14,6 +13,7 @@
 
 #include "base/descriptor.h"
 #include "base/log.h"
+#include "base/text.h"
 
 namespace circuitsweep {
 namespace fs = std::filesystem;
@@ -50,7 +50,7 @@ class PartialFile {
       EVP_DigestUpdate(digest.get(), chunk.data(), count);
     std::array<unsigned char, 32> bytes{};
     EVP_DigestFinal(digest.get(), bytes.data(), nullptr);
-    return fmt::format("{:02x}", fmt::join(bytes, ""));
+    return join(bytes | std::views::transform([](unsigned byte) { return std::format("{:02x}", byte); }), "");
   }
 
   void publish(const fs::path& blob) const {
@@ -61,7 +61,7 @@ class PartialFile {
  private:
   std::uint64_t check(std::int64_t result) const {
     if (result < 0)
-      throw std::system_error(errno, std::generic_category(), fmt::format("cannot write {}", path_.string()));
+      throw std::system_error(errno, std::generic_category(), std::format("cannot write {}", path_.string()));
     return static_cast<std::uint64_t>(result);
   }
 
@@ -77,12 +77,12 @@ void receive(const Download& job, const PartialFile& partial, HubConnection& con
     if (size && end > *size) {
       partial.discard();
       throw std::runtime_error(
-          fmt::format("{}: the hub sent more than the {} bytes it announced", job.label, *size));
+          std::format("{}: the hub sent more than the {} bytes it announced", job.label, *size));
     }
     partial.write(offset, bytes);
     if (size && *size > kQuietBytes) {
       show_progress(job.label, static_cast<double>(end) / static_cast<double>(*size),
-                    fmt::format("{} of {}", format_bytes(end), format_bytes(*size)));
+                    std::format("{} of {}", format_bytes(end), format_bytes(*size)));
     }
   };
   const HubResponse response = with_retries(hub, [&]() -> HubResponse {
@@ -95,7 +95,7 @@ void receive(const Download& job, const PartialFile& partial, HubConnection& con
   });
   if (!response.problem.empty()) {
     throw std::runtime_error(
-        fmt::format("{}: the download stopped ({}); run again to resume it", job.label, response.problem));
+        std::format("{}: the download stopped ({}); run again to resume it", job.label, response.problem));
   }
 }
 
@@ -104,7 +104,7 @@ void receive(const Download& job, const PartialFile& partial, HubConnection& con
 HubResponse with_retries(const HubSettings& hub, const std::function<HubResponse()>& request) {
   HubResponse response = request();
   for (int retry = 0; response.transient && retry < kRetries; ++retry) {
-    log_line(fmt::format("{}; trying again", response.problem));
+    log_line(std::format("{}; trying again", response.problem));
     std::this_thread::sleep_for(hub.first_retry_delay * (1 << retry));
     response = request();
   }
@@ -116,7 +116,7 @@ void download(const Download& job, HubConnection& connection, const HubSettings&
   fs::create_directories(job.lock.parent_path());
   const Descriptor lock(job.lock, O_RDWR | O_CREAT);  // only saves work, so failing to take it is no error
   if (::flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    log_line(fmt::format("{}: waiting for another process that is downloading it", job.label));
+    log_line(std::format("{}: waiting for another process that is downloading it", job.label));
     ::flock(lock.get(), LOCK_EX);
   }
   if (fs::exists(job.blob)) return;
@@ -126,7 +126,7 @@ void download(const Download& job, HubConnection& connection, const HubSettings&
   if (partial.size() != job.file.size.value_or(partial.size()) ||
       (job.file.etag_is_sha256 && partial.sha256() != job.file.etag)) {
     partial.discard();
-    throw std::runtime_error(fmt::format(
+    throw std::runtime_error(std::format(
         "{}: the download had the wrong size or checksum and was discarded; run again", job.label));
   }
   partial.publish(job.blob);

@@ -1,10 +1,10 @@
 #include "model/http.h"
 
 #include <curl/curl.h>
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <exception>
+#include <format>
 #include <new>
 #include <utility>
 
@@ -29,7 +29,7 @@ std::string origin(const std::string& url) {
     const std::unique_ptr<char, decltype(&curl_free)> owner(text, curl_free);
     return std::string(text != nullptr ? text : "");
   };
-  return fmt::format("{}://{}:{}", part(CURLUPART_SCHEME), part(CURLUPART_HOST), part(CURLUPART_PORT));
+  return std::format("{}://{}:{}", part(CURLUPART_SCHEME), part(CURLUPART_HOST), part(CURLUPART_PORT));
 }
 
 std::string header(CURL* curl, const char* name) {
@@ -60,7 +60,7 @@ HubResponse describe(CURL* curl) {
 }
 
 HubResponse refused(HubResponse response) {
-  response.problem = fmt::format("HTTP status {}", response.status);
+  response.problem = std::format("HTTP status {}", response.status);
   response.transient = response.status == 408 || response.status == 429 || response.status >= 500;
   return response;
 }
@@ -68,7 +68,7 @@ HubResponse refused(HubResponse response) {
 HubResponse failed(CURLcode code, const std::string& url) {
   const bool lasting = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE ||
                        code == CURLE_UNSUPPORTED_PROTOCOL || code == CURLE_URL_MALFORMAT;
-  return {.problem = fmt::format("{}: {}", origin(url), curl_easy_strerror(code)), .transient = !lasting};
+  return {.problem = std::format("{}: {}", origin(url), curl_easy_strerror(code)), .transient = !lasting};
 }
 
 }  // namespace
@@ -86,7 +86,7 @@ struct HubConnection::Transfer {
     if (code != 200 && code != 206) return count;  // the text of a redirect or an error
     try {
       if (code == 206 && transfer.received == 0 &&
-          !header(transfer.curl, "Content-Range").starts_with(fmt::format("bytes {}-", transfer.from))) {
+          !header(transfer.curl, "Content-Range").starts_with(std::format("bytes {}-", transfer.from))) {
         return 0;
       }
       (*transfer.sink)((code == 206 ? transfer.from : 0) + transfer.received, {bytes, count});
@@ -161,7 +161,7 @@ void HubConnection::configure(const std::string& url, Transfer& transfer, millis
       static_cast<long>(std::chrono::ceil<std::chrono::seconds>(settings_.stall_timeout).count()));
 
   curl_easy_setopt(curl, CURLOPT_NOBODY, transfer.sink == nullptr ? 1L : 0L);
-  if (transfer.from > 0) curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-", transfer.from).c_str());
+  if (transfer.from > 0) curl_easy_setopt(curl, CURLOPT_RANGE, std::format("{}-", transfer.from).c_str());
   curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 1L << 19);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, &Transfer::receive);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);

@@ -1,9 +1,8 @@
 #include "model/hub.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cctype>
+#include <format>
 #include <fstream>
 #include <stdexcept>
 #include <utility>
@@ -61,7 +60,7 @@ class Repository {
     const HubResponse config = cached ? connection_.head(address, hub_.refresh_timeout) : head(address);
     const bool gone = config.error_code == "RevisionNotFound" || config.error_code == "EntryNotFound";
     if (cached && !gone && (!config.problem.empty() || !is_commit(config.commit))) {
-      log_line(fmt::format("{}: using the cached copy ({})", model_.repository,
+      log_line(std::format("{}: using the cached copy ({})", model_.repository,
                            config.problem.empty() ? "the hub named no commit" : config.problem));
       hub_.offline = true;
       return;
@@ -93,7 +92,7 @@ class Repository {
 
   [[noreturn]] void fail_without(std::string_view file) const {
     if (hub_.offline) fail_offline(file);
-    throw InputError(fmt::format("{}: the hub has no {} at this revision", label(), file));
+    throw InputError(std::format("{}: the hub has no {} at this revision", label(), file));
   }
 
   void record_commit() const {
@@ -103,7 +102,7 @@ class Repository {
   }
 
  private:
-  std::string label() const { return fmt::format("{}@{}", model_.repository, model_.revision); }
+  std::string label() const { return std::format("{}@{}", model_.repository, model_.revision); }
   fs::path ref() const { return root() / "refs" / model_.revision; }
   fs::path root() const {
     std::string name = model_.repository;
@@ -111,7 +110,7 @@ class Repository {
     return fs::absolute(hub_.cache) / ("models--" + name);
   }
   std::string url(std::string_view revision, std::string_view file) const {
-    return fmt::format("{}/{}/resolve/{}/{}", hub_.endpoint, model_.repository, percent_encoded(revision),
+    return std::format("{}/{}/resolve/{}/{}", hub_.endpoint, model_.repository, percent_encoded(revision),
                        percent_encoded(file));
   }
 
@@ -131,31 +130,31 @@ class Repository {
 
   [[noreturn]] void fail_offline(std::string_view file) const {
     throw InputError(
-        fmt::format("{}: no such folder, and its {} is not in {} while HF_HUB_OFFLINE is set; run "
+        std::format("{}: no such folder, and its {} is not in {} while HF_HUB_OFFLINE is set; run "
                     "`circuitsweep fetch` where there is a network",
                     label(), file, hub_.cache.string()));
   }
 
   void check(const HubResponse& response, std::string_view file) const {
     const auto refuse = [&](std::string_view cause) {
-      throw InputError(fmt::format("{}: {} ({})", label(), cause, response.problem));
+      throw InputError(std::format("{}: {} ({})", label(), cause, response.problem));
     };
     const std::string_view token = hub_.token.empty() ? "set HF_TOKEN" : "check that your token may read it";
     if (response.error_code == "GatedRepo")
-      refuse(fmt::format("the model is gated; accept its licence on the hub, and {}", token));
+      refuse(std::format("the model is gated; accept its licence on the hub, and {}", token));
     if (response.error_code == "RevisionNotFound") refuse("the hub has no such revision");
     if (response.error_code == "EntryNotFound") fail_without(file);
     if (response.status == 401 || response.status == 403 || response.status == 404)
-      refuse(fmt::format("no such folder, and the hub offers no such model; if it is private, {}", token));
+      refuse(std::format("no such folder, and the hub offers no such model; if it is private, {}", token));
     if (!response.problem.empty()) {
       throw std::runtime_error(
-          fmt::format("{}: cannot fetch {} ({}); for a node without a network, run "
+          std::format("{}: cannot fetch {} ({}); for a node without a network, run "
                       "`circuitsweep fetch` elsewhere first",
                       label(), file, response.problem));
     }
     if (!is_commit(response.commit) || !is_plain_name(response.etag)) {
       throw std::runtime_error(
-          fmt::format("{}: the answer for {} has no valid commit and ETag; check HF_ENDPOINT "
+          std::format("{}: the answer for {} has no valid commit and ETag; check HF_ENDPOINT "
                       "and any proxy",
                       label(), file));
     }
@@ -163,9 +162,9 @@ class Repository {
 
   void store(std::string_view file, const HubResponse& response) {
     if (response.commit != model_.commit)
-      throw std::runtime_error(fmt::format("{}: the hub offered {} from another commit", label(), file));
+      throw std::runtime_error(std::format("{}: the hub offered {} from another commit", label(), file));
     const fs::path blob = fs::path("blobs") / response.etag;
-    download({.label = fmt::format("{}/{}", model_.repository, file),
+    download({.label = std::format("{}/{}", model_.repository, file),
               .url = url(model_.commit, file),
               .file = response,
               .blob = root() / blob,
@@ -196,7 +195,7 @@ ModelLocation locate_model(std::string_view name, const fs::path& base, const Hu
       .repository = std::string(name.substr(0, at)),
       .revision = std::string(at == std::string_view::npos ? "main" : name.substr(at + 1))};
   if (!is_hub_id(model.repository) || !is_plain_path(model.revision)) {
-    throw InputError(fmt::format(
+    throw InputError(std::format(
         "model {}: there is no such folder in {}, and it is not of the form OWNER/NAME[@REVISION]",
         quote(name), (fs::current_path() / base).string()));
   }

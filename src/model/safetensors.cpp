@@ -1,13 +1,12 @@
 #include "model/safetensors.h"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <bit>
 #include <cerrno>
 #include <cstring>
+#include <format>
 #include <fstream>
 #include <limits>
 #include <system_error>
@@ -28,7 +27,7 @@ constexpr std::size_t kMaxRank = 8;
 constexpr std::uint64_t kMaxCount = std::numeric_limits<std::int64_t>::max();
 
 [[noreturn]] void fail(const fs::path& file, std::string_view cause) {
-  throw InputError(fmt::format("{}: {}", file.string(), cause));
+  throw InputError(std::format("{}: {}", file.string(), cause));
 }
 
 // 0 for an unknown type. Checkpoints hold masks and counters beside their weights.
@@ -53,11 +52,11 @@ bool has_counts(const Json& entry, std::string_view key, std::size_t fewest, std
 StoredTensor read_entry(const fs::path& file, const std::string& name, const Json& entry,
                         std::uint64_t data_start) {
   const auto refuse = [&](std::string_view cause) {
-    fail(file, fmt::format("tensor {} {}", quote(name), cause));
+    fail(file, std::format("tensor {} {}", quote(name), cause));
   };
   if (!entry.contains("dtype") || !entry["dtype"].is_string() || !has_counts(entry, "shape", 0, kMaxRank) ||
       !has_counts(entry, "data_offsets", 2, 2)) {
-    refuse(fmt::format("needs a dtype, a shape of up to {} whole numbers, and two data_offsets", kMaxRank));
+    refuse(std::format("needs a dtype, a shape of up to {} whole numbers, and two data_offsets", kMaxRank));
   }
   const auto [begin, end] = entry["data_offsets"].get<std::pair<std::uint64_t, std::uint64_t>>();
   StoredTensor tensor{.file = file,
@@ -66,12 +65,12 @@ StoredTensor read_entry(const fs::path& file, const std::string& name, const Jso
                       .offset = data_start + begin};
   tensor.bytes = element_bytes(tensor.dtype);
   if (tensor.bytes == 0)
-    refuse(fmt::format("has the dtype {}, which is not implemented", quote(tensor.dtype)));
+    refuse(std::format("has the dtype {}, which is not implemented", quote(tensor.dtype)));
   bool overflow = false;
   for (const std::int64_t size : tensor.shape)
     overflow |= __builtin_mul_overflow(tensor.bytes, size, &tensor.bytes);
   if (overflow || end < begin || end - begin != tensor.bytes)
-    refuse(fmt::format("is {} {}, which does not match its data_offsets [{}, {}]", tensor.dtype, tensor.shape,
+    refuse(std::format("is {} {}, which does not match its data_offsets [{}, {}]", tensor.dtype, tensor.shape,
                        begin, end));
   return tensor;
 }
@@ -85,11 +84,11 @@ void check_coverage(const fs::path& file, const StoredTensors& tensors, std::uin
   std::uint64_t end = data_start;
   for (const auto* named : ordered) {
     if (named->second.offset != end)
-      fail(file, fmt::format("tensor {} does not start where the one before it ends", quote(named->first)));
+      fail(file, std::format("tensor {} does not start where the one before it ends", quote(named->first)));
     end += named->second.bytes;
   }
   if (end != file_bytes) {
-    fail(file, fmt::format("{}: it has {} bytes and its header describes {}",
+    fail(file, std::format("{}: it has {} bytes and its header describes {}",
                            file_bytes < end ? "truncated" : "too long", file_bytes, end));
   }
 }
@@ -109,7 +108,7 @@ std::string read_header_text(const fs::path& file, std::uint64_t file_bytes) {
   std::memcpy(&length, start.data(), sizeof length);
   if (length > kMaxHeaderBytes)
     fail(file,
-         fmt::format("not a safetensors file, or its header is past the limit of {} bytes", kMaxHeaderBytes));
+         std::format("not a safetensors file, or its header is past the limit of {} bytes", kMaxHeaderBytes));
   if (length > file_bytes - sizeof length) fail(file, "truncated within its header");
   return next(length);
 }
@@ -143,7 +142,7 @@ std::set<std::string> read_shard_names(const fs::path& index) {
     if (!name.ends_with(".safetensors") ||
         std::ranges::any_of(name, [](unsigned char c) { return c == '/' || c < ' '; }))
       fail(index,
-           fmt::format("weight_map: {} is not the name of a .safetensors file in this folder", quote(name)));
+           std::format("weight_map: {} is not the name of a .safetensors file in this folder", quote(name)));
     names.insert(name);
   }
   return names;
@@ -152,7 +151,7 @@ std::set<std::string> read_shard_names(const fs::path& index) {
 std::shared_ptr<std::byte> map_tensor(const StoredTensor& tensor) {
   const auto unreadable = [&] {
     return std::system_error(errno, std::generic_category(),
-                             fmt::format("cannot map {}", tensor.file.string()));
+                             std::format("cannot map {}", tensor.file.string()));
   };
   const Descriptor file(tensor.file, O_RDONLY);
   if (file.get() < 0) throw unreadable();

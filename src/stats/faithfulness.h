@@ -7,17 +7,18 @@
 #include <utility>
 #include <vector>
 
+#include "circuitsweep/named.h"
 #include "stats/bootstrap.h"
 
 namespace circuitsweep {
 
 enum class Criterion { Score, ScoreVsCorrupt, Ratio };
 
-inline constexpr std::array<std::pair<std::string_view, Criterion>, 3> kCriteria{{
+inline constexpr auto kCriteria = std::to_array<Named<Criterion>>({
     {"score", Criterion::Score},
     {"score_vs_corrupt", Criterion::ScoreVsCorrupt},
     {"ratio", Criterion::Ratio},
-}};
+});
 
 // The metric of one cell's five runs, each from Bootstrap::mean on the same rows.
 struct Terms {

@@ -1,9 +1,8 @@
 #include "store/cache.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <chrono>
+#include <format>
 #include <optional>
 #include <random>
 #include <stdexcept>
@@ -158,7 +157,7 @@ bool ActivationCache::read(const std::string& key, const HostActivations& blank)
     if (file.attribute("checksum") != checksum(key, blank, values_hash))
       throw std::runtime_error("wrong checksum");
   } catch (const std::exception&) {
-    if (contains(key)) log_line(fmt::format("{} is damaged, and is recomputed", path(key).string()));
+    if (contains(key)) log_line(std::format("{} is damaged, and is recomputed", path(key).string()));
     return false;
   }
   std::error_code read_only;
@@ -171,14 +170,14 @@ void ActivationCache::write(const std::string& key, const std::string& model, Ho
   for (const HostActivations::Array& array : activations.arrays) bytes += array.values.size_bytes();
   writer_.post(bytes, [this, key, model, bytes, held = std::move(activations)] {
     const fs::path temporary =
-        fmt::format("{}.{:08x}{}", path(key).string(), std::random_device()(), kTemporarySuffix);
+        std::format("{}.{:08x}{}", path(key).string(), std::random_device()(), kTemporarySuffix);
     try {
       if (!reserve(bytes)) return;
       fs::create_directories(temporary.parent_path());
       write_activations(temporary, key, model, held);
       fs::rename(temporary, path(key));  // with no fsync: the checksum finds what a crash leaves unwritten
     } catch (const std::exception& error) {
-      log_line(fmt::format("the cache in {} cannot be written, so the run goes on without adding to it: {}",
+      log_line(std::format("the cache in {} cannot be written, so the run goes on without adding to it: {}",
                            folder_.string(), error.what()));
       std::error_code absent;
       fs::remove(temporary, absent);

@@ -1,8 +1,7 @@
 #include "store/hdf5.h"
 
-#include <fmt/format.h>
-
 #include <cstdint>
+#include <format>
 #include <highfive/highfive.hpp>
 #include <mutex>
 #include <stdexcept>
@@ -113,7 +112,7 @@ void Hdf5File::read(const std::string& name, std::span<T> values) const {
   const HighFive::DataSet dataset = state_->file.getDataSet(name);
   if (dataset.getElementCount() != values.size()) {
     throw std::runtime_error(
-        fmt::format("{} holds {} values, not {}", name, dataset.getElementCount(), values.size()));
+        std::format("{} holds {} values, not {}", name, dataset.getElementCount(), values.size()));
   }
   if (!values.empty()) dataset.read_raw(values.data());
 }
@@ -133,7 +132,7 @@ std::vector<T> Hdf5File::read_row(const std::string& name, std::size_t row) cons
   const auto lock = enter_library();
   const HighFive::DataSet dataset = state_->file.getDataSet(name);
   Shape count = dataset.getDimensions();
-  if (row >= count.at(0)) throw std::runtime_error(fmt::format("{} has no row {}", name, row));
+  if (row >= count.at(0)) throw std::runtime_error(std::format("{} has no row {}", name, row));
   std::vector<T> values(dataset.getElementCount() / std::exchange(count.front(), 1));
   Shape offset(count.size());
   offset.front() = row;
@@ -156,7 +155,7 @@ std::string Hdf5File::attribute(const std::string& name) const {
   return state_->file.getAttribute(name).read<std::string>();
 }
 
-std::string hdf5_version() { return fmt::format("{}.{}.{}", H5_VERS_MAJOR, H5_VERS_MINOR, H5_VERS_RELEASE); }
+std::string hdf5_version() { return std::format("{}.{}.{}", H5_VERS_MAJOR, H5_VERS_MINOR, H5_VERS_RELEASE); }
 
 template void Hdf5File::create<float>(const std::string&, const Shape&);
 template void Hdf5File::write_rows(const std::string&, std::size_t, std::span<const float>);

@@ -1,9 +1,8 @@
 #include "store/record.h"
 
-#include <fmt/format.h>
-
 #include <bit>
 #include <cerrno>
+#include <format>
 #include <fstream>
 #include <span>
 #include <system_error>
@@ -36,7 +35,7 @@ std::streamsize value_bytes(const StoredRecord& record) {
 void write_record(const fs::path& path, const StoredRecord& record) {
   publish_file(path, [&](const fs::path& temporary) {
     std::ofstream file(temporary, std::ios::binary);
-    file << fmt::format("{} {} {} {} {}\n", kMagic, kRecordFormat, checksum(path, kRecordFormat, record),
+    file << std::format("{} {} {} {} {}\n", kMagic, kRecordFormat, checksum(path, kRecordFormat, record),
                         record.words.size(), record.values.size());
     for (const std::string& word : record.words) file << word << '\n';
     file.write(reinterpret_cast<const char*>(record.values.data()), value_bytes(record));
@@ -64,11 +63,11 @@ std::optional<StoredRecord> read_record(const fs::path& path) {
     file.read(reinterpret_cast<char*>(record.values.data()), value_bytes(record));
   }
   if (!file || checksum(path, format, record) != stored_checksum) {
-    log_line(fmt::format("{} is damaged, and is ignored", path.string()));
+    log_line(std::format("{} is damaged, and is ignored", path.string()));
     return std::nullopt;
   }
   if (format > kRecordFormat) {
-    throw InputError(fmt::format("{}: written by a later circuitsweep, in format {}; this one reads up to {}",
+    throw InputError(std::format("{}: written by a later circuitsweep, in format {}; this one reads up to {}",
                                  path.string(), format, kRecordFormat));
   }
   return record;

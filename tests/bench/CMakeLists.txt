@@ -4,4 +4,4 @@ target_link_libraries(engine_profile PRIVATE cs_base cs_engine cs_kernels)
 
 add_executable(scheduler_simulation scheduler_simulation.cpp)
 circuitsweep_configure(scheduler_simulation)
-target_link_libraries(scheduler_simulation PRIVATE cs_sweep)
+target_link_libraries(scheduler_simulation PRIVATE cs_run)

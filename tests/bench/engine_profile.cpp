@@ -6,15 +6,16 @@
 
 #include <ATen/Parallel.h>
 #include <ATen/ops/zeros.h>
-#include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <chrono>
+#include <format>
 #include <fstream>
 #include <map>
+#include <print>
 
 #include "base/json.h"
+#include "base/text.h"
 #include "circuit/select.h"
 #include "circuit/size.h"
 #include "engine/attribution.h"
@@ -40,7 +41,7 @@ using Profile = std::map<std::string, Spent>;
 std::string product_name(const kernels::ProductShape& shape) {
   if (shape.accumulate) return "product for the scores";
   if (!shape.transposed && shape.n > 64 * shape.k) return "product for dense sums";
-  return fmt::format("product k={} n={}{}", shape.k, shape.n, shape.transposed ? " T" : "");
+  return std::format("product k={} n={}{}", shape.k, shape.n, shape.transposed ? " T" : "");
 }
 
 class ProfilingBackend final : public kernels::Backend {
@@ -99,12 +100,12 @@ void time_stage(const char* name, at::Device device, Profile& profile, Work work
   Spent total;
   for (const auto& [kernel, spent] : entries)
     total = {total.seconds + spent.seconds, total.flops + spent.flops, total.calls + spent.calls};
-  fmt::print("{:<32}{:8.3f} s {:9.0f} GFLOP/s {:7} calls {:7.0f} GFLOP\n", name, seconds,
+  std::print("{:<32}{:8.3f} s {:9.0f} GFLOP/s {:7} calls {:7.0f} GFLOP\n", name, seconds,
              total.flops / seconds / 1e9, total.calls, total.flops / 1e9);
-  if (total.seconds > 0) fmt::print("  {:<30}{:8.3f} s\n", "outside the back end", seconds - total.seconds);
+  if (total.seconds > 0) std::print("  {:<30}{:8.3f} s\n", "outside the back end", seconds - total.seconds);
   for (const auto& [kernel, spent] : entries) {
     if (spent.seconds < 0.005 * seconds) break;
-    fmt::print("  {:<30}{:8.3f} s {:9.0f} GFLOP/s {:7} calls\n", kernel, spent.seconds,
+    std::print("  {:<30}{:8.3f} s {:9.0f} GFLOP/s {:7} calls\n", kernel, spent.seconds,
                spent.flops / spent.seconds / 1e9, spent.calls);
   }
 }
@@ -162,7 +163,7 @@ void run(const std::vector<std::string>& arguments) {
       }
     });
   });
-  fmt::print("raw: {:.3f}\n", fmt::join(raw, " "));
+  std::print("raw: {::.3f}\n", raw);
 }
 
 }  // namespace

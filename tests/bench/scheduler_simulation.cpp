@@ -2,21 +2,22 @@
 //
 // usage: scheduler_simulation measure JOB [KEY=VALUE]... > TIMES    runs the job's units on one thread
 //        scheduler_simulation TIMES RANKS JOB [KEY=VALUE]...        replays those times on RANKS ranks
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <ctime>
+#include <format>
 #include <functional>
+#include <print>
 #include <queue>
 #include <utility>
 
 #include "base/files.h"
 #include "base/random.h"
 #include "cluster/scheduler.h"
-#include "sweep/prepare.h"
-#include "sweep/totals.h"
+#include "run/prepare.h"
+#include "run/totals.h"
 
 namespace circuitsweep {
 namespace {
@@ -103,12 +104,12 @@ class Simulation {
   void report() const {
     const auto ranks = static_cast<double>(held_.size());
     const double wall = phases_ + exchanging_ + loading_;
-    const auto share = [&](double seconds) { return fmt::format("{:.1f}%", 100 * seconds / wall); };
-    fmt::print("{} cells on {} simulated ranks: {:.1f} units a rank in {} rounds, {:.0f} s\n",
+    const auto share = [&](double seconds) { return std::format("{:.1f}%", 100 * seconds / wall); };
+    std::print("{} cells on {} simulated ranks: {:.1f} units a rank in {} rounds, {:.0f} s\n",
                plan_.cells.size(), ranks, static_cast<double>(units_) / ranks, work_.rounds().size(), wall);
-    fmt::print("  busy {}, of which {} repeats reference runs\n", share(busy_ / ranks),
+    std::print("  busy {}, of which {} repeats reference runs\n", share(busy_ / ranks),
                share(repeated_ / ranks));
-    fmt::print("  idle {} at barriers, {} in sums, {} loading weights\n", share(phases_ - busy_ / ranks),
+    std::print("  idle {} at barriers, {} in sums, {} loading weights\n", share(phases_ - busy_ / ranks),
                share(exchanging_), share(loading_));
   }
 
@@ -200,7 +201,7 @@ void run(const std::vector<std::string>& words) {
       [&] { return read_job(words[job], std::vector(words.begin() + job + 1, words.end())); },
       MissingWeights::Fetch);
   if (measures) {
-    fmt::print("{}\n", Json(measure(plan, group)).dump(1));
+    std::print("{}\n", Json(measure(plan, group)).dump(1));
     return;
   }
   Simulation simulation(plan, Json::parse(read_file(words[0], 1 << 20)), std::max(1, std::stoi(words[1])));

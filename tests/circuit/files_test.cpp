@@ -92,16 +92,16 @@ TEST_F(CircuitFile, NodeScoresServeOnlyTheNodeLevel) {
 
 TEST_F(CircuitFile, HandWrittenCircuitsAreTakenAsWritten) {
   const Circuit edges = circuit("\xef\xbb\xbf{\"edges\": [\"a0.h1 -> a1.h2<k>\"]}\r\n");
-  EXPECT_EQ(edges.level, Level::Edge);
-  EXPECT_TRUE(edges.edges[entry("a0.h1->a1.h2<k>")]);
+  EXPECT_EQ(edges.level(), Level::Edge);
+  EXPECT_TRUE(edges.edges()[entry("a0.h1->a1.h2<k>")]);
   EXPECT_EQ(count_edges(edges), 1U);
   EXPECT_EQ(count_nodes(edges), 2U);
 
   const Circuit nodes = circuit(R"({"nodes": ["input", "a1.h0@end", "m0", "a1.h0@S1+1", "logits"]})");
-  EXPECT_EQ(nodes.level, Level::Node);
+  EXPECT_EQ(nodes.level(), Level::Node);
   EXPECT_EQ(count_nodes(nodes), 2U);
   EXPECT_EQ(count_edges(nodes), 10U);
-  EXPECT_EQ(nodes.positions, (decltype(nodes.positions){{kGraph.head(1, 0), {"S1+1", "end"}}}));
+  EXPECT_EQ(nodes.positions(), (decltype(nodes.positions()){{kGraph.head(1, 0), {"S1+1", "end"}}}));
   EXPECT_THAT(input_error([&] { write_graph_json(path(), kModel, nullptr, &nodes); }),
               HasSubstr("positions"));
 }

@@ -74,12 +74,9 @@ Circuit naive_prune(const Graph& graph, std::vector<Edge> edges) {
                 return !way_in.contains(edge.source) || !way_out.contains(graph.node_of(edge.destination));
               });
   }
-  Circuit circuit = Circuit::empty(graph);
-  for (const Edge& edge : edges) {
-    circuit.edges[graph.entry(edge.source, edge.destination)] = true;
-    circuit.nodes[edge.source] = edge.source != Graph::kInput;
-  }
-  return circuit;
+  std::vector<bool> mask(graph.entries());
+  for (const Edge& edge : edges) mask[graph.entry(edge.source, edge.destination)] = true;
+  return Circuit::of_edges(graph, std::move(mask));
 }
 
 TEST(Graph, HasThePublishedEdgeCounts) {
@@ -171,10 +168,10 @@ TEST(Top, NodesRankByTheSumOfTheirOutgoingEdges) {
   EXPECT_THAT(rank(scores, Level::Node, Ranking::Signed).members, ::testing::ElementsAre(1, 3, 2));
 
   const Order order = rank(scores, Level::Node, Ranking::Absolute);
-  EXPECT_EQ(top(order, 1).nodes, (std::vector{false, false, true, false}));
+  EXPECT_EQ(top(order, 1).nodes(), (std::vector{false, false, true, false}));
   EXPECT_EQ(count_edges(top(order, 0)), 1U);  // input->logits
   EXPECT_EQ(count_edges(top(order, 1)), 5U);  // and q, k, v and the head's way out
-  EXPECT_EQ(top(order, 3).edges, Circuit::full(graph).edges);
+  EXPECT_EQ(top(order, 3).edges(), Circuit::full(graph).edges());
 
   scores.nodes = {NAN, 1, 2, 3};
   EXPECT_THAT(rank(scores, Level::Node, Ranking::Absolute).members, ::testing::ElementsAre(3, 2, 1));

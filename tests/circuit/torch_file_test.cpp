@@ -15,50 +15,52 @@ using ::testing::HasSubstr;
 using testing::input_error;
 using namespace std::string_literals;
 
-constexpr ModelShape kModel{{2, 3}, 8};
+constexpr ModelShape kTwoLayers{{2, 3}, 8};
 
 std::filesystem::path fixture(const std::string& name) {
   return testing::source_path("tests/circuit/fixtures") / name;
 }
 
 std::string pickle_error(const std::string& pickle) {
-  return input_error([&] { pickle_listing(pickle, [](std::string_view) { return "1234"; }, kModel); });
+  return input_error([&] { pickle_listing(pickle, [](std::string_view) { return "1234"; }, kTwoLayers); });
 }
 
 TEST(TorchFile, AGraphReadsAsItsJsonDoes) {
   for (const std::string name : {"edges", "edges-bfloat16", "edges-float16"}) {
-    EXPECT_EQ(read_scores(fixture(name + ".pt"), kModel, Level::Edge),
-              read_scores(fixture(name + ".json"), kModel, Level::Edge))
+    EXPECT_EQ(read_scores(fixture(name + ".pt"), kTwoLayers, Level::Edge),
+              read_scores(fixture(name + ".json"), kTwoLayers, Level::Edge))
         << name;
   }
-  const Circuit flagged = read_circuit(fixture("edges.pt"), kModel);
-  EXPECT_EQ(flagged, read_circuit(fixture("edges.json"), kModel));
-  const Scores scores = read_scores(fixture("edges.pt"), kModel, Level::Edge);
+  const Circuit flagged = read_circuit(fixture("edges.pt"), kTwoLayers);
+  EXPECT_EQ(flagged, read_circuit(fixture("edges.json"), kTwoLayers));
+  const Scores scores = read_scores(fixture("edges.pt"), kTwoLayers, Level::Edge);
   EXPECT_EQ(flagged, top(rank(scores, Level::Edge, Ranking::Absolute), 20));
 }
 
 TEST(TorchFile, NodeScoresChooseTheEdgesThatTheFileFlags) {
-  const Scores scores = read_scores(fixture("nodes.pt"), kModel, Level::Node);
-  EXPECT_EQ(read_circuit(fixture("nodes.pt"), kModel).edges,
-            top(rank(scores, Level::Node, Ranking::Absolute), 4).edges);
+  const Scores scores = read_scores(fixture("nodes.pt"), kTwoLayers, Level::Node);
+  EXPECT_EQ(read_circuit(fixture("nodes.pt"), kTwoLayers).edges(),
+            top(rank(scores, Level::Node, Ranking::Absolute), 4).edges());
 }
 
 TEST(TorchFile, ReadsCircuitKitsScoresAndRemovedNodes) {
   for (const char* name : {"kit_scores.pt", "kit_scores.json"}) {
-    const Scores scores = read_scores(fixture(name), kModel, Level::Node);
+    const Scores scores = read_scores(fixture(name), kTwoLayers, Level::Node);
     for (int node = 1; node <= 8; ++node) EXPECT_EQ(scores.nodes[node], node / 8.0) << name;
-    EXPECT_THAT(input_error([&] { read_circuit(fixture(name), kModel); }), HasSubstr("`scores:`"));
+    EXPECT_THAT(input_error([&] { read_circuit(fixture(name), kTwoLayers); }), HasSubstr("`scores:`"));
     EXPECT_THAT(input_error([&] { read_scores(fixture(name), {{3, 3}, 8}, Level::Node); }),
                 HasSubstr(R"("a2.h0" is missing)"));
   }
-  const Circuit kept = read_circuit(fixture("kit.pt"), kModel);  // without MLP 1 and A0.2
-  EXPECT_EQ(kept, circuit_of_nodes(kModel.graph, {false, true, true, false, true, true, true, true, false}));
-  EXPECT_THAT(input_error([] { read_scores(fixture("kit.pt"), kModel, Level::Node); }), HasSubstr("`file:`"));
+  const Circuit kept = read_circuit(fixture("kit.pt"), kTwoLayers);  // without MLP 1 and A0.2
+  EXPECT_EQ(kept,
+            Circuit::of_nodes(kTwoLayers.graph, {false, true, true, false, true, true, true, true, false}));
+  EXPECT_THAT(input_error([] { read_scores(fixture("kit.pt"), kTwoLayers, Level::Node); }),
+              HasSubstr("`file:`"));
 }
 
 TEST(TorchFile, RefusesNeuronsAndOtherModels) {
   for (const char* name : {"neurons.pt", "kit-neurons.pt"}) {
-    EXPECT_THAT(input_error([&] { read_circuit(fixture(name), kModel); }),
+    EXPECT_THAT(input_error([&] { read_circuit(fixture(name), kTwoLayers); }),
                 AllOf(HasSubstr(name), HasSubstr("neuron-level")));
   }
   EXPECT_THAT(input_error([] { read_circuit(fixture("edges.pt"), {{2, 4}, 8}); }),
@@ -67,10 +69,10 @@ TEST(TorchFile, RefusesNeuronsAndOtherModels) {
 
 TEST(TorchFile, RefusesADamagedArchive) {
   std::string bytes = read_file(fixture("kit.pt"), kMaxCircuitFileBytes);
-  EXPECT_THAT(input_error([&] { torch_listing(bytes.substr(0, 200), kModel); }), HasSubstr("cut short"));
+  EXPECT_THAT(input_error([&] { torch_listing(bytes.substr(0, 200), kTwoLayers); }), HasSubstr("cut short"));
   bytes.replace(bytes.find("A0.2"), 4, "A0.1");
-  EXPECT_THAT(input_error([&] { torch_listing(bytes, kModel); }), HasSubstr("damaged"));
-  EXPECT_THAT(input_error([] { torch_listing("\x80\x02].", kModel); }), HasSubstr("a bare pickle"));
+  EXPECT_THAT(input_error([&] { torch_listing(bytes, kTwoLayers); }), HasSubstr("damaged"));
+  EXPECT_THAT(input_error([] { torch_listing("\x80\x02].", kTwoLayers); }), HasSubstr("a bare pickle"));
 }
 
 TEST(TorchFile, APickleIsOnlyData) {

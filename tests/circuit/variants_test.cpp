@@ -14,7 +14,7 @@ TEST(RandomLike, HasAsManyEdgesAndNoneThatPruningWouldRemove) {
     std::vector<bool> edges(graph.entries());
     for (const std::uint32_t entry : members_of(Circuit::full(graph))) {
       edges[entry] = true;
-      const Circuit model = circuit_of_edges(graph, edges);
+      const Circuit model = Circuit::of_edges(graph, edges);
       for (std::uint64_t seed = 0; seed < 5; ++seed) {
         const Circuit drawn = random_like(model, seed);
         const Order order{graph, Level::Edge, members_of(drawn)};
@@ -29,14 +29,14 @@ TEST(RandomLike, HasAsManyHeadsMlpsAndNamedPositions) {
   const Graph graph{6, 4};
   std::vector<bool> nodes(graph.sources());
   nodes[graph.head(0, 1)] = nodes[graph.head(5, 3)] = nodes[graph.mlp(2)] = true;
-  Circuit circuit = circuit_of_nodes(graph, nodes);
-  circuit.positions[graph.head(5, 3)] = {"end"};
+  const Circuit circuit = Circuit::of_nodes(graph, nodes, {{graph.head(5, 3), {"end"}}});
   std::set<std::uint32_t> seen;
   for (std::uint64_t seed = 0; seed < 200; ++seed) {
     const Circuit drawn = random_like(circuit, seed);
     std::string kinds;
     for (const std::uint32_t member : members_of(drawn)) {
-      kinds += drawn.positions.contains(static_cast<int>(member)) ? '@' : member_name(drawn, member).front();
+      kinds +=
+          drawn.positions().contains(static_cast<int>(member)) ? '@' : member_name(drawn, member).front();
       seen.insert(member);
     }
     ASSERT_THAT(kinds, ::testing::UnorderedElementsAre('a', '@', 'm'));

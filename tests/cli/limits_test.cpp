@@ -1,9 +1,9 @@
-#include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <sys/resource.h>
 
+#include <format>
 #include <ranges>
 
+#include "base/text.h"
 #include "cli/program.h"
 
 // The limits of docs/limits.md, through the program.
@@ -35,7 +35,7 @@ class Limits : public Program {
     return call({"plan", "job.yaml"}, {"OMP_NUM_THREADS=1"});
   }
   Outcome plan_with(const std::string& more, const std::string& dataset = "pairs.jsonl") {
-    return plan(fmt::format("models: gpt2\ndatasets: {}\nexamples: all\n{}", dataset, more));
+    return plan(std::format("models: gpt2\ndatasets: {}\nexamples: all\n{}", dataset, more));
   }
   void write_sparse(const std::string& name, std::uintmax_t bytes, const std::string& start = "") {
     write(name, start);
@@ -50,9 +50,9 @@ TEST_F(Limits, OfAJob) {
   EXPECT_THAT(plan_with("seeds: " + repeated("[", 500'000)), Exits(2, "job.yaml"));
   std::string aliases = "a0: &a0 [1]\n";
   for (int level = 1; level < 12; ++level)
-    aliases += fmt::format("a{0}: &a{0} [{1}1]\n", level, repeated(fmt::format("*a{}, ", level - 1), 20));
+    aliases += std::format("a{0}: &a{0} [{1}1]\n", level, repeated(std::format("*a{}, ", level - 1), 20));
   EXPECT_THAT(plan_with(aliases), Exits(2, "limit of 1000000 values"));
-  EXPECT_THAT(plan_with(fmt::format("seeds: [{0}]\nsizes: [{0}]", fmt::join(std::views::iota(0, 4000), ","))),
+  EXPECT_THAT(plan_with(std::format("seeds: [{0}]\nsizes: [{0}]", join(std::views::iota(0, 4000), ","))),
               Exits(2, "limit of 10000000 cells"));
 }
 

@@ -8,8 +8,8 @@
 #include <algorithm>
 
 #include "base/files.h"
-#include "report/csv.h"
-#include "sweep/pair_lines.h"
+#include "support/pair_lines.h"
+#include "tables/csv.h"
 
 namespace circuitsweep::testing {
 namespace fs = std::filesystem;

@@ -6,9 +6,9 @@
 #include <thread>
 
 #include "cli/program.h"
-#include "report/manifest.h"
 #include "store/hdf5.h"
 #include "store/record.h"
+#include "tables/manifest.h"
 
 namespace circuitsweep::testing {
 namespace {

@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "circuit/files.h"
 #include "cli/program.h"
-#include "sweep/job.h"
+#include "job/job.h"
 
 namespace circuitsweep::testing {
 namespace {
@@ -123,7 +123,7 @@ class Schema : public Program {
   std::set<std::string> visited;
 
  private:
-  Json schema_ = read_json(source_path("src/cli/job.schema.json"), 1 << 20);
+  Json schema_ = read_json(source_path("src/job/job.schema.json"), 1 << 20);
 };
 
 TEST_F(Schema, HasTheParsersKeysAndChoices) {

@@ -1,7 +1,7 @@
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
+#include <format>
 #include <numeric>
 
 #include "base/json.h"
@@ -76,8 +76,8 @@ class Study : public Program {
   std::string all_tables(const std::string& out) const {
     std::string text = tables(out);
     for (const char* name : {"baselines", "minimality", "differences", "stability", "overlap", "transfer"}) {
-      EXPECT_FALSE(rows(fmt::format("{}/{}.csv", out, name)).empty()) << name;
-      text += read(fmt::format("{}/{}.csv", out, name));
+      EXPECT_FALSE(rows(std::format("{}/{}.csv", out, name)).empty()) << name;
+      text += read(std::format("{}/{}.csv", out, name));
     }
     return text;
   }
@@ -140,13 +140,13 @@ examples: all)"),
   for (std::size_t i = 0; i < all.size(); i += 37) {
     std::vector<bool> one(kGraph.entries());
     one[all[i]] = true;
-    EXPECT_NEAR(edges.edges[all[i]], clean - dense_mean(circuit_of_edges(kGraph, one), knockout), 1e-4);
+    EXPECT_NEAR(edges.edges[all[i]], clean - dense_mean(Circuit::of_edges(kGraph, one), knockout), 1e-4);
   }
   std::vector<bool> one(kGraph.sources());
   one[kGraph.mlp(1)] = true;
   const fs::path nodes = exported({"circuit=exact", "level=node"});
   EXPECT_NEAR(read_scores(nodes, shape(), Level::Node).nodes.at(kGraph.mlp(1)),
-              clean - dense_mean(circuit_of_nodes(kGraph, one), knockout), 1e-4);
+              clean - dense_mean(Circuit::of_nodes(kGraph, one), knockout), 1e-4);
   EXPECT_EQ(Json::parse(read("exported.json")).at("edges").at("m1->logits").at("score"), 0);
 }
 
@@ -208,7 +208,7 @@ TEST_F(Study, TheSmallestCircuitMeetsTheThresholdOnTheDiscoveryRows) {
   const int count = std::stoi(found.at("count"));
   fs::remove_all(path("out"));
   ASSERT_THAT(
-      run_job(fmt::format("{{models: llama, datasets: {{name: p, path: find.jsonl}}, sizes: [{}, {}], "
+      run_job(std::format("{{models: llama, datasets: {{name: p, path: find.jsonl}}, sizes: [{}, {}], "
                           "examples: all}}",
                           count - 1, count)),
       Exits(0, ""));

@@ -6,8 +6,8 @@
 #include <set>
 
 #include "base/files.h"
-#include "data/tokenizer.h"
 #include "support/support.h"
+#include "tokenizer/tokenizer.h"
 
 namespace circuitsweep::testing {
 namespace {
@@ -23,7 +23,7 @@ class Encoding : public ::testing::Test {
   Encoding() { use("gpt2"); }
 
   void use(const std::string& family, std::string_view config = R"({"bos_token": "<s>"})") {
-    const auto path = source_path("tests/data/fixtures/" + family + ".json");
+    const auto path = source_path("tests/tokenizer/fixtures/" + family + ".json");
     tokenizer.emplace(folder.write("tokenizer.json", read_file(path, 1 << 20)));
     folder.write("tokenizer_config.json", config);
   }

@@ -32,8 +32,8 @@ std::vector<Circuit> varied_circuits(const Graph& graph) {
   }
   // With one edge fixed, by either direction, the nodes before it are not computed.
   for (const bool kept : {false, true}) {
-    Circuit& circuit = circuits.emplace_back(kept ? Circuit::empty(graph) : Circuit::full(graph));
-    circuit.edges[graph.entry(graph.mlp(0), graph.head_input(1, 1, Port::K))] = kept;
+    circuits.push_back(with_edges(kept ? Circuit::empty(graph) : Circuit::full(graph),
+                                  {{graph.mlp(0), graph.head_input(1, 1, Port::K)}}, kept));
   }
   return circuits;
 }
@@ -126,10 +126,9 @@ std::vector<double> knock_out_each(const DenseModel& dense, std::span<const Pair
   for (int destination = exact.level == Level::Node ? graph.logits() : 0; destination < graph.destinations();
        ++destination) {
     for (int source = exact.level == Level::Node ? 1 : 0; source < graph.reach(destination); ++source) {
-      Circuit& circuit = circuits.emplace_back(Circuit::empty(graph));
-      circuit.level = exact.level;
-      circuit.nodes[source] = true;
-      circuit.edges[entries.emplace_back(graph.entry(source, destination))] = true;
+      entries.push_back(graph.entry(source, destination));
+      const Circuit edge = with_edges(Circuit::empty(graph), {{source, destination}});
+      circuits.push_back(exact.level == Level::Node ? Circuit::of_nodes(graph, edge.nodes()) : edge);
     }
   }
   const std::array metrics{exact.metric};

@@ -239,7 +239,7 @@ TEST(Schedule, ComputesOnlyWhatCanDifferAndMatter) {
   const Graph graph = Graph::of(model);
   Circuit circuit = Circuit::empty(graph);
   const auto connect = [&](int source, int destination) {
-    circuit.edges[graph.entry(source, destination)] = true;
+    circuit = with_edges(circuit, {{source, destination}});
   };
   connect(Graph::kInput, graph.mlp_input(0));
   connect(graph.mlp(0), graph.head_input(1, 2, Port::V));
@@ -260,8 +260,8 @@ TEST(Schedule, ComputesOnlyWhatCanDifferAndMatter) {
 TEST(Schedule, TakesWhatLiesBeforeEveryFixedEdgeFromTheUnpatchedRun) {
   const Architecture model = Checkpoint(tiny_folder("gpt2")).architecture();
   const Graph graph = Graph::of(model);
-  Circuit circuit = Circuit::full(graph);
-  circuit.edges[graph.entry(Graph::kInput, graph.head_input(1, 2, Port::V))] = false;
+  const Circuit circuit =
+      with_edges(Circuit::full(graph), {{Graph::kInput, graph.head_input(1, 2, Port::V)}}, false);
 
   const engine::Schedule patched = engine::compile(model, circuit, {});
   EXPECT_TRUE(patched.layers[0].projections.empty());
@@ -298,15 +298,6 @@ TEST(Engine, EachHeadsProductTakesItsOwnScales) {
   tiny_context("gpt2", Setting::Cpu)
       .multiply(inputs, heads, out, {{0, 1, 0}}, {.b_rms = engine::floats(rms)});
   EXPECT_TRUE(out.to(at::kDouble).allclose(inputs.to(at::kDouble).matmul(heads[1].to(at::kDouble)), 0, 1e-4));
-}
-
-TEST(Schedule, RefusesNamedPositionsOfAnythingButAHeadOrAnMlp) {
-  const Architecture model = Checkpoint(tiny_folder("gpt2")).architecture();
-  for (const int node : {Graph::kInput, Graph::of(model).sources()}) {
-    Circuit circuit = Circuit::full(Graph::of(model));
-    circuit.positions[node] = {"S2"};
-    EXPECT_THROW(engine::compile(model, circuit, {}), std::invalid_argument);
-  }
 }
 
 TEST(Packing, PromptsShareTheirCommonStart) {

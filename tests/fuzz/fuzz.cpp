@@ -1,10 +1,11 @@
 // usage: fuzz TARGET CORPUS [LIBFUZZER_OPTION...]
 // Puts the target's seeds in the folder CORPUS, and runs libFuzzer on it (docs/limits.md).
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
+#include <format>
+#include <print>
 
 #include "base/files.h"
 #include "fuzz/targets.h"
@@ -19,15 +20,15 @@ void choose(std::string_view name, const std::filesystem::path& corpus) {
   const std::vector<FuzzTarget> targets = fuzz_targets();
   const auto target = std::ranges::find(targets, name, &FuzzTarget::name);
   if (target == targets.end()) {
-    fmt::print(stderr, "usage: fuzz TARGET CORPUS [LIBFUZZER_OPTION...], where TARGET is one of:\n");
-    for (const FuzzTarget& each : targets) fmt::print(stderr, "  {}\n", each.name);
+    std::print(stderr, "usage: fuzz TARGET CORPUS [LIBFUZZER_OPTION...], where TARGET is one of:\n");
+    for (const FuzzTarget& each : targets) std::print(stderr, "  {}\n", each.name);
     std::_Exit(2);
   }
   parse = target->parse;
   if (std::filesystem::is_regular_file(corpus)) return;  // one input, to run again
   std::filesystem::create_directories(corpus);
   for (std::size_t seed = 0; seed < target->seeds.size(); ++seed)
-    write_file(corpus / fmt::format("seed-{}", seed), target->seeds[seed]);
+    write_file(corpus / std::format("seed-{}", seed), target->seeds[seed]);
 }
 
 }  // namespace

@@ -5,10 +5,10 @@
 #include "base/files.h"
 #include "circuit/select.h"
 #include "circuit/torch_file.h"
-#include "data/tokenizer.h"
 #include "model/config.h"
 #include "model/safetensors.h"
 #include "support/support.h"
+#include "tokenizer/tokenizer.h"
 
 namespace circuitsweep::testing {
 namespace fs = std::filesystem;
@@ -82,7 +82,7 @@ std::vector<FuzzTarget> fuzz_targets() {
       static_cast<char>(header.size()) + std::string(7, '\0') + header + "0123456789ab";
   return {{"safetensors", parse_safetensors, {weights}},
           {"config", parse_config, files_in("tests/fixtures/tiny", "config.json")},
-          {"tokenizer", parse_tokenizer, files_in("tests/data/fixtures", ".json")},
+          {"tokenizer", parse_tokenizer, files_in("tests/tokenizer/fixtures", ".json")},
           {"circuit", parse_circuit, circuits},
           {"pickle", parse_pickle, pickles}};
 }

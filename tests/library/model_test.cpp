@@ -21,14 +21,14 @@ TEST_F(Library, ScoresACircuitAsASweepDoes) {
   Model model(path("llama"), {.threads = 1});
   const std::vector<Pair> all = model.read_pairs(path("pairs.jsonl"));
   for (std::size_t i = 0; i < cells.size(); ++i) {
-    const CircuitScore score = model.score(model.read_circuit(path("c.json")), all, kInterventions[i].second);
+    const CircuitScore score = model.score(model.read_circuit(path("c.json")), all, kInterventions[i].value);
     const std::map<std::string, double> columns{{"clean", score.clean},    {"corrupt", score.corrupt},
                                                 {"empty", score.empty},    {"full", score.full},
                                                 {"raw", score.raw},        {"score", *score.score},
                                                 {"ci_low", *score.ci_low}, {"ci_high", *score.ci_high}};
     for (const auto& [column, value] : columns) {
       EXPECT_NEAR(value, std::stod(cells[i].at(column)), 1e-5 * std::max(1.0, std::abs(value)))
-          << kInterventions[i].first << ", " << column;
+          << kInterventions[i].name << ", " << column;
     }
   }
 }

@@ -61,8 +61,10 @@ TEST_P(Dense, TheEmptyAndFullCircuitsGiveTheReferenceRuns) {
 
 TEST_P(Dense, AKnockoutIsAPassThroughTheComplement) {
   const Circuit circuit = random_edge_circuit(graph_, 0.4, 2);
-  Circuit complement = circuit;
-  complement.edges.flip();
+  std::vector<bool> others = Circuit::full(graph_).edges();
+  for (std::size_t entry = 0; entry < others.size(); ++entry)
+    others[entry] = others[entry] && !circuit.edges()[entry];
+  const Circuit complement = Circuit::of_edges(graph_, others);
   for (const Fill fill : {Fill::Corrupted, Fill::Zero, Fill::Mean, Fill::MeanPositional})
     EXPECT_THAT(logit_diffs(circuit, {fill, true}), near(logit_diffs(complement, {fill, false})));
 }
@@ -79,12 +81,12 @@ TEST_P(Dense, AMeanOverOneCorruptedPromptIsPatching) {
 
 TEST_P(Dense, OnlyTheLastPositionOfTheLastMlpMatters) {
   const int mlp = graph_.mlp(graph_.layers - 1);
-  Circuit circuit = random_node_circuit(graph_, 1, 0);
-  const std::vector<double> clean = logit_diffs(circuit, kPatching);
-  circuit.positions[mlp] = {"end"};
-  EXPECT_THAT(logit_diffs(circuit, kPatching), near(clean));
-  circuit.positions[mlp] = {"middle"};
-  EXPECT_THAT(logit_diffs(circuit, kPatching), Not(near(clean, 1e-3)));
+  const std::vector<bool> all(graph_.sources(), true);
+  const auto with = [&](const Circuit::Positions& positions) {
+    return logit_diffs(Circuit::of_nodes(graph_, all, positions), kPatching);
+  };
+  EXPECT_THAT(with({{mlp, {"end"}}}), near(with({})));
+  EXPECT_THAT(with({{mlp, {"middle"}}}), Not(near(with({}), 1e-3)));
 }
 
 // The scores of the input's edges integrate the whole path from the corrupted prompt to the clean one.

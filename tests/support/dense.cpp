@@ -257,18 +257,19 @@ class FixedValues {
 
 // [sources, destinations, tokens]
 Tensor fixed_edges(const Circuit& circuit, Intervention intervention, const Pair& pair) {
-  const Graph& graph = circuit.graph;
-  const bool whole_nodes = circuit.level == Level::Node && intervention.fixes_circuit;
+  const Graph& graph = circuit.graph();
+  const bool whole_nodes = circuit.level() == Level::Node && intervention.fixes_circuit;
   Tensor in_circuit = at::zeros({graph.sources(), graph.destinations(), std::ssize(pair.clean)}, at::kBool);
   auto entries = in_circuit.accessor<bool, 3>();
   for (int source = 0; source < graph.sources(); ++source) {
-    std::vector<bool> present(pair.clean.size(), !circuit.positions.contains(source));
-    if (circuit.positions.contains(source)) {
-      for (const std::string& name : circuit.positions.at(source)) present.at(pair.positions.at(name)) = true;
+    std::vector<bool> present(pair.clean.size(), !circuit.positions().contains(source));
+    if (circuit.positions().contains(source)) {
+      for (const std::string& name : circuit.positions().at(source))
+        present.at(pair.positions.at(name)) = true;
     }
     for (int destination = 0; destination < graph.destinations(); ++destination) {
-      const bool member = whole_nodes ? source != Graph::kInput && circuit.nodes[source]
-                                      : circuit.edges[graph.entry(source, destination)];
+      const bool member = whole_nodes ? source != Graph::kInput && circuit.nodes()[source]
+                                      : circuit.edges()[graph.entry(source, destination)];
       for (int token = 0; token < std::ssize(present); ++token)
         entries[source][destination][token] = member && present[token];
     }

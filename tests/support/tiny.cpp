@@ -82,36 +82,33 @@ std::vector<Pair> random_pairs(const PairRecipe& recipe) {
 
 Circuit random_edge_circuit(const Graph& graph, double density, std::uint64_t seed) {
   Random random(seed);
-  Circuit circuit = Circuit::empty(graph);
+  std::vector<bool> edges(graph.entries());
   for (int destination = 0; destination < graph.destinations(); ++destination) {
-    for (int source = 0; source < graph.reach(destination); ++source) {
-      if (random.uniform() >= density) continue;
-      circuit.edges[graph.entry(source, destination)] = true;
-      if (source != Graph::kInput) circuit.nodes[source] = true;
-      if (destination != graph.logits()) circuit.nodes[graph.node_of(destination)] = true;
-    }
+    for (int source = 0; source < graph.reach(destination); ++source)
+      edges[graph.entry(source, destination)] = random.uniform() < density;
   }
-  return circuit;
+  return Circuit::of_edges(graph, std::move(edges));
 }
 
 Circuit random_node_circuit(const Graph& graph, double density, std::uint64_t seed, bool named_positions) {
   Random random(seed);
-  Circuit circuit = Circuit::empty(graph);
-  circuit.level = Level::Node;
+  std::vector<bool> nodes(graph.sources());
+  Circuit::Positions positions;
   for (int node = Graph::kInput + 1; node < graph.sources(); ++node) {
-    circuit.nodes[node] = random.uniform() < density;
-    if (!circuit.nodes[node] || !named_positions || random.below(2) == 0) continue;
+    nodes[node] = random.uniform() < density;
+    if (!nodes[node] || !named_positions || random.below(2) == 0) continue;
     std::vector<std::string> names(kTinyPositions.begin(), kTinyPositions.end());
     random.shuffle(names);
     names.resize(between(random, 1, 2));
-    circuit.positions[node] = names;
+    positions[node] = names;
   }
-  for (int destination = 0; destination < graph.destinations(); ++destination) {
-    if (destination != graph.logits() && !circuit.nodes[graph.node_of(destination)]) continue;
-    for (int source = 0; source < graph.reach(destination); ++source)
-      circuit.edges[graph.entry(source, destination)] = source == Graph::kInput || circuit.nodes[source];
-  }
-  return circuit;
+  return Circuit::of_nodes(graph, std::move(nodes), std::move(positions));
+}
+
+Circuit with_edges(const Circuit& circuit, const std::vector<Edge>& edges, bool held) {
+  std::vector<bool> mask = circuit.edges();
+  for (const Edge& edge : edges) mask[circuit.graph().entry(edge.source, edge.destination)] = held;
+  return Circuit::of_edges(circuit.graph(), std::move(mask));
 }
 
 }  // namespace circuitsweep::testing

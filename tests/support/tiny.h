@@ -46,4 +46,7 @@ Circuit random_edge_circuit(const Graph& graph, double density, std::uint64_t se
 Circuit random_node_circuit(const Graph& graph, double density, std::uint64_t seed,
                             bool named_positions = false);
 
+// The edge-level circuit that is `circuit` with these edges added or, unless `held`, removed.
+Circuit with_edges(const Circuit& circuit, const std::vector<Edge>& edges, bool held = true);
+
 }  // namespace circuitsweep::testing

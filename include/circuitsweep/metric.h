@@ -1,0 +1,50 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <string_view>
+
+namespace circuitsweep {
+
+// What is read from the logits at a prompt's last token. Result keys hash these values, so a new metric goes
+// last. It also needs a row in kMetrics, and a case in kernels/metric.h, which computes it.
+enum class Metric { LogitDiff, ProbDiff, Kl, Accuracy };
+
+// What a model that cannot do the task would score.
+enum class Chance {
+  Zero,
+  ShareOfAnswers,  // the share of a pair's answers that are correct
+  None,            // the metric compares a run with the clean run, and says nothing about the task
+};
+
+struct MetricTraits {
+  std::string_view name;
+  Metric value;
+  bool has_gradient = true;         // it can drive discovery
+  bool needs_answers = true;        // it reads a pair's correct and incorrect answers
+  bool needs_vocabulary = false;    // it reads every logit, and not only the answers'
+  bool needs_clean_logits = false;  // it reads the clean run's logits too
+  double sign = 1;                  // -1 if lower values are better
+  Chance chance = Chance::Zero;
+};
+
+// In the order of Metric.
+inline constexpr std::array kMetrics{
+    MetricTraits{.name = "logit_diff", .value = Metric::LogitDiff},
+    MetricTraits{.name = "prob_diff", .value = Metric::ProbDiff, .needs_vocabulary = true},
+    MetricTraits{.name = "kl",
+                 .value = Metric::Kl,
+                 .needs_answers = false,
+                 .needs_vocabulary = true,
+                 .needs_clean_logits = true,
+                 .sign = -1,
+                 .chance = Chance::None},
+    MetricTraits{.name = "accuracy",
+                 .value = Metric::Accuracy,
+                 .has_gradient = false,
+                 .chance = Chance::ShareOfAnswers},
+};
+
+constexpr const MetricTraits& traits(Metric metric) { return kMetrics.at(static_cast<std::size_t>(metric)); }
+
+}  // namespace circuitsweep

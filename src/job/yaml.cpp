@@ -1,0 +1,242 @@
+// Makes Settings from YAML, from JSON and from --set.
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/mark.h>
+#include <yaml-cpp/parser.h>
+
+#include <algorithm>
+#include <format>
+#include <map>
+#include <optional>
+#include <set>
+#include <sstream>
+#include <utility>
+
+#include "base/text.h"
+#include "job/setting.h"
+#include "tokenizer/unicode.h"
+
+namespace circuitsweep {
+namespace {
+
+using Kind = Setting::Kind;
+using SourcePointer = std::shared_ptr<const Setting::Source>;
+
+void set_key(Setting& setting, const std::string& key) {
+  setting.key = key;
+  if (setting.kind != Kind::List) return;
+  for (Setting& item : setting.children) set_key(item, key.substr(0, 80));  // an item's is only for messages
+}
+
+// yaml-cpp's own tree keeps duplicate keys, and lets aliases form cycles and multiply without bound.
+class Builder final : public YAML::EventHandler {
+ public:
+  Builder(SourcePointer source, bool has_lines) : source_(std::move(source)), has_lines_(has_lines) {}
+
+  Setting at(const YAML::Mark& mark, Kind kind = Kind::Null) const {
+    return {.kind = kind, .source = source_, .line = has_lines_ ? mark.line + 1 : 0};
+  }
+  Setting take() { return root_ ? std::move(*root_) : Setting{.source = source_}; }
+
+  void OnDocumentStart(const YAML::Mark&) override {}
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override { add(at(mark), anchor); }
+
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                const std::string& value) override {
+    Setting setting = tagged(mark, Kind::Text, tag);
+    if (valid_utf8_prefix(value) < value.size())
+      setting.fail("the text is not UTF-8; save the file as UTF-8");
+    setting.scalar = value;
+    add(std::move(setting), anchor);
+  }
+
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    const auto found = anchors_.find(anchor);
+    if (found == anchors_.end()) at(mark).fail("an alias is inside its own anchor");
+    charge(found->second, at(mark), open_.size());
+    add(found->second, YAML::NullAnchor);
+  }
+
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value) override {
+    open(tagged(mark, Kind::List, tag), anchor);
+  }
+  void OnMapStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value) override {
+    open(tagged(mark, Kind::Map, tag), anchor);
+  }
+  void OnSequenceEnd() override { close(); }
+  void OnMapEnd() override { close(); }
+
+ private:
+  struct Open {
+    Setting setting;
+    YAML::anchor_t anchor = YAML::NullAnchor;
+    std::optional<Setting> key;  // of a map, while it waits for the value
+    std::set<std::string> keys;
+  };
+
+  Setting tagged(const YAML::Mark& mark, Kind kind, const std::string& tag) const {
+    if (tag.size() > 1 && !tag.starts_with("tag:yaml.org,")) {
+      at(mark).fail(
+          std::format("the tag {} is not supported; text that starts with ! goes in quotes", quote(tag)));
+    }
+    return at(mark, kind);
+  }
+
+  // Counts what aliases and anchors copy. A long text counts as several values.
+  void charge(const Setting& copied, const Setting& place, std::size_t depth) {
+    copied_ += 1 + (copied.key.size() + copied.scalar.size()) / 64;
+    if (copied_ > kMaxJobValues)
+      place.fail(std::format("aliases expand past the limit of {} values", kMaxJobValues));
+    check_depth(place, depth);
+    for (const Setting& child : copied.children) charge(child, place, depth + 1);
+  }
+
+  static void check_depth(const Setting& place, std::size_t depth) {
+    if (depth > kMaxJobDepth) place.fail(std::format("nested deeper than the limit of {}", kMaxJobDepth));
+  }
+
+  void open(Setting setting, YAML::anchor_t anchor) {
+    check_depth(setting, open_.size() + 1);
+    open_.push_back({std::move(setting), anchor});
+  }
+
+  void close() {
+    Open closed = std::move(open_.back());
+    open_.pop_back();
+    add(std::move(closed.setting), closed.anchor);
+  }
+
+  void add(Setting setting, YAML::anchor_t anchor) {
+    if (anchor != YAML::NullAnchor) {
+      charge(setting, setting, open_.size());
+      anchors_[anchor] = setting;
+    }
+    if (open_.empty()) {
+      if (setting.kind == Kind::Null) return;
+      if (root_) setting.fail("a second YAML document starts here; a job is one");
+      root_ = std::move(setting);
+    } else if (open_.back().setting.kind == Kind::List) {
+      open_.back().setting.children.push_back(std::move(setting));
+    } else {
+      add_to_map(open_.back(), std::move(setting));
+    }
+  }
+
+  static void add_to_map(Open& map, Setting setting) {
+    if (!map.key) {
+      if (setting.kind != Kind::Text) setting.fail("a key must be text");
+      if (!map.keys.insert(setting.scalar).second)
+        setting.fail(std::format("the key {} is given twice", quote(setting.scalar)));
+      map.key = std::move(setting);
+      return;
+    }
+    set_key(setting, map.key->scalar);
+    setting.line = map.key->line;
+    map.setting.children.push_back(std::move(setting));
+    map.key.reset();
+  }
+
+  SourcePointer source_;
+  bool has_lines_;
+  std::vector<Open> open_;
+  std::map<YAML::anchor_t, Setting> anchors_;
+  std::size_t copied_ = 0;
+  std::optional<Setting> root_;
+};
+
+// What an editor hides, on the line that the parser names (from 0) or the one before.
+std::string_view likely_cause(const std::string& text, int failed_line) {
+  std::istringstream lines(text);
+  std::string line;
+  for (int number = 0; number <= failed_line && std::getline(lines, line); ++number) {
+    if (number + 1 < failed_line) continue;
+    if (line.find('\t') < line.find_first_not_of(" \t")) return "; indent with spaces, not tabs";
+    if (line.find("\u00a0") != std::string::npos) return "; a no-break space here should be a plain one";
+    if (line.starts_with("```")) return "; remove Markdown's ``` lines";
+    if (line.find('\r') < line.find_last_not_of('\r')) return "; end lines with LF or CRLF, not CR alone";
+  }
+  return "";
+}
+
+Setting convert(const Json& json, const std::string& key, const SourcePointer& source) {
+  Setting setting{.key = key, .source = source};
+  if (json.is_structured()) {
+    setting.kind = json.is_array() ? Kind::List : Kind::Map;
+    for (const auto& item : json.items()) {
+      setting.children.push_back(convert(item.value(), json.is_array() ? key : item.key(), source));
+    }
+  } else if (!json.is_null()) {
+    setting.kind = Kind::Text;
+    setting.scalar = json.is_string() ? json.get<std::string>() : json.dump();
+  }
+  return setting;
+}
+
+// By its name, or where it has none, by what would name it.
+bool is_called(const Setting& entry, std::string_view name) {
+  if (entry.kind != Kind::Map) return false;
+  for (const std::string_view key : {"name", "task", "method", "path"}) {
+    if (const Setting* field = entry.find(key)) return field->scalar == name;
+  }
+  return false;
+}
+
+// What one part of a dotted key picks in `parent`. A key that is absent is added.
+Setting& descend(Setting& parent, const std::string& part, const Setting& value) {
+  if (parent.kind == Kind::List) {
+    for (std::size_t i = 0; i < parent.children.size(); ++i) {
+      if (part == std::to_string(i) || is_called(parent.children[i], part)) return parent.children[i];
+    }
+    if (parent.children.size() == 1 && parent.children[0].kind == Kind::Map)
+      return descend(parent.children[0], part, value);
+    value.fail(std::format("{} has no entry with the name or index {}", quote(parent.key), quote(part)));
+  }
+  if (parent.kind != Kind::Map) parent = {.kind = Kind::Map, .key = parent.key, .source = value.source};
+  const auto found = std::ranges::find(parent.children, part, &Setting::key);
+  if (found != parent.children.end()) return *found;
+  parent.children.push_back({.key = part, .source = value.source});
+  return parent.children.back();
+}
+
+}  // namespace
+
+Setting parse_yaml(const std::string& text, Setting::Source source, bool has_lines) {
+  Builder builder(std::make_shared<const Setting::Source>(std::move(source)), has_lines);
+  std::istringstream stream(text);
+  try {
+    YAML::Parser parser(stream);
+    // Not a loop to the end: on a stray comma, the parser yields empty documents for ever.
+    for (int document = 0; document < 3; ++document) parser.HandleNextDocument(builder);
+    if (parser)
+      builder.at(YAML::Mark::null_mark()).fail("not valid YAML: there is more after the first value");
+  } catch (const YAML::Exception& error) {
+    builder.at(error.mark)
+        .fail(std::format("not valid YAML: {:.200}{}", error.msg, likely_cause(text, error.mark.line)));
+  }
+  return builder.take();
+}
+
+Setting setting_of(const Json& json, Setting::Source source) {
+  return convert(json, "", std::make_shared<const Setting::Source>(std::move(source)));
+}
+
+void apply_override(Setting& job, const std::string& assignment) {
+  const std::size_t equals = assignment.find('=');
+  const std::string key = assignment.substr(0, equals);
+  Setting value = parse_yaml(equals == std::string::npos ? "" : assignment.substr(equals + 1),
+                             {std::format("--set {}", quote(assignment)), job.source->folder}, false);
+  if (key.empty() || value.kind == Kind::Null) value.fail("expected KEY=VALUE, as in examples.evaluate=64");
+  if (std::ranges::count(key, '.') >= static_cast<std::ptrdiff_t>(kMaxJobDepth)) {
+    value.fail(std::format("nested deeper than the limit of {}", kMaxJobDepth));
+  }
+  Setting* target = &job;
+  std::istringstream parts(key);
+  for (std::string part; std::getline(parts, part, '.');) target = &descend(*target, part, value);
+  set_key(value, target->key);
+  *target = std::move(value);
+}
+
+}  // namespace circuitsweep

@@ -1,0 +1,123 @@
+#include "plan/inputs.h"
+
+#include <algorithm>
+#include <format>
+
+#include "base/hash.h"
+#include "circuitsweep/checkpoint.h"
+#include "circuitsweep/error.h"
+#include "engine/magnitude.h"
+
+namespace circuitsweep {
+namespace fs = std::filesystem;
+namespace {
+
+ModelFiles read_model(const ModelEntry& entry, const ModelLocation& location) {
+  ModelConfig config = read_model_config(location.folder);
+  return {.location = location,
+          .input = {.name = entry.name,
+                    .folder = location.folder,
+                    .vocab = config.architecture.vocab,
+                    .context = config.architecture.context,
+                    .config_bos = config.bos_token,
+                    .prompt = entry.prompt},
+          .architecture = std::move(config.architecture)};
+}
+
+Scores imported_scores(const Job& job, const CircuitEntry& entry, const ModelShape& shape, Level level) {
+  Scores scores = read_scores(entry.path, shape, level);
+  if (!entry.negated && looks_negated(scores) && std::ranges::count(job.rankings, Ranking::Signed) > 0) {
+    throw InputError(std::format(
+        "{}: the scores in {} have a negative total, and `signed` ranking needs to know their sign: say "
+        "`helpful: negative` or `helpful: positive`",
+        entry.origin, entry.path.string()));
+  }
+  if (entry.negated == true) negate(scores);
+  return scores;
+}
+
+void read_circuit_files(Inputs& inputs, int model) {
+  const Job& job = inputs.job;
+  const ModelShape shape = inputs.models[model].shape();
+  for (int index = 0; index < std::ssize(job.circuits); ++index) {
+    const CircuitEntry& entry = job.circuits[index];
+    const auto applies = [&](const DatasetEntry& dataset) {
+      return entry.applies_to(job.models[model], dataset);
+    };
+    if (std::ranges::none_of(job.datasets, applies)) continue;
+    if (entry.method == CircuitEntry::Method::File) {
+      inputs.fixed.emplace(std::pair(model, index), read_circuit(entry.path, shape));
+    } else if (entry.method == CircuitEntry::Method::Scores) {
+      for (const Level level : entry.levels) {
+        inputs.imported[{model, index, level}] = imported_scores(job, entry, shape, level);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+ModelLocation locate(const ModelEntry& model, const fs::path& file) {
+  try {
+    return locate_model(model.source, file.parent_path());
+  } catch (const InputError& error) {
+    throw InputError(std::format("{}: {}", model.origin, error.what()));
+  }
+}
+
+Inputs read_inputs(Job job, const std::vector<ModelLocation>& locations) {
+  Inputs inputs{.job = std::move(job)};
+  inputs.device = inputs.job.device ? *inputs.job.device : choose_kind(gpu_access());
+  for (const DatasetEntry& dataset : inputs.job.datasets)
+    inputs.datasets.push_back(read_dataset(dataset.spec));
+  for (int model = 0; model < std::ssize(locations); ++model) {
+    const ModelEntry& entry = inputs.job.models[model];
+    Encoder encoder(inputs.models.emplace_back(read_model(entry, locations[model])).input);
+    for (int dataset = 0; dataset < std::ssize(inputs.datasets); ++dataset) {
+      if (!inputs.job.datasets[dataset].applies_to(entry)) continue;
+      inputs.encoded[{model, dataset}] = encoder.encode(inputs.datasets[dataset]);
+    }
+    read_circuit_files(inputs, model);
+  }
+  return inputs;
+}
+
+Inputs read_inputs(Job job, const fs::path& file) {
+  std::vector<ModelLocation> locations(job.models.size());
+  std::ranges::transform(job.models, locations.begin(),
+                         [&](const ModelEntry& model) { return locate(model, file); });
+  return read_inputs(std::move(job), locations);
+}
+
+void hash_weights(ModelFiles& model) {
+  const Checkpoint checkpoint(model.location.folder);
+  model.architecture = checkpoint.architecture();
+  model.stamp = stamp_of(checkpoint.files());
+  Hasher hasher;
+  for (const fs::path& file : checkpoint.files()) hasher.add_file(file);
+  model.hash = hasher.hex();
+}
+
+GpuAccess gpu_access() {
+  return {built_with_cuda(), static_cast<int>(visible_gpus().size()), slurm_allocated_gpus()};
+}
+
+void weigh_nodes(Inputs& inputs) {
+  for (ModelFiles& model : inputs.models) {
+    const auto needs = [&](const CircuitEntry& circuit) {
+      return circuit.method == CircuitEntry::Method::Magnitude && circuit.models.contains(model.input.name);
+    };
+    if (std::ranges::any_of(inputs.job.circuits, needs))
+      model.magnitudes = read_magnitudes(model.location.folder);
+  }
+}
+
+std::string stamp_of(const std::vector<fs::path>& files) {
+  Hasher hasher;
+  for (const fs::path& file : files) {
+    hasher.add(fs::file_size(file)).add(fs::last_write_time(file).time_since_epoch().count());
+  }
+  return hasher.hex();
+}
+
+}  // namespace circuitsweep

@@ -1,0 +1,3 @@
+circuitsweep_library(schedule
+  SOURCES estimate.cpp work.cpp
+  PUBLIC cs_results cs_cluster)

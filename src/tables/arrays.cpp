@@ -1,0 +1,176 @@
+#include "tables/arrays.h"
+
+#include <algorithm>
+#include <cctype>
+#include <format>
+#include <limits>
+#include <map>
+
+#include "base/files.h"
+#include "base/hash.h"
+#include "circuit/variants.h"
+#include "store/hdf5.h"
+
+namespace circuitsweep {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr double kMissing = std::numeric_limits<double>::quiet_NaN();
+constexpr std::size_t kBufferedValues = 1 << 18;
+
+// Nothing in it can leave a folder or an HDF5 group. A hash of the labels keeps names apart.
+std::string safe_name(const Labels& labels) {
+  constexpr std::size_t kLongestPart = 40;
+  std::string name;
+  Hasher hasher;
+  for (const std::string& part :
+       {labels[kModelColumn], labels[kDatasetColumn], labels[kCircuitColumn], "seed" + labels[kSeedColumn]}) {
+    hasher.add(part);
+    for (const unsigned char byte : part.substr(0, kLongestPart)) {
+      name += std::isalnum(byte) != 0 ? static_cast<char>(byte) : name.empty() ? '_' : '-';
+    }
+    name += '_';
+  }
+  return name + hasher.add(labels[kLevelColumn]).hex().substr(0, 8);
+}
+
+// All but random scores, each under the name of the first cell that uses it, moved to where it was found.
+std::map<int, std::string> score_names(const Plan& plan, const Results& results) {
+  std::map<int, std::string> names;
+  for (const Cell& cell : plan.cells) {
+    const int source = plan.scores_of(cell);
+    if (source == kNone || names.contains(source) || !results.has_scores(source)) continue;
+    const ScoreSource& scores = plan.scores[source];
+    Labels labels = cell_labels(plan, cell);
+    if (scores.discovered()) {
+      labels[kModelColumn] = plan.job().models[plan.samples[scores.sample].model].name;
+      labels[kDatasetColumn] = plan.job().datasets[plan.samples[scores.sample].dataset].name;
+    }
+    if (scores.discovered() || scores.imported != nullptr || scores.magnitudes != nullptr)
+      names[source] = safe_name(labels);
+  }
+  return names;
+}
+
+// A [rows, width] dataset whose rows come from row(index) and are padded.
+template <class T, class Row>
+void write_matrix(Hdf5File& file, const std::string& name, const Hdf5File::Shape& shape, T padding, Row row) {
+  file.create<T>(name, shape);
+  std::vector<T> buffer;
+  for (std::size_t index = 0, first = 0; index < shape[0]; ++index) {
+    const std::vector<T> values = row(index);
+    buffer.insert(buffer.end(), values.begin(), values.end());
+    buffer.insert(buffer.end(), shape[1] - values.size(), padding);
+    if (buffer.size() < kBufferedValues && index + 1 < shape[0]) continue;
+    file.write_rows<T>(name, first, buffer);
+    buffer.clear();
+    first = index + 1;
+  }
+}
+
+void write_values(Hdf5File& file, const Plan& plan, Results& results, const Scorer& scorer) {
+  std::map<std::pair<int, int>, std::int64_t> known;  // by baseline and metric
+  std::vector<const Cell*> firsts;                    // the first cell of each
+  std::vector<std::int64_t> baseline_of;
+  std::size_t width = 0;
+  for (const Cell& cell : plan.cells) {
+    const auto [entry, added] = known.try_emplace({cell.baseline, cell.metric}, firsts.size());
+    if (added) firsts.push_back(&cell);
+    baseline_of.push_back(entry->second);
+    width = std::max(width, plan.samples[plan.baselines[cell.baseline].sample].pairs.size());
+  }
+  const auto values = [&](int trial, int metric) {
+    return trial != kNone && results.has_trial(trial) ? results.measured(trial, metric).values
+                                                      : std::vector<double>();
+  };
+  file.write<std::int64_t>("cells/baseline", {baseline_of.size()}, baseline_of);
+  write_matrix(file, "cells/raw", {plan.cells.size(), width}, kMissing, [&](std::size_t index) {
+    const Cell& cell = plan.cells[index];
+    return values(scorer.is_measured(cell) ? cell.raw : kNone, cell.metric);
+  });
+  write_matrix<std::int64_t>(file, "baselines/row", {firsts.size(), width}, -1, [&](std::size_t index) {
+    return source_rows(plan.samples[plan.baselines[firsts[index]->baseline].sample]);
+  });
+  for (const auto& [name, term] :
+       {std::pair("clean", &Baseline::clean), std::pair("corrupt", &Baseline::corrupt),
+        std::pair("empty", &Baseline::empty), std::pair("full", &Baseline::full)}) {
+    write_matrix(file, std::format("baselines/{}", name), {firsts.size(), width}, kMissing,
+                 [&](std::size_t index) {
+                   return values(plan.baselines[firsts[index]->baseline].*term, firsts[index]->metric);
+                 });
+  }
+}
+
+void write_labels(Hdf5File& file, const Plan& plan, const std::map<int, std::string>& names) {
+  std::vector<std::string> texts(plan.cells.size());
+  for (std::size_t column = 0; column < kLabelColumns.size(); ++column) {
+    std::ranges::transform(plan.cells, texts.begin(),
+                           [&](const Cell& cell) { return cell_labels(plan, cell)[column]; });
+    file.write_texts(std::format("cells/{}", kLabelColumns[column]), texts);
+  }
+  std::ranges::transform(plan.cells, texts.begin(), [&](const Cell& cell) {
+    const auto found = names.find(plan.scores_of(cell));
+    return found == names.end() ? std::string() : found->second;
+  });
+  file.write_texts("cells/scores", texts);
+}
+
+void write_scores(Hdf5File& file, const std::string& name, const Scores& scores) {
+  const auto sources = static_cast<std::size_t>(scores.graph.sources());
+  if (!scores.edges.empty())
+    file.write<double>("scores/" + name, {sources, scores.edges.size() / sources}, scores.edges);
+  file.write<double>("node_scores/" + name, {sources}, node_scores(scores));
+}
+
+void write_fixed_circuits(Hdf5File& file, const Plan& plan) {
+  std::map<std::pair<int, int>, std::string> names;  // by model and circuit
+  std::vector<std::string> texts;
+  for (const Cell& cell : plan.cells) {
+    const CellFamily& family = plan.families[cell.family];
+    std::string& name = names[{family.model, family.circuit}];
+    if (!family.ranking && name.empty()) {
+      name = safe_name(cell_labels(plan, cell));
+      const std::vector<std::uint32_t> members =
+          members_of(plan.inputs->fixed.at({family.model, family.circuit}));
+      file.write<std::int64_t>("fixed/" + name, {members.size()},
+                               std::vector<std::int64_t>(members.begin(), members.end()));
+    }
+    texts.push_back(name);
+  }
+  file.write_texts("cells/fixed", texts);
+}
+
+}  // namespace
+
+void write_results_h5(const Plan& plan, Results& results, const Scorer& scorer, const fs::path& path) {
+  publish_file(path, [&](const fs::path& temporary) {
+    Hdf5File file(temporary, Hdf5File::Mode::Create);
+    file.set_attribute("format", std::to_string(kResultsFormat));
+    const std::map<int, std::string> names = score_names(plan, results);
+    write_labels(file, plan, names);
+    write_values(file, plan, results, scorer);
+    for (const auto& [source, name] : names) write_scores(file, name, results.scores(source));
+    write_fixed_circuits(file, plan);
+    file.flush();
+  });
+}
+
+std::size_t write_circuits(const Plan& plan, const Results& results, const fs::path& folder) {
+  fs::create_directories(folder);
+  std::size_t bytes = 0;
+  std::size_t left_out = 0;
+  for (const auto& [source, name] : score_names(plan, results)) {
+    if (!plan.scores[source].discovered()) continue;
+    const ModelShape shape = plan.inputs->models[plan.samples[plan.scores[source].sample].model].shape();
+    bytes += graph_json_bytes(shape.graph);
+    if (bytes > kCircuitFolderBytes) {
+      ++left_out;
+    } else {
+      const Scores scores = results.scores(source);
+      write_graph_json(folder / (name + ".json"), shape, &scores, nullptr);
+    }
+  }
+  return left_out;
+}
+
+}  // namespace circuitsweep

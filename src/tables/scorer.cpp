@@ -1,0 +1,141 @@
+#include "tables/scorer.h"
+
+#include <algorithm>
+#include <format>
+#include <utility>
+
+namespace circuitsweep {
+namespace {
+
+std::string obstacle_text(Obstacle obstacle) {
+  if (obstacle == Obstacle::NoSignal) return "no circuit: eap has no signal under kl (use eap-ig)";
+  if (obstacle == Obstacle::NoSize) return "no circuit: no size meets the threshold on the discovery rows";
+  if (obstacle == Obstacle::NoCorrectRows) return "no score: the model gets none of the drawn rows right";
+  return std::string(status_text(ScoreStatus::NotFinite));
+}
+
+double chance_accuracy(const Sample& sample) {
+  double sum = 0;
+  for (const Pair* pair : sample.pairs) {
+    sum += static_cast<double>(pair->correct.size()) /
+           static_cast<double>(pair->correct.size() + pair->incorrect.size());
+  }
+  return sum / static_cast<double>(sample.pairs.size());
+}
+
+}  // namespace
+
+Scorer::Scorer(const Plan& plan, Results& results, Failures failures)
+    : plan_(plan), results_(results), failures_(std::move(failures)) {}
+
+const std::string* Scorer::failure(const Cell& cell) const {
+  if (failures_.empty() || results_.has_cell(cell)) return nullptr;
+  std::vector<std::string> keys;
+  if (const int source = plan_.scores_of(cell); source != kNone) keys.push_back(plan_.scores[source].key);
+  for (const int trial : trials_of(plan_, cell)) keys.push_back(plan_.trials[trial].key);
+  for (const std::string& key : keys) {
+    if (const auto found = failures_.find(key); found != failures_.end()) return &found->second;
+  }
+  return nullptr;
+}
+
+bool Scorer::is_settled(const Cell& cell) const {
+  return results_.has_cell(cell) || failure(cell) != nullptr;
+}
+bool Scorer::is_measured(const Cell& cell) const { return cell.raw != kNone && failure(cell) == nullptr; }
+
+const Bootstrap& Scorer::bootstrap(int sample) {
+  const std::string key = std::to_string(sample);
+  if (const Bootstrap* held = bootstraps_.find(key)) return *held;
+  const std::vector<std::int64_t> rows = source_rows(plan_.samples[sample]);
+  return bootstraps_.insert(key, Bootstrap(rows), rows.size() * kResamples);
+}
+
+Resampled Scorer::resample(const Cell& cell, int trial) {
+  return bootstrap(plan_.baselines[cell.baseline].sample).mean(results_.measured(trial, cell.metric).values);
+}
+
+// A baseline's runs serve many cells, and a cell's own serves its curve and its comparisons too.
+const Resampled& Scorer::held_mean(const Cell& cell, int trial) {
+  const int sample = plan_.baselines[cell.baseline].sample;
+  const std::string key = std::format("{} {} {}", sample, trial, cell.metric);
+  if (const Resampled* held = means_.find(key)) return *held;
+  return means_.insert(key, resample(cell, trial), kResamples * sizeof(double));
+}
+
+Terms Scorer::terms(const Cell& cell, int trial) {
+  constexpr std::size_t kFewExamples = 64;  // resampling these again costs less than holding the result
+  const Baseline& baseline = plan_.baselines[cell.baseline];
+  const bool few = plan_.samples[baseline.sample].pairs.size() <= kFewExamples;
+  return Terms{held_mean(cell, baseline.clean), held_mean(cell, baseline.corrupt),
+               held_mean(cell, baseline.empty), held_mean(cell, baseline.full),
+               few ? resample(cell, trial) : held_mean(cell, trial)};
+}
+
+ScoredCell Scorer::score(const Cell& cell) {
+  const int sample = plan_.baselines[cell.baseline].sample;
+  const Sample& rows = plan_.samples[sample];
+  ScoredCell scored{.examples = rows.pairs.size(), .dropped = rows.dropped, .incorrect = rows.incorrect};
+  if (const std::string* reason = failure(cell)) {
+    scored.status = std::string(kFailedStatus) + *reason;
+  } else if (cell.raw == kNone) {
+    scored.status = obstacle_text(cell.obstacle);
+  } else {
+    const Measured raw = results_.measured(cell.raw, cell.metric);
+    scored.terms = terms(cell, cell.raw);
+    scored.nodes = raw.nodes;
+    scored.edges = raw.edges;
+    scored.count = plan_.trials[cell.raw].count;
+    if (plan_.job().datasets[rows.dataset].metrics[cell.metric] == Metric::Accuracy)
+      scored.chance = chance_accuracy(rows);
+  }
+  if (cell.discovery != kNone) {
+    const auto [known, added] = shared_rows_.try_emplace({cell.discovery, sample});
+    if (added) known->second = shared_rows(plan_.samples[cell.discovery], rows);
+    scored.shared_rows = known->second;
+  }
+  return scored;
+}
+
+std::optional<Resampled> Scorer::score_of(const Cell& cell, int trial) {
+  if (!is_measured(cell)) return std::nullopt;
+  return resampled_score(terms(cell, trial));
+}
+
+BySeed Scorer::scores(const CellFamily& family, int size, int variant) {
+  BySeed seeds;
+  for (int seed = 0; seed < family.seeds; ++seed) {
+    const Cell& cell = plan_.cells[family.cell(size, seed, variant)];
+    std::optional<Resampled> score = score_of(cell, cell.raw);
+    if (!score) return {};
+    seeds.push_back(std::move(*score));
+  }
+  return seeds;
+}
+
+std::vector<ScoredSize> Scorer::curve(const CellFamily& family, int seed, int variant) {
+  std::vector<ScoredSize> points;
+  for (const auto& [size, fraction] : curve_points(plan_, family)) {
+    const Cell& cell = plan_.cells[family.cell(size, seed, variant)];
+    std::optional<Resampled> score = score_of(cell, cell.raw);
+    if (!score) return {};
+    points.push_back({fraction, std::move(*score)});
+  }
+  return points;
+}
+
+Areas Scorer::areas(const CellFamily& family, int variant) {
+  const std::string key = std::to_string(family.cell(0, 0, variant));
+  if (const Areas* held = areas_.find(key)) return *held;
+  Areas all;
+  for (int seed = 0; seed < family.seeds; ++seed) {
+    const std::vector<ScoredSize> points = curve(family, seed, variant);
+    all.scored.push_back(points.size() > 1);
+    if (!all.scored.back()) continue;
+    all.cpr.push_back(area_under(points, Area::Cpr));
+    all.cmd.push_back(area_under(points, Area::Cmd));
+  }
+  return areas_.insert(key, std::move(all), 2 * kResamples * sizeof(double) * family.seeds);
+}
+
+}  // namespace circuitsweep

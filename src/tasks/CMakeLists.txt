@@ -1,0 +1,3 @@
+circuitsweep_library(tasks
+  SOURCES generator.cpp tasks.cpp
+  PUBLIC cs_readers)

@@ -1,0 +1,263 @@
+#include "job/job.h"
+
+#include <gmock/gmock.h>
+
+#include <cstdlib>
+#include <format>
+#include <numeric>
+
+#include "base/random.h"
+#include "support/support.h"
+
+namespace circuitsweep {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using testing::input_error;
+using Method = CircuitEntry::Method;
+
+const std::string kLeast = "models: org/model\ndatasets: ioi\n";
+
+const std::string kEveryKey = R"(# line 1
+models: [org/model@v2, {name: mine, path: ./step-9, dtype: float32, prompt: {before: "<u>\n", after: " no"}}]
+datasets:
+  - {task: ioi, corruption: swap, metrics: [accuracy, prob_diff]}
+  - {path: data/towns.csv, metric: kl, columns: {corrupted: a.b}, bos: False, misaligned: drop,
+     mean_over: corrupted, align: end, models: mine}
+  - {name: quiz, task: mmlu, path: q.csv, shots: 0, discover_path: d.csv, keep: correct}
+  - name: own
+    task: template
+    templates: {clean: "{a1} is", corrupted: "{a2} is", correct: " {a1.x}", incorrect: [" {a2.x}", " 007"], group: g}
+    words: {a: [no, {x: y}]}
+circuits:
+  - eap
+  - {name: ig10, method: eap-ig, steps: 10, datasets: towns, levels: node, sizes: &few [3, 1.50%],
+     against: zero, found_on: {model: mine, dataset: ioi}, minimality: true, random_circuits: 4}
+  - {scores: theirs.json, models: mine, datasets: [ioi], sizes: *few}
+  - {name: wang, file: wang.json, models: [org/model@v2]}
+levels: [edge, node]
+rankings: [signed, greedy]
+sizes: [7, mib]
+interventions: [restore, knockout-mean]
+seeds: [3, 1]
+examples: {evaluate: 32}
+threshold: 0.7
+criterion: ratio
+dtype: bfloat16
+device: cpu
+cache: {path: cache, limit: 1.5 GB}
+)";
+
+class JobFile : public ::testing::Test {
+ protected:
+  std::filesystem::path here(const char* name) const { return canonical(folder_.path()) / name; }
+  Job read(std::string_view text, const std::vector<std::string>& overrides = {}) const {
+    return read_job(folder_.write("job.yaml", text), overrides);
+  }
+  std::string error(std::string_view text, const std::vector<std::string>& overrides = {}) const {
+    return input_error([&] { read(text, overrides); });
+  }
+
+ private:
+  testing::TemporaryFolder folder_;
+};
+
+TEST_F(JobFile, HasTheDocumentedDefaults) {
+  EXPECT_EQ(to_json(read(kLeast)), Json::parse(R"({
+    "models": [{"name": "org/model", "path": "org/model", "dtype": "float32", "prompt": {"before": "", "after": ""}}],
+    "datasets": [{"name": "ioi", "task": "ioi", "bos": true, "misaligned": "error", "metric": "logit_diff",
+                  "metrics": ["logit_diff"], "mean_over": "clean", "align": "start", "models": ["org/model"],
+                  "keep": "all", "role": "task"}],
+    "circuits": [{"name": "eap-ig", "method": "eap-ig", "steps": 5, "models": ["org/model"], "datasets": ["ioi"],
+                  "against": "corrupted", "minimality": false, "random_circuits": 0,
+                  "levels": ["edge"], "sizes": ["0.1%", "0.2%", "0.5%", "1%", "2%", "5%", "10%", "20%", "50%", "100%"]}],
+    "rankings": ["absolute"], "interventions": ["patching"], "seeds": [0], "examples": {"discover": 100, "evaluate": 256},
+    "threshold": 0.7, "default_threshold": true, "criterion": "score", "device": "auto", "cache": "off"})"));
+}
+
+void expect_models_and_datasets(const Job& job, const std::filesystem::path& folder) {
+  EXPECT_EQ(job.models[0].source, "org/model@v2");
+  EXPECT_EQ(job.models[0].dtype, Precision::BFloat16);
+  EXPECT_EQ(job.models[1].source, folder / "step-9");
+  EXPECT_EQ(job.models[1].dtype, Precision::Float32);
+  EXPECT_EQ(job.models[1].prompt.before + job.models[1].prompt.after, "<u>\n no");
+
+  EXPECT_EQ(job.datasets[0].spec.corruption, "swap");
+  EXPECT_EQ(job.datasets[0].metric, Metric::ProbDiff);
+  EXPECT_THAT(job.datasets[0].metrics, ElementsAre(Metric::Accuracy, Metric::ProbDiff));
+  const DatasetEntry& towns = job.datasets[1];
+  EXPECT_EQ(towns.name, "towns");
+  EXPECT_EQ(towns.spec.path, folder / "data/towns.csv");
+  EXPECT_EQ(towns.spec.columns.at("corrupted"), "a.b");
+  EXPECT_TRUE(!towns.spec.bos && !towns.spec.needs_answers && towns.spec.drop_misaligned);
+  EXPECT_TRUE(towns.mean_over_corrupted && towns.align_end);
+  EXPECT_EQ(job.datasets[2].spec.shots, 0);
+  EXPECT_THAT(job.datasets[3].spec.templates.at(0).incorrect, ElementsAre(" {a2.x}", " 007"));
+  EXPECT_THAT(job.datasets[3].spec.words.at("a"), ElementsAre(Word{{"", "no"}}, Word{{"x", "y"}}));
+}
+
+void expect_circuits_and_settings(const Job& job, const std::filesystem::path& folder) {
+  EXPECT_EQ(job.circuits[0].sizes.size(), 11U);
+  EXPECT_FALSE(job.circuits[0].applies_to(job.models[0], job.datasets[1]));
+  EXPECT_TRUE(job.circuits[0].applies_to(job.models[1], job.datasets[1]));
+  EXPECT_EQ(job.circuits[1].steps, 10);
+  EXPECT_EQ(job.circuits[2].method, Method::Scores);
+  EXPECT_EQ(job.circuits[2].name, "theirs");
+  EXPECT_EQ(job.circuits[2].sizes.at(1).text(), "1.50%");
+  EXPECT_EQ(job.circuits[3].method, Method::File);
+  EXPECT_EQ(job.circuits[3].path, folder / "wang.json");
+  EXPECT_EQ(count_cells(job), 4U * (9 * 2 * 2 * 11 + 1 * 2 * 2 + 2 * 2 * 2 * 2 + 4));
+
+  EXPECT_THAT(job.seeds, ElementsAre(3, 1));
+  EXPECT_EQ(job.examples.evaluate, 32U);
+  EXPECT_FALSE(job.default_threshold);
+  EXPECT_EQ(job.criterion, Criterion::Ratio);
+  EXPECT_EQ(job.device, DeviceKind::Cpu);
+  EXPECT_EQ(job.cache->limit, 1'500'000'000U);
+}
+
+TEST_F(JobFile, ReadsEveryKeyAndSoDoesItsManifest) {
+  const Job job = read(kEveryKey);
+  EXPECT_THAT(job.datasets[1].origin, ::testing::EndsWith("job.yaml:5"));
+  EXPECT_THAT(job.circuits[0].sizes_origin, ::testing::EndsWith("job.yaml:20"));
+  const Job again = job_from_json(Json::parse(to_json(job).dump()), "manifest.json");
+  EXPECT_EQ(to_json(again), to_json(job));
+  for (const Job& each : {job, again}) {
+    expect_models_and_datasets(each, here(""));
+    expect_circuits_and_settings(each, here(""));
+  }
+  EXPECT_TRUE(job_from_json(to_json(read(kLeast)), "manifest.json").default_threshold);
+}
+
+TEST_F(JobFile, ReadsTheSameHoweverItWasSaved) {
+  std::string utf16 = "\xff\xfe";
+  for (const char letter : kLeast) utf16 += {letter, '\0'};
+  for (const std::string& text :
+       {std::string("\xef\xbb\xbfmodels: org/model\r\ndatasets: ioi"), utf16, "---\n" + kLeast + "---\n",
+        std::string(R"({"models": ["org/model"], "datasets": {"name": "ioi"}})")}) {
+    EXPECT_EQ(to_json(read(text)), to_json(read(kLeast)));
+  }
+}
+
+TEST_F(JobFile, ResolvesPaths) {
+  setenv("HOME", "/home/me", 1);
+  setenv("SWEEP_TEST", "/a $b", 1);
+  const auto cache = [&](const std::string& path) { return read(kLeast + "cache:\n  path: " + path); };
+  EXPECT_EQ(cache("~/c").cache->path, "/home/me/c");
+  EXPECT_EQ(cache("${SWEEP_TEST}x/$$").cache->path, "/a $bx/$");
+  EXPECT_EQ(job_from_json(to_json(cache("$SWEEP_TEST/c")), "manifest.json").cache->path, "/a $b/c");
+  EXPECT_THAT(error(kLeast + "cache: {path: $SWEEP_UNSET/c}"),
+              HasSubstr(R"(job.yaml:3: path: the environment variable "SWEEP_UNSET")"));
+
+  std::filesystem::create_directories(here("org/model"));
+  EXPECT_EQ(read(kLeast).models[0].source, here("org/model"));
+  EXPECT_EQ(read(kLeast).models[0].name, "org/model");
+}
+
+TEST_F(JobFile, OverridesReplaceOneValue) {
+  const Job job =
+      read(kLeast + "examples: all\ncache: off",
+           {"seeds=[4, 5]", "examples.evaluate=8", "cache.path=c", "datasets.corruption=swap",
+            "circuits=[random, eap-ig]", "circuits.eap-ig.steps=2", "circuits.0.name=a=b", "threshold=0.8"});
+  EXPECT_THAT(job.seeds, ElementsAre(4, 5));
+  EXPECT_TRUE(!job.examples.all && job.examples.evaluate == 8);
+  EXPECT_EQ(job.cache->path, here("c"));
+  EXPECT_EQ(job.datasets[0].spec.corruption, "swap");
+  EXPECT_EQ(job.circuits[0].name, "a=b");
+  EXPECT_EQ(job.circuits[1].steps, 2);
+  EXPECT_FALSE(job.default_threshold);
+  EXPECT_EQ(read(kEveryKey, {"circuits.ig10.sizes.0=4"}).circuits[2].sizes[0].text(),
+            "3");  // an alias is a copy
+
+  EXPECT_THAT(error(kLeast, {"seed=1"}),
+              HasSubstr(R"(--set "seed=1": unknown key "seed"; the nearest is "seeds")"));
+  EXPECT_THAT(error(kLeast, {"seeds"}), HasSubstr("expected KEY=VALUE"));
+  EXPECT_THAT(error(kEveryKey, {"circuits.9.steps=1"}), HasSubstr(R"(no entry with the name or index "9")"));
+}
+
+TEST_F(JobFile, MistakesNameTheLineAndTheCause) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"intervention: zero", R"(unknown key "intervention"; the nearest is "interventions")"},
+      {"circuits: {method: eap-ig, step: 3}", R"(the nearest is "steps")"},
+      {"interventions: mean_positional", R"(the nearest is "mean-positional")"},
+      {"models: again", R"(the key "models" is given twice)"},
+      {"seeds: [1, 2, 1]", R"("1" is repeated)"},
+      {"sizes: [1.0%, mib]", R"("1%" is repeated)"},
+      {"levels: [edge, edge]", "is repeated"},
+      {"circuits: [eap, {method: eap}]", R"(two entries are named "eap")"},
+      {"seeds:\nlevels: node", "seeds: has no value"},
+      {"seeds: []", "the list is empty"},
+      {"seeds: -1", "not a whole number"},
+      {"sizes: [1,000]", R"(the size "000")"},
+      {"sizes: 0.1", "nor a percentage"},
+      {"threshold: 70", "a fraction"},
+      {"threshold: 0,7", "not a number"},
+      {"examples: 64", "expected `all`"},
+      {"examples: {discover: 0}", "at least 1"},
+      {"cache: on", "expected `off`"},
+      {"cache: {path: c, limit: 5 parsecs}", "not a size"},
+      {"circuits: {method: eap, steps: 3}", "only to eap-ig"},
+      {"circuits: {method: eap, file: a}", "exactly one"},
+      {"circuits: {file: a, sizes: 3}", "fixed circuit"},
+      {"circuits: {method: eap, datasets: io}", R"(the nearest is "ioi")"},
+      {"circuits: {method: magnitude, against: zero}", "only to a circuit that is discovered"},
+      {"circuits: {file: a, found_on: {dataset: ioi}}", "only to a circuit that is discovered"},
+      {"circuits: {method: eap, found_on: {dataset: io}}", R"(the nearest is "ioi")"},
+      {"circuits: {method: eap, found_on: {}}", "or both"},
+      {"random_circuits: 10001", "10000"},
+      {R"(circuits: {method: eap, name: "a\nb"})", "cannot be a name"},
+      {"circuits: {method: eap, name: caf\xe9s}", "not UTF-8"},
+      {"seeds: !range 5", "tag"},
+      {"seeds: [1}", "not valid YAML"},
+      {"--- {seeds: 1}", "second YAML document"},
+      {"seeds: &a [*a]", "inside its own anchor"},
+      {"seeds: " + std::string(99, '[') + std::string(99, ']'), "nested deeper"},
+  };
+  for (const auto& [line, cause] : cases) {
+    EXPECT_THAT(error(kLeast + line), ::testing::AllOf(HasSubstr("job.yaml:3: "), HasSubstr(cause))) << line;
+  }
+}
+
+TEST_F(JobFile, RefusesJobsThatDoNotHoldTogether) {
+  EXPECT_THAT(error(""), HasSubstr("job.yaml: not a job"));
+  EXPECT_THAT(error(","), HasSubstr("job.yaml: not valid YAML"));
+  EXPECT_THAT(error("models: a"), HasSubstr(R"(the key "datasets" is missing)"));
+  EXPECT_THAT(error(kLeast, {"datasets.metric=accuracy"}), HasSubstr("no gradient"));
+  EXPECT_THAT(error(kLeast, {"models=[a, b]", "circuits={file: c}"}),
+              HasSubstr(R"(say which with "models")"));
+  EXPECT_THAT(error(kEveryKey, {"circuits.ig10.models=org/model@v2"}), HasSubstr("none of the datasets"));
+  EXPECT_THAT(error(kLeast, {"datasets.role=control"}), HasSubstr("all are controls"));
+  EXPECT_THAT(error(kEveryKey, {"circuits.eap.found_on={dataset: towns}"}),
+              HasSubstr("not one for the model"));
+}
+
+TEST_F(JobFile, HasLimits) {
+  EXPECT_THAT(error(kLeast + std::string(1 << 20, '#')), HasSubstr("limit of 1048576 bytes"));
+  std::string doubling = kLeast + "a0: &a0 [x]\n";
+  for (int i = 1; i < 12; ++i)
+    doubling += std::format("a{0}: &a{0} [*a{1}, *a{1}, *a{1}, *a{1}, *a{1}]\n", i, i - 1);
+  EXPECT_THAT(error(doubling), HasSubstr("aliases expand past the limit"));
+
+  std::vector<int> many(4000);
+  std::iota(many.begin(), many.end(), 0);
+  const std::string seeds = std::format("{}seeds: {}\n", kLeast, many);
+  EXPECT_EQ(count_cells(read(seeds)), 40'000U);
+  EXPECT_THAT(error(std::format("{}sizes: {}", seeds, many)), HasSubstr("limit of 10000000 cells"));
+}
+
+TEST_F(JobFile, ADamagedJobIsRefusedOrSurvivesItsManifest) {
+  Random random(1);
+  int accepted = 0;
+  for (int trial = 0; trial < 2000; ++trial) {
+    const std::string text = testing::mutated(kEveryKey, random);
+    Json resolved;
+    if (input_error([&] { resolved = to_json(read(text)); }) != "no error") continue;
+    ++accepted;
+    ASSERT_EQ(to_json(job_from_json(resolved, "manifest.json")), resolved) << text;
+  }
+  EXPECT_GT(accepted, 100);
+}
+
+}  // namespace
+}  // namespace circuitsweep

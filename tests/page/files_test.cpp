@@ -1,0 +1,176 @@
+
+#include <array>
+#include <cstdlib>
+#include <format>
+#include <numeric>
+
+#include "base/text.h"
+#include "circuit/select.h"
+#include "cli/program.h"
+#include "page/stored.h"
+#include "page/words.h"
+
+namespace circuitsweep::testing {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+constexpr const char* kJob = R"job(
+models: {name: "<i>m</i> & \"n\"", path: gpt2}
+datasets:
+  - {name: "=a|b", path: pairs.jsonl}
+  - {name: "[c](d)", path: pairs.jsonl, role: control}
+circuits:
+  - {name: "</text><script>e</script>", method: eap, random_circuits: 3}
+  - {name: plain, method: eap-ig}
+  - {name: fixed, file: fixed.json, minimality: true}
+levels: [edge, node]
+sizes: [5, 50%]
+interventions: [patching, restore]
+seeds: [0, 1]
+examples: {discover: 8, evaluate: 16}
+)job";
+
+// How often each element occurs. Every one must be closed, in order.
+std::map<std::string, int> elements(const std::string& html) {
+  std::map<std::string, int> counts;
+  Words open;
+  for (std::size_t at = html.find("<html"); at != std::string::npos; at = html.find('<', at + 1)) {
+    const std::string tag = html.substr(at + 1, html.find('>', at) - at - 1);
+    const std::string name = tag.substr(0, tag.find(' '));
+    if (name.starts_with('/')) {
+      EXPECT_EQ(open.at(open.size() - 1), name.substr(1));
+      open.pop_back();
+    } else {
+      ++counts[name];
+      if (!tag.ends_with('/')) open.push_back(name);
+    }
+  }
+  EXPECT_TRUE(open.empty());
+  return counts;
+}
+
+class Report : public Program {
+ protected:
+  Report() {
+    write("job.yaml", kJob);
+    write("fixed.json", R"({"nodes": ["a0.h1", "m0", "a2.h3"]})");
+  }
+
+  page::Runs runs(const std::string& folder) const { return page::read_runs(std::array{path(folder)}); }
+};
+
+TEST_F(Report, IsOneWellFormedFileInWhichNamesStayText) {
+  ASSERT_THAT(run("out"), Exits(0, ""));
+  const std::string html = read("out/report.html");
+  const std::map<std::string, int> counts = elements(html);
+  EXPECT_EQ(counts.at("script"), 1);
+  EXPECT_EQ(counts.at("svg"), counts.at("button"));
+  for (const char* outside : {"<i>", " src=", "<link", "url(", "href=\"h", "\"nan", " nan"})
+    EXPECT_EQ(html.find(outside), std::string::npos) << outside;
+  EXPECT_THAT(html, AllOf(HasSubstr("&#60;i&#62;m&#60;/i&#62; &#38; &#34;n&#34; · =a|b"),
+                          Not(HasSubstr(path("").string()))));
+  std::size_t at = 0;
+  for (const char* section : {"Verdicts", "Ranking of methods", "Faithfulness against size", "Overlap",
+                              "Transfer", "Circuits and their examples"}) {
+    at = html.find(std::format(">{}</h2>", section), at);
+    EXPECT_NE(at, std::string::npos) << section;
+  }
+
+  const std::string markdown = read("out/report.md");
+  EXPECT_THAT(markdown,
+              AllOf(HasSubstr(R"(\<i\>m\</i\> \& "n" · =a\|b)"), HasSubstr(R"(\[c\](d))"),
+                    HasSubstr("is the default"), HasSubstr("Minimality of fixed"), Not(HasSubstr("<svg"))));
+  for (const CsvRow& row : rows("out/summary.csv")) {
+    if (row.at("dataset") != "'=a|b") continue;
+    const std::string interval =
+        page::interval({0, std::stod(row.at("ci_low")), std::stod(row.at("ci_high"))});
+    EXPECT_THAT(markdown, HasSubstr(interval));
+    EXPECT_THAT(html, HasSubstr(interval));
+  }
+}
+
+TEST_F(Report, DrawsTheCircuitsAndExamplesThatWereScored) {
+  ASSERT_THAT(run("out"), Exits(0, ""));
+  const page::Runs stored = runs("out");
+  for (const page::Row& cell : stored.front().sweep) {
+    const Circuit circuit = page::read_circuit(cell).value().circuit;
+    EXPECT_EQ(count_edges(circuit), cell.number("edges"));
+    EXPECT_EQ(count_nodes(circuit), cell.number("nodes"));
+  }
+  for (const page::Row& row : stored.front().summary) {
+    const std::vector<double> raw = page::read_examples(page::cells_of(row)).raw;
+    ASSERT_EQ(raw.size(), 32);
+    EXPECT_NEAR(std::accumulate(raw.begin(), raw.end(), 0.0) / 32, row.number("raw"), 1e-6);
+  }
+}
+
+TEST_F(Report, NeedsOnlyTheFolderAndSaysThatTheThresholdChanged) {
+  ASSERT_THAT(run("out", {"--set", "threshold=0.9"}), Exits(0, ""));
+  EXPECT_THAT(read("out/report.md"), HasSubstr("0.9, was stated before the first run"));
+  ASSERT_THAT(run("out", {"--set", "threshold=0.4"}), Exits(0, ""));
+  EXPECT_THAT(read("out/report.md"), HasSubstr("0.4, was changed after results existed"));
+  for (const char* input : {"gpt2", "pairs.jsonl", "fixed.json", "out/store", "out/circuits"})
+    fs::remove_all(path(input));
+  ASSERT_THAT(call({"report", "out/", "--out", "again"}), Exits(0, "again/report.html"));
+  EXPECT_EQ(read("again/report.html"), read("out/report.html"));
+
+  write("out/results.h5", "cut short");
+  EXPECT_THAT(call({"report", "out"}), Exits(2, "results.h5"));
+  fs::remove(path("out/results.h5"));
+  EXPECT_THAT(call({"report", "out"}), Exits(0, ""));
+  write("out/summary.csv", "model\nm\n");
+  EXPECT_THAT(call({"report", "out"}), Exits(2, "summary.csv: has no column `dataset`"));
+  EXPECT_THAT(call({"report", "llama"}), Exits(2, "no manifest.json"));
+}
+
+// Two methods in two folders must be compared as they are in one.
+TEST_F(Report, JoinsFoldersAndKeepsApartWhatTheyCallByOneName) {
+  write("job.yaml",
+        "{models: gpt2, datasets: {name: d, path: pairs.jsonl}, circuits: [eap, eap-ig], sizes: [40, 50%], "
+        "seeds: [0, 1], examples: {discover: 8, evaluate: 16}}");
+  ASSERT_THAT(run("both"), Exits(0, ""));
+  ASSERT_THAT(run("first", {"--set", "circuits=eap"}), Exits(0, ""));
+  ASSERT_THAT(run("second", {"--set", "circuits=eap-ig"}), Exits(0, ""));
+  ASSERT_THAT(call({"report", "first", "second"}), Exits(0, "out/report/report.html"));
+  const auto overlap = [](const std::string& html) {
+    const std::size_t start = html.find(">Overlap</h2>");
+    return html.substr(start, html.find("<h2", start) - start);
+  };
+  EXPECT_EQ(overlap(read("out/report/report.html")), overlap(read("both/report.html")));
+  EXPECT_THAT(read("out/report/report.md"), AllOf(HasSubstr("| **eap** | "), HasSubstr("Mean rank")));
+
+  ASSERT_THAT(call({"report", "first", "both"}), Exits(0, ""));
+  EXPECT_THAT(read("out/report/report.md"),
+              AllOf(HasSubstr("**eap (first)**"), HasSubstr("**eap (both)**"), HasSubstr("**eap-ig**")));
+  ASSERT_THAT(run("other", {"--set", "models={name: gpt2, path: llama}"}), Exits(0, ""));
+  ASSERT_THAT(call({"report", "both", "other"}), Exits(0, ""));
+  EXPECT_THAT(read("out/report/report.md"),
+              AllOf(HasSubstr("gpt2 (other) · d"), Not(HasSubstr("eap (both)"))));
+}
+
+TEST_F(Report, SavesEveryPlotAsSvgInChromium) {
+  const auto shell = [&](const std::string& command) {
+    write("command.sh", "cd \"$(dirname \"$0\")\" && " + command);
+    const std::string line = std::format("sh {:?}", path("command.sh").string());
+    return std::system(line.c_str());  // NOLINT(bugprone-command-processor)
+  };
+  if (shell("command -v chromium") != 0) GTEST_SKIP() << "chromium is not installed";
+  ASSERT_THAT(run("out"), Exits(0, ""));
+  const std::string html = read("out/report.html");
+  fs::copy(source_path("tests/page/save_all.js"), path("save_all.js"));
+  write("page.html", replace_all(html, "</body>", "<script>" + read("save_all.js") + "</script></body>"));
+  ASSERT_EQ(shell("chromium --headless --no-sandbox --disable-gpu --disable-background-networking "
+                  "--host-resolver-rules='MAP * ~NOTFOUND' --user-data-dir=profile --dump-dom page.html "
+                  ">shown.html 2>errors"),
+            0)
+      << read("errors");
+  EXPECT_THAT(read("shown.html").substr(0, 1000),
+              HasSubstr(std::format("<title>{} saved, 2 scripts</title>", elements(html).at("svg"))));
+}
+
+}  // namespace
+}  // namespace circuitsweep::testing

@@ -1,1 +1,0 @@
-circuitsweep_test(report SOURCES files_test.cpp verdicts_test.cpp LIBRARIES cs_page cs_test_program)
