@@ -101,10 +101,10 @@ Rows at_one_size(const Rows& rows) {
   return chosen;
 }
 
-using Name = std::string (*)(const Row&);
+using Namer = std::string (*)(const Row&);
 
 // Leaves out the circuits that can be compared with nothing.
-Matrix overlap_matrix(Rows rows, Overlaps& overlaps, Name title, Name label) {
+Matrix overlap_matrix(Rows rows, Overlaps& overlaps, Namer title, Namer label) {
   const Row& lead = *rows.front();
   Matrix matrix{title(lead), std::format("Jaccard index of {}s{}", lead["level"],
                                          lead["size"].empty() ? "" : ", at size " + lead["size"])};
@@ -190,7 +190,7 @@ void add_overlap(Document& document, const Runs& runs, const std::vector<Task>& 
   const Rows circuits = distinct_circuits(tasks);
   Overlaps overlaps(runs);
   std::vector<Matrix> matrices;
-  const auto add = [&](Columns fixed, Name title, Name label, std::size_t least_cells) {
+  const auto add = [&](Columns fixed, Namer title, Namer label, std::size_t least_cells) {
     for (const Rows& rows : group_by(circuits, fixed)) {
       Matrix matrix = overlap_matrix(at_one_size(rows), overlaps, title, label);
       const auto apart =

@@ -66,21 +66,21 @@ Figure spread(const Row& row, const ExampleValues& values) {
   }
   const double margin = 0.03 * (axis.high - axis.low) + 1e-9;
   axis = {axis.low - margin, axis.high + margin, axis.from, axis.to};
-  constexpr double kBottom = 228;
+  constexpr double kAxisY = 228;
   Svg svg;
   svg.heading(circuit_title(row), task_name(row) + ", " + row["intervention"]);
   for (const double tick : axis.ticks()) {
-    svg.line({{axis(tick), 44}, {axis(tick), kBottom}}, {.stroke = tick == 0 ? kFaint : kRule});
-    svg.text({axis(tick), kBottom + 10}, brief(tick));
+    svg.line({{axis(tick), 44}, {axis(tick), kAxisY}}, {.stroke = tick == 0 ? kFaint : kRule});
+    svg.text({axis(tick), kAxisY + 10}, brief(tick));
   }
   for (std::size_t i = 0; i < strips.size(); ++i) {
     const double y = 67 + 46 * static_cast<double>(i);
     svg.text({axis.from - 6, y}, strips[i].first, {.anchor = "end"});
     draw_strip(svg, axis, y, *strips[i].second, i % 2 == 1 ? colour(i / 2) : kFaint);
   }
-  svg.text({(axis.from + axis.to) / 2, kBottom + 27}, row["metric"] + " of each example");
+  svg.text({(axis.from + axis.to) / 2, kAxisY + 27}, row["metric"] + " of each example");
   return {
-      task_name(row) + " " + circuit_title(row) + " examples", svg.finish({axis.to + 12, kBottom + 38}),
+      task_name(row) + " " + circuit_title(row) + " examples", svg.finish({axis.to + 12, kAxisY + 38}),
       std::format(
           "{} from {}, with quartiles. Farthest from the full circuit: rows {} of the data, counting from 0.",
           counted(gaps.size(), "example"), counted(row.number("seeds"), "seed"),

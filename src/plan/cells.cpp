@@ -183,7 +183,7 @@ void add_families(Plan& plan, PlanBuilder& builder, CellFamily family) {
     FamilyPlanner(plan, builder, family).add_cells();
   };
   if (circuit.method == Method::File) {
-    family.level() = plan.inputs->fixed.at({family.model, family.circuit}).level;
+    family.level = plan.inputs->fixed.at({family.model, family.circuit}).level();
     add();
     return;
   }

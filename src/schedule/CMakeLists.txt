@@ -1,3 +1,3 @@
 circuitsweep_library(schedule
   SOURCES estimate.cpp work.cpp
-  PUBLIC cs_results cs_cluster)
+  PUBLIC cs_results)

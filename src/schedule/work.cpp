@@ -19,7 +19,7 @@ double computed_share(const Plan& plan, const Trial& trial) {
   if (trial.kind != Trial::Kind::Fixed && trial.kind != Trial::Kind::Ranked) return 0;
   const Level level = trial.fixed ? Level::Node : trial.level;
   const double share = trial.fixed
-                           ? static_cast<double>(count_nodes(*trial.fixed)) / trial.fixed->graph.sources()
+                           ? static_cast<double>(count_nodes(*trial.fixed)) / trial.fixed->graph().sources()
                            : trial.share;
   if (share == 0 || (share == 1 && level == Level::Edge)) return 0;
   if (plan.conditions[trial.condition].intervention.fixes_circuit) return 1;

@@ -20,7 +20,7 @@ Program::Program() {
 }
 
 Program::Process Program::start(const Words& arguments, const Words& environment) {
-  Words command{"env"};
+  Words command{"env", "--chdir", folder_.path()};
   command.emplace_back("CUDA_VISIBLE_DEVICES=");  // a test that wants a GPU names it
   command.insert(command.end(), environment.begin(), environment.end());
   const char* moved = std::getenv("CIRCUITSWEEP_PROGRAM");
@@ -32,10 +32,9 @@ Program::Process Program::start(const Words& arguments, const Words& environment
   Process process{.log = "call" + std::to_string(++calls_)};
   posix_spawn_file_actions_t actions{};
   ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_addchdir_np(&actions, folder_.path().c_str());
-  ::posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, (process.log + ".out").c_str(),
+  ::posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, path(process.log + ".out").c_str(),
                                      O_WRONLY | O_CREAT, 0600);
-  ::posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, (process.log + ".err").c_str(),
+  ::posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, path(process.log + ".err").c_str(),
                                      O_WRONLY | O_CREAT, 0600);
   const int error = ::posix_spawnp(&process.id, words.front(), &actions, nullptr, words.data(), environ);
   ::posix_spawn_file_actions_destroy(&actions);

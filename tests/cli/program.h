@@ -3,7 +3,9 @@
 #include <gmock/gmock.h>
 #include <sys/types.h>
 
+#include <algorithm>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <span>
 #include <string>
@@ -16,6 +18,12 @@ namespace circuitsweep::testing {
 
 using Words = std::vector<std::string>;
 using CsvRow = std::map<std::string, std::string>;  // by column
+
+inline constexpr Graph kGraph{3, 4, false};  // the tiny GPT-2's
+
+inline double mean(const std::vector<double>& values) {
+  return std::ranges::fold_left(values, 0.0, std::plus()) / static_cast<double>(values.size());
+}
 
 struct Outcome {
   int code = 0;  // 128 + the signal, where one ended it

@@ -16,12 +16,6 @@ using ::testing::DoubleNear;
 using ::testing::HasSubstr;
 using ::testing::Pointwise;
 
-constexpr Graph kGraph{3, 4, false};
-
-double mean(const std::vector<double>& values) {
-  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
-}
-
 class Command : public Program {
  protected:
   Command() {
@@ -98,7 +92,7 @@ TEST_F(Command, AgreesWithTheDenseModelOverSeveralBlocks) {
   }
 
   ASSERT_THAT(call({"export", "out", "size=60", "--out", "circuit.json"}), Exits(0, ""));
-  EXPECT_EQ(read_circuit(path("circuit.json"), shape).edges, circuits[0].edges);
+  EXPECT_EQ(read_circuit(path("circuit.json"), shape).edges(), circuits[0].edges());
 }
 
 TEST_F(Command, TopsUpSmallGroupsForMeans) {

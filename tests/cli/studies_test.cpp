@@ -18,12 +18,7 @@ namespace fs = std::filesystem;
 using ::testing::DoubleNear;
 using ::testing::Pointwise;
 
-constexpr Graph kGraph{3, 4, false};
 constexpr std::array kLogitDiff{Metric::LogitDiff};
-
-double mean(const std::vector<double>& values) {
-  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
-}
 
 double number(const CsvRow& row, const char* column) { return std::stod(row.at(column)); }
 
