@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "circuitsweep/error.h"
 #include "job/job.h"
+#include "job/key_table.h"
 
 namespace circuitsweep {
 namespace fs = std::filesystem;
@@ -15,9 +16,6 @@ namespace {
 
 constexpr auto kStarterJob = std::to_array<char>({
 #embed "../job/starter.yaml"
-});
-constexpr auto kJobSchema = std::to_array<char>({
-#embed "../job/job.schema.json"
 });
 
 constexpr std::string_view kSchemaName = "job.schema.json";  // as the starter job's first line has it
@@ -38,7 +36,7 @@ Json job_keys(const EvalOptions& options) {
 
 int eval_command(const Group& group, const EvalOptions& options, RunOptions run) {
   const Json keys = job_keys(options);
-  if (run.out.empty()) {  // the same flags resume, and others overwrite nothing
+  if (run.out.empty()) {  // the same flags then resume, and other flags overwrite nothing
     Hasher hasher;
     hasher.add(Json::to_cbor(Json::array({keys, run.job.overrides})));
     run.out = std::format("out/eval-{:.8}", hasher.hex());
@@ -51,7 +49,7 @@ int init_command(const fs::path& file) {
     throw InputError(std::format("{} exists; name another file", file.string()));
   const fs::path folder = fs::absolute(file).parent_path();
   fs::create_directories(folder);
-  write_file(folder / kSchemaName, std::string_view(kJobSchema));
+  write_file(folder / kSchemaName, job_schema().dump(2) + '\n');
   write_file(file, std::string_view(kStarterJob));
   std::print("wrote {}, and {} for editors. Edit it, check it with `plan`, and start it with `run`\n",
              file.string(), kSchemaName);

@@ -1,52 +1,23 @@
 #pragma once
 
-#include <format>
-#include <set>
 #include <string_view>
-#include <tuple>
-#include <vector>
 
-#include "base/text.h"
 #include "job/job.h"
 #include "job/setting.h"
 
-// The readers of a job's axes, and of the entries of its three lists of named things.
+// What the table of keys cannot say a key at a time: the defaults that depend on other keys, and the checks
+// of keys against each other. Each function takes an entry whose keys have just been read from `map`, and the
+// job as far as it has been read. Each throws InputError.
 namespace circuitsweep {
 
-// The value that `setting` names in a table such as kMetrics.
-template <class Table>
-auto read_choice(const Setting& setting, const Table& table) {
-  std::array<std::string_view, std::tuple_size_v<Table>> names;
-  std::ranges::transform(table, names.begin(), &Table::value_type::name);
-  return table[setting.choice(names)].value;
-}
+inline constexpr std::string_view kNotOnControls = "nothing is discovered on a control dataset";
 
-// One value or a list of them. Items with the same `identity` would give the same cells twice.
-template <class Read, class Identity>
-auto read_axis(const Setting& axis, const Read& read, const Identity& identity) {
-  std::vector<decltype(read(axis))> values;
-  std::set<std::decay_t<decltype(identity(values.front()))>> seen;
-  for (const Setting& item : axis.items()) {
-    values.push_back(read(item));
-    if (!seen.insert(identity(values.back())).second)
-      item.fail(std::format("{} is repeated", quote(item.scalar)));
-  }
-  return values;
-}
+void complete_model(const Setting& map, ModelEntry& model, const Job& job);
+void complete_dataset(const Setting& map, DatasetEntry& dataset, const Job& job);
+void complete_circuit(const Setting& map, CircuitEntry& circuit, const Job& job);
+void check_found_on(const Setting& map, const CircuitEntry& circuit, const Job& job);
 
-template <class Table>
-auto read_choices(const Setting& axis, const Table& table) {
-  return read_axis(
-      axis, [&](const Setting& item) { return read_choice(item, table); },
-      [&](const auto& value) { return name_in(table, value); });
-}
-
-// Reads `levels`, `sizes` and `random_circuits`, in a job or in one of its circuits.
-void read_shared_keys(const Setting& map, CircuitEntry& circuit);
-
-// Each entry is a map. A dataset needs the job's models, and a circuit its datasets too.
-ModelEntry read_model_entry(const Setting& entry, Precision dtype);
-DatasetEntry read_dataset_entry(const Setting& entry, const Job& job);
-CircuitEntry read_circuit_entry(const Setting& entry, const Job& job, const CircuitEntry& defaults);
+// Adds the circuit's cells, with their random circuits, to `total`, and refuses more than kMaxCells.
+void add_cells(const Setting& circuits, const Job& job, const CircuitEntry& circuit, double& total);
 
 }  // namespace circuitsweep

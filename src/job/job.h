@@ -23,6 +23,7 @@
 #include "circuitsweep/intervention.h"
 #include "data/dataset.h"
 #include "data/draw.h"
+#include "job/method.h"
 #include "stats/faithfulness.h"
 
 // A job file as a plain value (docs/job.md). Defaults are filled in and paths are absolute. An `origin` is
@@ -30,6 +31,20 @@
 namespace circuitsweep {
 
 inline constexpr std::size_t kMaxCells = 10'000'000;
+
+// How a job key bears on the stored results, which are named by hashes (plan/keys.h) and reused by name.
+enum class KeyEffect {
+  // The key changes results, and the table of keys adds its value to their hashes. This is always safe.
+  HashedByTable,
+  // The key changes results through something that the planner hashes: the weights, the tokens, the scores or
+  // a
+  // trial's settings. Two jobs that come to the same computation then share its result.
+  HashedByPlan,
+  Selects,   // the key chooses which rows or trials a job has, and changes no trial that both choices have
+  NoResult,  // the key is a name, or matters only to verdicts or to speed
+};
+
+using Names = std::set<std::string>;
 
 // A model on a dataset, as indices into the job's lists.
 struct Site {
@@ -42,7 +57,7 @@ struct Site {
 struct ModelEntry {
   std::string name;
   std::string source;                    // a folder, which is absolute, or a hub id: ID or ID@REVISION
-  Precision dtype = Precision::Float32;  // its own, or else the job's
+  Precision dtype = Precision::Float32;  // the job's, unless the entry gives another
   PromptFormat prompt;
   std::string origin;
 
@@ -58,29 +73,29 @@ struct DatasetEntry {
   bool align_end = false;
   bool keep_correct = false;
   bool control = false;
-  std::set<std::string> models;  // names; every model's unless the entry chose
+  Names models;  // every model, unless the entry chooses some
   std::string origin;
 
   bool applies_to(const ModelEntry& model) const;
-  int nearest_metric(Metric wanted) const;  // its index in `metrics`, or else that of the first
+  int nearest_metric(Metric wanted) const;  // its index in `metrics`, or 0 if it is not there
 };
 
 struct CircuitEntry {
-  // Keys hold these numbers, so a new one goes last.
-  enum class Method { Eap, EapIg, Random, Scores, File, EapIgActivations, Exact, Magnitude };
+  using Method = circuitsweep::Method;
 
   std::string name;
   Method method = Method::EapIg;
-  int steps = 5;                // of a path
-  std::filesystem::path path;   // of Scores and File
-  std::optional<bool> negated;  // of Scores: `helpful: negative`; empty where the job does not say
+  int steps = 5;
+  std::filesystem::path path;   // the file of Method::Scores or Method::File
+  std::optional<bool> negated;  // `helpful: negative`; empty if the job does not say
   Fill against = Fill::Corrupted;
-  std::optional<int> found_model;  // `found_on`; a cell's own where not given
+  // `found_on`. If one is empty, the circuit is discovered on the model or dataset that it is scored on.
+  std::optional<int> found_model;
   std::optional<int> found_dataset;
   bool minimality = false;
-  // The entry's own, or else the job's. A File has no levels, rankings or sizes.
-  std::set<std::string> models;
-  std::set<std::string> datasets;
+  // These are the job's, unless the entry gives others. A Method::File has no levels or sizes.
+  Names models;
+  Names datasets;
   std::vector<Level> levels;
   std::vector<Size> sizes;
   int random_circuits = 0;
@@ -88,8 +103,8 @@ struct CircuitEntry {
   std::string sizes_origin;
 
   bool applies_to(const ModelEntry& model, const DatasetEntry& dataset) const;  // the dataset's filter too
-  bool has_steps() const { return method == Method::EapIg || method == Method::EapIgActivations; }
-  bool is_discovered() const { return has_steps() || method == Method::Eap || method == Method::Exact; }
+  bool has_steps() const { return traits(method).has_steps; }
+  bool is_discovered() const { return traits(method).scores == ScoreKind::Attribution; }
   bool needs_discovery_rows() const {
     return is_discovered() || std::ranges::any_of(sizes, &Size::is_smallest);
   }
@@ -100,6 +115,15 @@ struct CacheSettings {
   std::uint64_t limit = 50'000'000'000;  // bytes
 };
 
+// The keys at the top of a job that only give defaults to its entries. Code that runs a job reads the
+// entries.
+struct EntryDefaults {
+  Precision dtype = Precision::Float32;
+  std::vector<Level> levels{Level::Edge};
+  std::vector<Size> sizes = Size::mib();
+  int random_circuits = 0;
+};
+
 struct Job {
   std::vector<ModelEntry> models;
   std::vector<DatasetEntry> datasets;
@@ -108,12 +132,14 @@ struct Job {
   std::vector<Intervention> interventions{Intervention{}};
   std::vector<std::uint64_t> seeds{0};
   Examples examples;
-  std::string examples_origin;
   double threshold = 0.70;
-  bool default_threshold = true;
+  bool default_threshold = true;  // the job gave no threshold
   Criterion criterion = Criterion::Score;
   std::optional<DeviceKind> device;    // empty for `auto`
   std::optional<CacheSettings> cache;  // empty for `off`
+  EntryDefaults defaults;
+  std::string examples_origin;
+  std::string sizes_origin;
 };
 
 constexpr bool is_knockout(Intervention intervention) {
@@ -134,30 +160,18 @@ Job job_from_flags(const Json& keys, std::span<const std::string> overrides);
 Json to_json(const Job& job);
 Job job_from_json(const Json& resolved, std::string_view origin);
 
-std::size_t count_cells(const Job& job);  // at most kMaxCells in a job that was read
+std::size_t count_cells(const Job& job);                          // at most kMaxCells in a job that was read
+double count_cells(const Job& job, const CircuitEntry& circuit);  // a double, which cannot overflow
 
-// The sites of `model` that the circuit applies to, but for those of control datasets.
+std::vector<Site> all_sites(const Job& job);
+
+// The sites of `model` that the circuit applies to, leaving out control datasets.
 std::vector<Site> task_sites(const Job& job, const CircuitEntry& circuit, int model);
 
-// Where each of the circuits that this entry scores at `site` is discovered. An entry that needs no discovery
-// rows gives one circuit, without a home, and one that does not apply gives none.
+// Where the circuits that this entry scores at `site` are discovered, with one item per circuit. There are
+// several if `site` is a control, and none if the entry does not apply. An entry that needs no discovery rows
+// has one circuit, whose item is empty.
 std::vector<std::optional<Site>> homes_of(const Job& job, const CircuitEntry& circuit, Site site);
-
-inline constexpr auto kMethods = std::to_array<Named<CircuitEntry::Method>>({
-    {"eap", CircuitEntry::Method::Eap},
-    {"eap-ig", CircuitEntry::Method::EapIg},
-    {"eap-ig-activations", CircuitEntry::Method::EapIgActivations},
-    {"exact", CircuitEntry::Method::Exact},
-    {"magnitude", CircuitEntry::Method::Magnitude},
-    {"random", CircuitEntry::Method::Random},
-});
-
-inline constexpr auto kAgainst = std::to_array<Named<Fill>>({
-    {"corrupted", Fill::Corrupted},
-    {"zero", Fill::Zero},
-    {"mean", Fill::Mean},
-    {"mean-positional", Fill::MeanPositional},
-});
 
 inline constexpr auto kDevices = std::to_array<Named<std::optional<DeviceKind>>>({
     {"auto", std::nullopt},

@@ -7,6 +7,7 @@
 #include <format>
 #include <utility>
 
+#include "base/named.h"
 #include "base/text.h"
 #include "circuitsweep/error.h"
 
@@ -40,6 +41,13 @@ std::string take_variable(const Setting& setting, std::string_view& rest) {
 }
 
 }  // namespace
+
+void Setting::set_key(const std::string& name) {
+  key = name;
+  if (kind != Kind::List) return;
+  // An item's key only appears in messages, so a long key is not copied whole for every item.
+  for (Setting& item : children) item.set_key(name.substr(0, 80));
+}
 
 std::string Setting::origin() const {
   return line > 0 ? std::format("{}:{}", source->name, line) : source->name;
@@ -78,31 +86,28 @@ double Setting::number() const {
 }
 
 std::uint64_t Setting::bytes() const {
-  constexpr std::array<std::pair<std::string_view, double>, 10> kUnits{{{"", 1},
-                                                                        {"b", 1},
-                                                                        {"kb", 1e3},
-                                                                        {"mb", 1e6},
-                                                                        {"gb", 1e9},
-                                                                        {"tb", 1e12},
-                                                                        {"kib", 0x1p10},
-                                                                        {"mib", 0x1p20},
-                                                                        {"gib", 0x1p30},
-                                                                        {"tib", 0x1p40}}};
+  constexpr auto kUnits = std::to_array<Named<double>>({{"", 1},
+                                                        {"b", 1},
+                                                        {"kb", 1e3},
+                                                        {"mb", 1e6},
+                                                        {"gb", 1e9},
+                                                        {"tb", 1e12},
+                                                        {"kib", 0x1p10},
+                                                        {"mib", 0x1p20},
+                                                        {"gib", 0x1p30},
+                                                        {"tib", 0x1p40}});
   std::string written = lower_case(text());
   std::erase(written, ' ');
   const std::size_t digits = std::min(written.find_first_not_of("0123456789."), written.size());
   const double count = parse_number<double>(written.substr(0, digits)).value_or(0);
-  for (const auto& [unit, size] : kUnits) {
-    if (unit == written.substr(digits) && count * size >= 1 && count * size < 0x1p63)
-      return std::llround(count * size);
-  }
+  const double total = count * value_in(kUnits, written.substr(digits)).value_or(0);
+  if (total >= 1 && total < 0x1p63) return std::llround(total);
   fail(std::format("{} is not a size above zero, such as 500MB, 50GB or 2TiB", quote(scalar)));
 }
 
 std::filesystem::path Setting::path() const {
   std::string_view rest = text();
-  if (rest.empty() || rest.find('\0') != std::string_view::npos)
-    fail(std::format("{} is not a path", quote(rest)));
+  if (rest.empty() || rest.contains('\0')) fail(std::format("{} is not a path", quote(rest)));
   if (source->folder.empty()) return rest;
   std::string expanded;
   if (rest == "~" || rest.starts_with("~/")) {
@@ -144,9 +149,9 @@ std::span<const Setting> Setting::fields() const {
   return children;
 }
 
-void Setting::allow_keys(std::initializer_list<std::string_view> keys) const {
+void Setting::allow_keys(std::span<const std::string_view> keys) const {
   for (const Setting& field : fields()) {
-    if (std::ranges::find(keys, field.key) != keys.end()) continue;
+    if (std::ranges::contains(keys, field.key)) continue;
     throw InputError(std::format("{}: unknown key {}; the nearest is {} (of {})", field.origin(),
                                  quote(field.key), quote(nearest_word(field.key, keys)), join(keys, ", ")));
   }

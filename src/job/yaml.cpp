@@ -1,4 +1,4 @@
-// Makes Settings from YAML, from JSON and from --set.
+// Makes Settings from YAML and from JSON.
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/exceptions.h>
 #include <yaml-cpp/mark.h>
@@ -22,13 +22,8 @@ namespace {
 using Kind = Setting::Kind;
 using SourcePointer = std::shared_ptr<const Setting::Source>;
 
-void set_key(Setting& setting, const std::string& key) {
-  setting.key = key;
-  if (setting.kind != Kind::List) return;
-  for (Setting& item : setting.children) set_key(item, key.substr(0, 80));  // an item's is only for messages
-}
-
-// yaml-cpp's own tree keeps duplicate keys, and lets aliases form cycles and multiply without bound.
+// Builds the settings from the parser's events, because yaml-cpp's tree keeps duplicate keys, and lets
+// aliases form cycles and multiply without bound.
 class Builder final : public YAML::EventHandler {
  public:
   Builder(SourcePointer source, bool has_lines) : source_(std::move(source)), has_lines_(has_lines) {}
@@ -133,7 +128,7 @@ class Builder final : public YAML::EventHandler {
       map.key = std::move(setting);
       return;
     }
-    set_key(setting, map.key->scalar);
+    setting.set_key(map.key->scalar);
     setting.line = map.key->line;
     map.setting.children.push_back(std::move(setting));
     map.key.reset();
@@ -147,14 +142,15 @@ class Builder final : public YAML::EventHandler {
   std::optional<Setting> root_;
 };
 
-// What an editor hides, on the line that the parser names (from 0) or the one before.
+// A hint about a fault that editors do not show, on the line that the parser names (from 0) or the line
+// before.
 std::string_view likely_cause(const std::string& text, int failed_line) {
   std::istringstream lines(text);
   std::string line;
   for (int number = 0; number <= failed_line && std::getline(lines, line); ++number) {
     if (number + 1 < failed_line) continue;
     if (line.find('\t') < line.find_first_not_of(" \t")) return "; indent with spaces, not tabs";
-    if (line.find("\u00a0") != std::string::npos) return "; a no-break space here should be a plain one";
+    if (line.contains("\u00a0")) return "; a no-break space here should be a plain one";
     if (line.starts_with("```")) return "; remove Markdown's ``` lines";
     if (line.find('\r') < line.find_last_not_of('\r')) return "; end lines with LF or CRLF, not CR alone";
   }
@@ -175,32 +171,6 @@ Setting convert(const Json& json, const std::string& key, const SourcePointer& s
   return setting;
 }
 
-// By its name, or where it has none, by what would name it.
-bool is_called(const Setting& entry, std::string_view name) {
-  if (entry.kind != Kind::Map) return false;
-  for (const std::string_view key : {"name", "task", "method", "path"}) {
-    if (const Setting* field = entry.find(key)) return field->scalar == name;
-  }
-  return false;
-}
-
-// What one part of a dotted key picks in `parent`. A key that is absent is added.
-Setting& descend(Setting& parent, const std::string& part, const Setting& value) {
-  if (parent.kind == Kind::List) {
-    for (std::size_t i = 0; i < parent.children.size(); ++i) {
-      if (part == std::to_string(i) || is_called(parent.children[i], part)) return parent.children[i];
-    }
-    if (parent.children.size() == 1 && parent.children[0].kind == Kind::Map)
-      return descend(parent.children[0], part, value);
-    value.fail(std::format("{} has no entry with the name or index {}", quote(parent.key), quote(part)));
-  }
-  if (parent.kind != Kind::Map) parent = {.kind = Kind::Map, .key = parent.key, .source = value.source};
-  const auto found = std::ranges::find(parent.children, part, &Setting::key);
-  if (found != parent.children.end()) return *found;
-  parent.children.push_back({.key = part, .source = value.source});
-  return parent.children.back();
-}
-
 }  // namespace
 
 Setting parse_yaml(const std::string& text, Setting::Source source, bool has_lines) {
@@ -208,7 +178,7 @@ Setting parse_yaml(const std::string& text, Setting::Source source, bool has_lin
   std::istringstream stream(text);
   try {
     YAML::Parser parser(stream);
-    // Not a loop to the end: on a stray comma, the parser yields empty documents for ever.
+    // The loop is bounded, because on a stray comma the parser yields empty documents for ever.
     for (int document = 0; document < 3; ++document) parser.HandleNextDocument(builder);
     if (parser)
       builder.at(YAML::Mark::null_mark()).fail("not valid YAML: there is more after the first value");
@@ -221,22 +191,6 @@ Setting parse_yaml(const std::string& text, Setting::Source source, bool has_lin
 
 Setting setting_of(const Json& json, Setting::Source source) {
   return convert(json, "", std::make_shared<const Setting::Source>(std::move(source)));
-}
-
-void apply_override(Setting& job, const std::string& assignment) {
-  const std::size_t equals = assignment.find('=');
-  const std::string key = assignment.substr(0, equals);
-  Setting value = parse_yaml(equals == std::string::npos ? "" : assignment.substr(equals + 1),
-                             {std::format("--set {}", quote(assignment)), job.source->folder}, false);
-  if (key.empty() || value.kind == Kind::Null) value.fail("expected KEY=VALUE, as in examples.evaluate=64");
-  if (std::ranges::count(key, '.') >= static_cast<std::ptrdiff_t>(kMaxJobDepth)) {
-    value.fail(std::format("nested deeper than the limit of {}", kMaxJobDepth));
-  }
-  Setting* target = &job;
-  std::istringstream parts(key);
-  for (std::string part; std::getline(parts, part, '.');) target = &descend(*target, part, value);
-  set_key(value, target->key);
-  *target = std::move(value);
 }
 
 }  // namespace circuitsweep

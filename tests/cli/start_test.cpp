@@ -86,51 +86,5 @@ TEST_F(Start, SignedRankingTakesScoresOfEitherSign) {
   EXPECT_THAT(call({"verify", "negative"}), Exits(0, "agree"));
 }
 
-// The parser's messages list the keys and the choices that it takes.
-class Schema : public Program {
- protected:
-  void check(const Json& node, const std::string& key) {
-    if (node.contains("$ref"))
-      check(schema_.at(Json::json_pointer(node["$ref"].get<std::string>().substr(1))), key);
-    for (const char* list : {"anyOf", "allOf"}) {
-      for (const Json& each : node.value(list, Json::array())) check(each, key);
-    }
-    if (node.contains("enum")) {
-      EXPECT_EQ(listed(key, "is not one of ", ";"), node["enum"].get<std::set<std::string>>()) << key;
-    }
-    if (!node.contains("properties")) return;
-    const std::string prefix = key.empty() ? "" : key + '.';
-    std::set<std::string> keys;
-    for (const auto& [name, property] : node["properties"].items()) {
-      keys.insert(name);
-      check(property, prefix + name);
-    }
-    EXPECT_EQ(listed(prefix + "unknown", "(of ", ")"), keys) << key;
-  }
-
-  std::set<std::string> listed(const std::string& key, const std::string& before, const std::string& after) {
-    visited.insert(key);
-    const std::string error = input_error([&] { read_job(path("job.yaml"), Words{key + "=unknown"}); });
-    if (error.find(before) == std::string::npos) return {error};
-    const std::size_t start = error.find(before) + before.size();
-    std::istringstream list(' ' + error.substr(start, error.find(after, start) - start));
-    std::set<std::string> words;
-    for (std::string word; std::getline(list, word, ',');) words.insert(word.substr(1));
-    return words;
-  }
-
-  void check_all() { check(schema_, ""); }
-  std::set<std::string> visited;
-
- private:
-  Json schema_ = read_json(source_path("src/job/job.schema.json"), 1 << 20);
-};
-
-TEST_F(Schema, HasTheParsersKeysAndChoices) {
-  write("job.yaml", "{models: gpt2, datasets: ioi}");
-  check_all();
-  EXPECT_THAT(visited, IsSupersetOf({"circuits.found_on.unknown", "datasets.metric", "interventions"}));
-}
-
 }  // namespace
 }  // namespace circuitsweep::testing

@@ -6,7 +6,11 @@
 #include <format>
 #include <numeric>
 
+#include "base/files.h"
 #include "base/random.h"
+#include "base/text.h"
+#include "job/key_table.h"
+#include "job/syntax.h"
 #include "support/support.h"
 
 namespace circuitsweep {
@@ -15,7 +19,6 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using testing::input_error;
-using Method = CircuitEntry::Method;
 
 const std::string kLeast = "models: org/model\ndatasets: ioi\n";
 
@@ -25,7 +28,7 @@ datasets:
   - {task: ioi, corruption: swap, metrics: [accuracy, prob_diff]}
   - {path: data/towns.csv, metric: kl, columns: {corrupted: a.b}, bos: False, misaligned: drop,
      mean_over: corrupted, align: end, models: mine}
-  - {name: quiz, task: mmlu, path: q.csv, shots: 0, discover_path: d.csv, keep: correct}
+  - {name: quiz, task: mmlu, path: q.csv, shots: 0, discover_path: d.csv, keep: correct, role: task}
   - name: own
     task: template
     templates: {clean: "{a1} is", corrupted: "{a2} is", correct: " {a1.x}", incorrect: [" {a2.x}", " 007"], group: g}
@@ -34,7 +37,7 @@ circuits:
   - eap
   - {name: ig10, method: eap-ig, steps: 10, datasets: towns, levels: node, sizes: &few [3, 1.50%],
      against: zero, found_on: {model: mine, dataset: ioi}, minimality: true, random_circuits: 4}
-  - {scores: theirs.json, models: mine, datasets: [ioi], sizes: *few}
+  - {scores: theirs.json, helpful: negative, models: mine, datasets: [ioi], sizes: *few}
   - {name: wang, file: wang.json, models: [org/model@v2]}
 levels: [edge, node]
 rankings: [signed, greedy]
@@ -47,6 +50,7 @@ criterion: ratio
 dtype: bfloat16
 device: cpu
 cache: {path: cache, limit: 1.5 GB}
+random_circuits: 2
 )";
 
 class JobFile : public ::testing::Test {
@@ -104,6 +108,9 @@ void expect_circuits_and_settings(const Job& job, const std::filesystem::path& f
   EXPECT_EQ(job.circuits[1].steps, 10);
   EXPECT_EQ(job.circuits[2].method, Method::Scores);
   EXPECT_EQ(job.circuits[2].name, "theirs");
+  EXPECT_EQ(job.circuits[2].negated, true);
+  EXPECT_EQ(job.circuits[1].random_circuits, 4);
+  EXPECT_EQ(job.circuits[2].random_circuits, 2);
   EXPECT_EQ(job.circuits[2].sizes.at(1).text(), "1.50%");
   EXPECT_EQ(job.circuits[3].method, Method::File);
   EXPECT_EQ(job.circuits[3].path, folder / "wang.json");
@@ -128,6 +135,55 @@ TEST_F(JobFile, ReadsEveryKeyAndSoDoesItsManifest) {
     expect_circuits_and_settings(each, here(""));
   }
   EXPECT_TRUE(job_from_json(to_json(read(kLeast)), "manifest.json").default_threshold);
+}
+
+TEST(JobKeys, EachIsInTheManualAndInTheJobThatTheseTestsRead) {
+  const std::string manual = read_file(testing::source_path("docs/job.md"), kMaxJobBytes);
+  const Setting job = parse_yaml(kEveryKey, {.name = "kEveryKey"});
+  for (const DeclaredKey& key : declared_keys()) {
+    const std::size_t dot = key.name.find('.');
+    const std::string name = key.name.substr(dot + 1);
+    EXPECT_THAT(manual, ::testing::ContainsRegex(std::format("\n\\| (`[a-z_]+`, )*`{}`", name)));
+    const auto gives = [&](const Setting& map) { return map.kind == Setting::Kind::Map && map.has(name); };
+    EXPECT_TRUE(dot == std::string::npos
+                    ? gives(job)
+                    : std::ranges::any_of(job.at(key.name.substr(0, dot)).items(), gives))
+        << key.name;
+  }
+}
+
+TEST(JobKeys, TheSchemaHasTheParsersChoicesAndLimits) {
+  const Json schema = job_schema();
+  const auto at = [&](const char* pointer) { return schema.at(Json::json_pointer(pointer)); };
+  EXPECT_EQ(at("/required"), Json({"models", "datasets"}));
+  EXPECT_EQ(at("/properties/random_circuits/maximum"), 10'000);
+  EXPECT_EQ(at("/properties/levels/anyOf/0/enum"), Json({"edge", "node"}));
+  EXPECT_EQ(at("/properties/levels/anyOf/1/items/enum"), Json({"edge", "node"}));
+  EXPECT_EQ(at("/properties/cache/anyOf/1/required"), Json::array({"path"}));
+  EXPECT_THAT(
+      at("/properties/circuits/anyOf/0/anyOf/1/properties/method/enum").get<std::vector<std::string>>(),
+      ::testing::UnorderedElementsAre("eap", "eap-ig", "eap-ig-activations", "exact", "magnitude", "random"));
+}
+
+TEST(JobKeys, AKeyThatDeclaresNoEffectIsHashedUnlessItHasItsDefault) {
+  struct Entry {
+    int batch = 8;
+    int epochs = 8;
+    int label = 0;
+  };
+  const auto number = syntax::whole_number(0, 100);
+  const syntax::Keys<Entry> keys{
+      {.name = "batch", .value = syntax::member(&Entry::batch, number)},
+      {.name = "epochs", .value = syntax::member(&Entry::epochs, number)},
+      {.name = "label", .value = syntax::member(&Entry::label, number), .effect = KeyEffect::NoResult}};
+  const auto hash = [&](const Entry& entry) {
+    Hasher hasher;
+    syntax::hash_keys(hasher, keys, entry, Job{});
+    return hasher.hex();
+  };
+  EXPECT_EQ(hash({.label = 1}), Hasher().hex());
+  const std::set distinct{hash({}), hash({.batch = 4}), hash({.batch = 5}), hash({.epochs = 4})};
+  EXPECT_EQ(distinct.size(), 4U);
 }
 
 TEST_F(JobFile, ReadsTheSameHoweverItWasSaved) {

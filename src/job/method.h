@@ -1,0 +1,71 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <ranges>
+#include <string_view>
+#include <utility>
+
+#include "circuitsweep/engine.h"
+
+namespace circuitsweep {
+
+// How a job's circuit is found. Result keys hash these values, so a new method goes last. It also needs a row
+// in kMethods.
+enum class Method { Eap, EapIg, Random, Scores, File, EapIgActivations, Exact, Magnitude };
+
+// Where the scores that a method ranks come from. The planner has one case for each.
+enum class ScoreKind {
+  Attribution = 1,  // the engine computes them on the discovery rows
+  Imported,         // another tool's file holds them
+  Magnitude,        // they are the sizes of the weights
+  Random,           // they follow from the seed
+  None,             // a file holds the circuit itself, and nothing is ranked
+};
+
+struct MethodTraits {
+  std::string_view name;  // empty if a job gives the method as a file, under a key of its own
+  Method value;
+  ScoreKind scores;
+  std::optional<Attribution::Method> attribution;  // for ScoreKind::Attribution alone
+  bool has_steps = false;
+};
+
+// In the order of Method.
+inline constexpr auto kMethods = std::to_array<MethodTraits>({
+    {.name = "eap",
+     .value = Method::Eap,
+     .scores = ScoreKind::Attribution,
+     .attribution = Attribution::Method::Eap},
+    {.name = "eap-ig",
+     .value = Method::EapIg,
+     .scores = ScoreKind::Attribution,
+     .attribution = Attribution::Method::EapIg,
+     .has_steps = true},
+    {.name = "random", .value = Method::Random, .scores = ScoreKind::Random},
+    {.value = Method::Scores, .scores = ScoreKind::Imported},
+    {.value = Method::File, .scores = ScoreKind::None},
+    {.name = "eap-ig-activations",
+     .value = Method::EapIgActivations,
+     .scores = ScoreKind::Attribution,
+     .attribution = Attribution::Method::EapIgActivations,
+     .has_steps = true},
+    {.name = "exact",
+     .value = Method::Exact,
+     .scores = ScoreKind::Attribution,
+     .attribution = Attribution::Method::Exact},
+    {.name = "magnitude", .value = Method::Magnitude, .scores = ScoreKind::Magnitude},
+});
+
+constexpr const MethodTraits& traits(Method method) { return kMethods.at(std::to_underlying(method)); }
+
+static_assert(std::ranges::all_of(kMethods,
+                                  [](const MethodTraits& row) {
+                                    return &traits(row.value) == &row && row.scores != ScoreKind{} &&
+                                           row.attribution.has_value() ==
+                                               (row.scores == ScoreKind::Attribution);
+                                  }),
+              "each row of kMethods must be in the order of Method, and say where its scores come from");
+
+}  // namespace circuitsweep
