@@ -143,7 +143,7 @@ update_environments() {
 
 # Runs a command in the checkout, with the environment active, as the presets expect.
 in_environment() (
-  cd "$root"
+  cd "$root" || exit
   CONDA_PREFIX=$prefix PATH=$prefix/bin:$PATH "$@"
 )
 
