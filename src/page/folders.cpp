@@ -87,7 +87,7 @@ std::set<Name> clashes(const Runs& runs, const std::vector<std::vector<Meaning>>
   };
   for (std::size_t i = 0; i < runs.size(); ++i) {
     for (const Meaning& meaning : meanings[i])
-      note(runs[i], {meaning.kind, text_field(meaning.name)}, meaning.context, meaning.content);
+      note(runs[i], {meaning.kind, guard_formula(meaning.name)}, meaning.context, meaning.content);
   }
   for (const Row* row : all_rows(runs, &Run::summary)) {
     if (clashing.contains({"model", (*row)["model"]}) || clashing.contains({"dataset", (*row)["dataset"]}))
@@ -116,7 +116,7 @@ void relabel(std::vector<Row>& rows, const Labels& labels) {
 // A report is for publishing, so it names no host and no path.
 void read_settings(Run& run, const Json& manifest, const Labels& labels) {
   const auto label = [&](const char* kind, const std::string& name) {
-    const auto found = labels.find({kind, text_field(name)});
+    const auto found = labels.find({kind, guard_formula(name)});
     return found == labels.end() ? name : found->second;
   };
   const Json& job = manifest.at("job");
@@ -197,7 +197,7 @@ Runs read_runs(std::span<const fs::path> folders) {
     Run& run = runs[i];
     Labels labels;  // they also drop the apostrophe that a table puts before a formula
     for (const Meaning& meaning : named[i]) {
-      const Name name{meaning.kind, text_field(meaning.name)};
+      const Name name{meaning.kind, guard_formula(meaning.name)};
       labels[name] = clashing.contains(name) ? std::format("{} ({})", meaning.name, run.name) : meaning.name;
     }
     for (const auto& [file, table] : kTables) relabel(run.*table, labels);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <stdexcept>
@@ -54,6 +55,14 @@ class Bootstrap {
 // The mean of one statistic a seed. Each replicate resamples the seeds, and then each one's rows. Seeds that
 // were measured on the same rows share one resample of them, since they are no new evidence about rows.
 Resampled mean_over_seeds(std::span<const Resampled> seeds);
+
+// The mean of value(item) over the items, summed in their order. It is NaN if any value is.
+template <class Items, class Value = std::identity>
+double mean_of(const Items& items, const Value& value = {}) {
+  double sum = 0;
+  for (const auto& item : items) sum += static_cast<double>(std::invoke(value, item));
+  return sum / static_cast<double>(items.size());
+}
 
 double mean_value(std::span<const Resampled> seeds);                      // that mean, without its resamples
 std::optional<Estimate> mean_estimate(std::span<const Resampled> seeds);  // none of no seeds

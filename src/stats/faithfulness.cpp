@@ -51,20 +51,20 @@ std::vector<Resampled> each_normalized(std::span<const Terms> seeds, Criterion c
   return shares;
 }
 
-std::string_view verdict_of(const Estimate& share, std::span<const Terms> seeds, Criterion criterion,
-                            double threshold) {
-  if (share.low < threshold && share.high >= threshold) return "inconclusive";
+Verdict verdict_of(const Estimate& share, std::span<const Terms> seeds, Criterion criterion,
+                   double threshold) {
+  if (share.low < threshold && share.high >= threshold) return Verdict::Inconclusive;
   std::vector<Resampled> denominators;
   for (const Terms& terms : seeds) denominators.push_back(denominator(terms, criterion));
   const Estimate whole = estimate(mean_over_seeds(denominators));
-  if (whole.low <= 0 && whole.high >= 0) return "inconclusive";
-  return share.low >= threshold ? "met" : "not met";
+  if (whole.low <= 0 && whole.high >= 0) return Verdict::Inconclusive;
+  return share.low >= threshold ? Verdict::Met : Verdict::NotMet;
 }
 
-std::string_view band_of(double score) {
-  if (score >= 0.85) return "strong";
-  if (score >= 0.70) return "moderate";
-  return score >= 0.50 ? "weak" : "poor";
+Band band_of(double score) {
+  if (score >= 0.85) return Band::Strong;
+  if (score >= 0.70) return Band::Moderate;
+  return score >= 0.50 ? Band::Weak : Band::Poor;
 }
 
 }  // namespace

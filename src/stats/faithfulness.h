@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "circuitsweep/named.h"
+#include "base/named.h"
 #include "stats/bootstrap.h"
 
 namespace circuitsweep {
@@ -18,6 +18,43 @@ inline constexpr auto kCriteria = std::to_array<Named<Criterion>>({
     {"score", Criterion::Score},
     {"score_vs_corrupt", Criterion::ScoreVsCorrupt},
     {"ratio", Criterion::Ratio},
+});
+
+// Chooses among three values, which are given in the order of Criterion.
+template <class T>
+T by_criterion(Criterion criterion, const T& score, const T& score_vs_corrupt, const T& ratio) {
+  switch (criterion) {
+    case Criterion::Score:
+      return score;
+    case Criterion::ScoreVsCorrupt:
+      return score_vs_corrupt;
+    case Criterion::Ratio:
+      return ratio;
+  }
+  std::unreachable();
+}
+
+enum class Verdict { None, Met, NotMet, Inconclusive };
+
+inline constexpr auto kVerdicts = std::to_array<Named<Verdict>>({
+    {"", Verdict::None},
+    {"met", Verdict::Met},
+    {"not met", Verdict::NotMet},
+    {"inconclusive", Verdict::Inconclusive},
+});
+
+constexpr bool operator==(Verdict verdict, std::string_view name) {
+  return name_in(kVerdicts, verdict) == name;
+}
+
+enum class Band { None, Strong, Moderate, Weak, Poor };
+
+inline constexpr auto kBands = std::to_array<Named<Band>>({
+    {"", Band::None},
+    {"strong", Band::Strong},
+    {"moderate", Band::Moderate},
+    {"weak", Band::Weak},
+    {"poor", Band::Poor},
 });
 
 // The metric of one cell's five runs, each from Bootstrap::mean on the same rows.
@@ -42,11 +79,14 @@ struct Faithfulness {
   std::optional<Estimate> score_vs_corrupt;  // (raw - corrupt) / (clean - corrupt)
   std::optional<Estimate> ratio;             // raw / clean
   std::optional<double> score_sd;            // between seeds, where there are several
-  std::string_view verdict;                  // met, not met or inconclusive; empty without the criterion
-  std::string_view band;                     // of `score`: strong, moderate, weak or poor; empty without it
+  Verdict verdict = Verdict::None;           // None if the criterion has no value
+  Band band = Band::None;                    // of `score`
 };
 
 std::optional<Resampled> resampled_score(const Terms& cell);  // empty where Faithfulness::score is
+
+inline constexpr std::string_view kOkStatus = "ok";
+inline constexpr std::string_view kFailedStatus = "failed: ";  // how the status of a failure starts
 
 // The `status` column: "ok", or the reason why there is no score.
 std::string_view status_text(ScoreStatus status);

@@ -1,6 +1,6 @@
 circuitsweep_library(tables
-  SOURCES arrays.cpp baseline_tables.cpp compare.cpp csv.cpp display.cpp family_pairs.cpp manifest.cpp
-          overlap_tables.cpp score_tables.cpp scorer.cpp tables.cpp
+  SOURCES arrays.cpp compare.cpp csv.cpp display.cpp manifest.cpp overlap_tables.cpp score_tables.cpp
+          scorer.cpp series_pairs.cpp summary.cpp tables.cpp
   PUBLIC cs_run cs_stats)
 target_compile_definitions(cs_tables PRIVATE
   CIRCUITSWEEP_VERSION="${PROJECT_VERSION}" CIRCUITSWEEP_TORCH_VERSION="${Torch_VERSION}")

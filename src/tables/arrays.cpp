@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cctype>
 #include <format>
-#include <limits>
 #include <map>
+#include <ranges>
 
 #include "base/files.h"
 #include "base/hash.h"
@@ -15,36 +15,37 @@ namespace circuitsweep {
 namespace fs = std::filesystem;
 namespace {
 
-constexpr double kMissing = std::numeric_limits<double>::quiet_NaN();
 constexpr std::size_t kBufferedValues = 1 << 18;
 
-// Nothing in it can leave a folder or an HDF5 group. A hash of the labels keeps names apart.
-std::string safe_name(const Labels& labels) {
+// A name for a file or an HDF5 dataset, without any character that could lead out of its folder or group. It
+// ends in a hash of the labels, which keeps apart names that would otherwise be equal.
+std::string safe_name(const CellLabels& labels) {
   constexpr std::size_t kLongestPart = 40;
   std::string name;
   Hasher hasher;
   for (const std::string& part :
-       {labels[kModelColumn], labels[kDatasetColumn], labels[kCircuitColumn], "seed" + labels[kSeedColumn]}) {
+       {labels.model, labels.dataset, labels.circuit, "seed" + field_text(labels.seed)}) {
     hasher.add(part);
     for (const unsigned char byte : part.substr(0, kLongestPart)) {
       name += std::isalnum(byte) != 0 ? static_cast<char>(byte) : name.empty() ? '_' : '-';
     }
     name += '_';
   }
-  return name + hasher.add(labels[kLevelColumn]).hex().substr(0, 8);
+  return name + hasher.add(field_text(labels.level)).hex().substr(0, 8);
 }
 
-// All but random scores, each under the name of the first cell that uses it, moved to where it was found.
+// Names each source of scores, except random scores, after the first cell that uses it. Discovered scores
+// take the model and the dataset on which they were found.
 std::map<int, std::string> score_names(const Plan& plan, const Results& results) {
   std::map<int, std::string> names;
   for (const Cell& cell : plan.cells) {
     const int source = plan.scores_of(cell);
     if (source == kNone || names.contains(source) || !results.has_scores(source)) continue;
     const ScoreSource& scores = plan.scores[source];
-    Labels labels = cell_labels(plan, cell);
+    CellLabels labels = labels_of(plan, cell);
     if (scores.discovered()) {
-      labels[kModelColumn] = plan.job().models[plan.samples[scores.sample].model].name;
-      labels[kDatasetColumn] = plan.job().datasets[plan.samples[scores.sample].dataset].name;
+      labels.model = plan.job().models[plan.samples[scores.sample].model].name;
+      labels.dataset = plan.job().datasets[plan.samples[scores.sample].dataset].name;
     }
     if (scores.discovered() || scores.imported != nullptr || scores.magnitudes != nullptr)
       names[source] = safe_name(labels);
@@ -52,15 +53,14 @@ std::map<int, std::string> score_names(const Plan& plan, const Results& results)
   return names;
 }
 
-// A [rows, width] dataset whose rows come from row(index) and are padded.
+// Writes a dataset of shape [rows, width]. Its rows come from row(index), and short rows are padded.
 template <class T, class Row>
 void write_matrix(Hdf5File& file, const std::string& name, const Hdf5File::Shape& shape, T padding, Row row) {
   file.create<T>(name, shape);
   std::vector<T> buffer;
   for (std::size_t index = 0, first = 0; index < shape[0]; ++index) {
-    const std::vector<T> values = row(index);
-    buffer.insert(buffer.end(), values.begin(), values.end());
-    buffer.insert(buffer.end(), shape[1] - values.size(), padding);
+    buffer.append_range(row(index));
+    buffer.resize((index + 1 - first) * shape[1], padding);
     if (buffer.size() < kBufferedValues && index + 1 < shape[0]) continue;
     file.write_rows<T>(name, first, buffer);
     buffer.clear();
@@ -68,9 +68,10 @@ void write_matrix(Hdf5File& file, const std::string& name, const Hdf5File::Shape
   }
 }
 
+// Cells with the same clean, corrupt, empty and full runs and the same metric use one row of `baselines/`.
 void write_values(Hdf5File& file, const Plan& plan, Results& results, const Scorer& scorer) {
-  std::map<std::pair<int, int>, std::int64_t> known;  // by baseline and metric
-  std::vector<const Cell*> firsts;                    // the first cell of each
+  std::map<std::pair<int, int>, std::int64_t> known;  // the row of `baselines/`, by runs and metric
+  std::vector<const Cell*> firsts;                    // the first cell that uses each row
   std::vector<std::int64_t> baseline_of;
   std::size_t width = 0;
   for (const Cell& cell : plan.cells) {
@@ -84,7 +85,7 @@ void write_values(Hdf5File& file, const Plan& plan, Results& results, const Scor
                                                       : std::vector<double>();
   };
   file.write<std::int64_t>("cells/baseline", {baseline_of.size()}, baseline_of);
-  write_matrix(file, "cells/raw", {plan.cells.size(), width}, kMissing, [&](std::size_t index) {
+  write_matrix(file, "cells/raw", {plan.cells.size(), width}, kNoValue, [&](std::size_t index) {
     const Cell& cell = plan.cells[index];
     return values(scorer.is_measured(cell) ? cell.raw : kNone, cell.metric);
   });
@@ -94,7 +95,7 @@ void write_values(Hdf5File& file, const Plan& plan, Results& results, const Scor
   for (const auto& [name, term] :
        {std::pair("clean", &Baseline::clean), std::pair("corrupt", &Baseline::corrupt),
         std::pair("empty", &Baseline::empty), std::pair("full", &Baseline::full)}) {
-    write_matrix(file, std::format("baselines/{}", name), {firsts.size(), width}, kMissing,
+    write_matrix(file, std::format("baselines/{}", name), {firsts.size(), width}, kNoValue,
                  [&](std::size_t index) {
                    return values(plan.baselines[firsts[index]->baseline].*term, firsts[index]->metric);
                  });
@@ -103,10 +104,10 @@ void write_values(Hdf5File& file, const Plan& plan, Results& results, const Scor
 
 void write_labels(Hdf5File& file, const Plan& plan, const std::map<int, std::string>& names) {
   std::vector<std::string> texts(plan.cells.size());
-  for (std::size_t column = 0; column < kLabelColumns.size(); ++column) {
+  for (const std::string& column : column_names<CellLabels>()) {
     std::ranges::transform(plan.cells, texts.begin(),
-                           [&](const Cell& cell) { return cell_labels(plan, cell)[column]; });
-    file.write_texts(std::format("cells/{}", kLabelColumns[column]), texts);
+                           [&](const Cell& cell) { return column_text(labels_of(plan, cell), column); });
+    file.write_texts("cells/" + column, texts);
   }
   std::ranges::transform(plan.cells, texts.begin(), [&](const Cell& cell) {
     const auto found = names.find(plan.scores_of(cell));
@@ -122,18 +123,18 @@ void write_scores(Hdf5File& file, const std::string& name, const Scores& scores)
   file.write<double>("node_scores/" + name, {sources}, node_scores(scores));
 }
 
-void write_fixed_circuits(Hdf5File& file, const Plan& plan) {
+void write_file_circuits(Hdf5File& file, const Plan& plan) {
   std::map<std::pair<int, int>, std::string> names;  // by model and circuit
   std::vector<std::string> texts;
   for (const Cell& cell : plan.cells) {
-    const CellFamily& family = plan.families[cell.family];
-    std::string& name = names[{family.model, family.circuit}];
-    if (!family.ranking && name.empty()) {
-      name = safe_name(cell_labels(plan, cell));
+    const CellFamily& series = plan.families[cell.family];
+    std::string& name = names[{series.model, series.circuit}];
+    if (!series.ranking && name.empty()) {
+      name = safe_name(labels_of(plan, cell));
       const std::vector<std::uint32_t> members =
-          members_of(plan.inputs->fixed.at({family.model, family.circuit}));
+          members_of(plan.inputs->fixed.at({series.model, series.circuit}));
       file.write<std::int64_t>("fixed/" + name, {members.size()},
-                               std::vector<std::int64_t>(members.begin(), members.end()));
+                               std::ranges::to<std::vector<std::int64_t>>(members));
     }
     texts.push_back(name);
   }
@@ -150,7 +151,7 @@ void write_results_h5(const Plan& plan, Results& results, const Scorer& scorer, 
     write_labels(file, plan, names);
     write_values(file, plan, results, scorer);
     for (const auto& [source, name] : names) write_scores(file, name, results.scores(source));
-    write_fixed_circuits(file, plan);
+    write_file_circuits(file, plan);
     file.flush();
   });
 }

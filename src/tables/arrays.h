@@ -10,11 +10,12 @@ namespace circuitsweep {
 inline constexpr int kResultsFormat = 1;
 inline constexpr std::size_t kCircuitFolderBytes = 256'000'000;
 
-// results.h5: every example's values, and the discovered scores.
+// Writes results.h5 (docs/results.md): every example's values, the scores, and the file circuits.
 void write_results_h5(const Plan& plan, Results& results, const Scorer& scorer,
                       const std::filesystem::path& path);
 
-// The discovered scores in EAP-IG's JSON, up to kCircuitFolderBytes. Returns how many were left out.
+// Writes each set of discovered scores in EAP-IG's JSON, up to kCircuitFolderBytes in all. Returns the number
+// of sets that were left out.
 std::size_t write_circuits(const Plan& plan, const Results& results, const std::filesystem::path& folder);
 
 }  // namespace circuitsweep

@@ -4,10 +4,11 @@
 #include <cmath>
 #include <format>
 #include <map>
+#include <ranges>
 
 #include "base/text.h"
 #include "circuitsweep/error.h"
-#include "plan/plan.h"
+#include "tables/labels.h"
 
 namespace circuitsweep {
 namespace {
@@ -20,16 +21,23 @@ bool agree(const std::string& first, const std::string& second, double tolerance
          std::abs(*a - *b) <= tolerance * std::max({1.0, std::abs(*a), std::abs(*b)});
 }
 
-Labels labels_of(const Fields& row) {
-  Labels labels;
-  std::copy_n(row.begin(), labels.size(), labels.begin());
-  return labels;
+constexpr std::size_t kLabelCount = count_fields<CellLabels>();
+
+// The labels stay as text, so that files can be compared even if this version does not know their values.
+Fields leading_labels(const Fields& row) { return {row.begin(), row.begin() + kLabelCount}; }
+
+std::string describe_cell(const Fields& header, const Fields& labels) {
+  Fields parts;
+  for (const auto& [name, label] : std::views::zip(header, labels)) {
+    if (!label.empty()) parts.push_back(std::format("{}={}", name, label));
+  }
+  return join(parts, " ");
 }
 
 void check_header(const Fields& header) {
-  if (std::ranges::mismatch(kLabelColumns, header).in1 != kLabelColumns.end()) {
-    throw InputError(std::format("a sweep.csv must start with the columns {}", join(kLabelColumns, ",")));
-  }
+  const Fields names = column_names<CellLabels>();
+  if (!std::ranges::starts_with(header, names))
+    throw InputError(std::format("a sweep.csv must start with the columns {}", join(names, ",")));
 }
 
 }  // namespace
@@ -54,15 +62,15 @@ std::vector<std::string> differing_cells(const std::vector<Fields>& first, const
                                          double tolerance) {
   check_header(first.front());
   check_header(second.front());
-  std::map<Labels, std::size_t> unmatched;
-  for (std::size_t row = 1; row < second.size(); ++row) unmatched[labels_of(second[row])] = row;
+  std::map<Fields, std::size_t> unmatched;
+  for (std::size_t row = 1; row < second.size(); ++row) unmatched[leading_labels(second[row])] = row;
 
   std::vector<std::string> lines;
   for (const Fields& row : std::span(first).subspan(1)) {
-    const auto match = unmatched.extract(labels_of(row));
+    const auto match = unmatched.extract(leading_labels(row));
     Fields changes;
     if (!match) changes.emplace_back("only in the first");
-    for (std::size_t column = kLabelColumns.size(); match && column < row.size(); ++column) {
+    for (std::size_t column = kLabelCount; match && column < row.size(); ++column) {
       const std::size_t other =
           std::ranges::find(second.front(), first.front()[column]) - second.front().begin();
       if (other == second.front().size() || agree(row[column], second[match.mapped()][other], tolerance))
@@ -71,9 +79,11 @@ std::vector<std::string> differing_cells(const std::vector<Fields>& first, const
                                     second[match.mapped()][other]));
     }
     if (!changes.empty())
-      lines.push_back(std::format("{}: {}", describe(labels_of(row)), join(changes, ", ")));
+      lines.push_back(
+          std::format("{}: {}", describe_cell(first.front(), leading_labels(row)), join(changes, ", ")));
   }
-  for (const auto& [labels, row] : unmatched) lines.push_back(describe(labels) + ": only in the second");
+  for (const auto& [labels, row] : unmatched)
+    lines.push_back(describe_cell(second.front(), labels) + ": only in the second");
   return lines;
 }
 

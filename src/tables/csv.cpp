@@ -1,6 +1,6 @@
 #include "tables/csv.h"
 
-#include <cmath>
+#include <algorithm>
 #include <format>
 #include <utility>
 
@@ -15,11 +15,7 @@ constexpr std::size_t kMaxTableBytes = std::size_t{8} << 30;
 
 }  // namespace
 
-std::string number_field(std::optional<double> value) {
-  return value && !std::isnan(*value) ? std::format("{:.9g}", *value + 0.0) : "";  // -0 + 0 is 0
-}
-
-std::string text_field(std::string text) {
+std::string guard_formula(std::string text) {
   const std::size_t first = text.find_first_not_of(" \t\r\n");
   if (first != std::string::npos && text.find_first_of("=+-@") == first) text.insert(0, 1, '\'');
   return text;
@@ -38,7 +34,7 @@ std::string csv_line(const Fields& fields) {
   return line;
 }
 
-void read_table(const std::filesystem::path& path, const std::function<void(Fields row)>& visit) {
+void read_table(const std::filesystem::path& path, const std::function<void(Fields line)>& visit) {
   const std::string text = read_file(path, kMaxTableBytes);
   std::size_t width = 0;
   try {
@@ -58,6 +54,15 @@ std::vector<Fields> read_table(const std::filesystem::path& path) {
   std::vector<Fields> rows;
   read_table(path, [&](Fields row) { rows.push_back(std::move(row)); });
   return rows;
+}
+
+std::vector<std::size_t> find_columns(const Fields& header, const Fields& names) {
+  std::vector<std::size_t> places;
+  for (const std::string& name : names) {
+    places.push_back(std::ranges::find(header, name) - header.begin());
+    if (places.back() == header.size()) throw InputError(std::format("has no column `{}`", name));
+  }
+  return places;
 }
 
 }  // namespace circuitsweep

@@ -1,24 +1,74 @@
 #pragma once
 
+#include <cstddef>
 #include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "circuitsweep/error.h"
+#include "tables/columns.h"
+
+// Writes and reads the CSV files of an output folder, either as text or as typed rows (rows.h).
 namespace circuitsweep {
 
-using Fields = std::vector<std::string>;
-
-std::string number_field(std::optional<double> value);  // nine digits; empty for none or NaN
-
-// Puts an apostrophe before text that a spreadsheet would run as a formula.
-std::string text_field(std::string text);
+// Puts an apostrophe before text that a spreadsheet would run as a formula. Reading leaves the apostrophe in
+// place, because it cannot be told from an apostrophe that belongs to the text.
+std::string guard_formula(std::string text);
 
 std::string csv_line(const Fields& fields);
 
-// The rows of a table that csv_line wrote, header first. Throws InputError.
+// The lines of a table, header first. Throws InputError, which names the file.
 std::vector<Fields> read_table(const std::filesystem::path& path);
-void read_table(const std::filesystem::path& path, const std::function<void(Fields row)>& visit);
+void read_table(const std::filesystem::path& path, const std::function<void(Fields line)>& visit);
+
+template <class Row>
+Fields fields_of(const Row& row) {
+  static_assert(kHasEveryColumn<Row>, "each field of a row needs exactly one line in `columns`");
+  Fields fields;
+  fields.reserve(count_fields<Row>());
+  row.columns([&]<class T>(std::string_view, const T& value) {
+    fields.push_back(std::same_as<T, std::string> ? guard_formula(field_text(value)) : field_text(value));
+  });
+  return fields;
+}
+
+// A CSV file that is being made in memory.
+template <class Row>
+struct CsvText {
+  std::string text = csv_line(column_names<Row>());
+
+  void add(const Row& row) { text += csv_line(fields_of(row)); }
+};
+
+// The place of each of `names` in `header`. Throws InputError if a name is missing.
+std::vector<std::size_t> find_columns(const Fields& header, const Fields& names);
+
+// Reads the file Row::kFile of an output folder. Columns are found by name, and unknown columns are ignored.
+// Throws InputError, which names the file and the column, and the row (from 1) if a field is malformed.
+template <class Row>
+std::vector<Row> read_rows(const std::filesystem::path& folder) {
+  std::vector<Row> rows;
+  std::vector<std::size_t> places;
+  read_table(folder / Row::kFile, [&](const Fields& line) {
+    if (places.empty()) {
+      places = find_columns(line, column_names<Row>());
+      return;
+    }
+    auto place = places.begin();
+    rows.emplace_back().columns([&]<class T>(std::string_view name, T& field) {
+      const std::string& text = line[*place++];
+      std::optional<T> value = parse_field<T>(text);
+      if (!value) {
+        throw InputError(std::format("row {} has {} under `{}`, which is no {}", rows.size(), quote(text),
+                                     name, std::is_arithmetic_v<T> ? "number" : "value of that column"));
+      }
+      field = std::move(*value);
+    });
+  });
+  return rows;
+}
 
 }  // namespace circuitsweep

@@ -1,18 +1,58 @@
 #include "tables/display.h"
 
 #include <algorithm>
+#include <cmath>
 #include <format>
+#include <ranges>
+#include <utility>
 
-#include "base/text.h"
+#include "tables/csv.h"
 
 namespace circuitsweep {
 namespace {
 
 constexpr std::size_t kShownRows = 200;
 
-std::string rounded(const std::string& field, int decimals, int width = 0) {
-  const std::optional<double> value = parse_number<double>(field);
-  return value ? std::format("{:{}.{}f}", *value, width, decimals) : "";
+// Rounds to the digits of summary.csv. Rounding the exact value instead could show 0.012 for a mean that is
+// just below 0.0125, beside 0.0125 in the file.
+double to_table_digits(double value) {
+  if (!std::isfinite(value) || std::abs(value) < 1e-6) return value + 0.0;  // -0 + 0 is 0
+  const double shift = kTableDigits - 1 - std::floor(std::log10(std::abs(value)));
+  const double scale = std::pow(10, std::abs(shift));
+  return shift >= 0 ? std::nearbyint(value * scale) / scale : std::nearbyint(value / scale) * scale;
+}
+
+std::string rounded(double value, int decimals = 3, int width = 6) {
+  return std::isnan(value) ? "" : std::format("{:{}.{}f}", to_table_digits(value), width, decimals);
+}
+
+// The columns that are shown as summary.csv has them.
+struct Setup : SummaryLabels {
+  std::size_t seeds = 0;
+  double examples = 0;
+  double threshold = 0;
+
+  constexpr void columns(this auto& row, auto&& column) {
+    row.SummaryLabels::columns(column);
+    column("seeds", row.seeds);
+    column("n", row.examples);
+    column("threshold", row.threshold);
+  }
+};
+
+// The other columns of one row, each with its heading.
+std::vector<std::pair<std::string_view, std::string>> outcome(const SummaryRow& row, Criterion criterion) {
+  const std::string interval = std::format("[{}, {}]", rounded(row.score.low), rounded(row.score.high));
+  std::vector<std::pair<std::string_view, std::string>> columns{
+      {"nodes", rounded(row.nodes, 0, 5)},
+      {" edges", rounded(row.edges, 0)},
+      {"   raw", rounded(row.raw)},
+      {" score", rounded(row.score.value)},
+      {"95% interval", std::isnan(row.score.value) ? "" : interval}};
+  if (criterion != Criterion::Score)
+    columns.emplace_back(name_in(kCriteria, criterion), rounded(row.under(criterion).value));
+  columns.emplace_back("verdict", row.status == kOkStatus ? field_text(row.verdict) : row.status);
+  return columns;
 }
 
 }  // namespace
@@ -36,49 +76,39 @@ std::string aligned(const std::vector<Fields>& rows) {
   return text;
 }
 
-void Display::add(std::size_t place, const Fields& row) {
+void SummaryDisplay::add(std::size_t place, const SummaryRow& row) {
   ++total_;
   if (place >= kShownRows) return;
   rows_.resize(std::max(rows_.size(), place + 1));
   rows_[place] = row;
 }
 
-const std::string& Display::field(const Fields& row, std::string_view column) const {
-  return row.at(std::ranges::find(header_, column) - header_.begin());
-}
-
-Fields Display::result_fields(const Fields& row, std::string_view criterion) const {
-  const auto value = [&](std::string_view column) { return rounded(field(row, column), 3, 6); };
-  Fields fields{rounded(field(row, "nodes"), 0, 5), rounded(field(row, "edges"), 0, 6), value("raw"),
-                value("score"),
-                value("score").empty() ? "" : std::format("[{}, {}]", value("ci_low"), value("ci_high"))};
-  if (criterion != "score") fields.push_back(value(criterion));
-  fields.push_back(field(row, "status") == "ok" ? field(row, "verdict") : field(row, "status"));
-  return fields;
-}
-
-std::string Display::text(std::string_view criterion) const {
+std::string SummaryDisplay::text(Criterion criterion) const {
   if (rows_.empty()) return {};
+  std::vector<Fields> setups;
+  setups.reserve(rows_.size());
+  for (const SummaryRow& row : rows_)
+    setups.push_back(fields_of(Setup{row, row.seeds, row.examples, row.threshold}));
   Fields common;
-  std::vector<Fields> table(rows_.size() + 1);
-  for (const char* column : {"model", "dataset", "circuit", "level", "ranking", "size", "intervention",
-                             "metric", "seeds", "n", "threshold"}) {
-    const std::string& first = field(rows_.front(), column);
-    if (std::ranges::all_of(rows_, [&](const Fields& row) { return field(row, column) == first; })) {
-      if (!first.empty()) common.push_back(std::format("{}={}", column, first));
+  std::vector<Fields> table(rows_.size() + 1);  // with the headings first
+  for (const auto& [column, name] : std::views::enumerate(column_names<Setup>())) {
+    const std::string& first = setups.front()[column];
+    if (std::ranges::all_of(setups, [&](const Fields& setup) { return setup[column] == first; })) {
+      if (!first.empty()) common.push_back(std::format("{}={}", name, first));
       continue;
     }
-    table.front().emplace_back(column);
-    for (std::size_t i = 0; i < rows_.size(); ++i) table[i + 1].push_back(field(rows_[i], column));
+    table.front().push_back(name);
+    for (const auto& [i, setup] : std::views::enumerate(setups)) table[i + 1].push_back(setup[column]);
   }
-  table.front().insert(table.front().end(), {"nodes", " edges", "   raw", " score", "95% interval"});
-  if (criterion != "score") table.front().emplace_back(criterion);
-  table.front().emplace_back("verdict");
-  for (std::size_t i = 0; i < rows_.size(); ++i) {
-    for (const std::string& text : result_fields(rows_[i], criterion)) table[i + 1].push_back(text);
+  for (const auto& [i, row] : std::views::enumerate(rows_)) {
+    for (const auto& [heading, field] : outcome(row, criterion)) {
+      if (i == 0) table.front().emplace_back(heading);
+      table[i + 1].push_back(field);
+    }
   }
   std::string text = aligned({common}) + '\n' + aligned(table);
-  if (total_ > rows_.size()) text += std::format("and {} more rows in summary.csv\n", total_ - rows_.size());
+  if (total_ > rows_.size())
+    text += std::format("and {} more rows in {}\n", total_ - rows_.size(), SummaryRow::kFile);
   return text;
 }
 

@@ -3,10 +3,9 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
-#include "tables/csv.h"
+#include "tables/rows.h"
 
 // Text for a terminal.
 namespace circuitsweep {
@@ -14,23 +13,17 @@ namespace circuitsweep {
 constexpr bool starts_character(char byte) { return (byte & 0xc0) != 0x80; }  // in UTF-8
 std::size_t characters(std::string_view text);
 
-// Columns padded with spaces, and control characters replaced.
+// Pads the columns with spaces, and replaces control characters.
 std::string aligned(const std::vector<Fields>& rows);
 
-// The first rows of summary.csv. What they have in common is said once, above them.
-class Display {
+// Shows the first rows of summary.csv. A label that they all have in common is said once, above the table.
+class SummaryDisplay {
  public:
-  explicit Display(Fields header) : header_(std::move(header)) {}
-
-  void add(std::size_t place, const Fields& row);  // each row of the table, in any order
-  std::string text(std::string_view criterion) const;
+  void add(std::size_t place, const SummaryRow& row);  // takes every row of summary.csv, in any order
+  std::string text(Criterion criterion) const;
 
  private:
-  const std::string& field(const Fields& row, std::string_view column) const;
-  Fields result_fields(const Fields& row, std::string_view criterion) const;
-
-  Fields header_;
-  std::vector<Fields> rows_;
+  std::vector<SummaryRow> rows_;
   std::size_t total_ = 0;
 };
 

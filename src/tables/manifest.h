@@ -13,10 +13,10 @@ inline constexpr int kManifestFormat = 1;
 // The resolved job, the hashes of all that it read, and the versions and hardware that ran it.
 Json make_manifest(const Plan& plan, const RankContext& rank);
 
-// Keeps the threshold of the folder's first run.
+// If the folder already has a manifest, its `first_threshold` is kept.
 void write_manifest(Json manifest, const std::filesystem::path& out);
 
-// Throws InputError where there is none, or it is of a later format.
+// Throws InputError if the folder has no manifest, or one of a later format.
 Json read_manifest(const std::filesystem::path& out);
 
 // The manifest's job, with each hub model pinned to the commit that it used.

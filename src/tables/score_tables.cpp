@@ -1,119 +1,199 @@
+#include <format>
 #include <map>
+#include <ranges>
 #include <tuple>
 
-#include "tables/family_pairs.h"
+#include "base/log.h"
+#include "circuit/variants.h"
+#include "tables/series_pairs.h"
 #include "tables/study_tables.h"
-#include "tables/table_fields.h"
 
 namespace circuitsweep {
 namespace {
 
-Fields difference_fields(const char* measure, const BySeed& a, const BySeed& b, bool more_is_better) {
-  const Estimate difference = paired_difference(a, b);
+// Leaves the random circuits' columns empty if any random circuit has no score.
+BaselineRow baseline_row(const Plan& plan, Scorer& scorer, const CellFamily& series, int size, int variant,
+                         const BySeed& scores) {
+  BaselineRow row{labels_of(plan, plan.cells[series.cell(size, 0, variant)])};
+  row.seeds = series.seeds;
+  row.score = mean_value(scores);
+  row.random_circuits = plan.job().circuits[series.circuit].random_circuits;
+  std::vector<BySeed> draws(row.random_circuits);
+  for (int seed = 0; seed < series.seeds; ++seed) {
+    const Cell& cell = plan.cells[series.cell(size, seed, variant)];
+    for (auto&& [draw, trial] : std::views::zip(draws, plan.extras[cell.extras].random)) {
+      std::optional<Resampled> score = scorer.score_of(cell, trial);
+      if (!score) return row;
+      draw.push_back(std::move(*score));
+    }
+  }
+  const RandomBaseline random = against_random(scores, draws);
+  row.random_mean = random.mean;
+  row.random_sd = random.sd.value_or(kNoValue);
+  row.random_max = random.max;
+  row.gap = random.gap;
+  row.p_value = random.p_value;
+  return row;
+}
+
+void add_minimality(CsvText<MinimalityRow>& table, const Plan& plan, Scorer& scorer, const Cell& cell) {
+  const std::optional<Resampled> whole = scorer.score_of(cell, cell.raw);
+  if (!whole) return;
+  const CellLabels labels = labels_of(plan, cell);
+  const Trial& trial = plan.trials[cell.raw];
+  if (trial.count > kMaxMinimalityMembers) {
+    log_line(std::format("minimality is skipped for {}: its circuit has {} members, and the limit is {}",
+                         describe(labels), trial.count, kMaxMinimalityMembers));
+    return;
+  }
+  const Circuit circuit =
+      trial.fixed ? *trial.fixed
+                  : top(rank(scorer.results().scores(trial.scores), trial.level, trial.ranking), trial.count);
+  for (const auto& [place, member] : std::views::enumerate(members_of(circuit))) {
+    MinimalityRow row{labels};
+    row.member = member_name(circuit, member);
+    const std::optional<Resampled> rest = scorer.score_of(cell, plan.extras[cell.extras].without[place]);
+    if (rest) {
+      row.score = rest->value;
+      row.drop = paired_difference({*whole}, {*rest});
+      row.needed = row.drop.low > 0;
+    }
+    table.add(row);
+  }
+}
+
+Winner winner_of(const Estimate& difference, Measure measure) {
   const bool decided = difference.low > 0 || difference.high < 0;
-  const char* better = (difference.low > 0) == more_is_better ? "a" : "b";
-  return Fields{measure, number_field(mean_value(a)), number_field(mean_value(b))} +
-         estimate_fields(difference) + Fields{decided ? better : "inconclusive"};
+  if (!decided) return Winner::Neither;
+  return (difference.low > 0) == (measure != Measure::Cmd) ? Winner::A : Winner::B;
 }
 
-// The columns that say what is compared, from labels or from their names.
-template <class Names>
-Fields compared_fields(const Names& a, const Names& b, const std::string& size) {
-  return chosen_labels(a, {kModelColumn, kDatasetColumn, kLevelColumn, kCircuitColumn, kRankingColumn}) +
-         chosen_labels(b, {kCircuitColumn, kRankingColumn}) + Fields{size} +
-         chosen_labels(a, {kInterventionColumn, kMetricColumn});
-}
-
-std::string difference_lines(const Plan& plan, Scorer& scorer, const CellFamily& first,
-                             const CellFamily& second, int variant) {
-  const auto line = [&](const std::string& size, const Fields& difference) {
-    return csv_line(compared_fields(cell_labels(plan, plan.cells[first.cell(0, 0, variant)]),
-                                    cell_labels(plan, plan.cells[second.first_cell]), size) +
-                    Fields{std::to_string(first.seeds)} + difference);
+void add_differences(CsvText<DifferenceRow>& table, const Plan& plan, Scorer& scorer, const CellFamily& first,
+                     const CellFamily& second, int variant) {
+  const CellLabels labels_a = labels_of(plan, plan.cells[first.cell(0, 0, variant)]);
+  const CellLabels labels_b = labels_of(plan, plan.cells[second.first_cell]);
+  const auto add = [&](Measure measure, const std::string& size, const BySeed& a, const BySeed& b) {
+    if (a.empty() || b.empty()) return;
+    const Estimate difference = paired_difference(a, b);
+    table.add({.model = labels_a.model,
+               .dataset = labels_a.dataset,
+               .level = labels_a.level,
+               .circuit_a = labels_a.circuit,
+               .ranking_a = labels_a.ranking,
+               .circuit_b = labels_b.circuit,
+               .ranking_b = labels_b.ranking,
+               .size = size,
+               .variant = labels_a,
+               .seeds = a.size(),
+               .measure = measure,
+               .a = mean_value(a),
+               .b = mean_value(b),
+               .difference = difference,
+               .better = winner_of(difference, measure)});
   };
-  std::string lines;
   const std::vector<SizePair> sizes = common_sizes(plan, first, second);
   for (const SizePair& size : sizes) {
-    const BySeed a = scorer.scores(first, size.first, variant);
-    const BySeed b = scorer.scores(second, size.second, variant);
-    if (!a.empty() && !b.empty()) lines += line(size.text, difference_fields("score", a, b, true));
+    add(Measure::Score, size.text, scorer.scores(first, size.first, variant),
+        scorer.scores(second, size.second, variant));
   }
+  // Areas can be compared only if both curves have the same sizes.
   if (sizes.size() != curve_points(plan, first).size() || sizes.size() != curve_points(plan, second).size())
-    return lines;
+    return;
   const Areas a = scorer.areas(first, variant);
   const Areas b = scorer.areas(second, variant);
-  if (!a.complete() || !b.complete()) return lines;
-  return lines + line("", difference_fields("cpr", a.cpr, b.cpr, true)) +
-         line("", difference_fields("cmd", a.cmd, b.cmd, false));
+  if (!a.complete() || !b.complete()) return;
+  add(Measure::Cpr, "", a.cpr, b.cpr);
+  add(Measure::Cmd, "", a.cmd, b.cmd);
 }
 
-// The sites that a family's circuit is carried over from.
-std::vector<Site> transfer_homes(const Job& job, const CellFamily& family) {
-  if (family.home) return family.home == family.site() ? std::vector<Site>() : std::vector{*family.home};
-  if (!job.datasets[family.dataset].control) return {};
-  return task_sites(job, job.circuits[family.circuit], family.model);
+// The sites from which the circuit of a series is carried over.
+std::vector<Site> transfer_homes(const Job& job, const CellFamily& series) {
+  if (series.home) return series.home == series.site() ? std::vector<Site>() : std::vector{*series.home};
+  if (!job.datasets[series.dataset].control) return {};
+  return task_sites(job, job.circuits[series.circuit], series.model);
 }
 
-std::string transfer_line(const Plan& plan, Scorer& scorer, const Cell& cell, Site home,
-                          const CellFamily* at_home) {
+// `at_home` is the series of the same circuit at `home`, or null if the job does not score it there.
+TransferRow transfer_row(const Plan& plan, Scorer& scorer, const Cell& cell, Site home,
+                         const CellFamily* at_home) {
   const Job& job = plan.job();
-  const CellFamily& family = plan.families[cell.family];
-  const DatasetEntry& dataset = job.datasets[family.dataset];
+  const CellFamily& series = plan.families[cell.family];
+  const DatasetEntry& dataset = job.datasets[series.dataset];
   const DatasetEntry& found_on = job.datasets[home.dataset];
-  const int metric = found_on.nearest_metric(dataset.metrics[cell.metric]);
-  const auto scores_of = [&](const CellFamily& of, const DatasetEntry& on, int index) {
-    return scorer.scores(of, cell.size, cell.intervention * static_cast<int>(on.metrics.size()) + index);
+  const int found_metric = found_on.nearest_metric(dataset.metrics[cell.metric]);
+  const auto scores_of = [&](const CellFamily& of, const DatasetEntry& on, int metric) {
+    return scorer.scores(of, cell.size, cell.intervention * static_cast<int>(on.metrics.size()) + metric);
   };
-  const BySeed here = scores_of(family, dataset, cell.metric);
-  const BySeed there = at_home ? scores_of(*at_home, found_on, metric) : BySeed();
-  const std::optional<Transfer> change =
-      here.empty() || there.empty() ? std::nullopt : std::optional(transfer(there, here));
-  const Labels labels = cell_labels(plan, cell);
-  return csv_line(
-      Fields{text_field(job.circuits[family.circuit].name)} +
-      chosen_labels(labels, {kLevelColumn, kRankingColumn, kSizeColumn, kInterventionColumn}) +
-      Fields{std::to_string(family.seeds), text_field(job.models[home.model].name), text_field(found_on.name),
-             std::string(name_in(kMetrics, found_on.metrics[metric]))} +
-      chosen_labels(labels, {kModelColumn, kDatasetColumn, kMetricColumn}) +
-      Fields{dataset.control ? "control" : ""} + estimate_fields(mean_estimate(there)) +
-      estimate_fields(mean_estimate(here)) +
-      (change ? estimate_fields(change->drop) + estimate_fields(change->specificity) : Fields(6)));
+  const BySeed here = scores_of(series, dataset, cell.metric);
+  const BySeed there = at_home ? scores_of(*at_home, found_on, found_metric) : BySeed();
+  TransferRow row{labels_of(plan, cell)};
+  row.circuit = job.circuits[series.circuit].name;
+  row.seeds = series.seeds;
+  row.found_model = job.models[home.model].name;
+  row.found_dataset = found_on.name;
+  row.found_metric = found_on.metrics[found_metric];
+  row.role = dataset.control ? TransferRow::Role::Control : TransferRow::Role::Task;
+  row.home_score = mean_estimate(there).value_or(kNoEstimate);
+  row.score = mean_estimate(here).value_or(kNoEstimate);
+  if (here.empty() || there.empty()) return row;
+  const Transfer change = transfer(there, here);
+  row.drop = change.drop;
+  row.specificity = change.specificity;
+  return row;
 }
 
 }  // namespace
 
-std::string differences_table(const Plan& plan, Scorer& scorer) {
-  std::string text =
-      "model,dataset,level,circuit_a,ranking_a,circuit_b,ranking_b,size,intervention,metric,seeds,"
-      "measure,a,b,difference,ci_low,ci_high,better\n";
-  for (const auto& [first, second] : family_pairs(plan, {kCircuitColumn, kRankingColumn})) {
-    for (int variant = 0; variant < plan.families[first].variants; ++variant)
-      text += difference_lines(plan, scorer, plan.families[first], plan.families[second], variant);
+CsvText<BaselineRow> baselines_table(const Plan& plan, Scorer& scorer) {
+  CsvText<BaselineRow> table;
+  for (const CellFamily& series : plan.families) {
+    if (plan.job().circuits[series.circuit].random_circuits == 0) continue;
+    for (int size = 0; size < series.sizes; ++size) {
+      for (int variant = 0; variant < series.variants; ++variant) {
+        const BySeed scores = scorer.scores(series, size, variant);
+        if (!scores.empty()) table.add(baseline_row(plan, scorer, series, size, variant, scores));
+      }
+    }
   }
-  return text;
+  return table;
 }
 
-std::string transfer_table(const Plan& plan, Scorer& scorer) {
-  const auto place = [](const CellFamily& family, Site site) {
-    return std::tuple(site, family.circuit, family.level, family.ranking);
+CsvText<MinimalityRow> minimality_table(const Plan& plan, Scorer& scorer) {
+  CsvText<MinimalityRow> table;
+  for (const Cell& cell : plan.cells) {
+    if (plan.job().circuits[plan.families[cell.family].circuit].minimality)
+      add_minimality(table, plan, scorer, cell);
+  }
+  return table;
+}
+
+CsvText<DifferenceRow> differences_table(const Plan& plan, Scorer& scorer) {
+  CsvText<DifferenceRow> table;
+  for (const auto& [first, second] : series_pairs(plan, {SeriesLabel::Circuit, SeriesLabel::Ranking})) {
+    for (int variant = 0; variant < first->variants; ++variant)
+      add_differences(table, plan, scorer, *first, *second, variant);
+  }
+  return table;
+}
+
+CsvText<TransferRow> transfer_table(const Plan& plan, Scorer& scorer) {
+  const auto key = [](const CellFamily& series, Site site) {
+    return std::tuple(site, series.circuit, series.level, series.ranking);
   };
-  std::map<std::tuple<Site, int, Level, std::optional<Ranking>>, const CellFamily*> families;
-  for (const CellFamily& family : plan.families) families[place(family, family.site())] = &family;
-  std::string text =
-      "circuit,level,ranking,size,intervention,seeds,found_model,found_dataset,found_metric,"
-      "model,dataset,metric,role,home_score,home_low,home_high,score,ci_low,ci_high,"
-      "drop,drop_low,drop_high,specificity,specificity_low,specificity_high\n";
-  for (const CellFamily& family : plan.families) {
-    for (const Site home : transfer_homes(plan.job(), family)) {
-      for (int size = 0; size < family.sizes; ++size) {
-        for (int variant = 0; variant < family.variants; ++variant) {
-          text += transfer_line(plan, scorer, plan.cells[family.cell(size, 0, variant)], home,
-                                families[place(family, home)]);
+  std::map<std::tuple<Site, int, Level, std::optional<Ranking>>, const CellFamily*> by_site;
+  for (const CellFamily& series : plan.families) by_site[key(series, series.site())] = &series;
+  CsvText<TransferRow> table;
+  for (const CellFamily& series : plan.families) {
+    for (const Site home : transfer_homes(plan.job(), series)) {
+      for (int size = 0; size < series.sizes; ++size) {
+        for (int variant = 0; variant < series.variants; ++variant) {
+          const Cell& cell = plan.cells[series.cell(size, 0, variant)];
+          table.add(transfer_row(plan, scorer, cell, home, by_site[key(series, home)]));
         }
       }
     }
   }
-  return text;
+  return table;
 }
 
 }  // namespace circuitsweep

@@ -7,23 +7,50 @@
 namespace circuitsweep {
 namespace {
 
-std::string obstacle_text(Obstacle obstacle) {
-  if (obstacle == Obstacle::NoSignal) return "no circuit: eap has no signal under kl (use eap-ig)";
-  if (obstacle == Obstacle::NoSize) return "no circuit: no size meets the threshold on the discovery rows";
-  if (obstacle == Obstacle::NoCorrectRows) return "no score: the model gets none of the drawn rows right";
-  return std::string(status_text(ScoreStatus::NotFinite));
+std::string_view obstacle_text(Obstacle obstacle) {
+  switch (obstacle) {
+    case Obstacle::NoSignal:
+      return "no circuit: eap has no signal under kl (use eap-ig)";
+    case Obstacle::NoSize:
+      return "no circuit: no size meets the threshold on the discovery rows";
+    case Obstacle::NoCorrectRows:
+      return "no score: the model gets none of the drawn rows right";
+    case Obstacle::None:  // a settled cell without a circuit has neither of these two
+    case Obstacle::Pending:
+    case Obstacle::NotFinite:
+      break;
+  }
+  return status_text(ScoreStatus::NotFinite);
 }
 
 double chance_accuracy(const Sample& sample) {
-  double sum = 0;
-  for (const Pair* pair : sample.pairs) {
-    sum += static_cast<double>(pair->correct.size()) /
+  return mean_of(sample.pairs, [](const Pair* pair) {
+    return static_cast<double>(pair->correct.size()) /
            static_cast<double>(pair->correct.size() + pair->incorrect.size());
-  }
-  return sum / static_cast<double>(sample.pairs.size());
+  });
 }
 
 }  // namespace
+
+CellLabels labels_of(const Plan& plan, const Cell& cell) {
+  const Job& job = plan.job();
+  const CellFamily& series = plan.families[cell.family];
+  const CircuitEntry& circuit = job.circuits[series.circuit];
+  const DatasetEntry& dataset = job.datasets[series.dataset];
+  CellLabels labels;
+  labels.model = job.models[series.model].name;
+  labels.dataset = dataset.name;
+  labels.circuit = circuit.name;
+  if (series.home && dataset.control && !circuit.found_dataset)
+    labels.circuit += '@' + job.datasets[series.home->dataset].name;
+  labels.level = series.level;
+  labels.ranking = series.ranking;
+  if (series.ranking) labels.size = circuit.sizes[cell.size].text();
+  labels.seed = job.seeds[cell.seed];
+  labels.intervention = job.interventions[cell.intervention];
+  labels.metric = dataset.metrics[cell.metric];
+  return labels;
+}
 
 Scorer::Scorer(const Plan& plan, Results& results, Failures failures)
     : plan_(plan), results_(results), failures_(std::move(failures)) {}
@@ -55,7 +82,8 @@ Resampled Scorer::resample(const Cell& cell, int trial) {
   return bootstrap(plan_.baselines[cell.baseline].sample).mean(results_.measured(trial, cell.metric).values);
 }
 
-// A baseline's runs serve many cells, and a cell's own serves its curve and its comparisons too.
+// Means are kept because the clean, corrupt, empty and full runs serve many cells, and a circuit's run serves
+// its curve and its comparisons too.
 const Resampled& Scorer::held_mean(const Cell& cell, int trial) {
   const int sample = plan_.baselines[cell.baseline].sample;
   const std::string key = std::format("{} {} {}", sample, trial, cell.metric);
@@ -64,7 +92,7 @@ const Resampled& Scorer::held_mean(const Cell& cell, int trial) {
 }
 
 Terms Scorer::terms(const Cell& cell, int trial) {
-  constexpr std::size_t kFewExamples = 64;  // resampling these again costs less than holding the result
+  constexpr std::size_t kFewExamples = 64;  // resampling so few again is cheaper than keeping the result
   const Baseline& baseline = plan_.baselines[cell.baseline];
   const bool few = plan_.samples[baseline.sample].pairs.size() <= kFewExamples;
   return Terms{held_mean(cell, baseline.clean), held_mean(cell, baseline.corrupt),
@@ -86,12 +114,15 @@ ScoredCell Scorer::score(const Cell& cell) {
     scored.nodes = raw.nodes;
     scored.edges = raw.edges;
     scored.count = plan_.trials[cell.raw].count;
-    if (plan_.job().datasets[rows.dataset].metrics[cell.metric] == Metric::Accuracy)
+    if (traits(plan_.job().datasets[rows.dataset].metrics[cell.metric]).chance == Chance::ShareOfAnswers)
       scored.chance = chance_accuracy(rows);
   }
   if (cell.discovery != kNone) {
+    const Sample& discovery = plan_.samples[cell.discovery];
+    scored.found_model = plan_.job().models[discovery.model].name;
+    scored.found_dataset = plan_.job().datasets[discovery.dataset].name;
     const auto [known, added] = shared_rows_.try_emplace({cell.discovery, sample});
-    if (added) known->second = shared_rows(plan_.samples[cell.discovery], rows);
+    if (added) known->second = shared_rows(discovery, rows);
     scored.shared_rows = known->second;
   }
   return scored;
@@ -102,10 +133,10 @@ std::optional<Resampled> Scorer::score_of(const Cell& cell, int trial) {
   return resampled_score(terms(cell, trial));
 }
 
-BySeed Scorer::scores(const CellFamily& family, int size, int variant) {
+BySeed Scorer::scores(const CellFamily& series, int size, int variant) {
   BySeed seeds;
-  for (int seed = 0; seed < family.seeds; ++seed) {
-    const Cell& cell = plan_.cells[family.cell(size, seed, variant)];
+  for (int seed = 0; seed < series.seeds; ++seed) {
+    const Cell& cell = plan_.cells[series.cell(size, seed, variant)];
     std::optional<Resampled> score = score_of(cell, cell.raw);
     if (!score) return {};
     seeds.push_back(std::move(*score));
@@ -113,10 +144,11 @@ BySeed Scorer::scores(const CellFamily& family, int size, int variant) {
   return seeds;
 }
 
-std::vector<ScoredSize> Scorer::curve(const CellFamily& family, int seed, int variant) {
+// The result is empty if any size has no score.
+std::vector<ScoredSize> Scorer::curve(const CellFamily& series, int seed, int variant) {
   std::vector<ScoredSize> points;
-  for (const auto& [size, fraction] : curve_points(plan_, family)) {
-    const Cell& cell = plan_.cells[family.cell(size, seed, variant)];
+  for (const auto& [size, fraction] : curve_points(plan_, series)) {
+    const Cell& cell = plan_.cells[series.cell(size, seed, variant)];
     std::optional<Resampled> score = score_of(cell, cell.raw);
     if (!score) return {};
     points.push_back({fraction, std::move(*score)});
@@ -124,18 +156,18 @@ std::vector<ScoredSize> Scorer::curve(const CellFamily& family, int seed, int va
   return points;
 }
 
-Areas Scorer::areas(const CellFamily& family, int variant) {
-  const std::string key = std::to_string(family.cell(0, 0, variant));
+Areas Scorer::areas(const CellFamily& series, int variant) {
+  const std::string key = std::to_string(series.cell(0, 0, variant));
   if (const Areas* held = areas_.find(key)) return *held;
   Areas all;
-  for (int seed = 0; seed < family.seeds; ++seed) {
-    const std::vector<ScoredSize> points = curve(family, seed, variant);
-    all.scored.push_back(points.size() > 1);
-    if (!all.scored.back()) continue;
+  for (int seed = 0; seed < series.seeds; ++seed) {
+    const std::vector<ScoredSize> points = curve(series, seed, variant);
+    all.has_curve.push_back(points.size() > 1);
+    if (!all.has_curve.back()) continue;
     all.cpr.push_back(area_under(points, Area::Cpr));
     all.cmd.push_back(area_under(points, Area::Cmd));
   }
-  return areas_.insert(key, std::move(all), 2 * kResamples * sizeof(double) * family.seeds);
+  return areas_.insert(key, std::move(all), 2 * kResamples * sizeof(double) * series.seeds);
 }
 
 }  // namespace circuitsweep

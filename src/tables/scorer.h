@@ -11,59 +11,45 @@
 #include "results/results.h"
 #include "schedule/estimate.h"
 #include "stats/comparison.h"
-#include "stats/faithfulness.h"
+#include "tables/summary.h"
 
 namespace circuitsweep {
 
-inline constexpr std::string_view kFailedStatus = "failed: ";  // how the status of a failure starts
+CellLabels labels_of(const Plan& plan, const Cell& cell);
 
-// A cell's five runs, resampled.
-struct ScoredCell {
-  std::optional<Terms> terms;  // none where the cell has no circuit or failed
-  std::string status;          // why not
-  std::size_t examples = 0;
-  std::size_t dropped = 0;
-  std::size_t nodes = 0;
-  std::size_t edges = 0;
-  std::size_t incorrect = 0;
-  std::size_t shared_rows = 0;
-  std::size_t count = 0;
-  double chance = 0;  // the metric of a model that guesses
-};
-
-// The areas under one family's curves, under one intervention and metric.
+// The areas under the curves of one series and variant. A seed has a curve if it has a score at every size.
 struct Areas {
-  std::vector<bool> scored;  // by seed: whether it has a curve, with a score at every size
-  BySeed cpr;                // of those seeds
+  std::vector<bool> has_curve;  // by seed
+  BySeed cpr;                   // of the seeds that have a curve
   BySeed cmd;
 
-  bool complete() const { return cpr.size() == scored.size(); }
+  bool complete() const { return cpr.size() == has_curve.size(); }
 };
 
-// Turns stored values into cells. Only recently used resamples stay in memory.
+// Turns the stored values of a plan's trials into scores with resamples. Only the resamples that were used
+// recently stay in memory.
 class Scorer {
  public:
   Scorer(const Plan& plan, Results& results, Failures failures);
 
-  bool is_settled(const Cell& cell) const;   // stored, or failed
-  bool is_measured(const Cell& cell) const;  // it has a circuit, and did not fail
+  bool is_settled(const Cell& cell) const;   // whether its results are stored, or it has failed
+  bool is_measured(const Cell& cell) const;  // whether it has a circuit, and has not failed
   ScoredCell score(const Cell& cell);
 
-  // The score of the cell's own trial or of one of its extras, where there is one.
+  // The score of the cell's circuit or of one of its extra trials. It is empty if the cell has no score.
   std::optional<Resampled> score_of(const Cell& cell, int trial);
-  BySeed scores(const CellFamily& family, int size, int variant);  // empty where any seed has none
-  Areas areas(const CellFamily& family, int variant);
+  BySeed scores(const CellFamily& series, int size, int variant);  // empty if any seed has no score
+  Areas areas(const CellFamily& series, int variant);
 
   const Results& results() const { return results_; }
 
  private:
-  const std::string* failure(const Cell& cell) const;
+  const std::string* failure(const Cell& cell) const;  // null if the cell has not failed
   const Bootstrap& bootstrap(int sample);
   Resampled resample(const Cell& cell, int trial);
   const Resampled& held_mean(const Cell& cell, int trial);  // valid until the next call
   Terms terms(const Cell& cell, int trial);
-  std::vector<ScoredSize> curve(const CellFamily& family, int seed,
-                                int variant);  // empty where a size has no score
+  std::vector<ScoredSize> curve(const CellFamily& series, int seed, int variant);
 
   const Plan& plan_;
   Results& results_;
@@ -71,7 +57,7 @@ class Scorer {
   Lru<Bootstrap> bootstraps_{kHeldResampleBytes};
   Lru<Resampled> means_{kHeldResampleBytes};
   Lru<Areas> areas_{kHeldResampleBytes};
-  std::map<std::pair<int, int>, std::size_t> shared_rows_;  // by the two samples
+  std::map<std::pair<int, int>, std::size_t> shared_rows_;  // by discovery sample and evaluated sample
 };
 
 }  // namespace circuitsweep

@@ -1,17 +1,20 @@
 #pragma once
 
-#include <string>
-
+#include "tables/csv.h"
+#include "tables/rows.h"
 #include "tables/scorer.h"
 
-// The text of the CSV files that compare circuits (docs/results.md).
+// The CSV files that compare circuits (docs/studies.md).
 namespace circuitsweep {
 
-std::string baselines_table(const Plan& plan, Scorer& scorer);
-std::string minimality_table(const Plan& plan, Scorer& scorer);
-std::string differences_table(const Plan& plan, Scorer& scorer);
-std::string transfer_table(const Plan& plan, Scorer& scorer);
-std::string stability_table(const Plan& plan, const Scorer& scorer);
-std::string overlap_table(const Plan& plan, const Scorer& scorer);
+// These compare scores, and are made in score_tables.cpp.
+CsvText<BaselineRow> baselines_table(const Plan& plan, Scorer& scorer);
+CsvText<MinimalityRow> minimality_table(const Plan& plan, Scorer& scorer);
+CsvText<DifferenceRow> differences_table(const Plan& plan, Scorer& scorer);
+CsvText<TransferRow> transfer_table(const Plan& plan, Scorer& scorer);
+
+// These compare members, and are made in overlap_tables.cpp.
+CsvText<StabilityRow> stability_table(const Plan& plan, const Scorer& scorer);
+CsvText<OverlapRow> overlap_table(const Plan& plan, const Scorer& scorer);
 
 }  // namespace circuitsweep

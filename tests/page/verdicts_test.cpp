@@ -47,9 +47,9 @@ class Judging : public ::testing::Test {
   }
 
   static Values around(const std::string& column, const std::string& stem, double value) {
-    return {{column, number_field(value)},
-            {stem + "_low", number_field(value - 0.05)},
-            {stem + "_high", number_field(value + 0.05)}};
+    return {{column, field_text(value)},
+            {stem + "_low", field_text(value - 0.05)},
+            {stem + "_high", field_text(value + 0.05)}};
   }
 
   // A row of summary.csv whose ratio, unless `values` says otherwise, is its score.

@@ -96,29 +96,33 @@ TEST(Faithfulness, FollowsTheThreeDefinitionsUnclamped) {
   EXPECT_NEAR(result.ratio->value, 0.625, 1e-12);
   EXPECT_NEAR(width(*result.score), 0, 1e-12);  // paired: what the terms share cancels
   EXPECT_EQ(status_text(result.status), "ok");
-  EXPECT_EQ(result.verdict, "met");
-  EXPECT_EQ(faithfulness(terms, Criterion::ScoreVsCorrupt, 0.7).verdict, "met");
-  EXPECT_EQ(faithfulness(terms, Criterion::ScoreVsCorrupt, 0.9).verdict, "not met");
-  EXPECT_EQ(faithfulness(terms, Criterion::Ratio, 0.7).verdict, "not met");
+  EXPECT_EQ(result.verdict, Verdict::Met);
+  EXPECT_EQ(faithfulness(terms, Criterion::ScoreVsCorrupt, 0.7).verdict, Verdict::Met);
+  EXPECT_EQ(faithfulness(terms, Criterion::ScoreVsCorrupt, 0.9).verdict, Verdict::NotMet);
+  EXPECT_EQ(faithfulness(terms, Criterion::Ratio, 0.7).verdict, Verdict::NotMet);
 }
 
 TEST(Faithfulness, BandsAndVerdictsIncludeTheirLowerBound) {
-  for (const auto& [score, band] :
-       {std::pair{0.85, "strong"}, {0.84, "moderate"}, {0.7, "moderate"}, {0.5, "weak"}, {0.49, "poor"}}) {
+  for (const auto& [score, band] : {std::pair{0.85, Band::Strong},
+                                    {0.84, Band::Moderate},
+                                    {0.7, Band::Moderate},
+                                    {0.5, Band::Weak},
+                                    {0.49, Band::Poor}}) {
     EXPECT_EQ(judge(exactly(score)).band, band);
-    EXPECT_EQ(judge(exactly(score)).verdict, score >= 0.7 ? "met" : "not met");
+    EXPECT_EQ(judge(exactly(score)).verdict, score >= 0.7 ? Verdict::Met : Verdict::NotMet);
   }
 }
 
 TEST(Faithfulness, IsInconclusiveWithoutEvidence) {
   const Bootstrap rows = bootstrap_of(4);
-  EXPECT_EQ(judge(patched(rows, {1, 1, 1, 1}, {0, 0, 0, 0}, {0.2, 1.2, 0.4, 1.1})).verdict, "inconclusive");
-  EXPECT_EQ(judge(patched(bootstrap_of(1), {1}, {0}, {1})).verdict, "inconclusive");
+  EXPECT_EQ(judge(patched(rows, {1, 1, 1, 1}, {0, 0, 0, 0}, {0.2, 1.2, 0.4, 1.1})).verdict,
+            Verdict::Inconclusive);
+  EXPECT_EQ(judge(patched(bootstrap_of(1), {1}, {0}, {1})).verdict, Verdict::Inconclusive);
 
   const Values noise{1.1, -0.93, 0.71, -0.57};  // a model that cannot do the task
   const Faithfulness full = judge(patched(rows, noise, {0, 0, 0, 0}, noise));
   EXPECT_EQ(full.score->low, 1);
-  EXPECT_EQ(full.verdict, "inconclusive");
+  EXPECT_EQ(full.verdict, Verdict::Inconclusive);
 }
 
 TEST(Faithfulness, AVanishingDenominatorLeavesOnlyThatScoreEmpty) {
@@ -126,7 +130,7 @@ TEST(Faithfulness, AVanishingDenominatorLeavesOnlyThatScoreEmpty) {
   const Faithfulness flat = judge(patched(rows, {100, 100}, {100.00009, 100.00009}, {50, 50}));
   EXPECT_EQ(flat.status, ScoreStatus::Degenerate);
   EXPECT_FALSE(flat.score);
-  EXPECT_EQ(flat.verdict, "");
+  EXPECT_EQ(flat.verdict, Verdict::None);
   EXPECT_EQ(flat.ratio->value, 0.5);
   EXPECT_TRUE(judge(patched(rows, {100, 100}, {100.00011, 100.00011}, {50, 50})).score);
 
@@ -152,7 +156,7 @@ TEST(Seeds, GiveTheMeanTheSpreadAndAnIntervalAcrossThem) {
       faithfulness(std::vector{exactly(0.6), exactly(0.8), exactly(1)}, Criterion::Score, 0.7);
   EXPECT_NEAR(summary.score->value, 0.8, 1e-12);
   EXPECT_NEAR(*summary.score_sd, 0.2, 1e-12);
-  EXPECT_EQ(summary.verdict, "inconclusive");
+  EXPECT_EQ(summary.verdict, Verdict::Inconclusive);
   EXPECT_FALSE(judge(exactly(1)).score_sd);
 }
 

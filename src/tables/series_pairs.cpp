@@ -1,0 +1,77 @@
+#include "tables/series_pairs.h"
+
+#include <map>
+
+#include "tables/scorer.h"
+
+namespace circuitsweep {
+namespace {
+
+SeriesLabels without_label(SeriesLabels labels, SeriesLabel label) {
+  switch (label) {
+    case SeriesLabel::Model:
+      labels.model.clear();
+      break;
+    case SeriesLabel::Dataset:
+      labels.dataset.clear();
+      break;
+    case SeriesLabel::Circuit:
+      labels.circuit.clear();
+      break;
+    case SeriesLabel::Ranking:
+      labels.ranking.reset();
+      break;
+  }
+  return labels;
+}
+
+// Groups the series whose labels are equal except for `differing`.
+auto group_series(const Plan& plan, SeriesLabel differing) {
+  std::map<SeriesLabels, std::vector<const CellFamily*>> groups;
+  for (const CellFamily& series : plan.families) {
+    SeriesLabels labels = without_label(labels_of(plan, plan.cells[series.first_cell]), differing);
+    if (series.ranking) {
+      groups[labels].push_back(&series);
+      continue;
+    }
+    for (const Ranking ranking : plan.job().rankings) {
+      labels.ranking = ranking;
+      groups[labels].push_back(&series);
+    }
+  }
+  return groups;
+}
+
+}  // namespace
+
+std::set<SeriesPair> series_pairs(const Plan& plan, std::initializer_list<SeriesLabel> differing) {
+  std::set<SeriesPair> pairs;
+  for (const SeriesLabel label : differing) {
+    for (const auto& [labels, group] : group_series(plan, label)) {
+      for (std::size_t second = 1; second < group.size(); ++second) {
+        for (std::size_t first = 0; first < (second < kMaxCompared ? second : 1); ++first)
+          pairs.emplace(group[first], group[second]);
+      }
+    }
+  }
+  return pairs;
+}
+
+std::vector<SizePair> common_sizes(const Plan& plan, const CellFamily& first, const CellFamily& second) {
+  if (!first.ranking && !second.ranking) return {SizePair()};
+  const auto sizes_of = [&](const CellFamily& series) -> const std::vector<Size>& {
+    return plan.job().circuits[series.circuit].sizes;
+  };
+  std::map<Size, int> in_second;
+  for (int size = 0; size < std::ssize(sizes_of(second)); ++size) in_second[sizes_of(second)[size]] = size;
+  std::vector<SizePair> pairs;
+  const std::vector<Size>& sizes = sizes_of(first.ranking ? first : second);
+  for (int index = 0; index < std::ssize(sizes); ++index) {
+    const Size& size = sizes[index];
+    if (size.is_smallest() || (second.ranking && !in_second.contains(size))) continue;
+    pairs.push_back({first.ranking ? index : 0, second.ranking ? in_second[size] : 0, size.text()});
+  }
+  return pairs;
+}
+
+}  // namespace circuitsweep
