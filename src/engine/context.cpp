@@ -47,10 +47,6 @@ void Context::run(const kernels::Kernel& kernel, const kernels::Grid& grid) {
 
 void Context::multiply(const Tensor& a, const Tensor& b, const Tensor& c) { multiply(a, b, c, {{0, 0, 0}}); }
 
-void Context::apply_weights(const Tensor& a, const LayerMatrix& matrix, const Tensor& c) {
-  multiply(a, matrix.values, c, {{0, 0, 0}}, {.b_rms = floats(matrix.column_rms)});
-}
-
 void Context::multiply(const Tensor& a, const Tensor& b, const Tensor& c, const std::vector<Factors>& chosen,
                        ProductMode mode) {
   if (chosen.empty()) return;
@@ -76,8 +72,7 @@ void Context::multiply(const Tensor& a, const Tensor& b, const Tensor& c, const 
   std::vector<kernels::Product> products;
   products.reserve(chosen.size());
   for (const Factors& one : chosen) {
-    products.push_back({in_a(one.a), in_b(one.b), static_cast<float*>(in_c(one.c)),
-                        mode.b_rms != nullptr ? mode.b_rms + one.b * shape.n : nullptr});
+    products.push_back({in_a(one.a), in_b(one.b), static_cast<float*>(in_c(one.c))});
   }
   backend_->multiply(shape, products);
   product_flops += 2 * static_cast<double>(shape.m * shape.n * shape.k * std::ssize(products));

@@ -35,7 +35,6 @@ struct Factors {
 
 struct ProductMode {
   bool accumulate = false;
-  const float* b_rms = nullptr;  // as in kernels::Product, for all of b's matrices in turn
 };
 
 // One model on one device: what every kind of run is made from.
@@ -54,8 +53,6 @@ class Context {
   // The same for chosen matrices of three stacks, as one call.
   void multiply(const Tensor& a, const Tensor& b, const Tensor& c, const std::vector<Factors>& chosen,
                 ProductMode mode = {});
-  // c = a × one of a layer's matrices, or its transpose.
-  void apply_weights(const Tensor& a, const LayerMatrix& matrix, const Tensor& c);
 
   template <class T>
   Table<T> table(const std::vector<T>& values) const {

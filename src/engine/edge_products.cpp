@@ -94,7 +94,7 @@ class Tile {
     const Tensor wide = products_for(out);
     context_.run(part_.z_difference(layer, narrow_.narrow(1, 0, z_width(model_)), first_), {count_});
     context_.multiply(by_head(narrow_, model_.d_head),
-                      weights.output.values.unflatten(0, {model_.heads, model_.d_head}), wide,
+                      weights.output.unflatten(0, {model_.heads, model_.d_head}), wide,
                       in_step(model_.heads));
     if (model_.post_norms) {
       context_.run(kernels::NormTangent{context_.norm(), part_.own_rows(part_.own.head_sums[layer], first_),
@@ -116,8 +116,8 @@ class Tile {
     const Tensor wide = products_for(buffers_.gradients);
     convert(gradients.linear[layer], narrow_);
     context_.multiply(by_head(narrow_, model_.d_head),
-                      by_head(context_.weights().layers[layer].qkv.values, model_.d_head).transpose(1, 2),
-                      wide, factors);
+                      by_head(context_.weights().layers[layer].qkv, model_.d_head).transpose(1, 2), wide,
+                      factors);
     const auto of_tile = [&](const Tensor& by_step) {
       return rows(by_step.narrow(0, first_ * steps, count_ * steps));
     };

@@ -3,6 +3,7 @@
 #include "engine/ablation.h"
 #include "engine/attribution.h"
 #include "engine/evaluation.h"
+#include "kernels/cpu_backend.h"
 #include "kernels/one_thread.h"
 
 namespace circuitsweep {
@@ -15,7 +16,8 @@ struct Engine::State {
 
 Engine::Engine(Weights weights, int threads) {
   const at::Device device = weights.packed().bytes.device();
-  auto backend = device.is_cuda() ? kernels::cuda_backend(device.index()) : kernels::cpu_backend(threads);
+  auto backend =
+      device.is_cuda() ? kernels::cuda_backend(device.index()) : kernels::cpu_backend({.threads = threads});
   const engine::Tuning& tuning = engine::tuning_for(device.is_cuda() ? DeviceKind::Cuda : DeviceKind::Cpu);
   state_ = std::make_unique<State>(engine::Context(std::move(weights), std::move(backend), tuning));
 }

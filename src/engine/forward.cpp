@@ -50,7 +50,7 @@ void project_heads(Context& context, int layer, const Pass& pass, const LayerBuf
                    const LayerScratch& scratch) {
   context.run(kernels::Normalise{context.norm(), rows(buffers.before), operand(scratch.normalised)},
               {pass.rows()});
-  context.apply_weights(scratch.normalised, context.weights().layers[layer].qkv, buffers.projected);
+  context.multiply(scratch.normalised, context.weights().layers[layer].qkv, buffers.projected);
   prepare_heads(context, layer, pass, buffers);
 }
 
@@ -63,7 +63,7 @@ void prepare_heads(Context& context, int layer, const Pass& pass, const LayerBuf
 }
 
 void add_heads(Context& context, int layer, const Tensor& z, const LayerBuffers& buffers) {
-  context.apply_weights(z, context.weights().layers[layer].output, top(buffers.head_sum, z.size(0)));
+  context.multiply(z, context.weights().layers[layer].output, top(buffers.head_sum, z.size(0)));
   context.run(kernels::AddOutput{context.attention_output(layer), rows(buffers.head_sum),
                                  rows(buffers.before), rows(buffers.middle)},
               {z.size(0)});
@@ -73,14 +73,14 @@ void project_mlp(Context& context, int layer, const LayerBuffers& buffers, const
                  const Tensor& hidden) {
   const Tensor& input = context.model().parallel_block ? buffers.before : buffers.middle;
   context.run(kernels::Normalise{context.norm(), rows(input), operand(normalised)}, {hidden.size(0)});
-  context.apply_weights(top(normalised, hidden.size(0)), context.weights().layers[layer].mlp_in, hidden);
+  context.multiply(top(normalised, hidden.size(0)), context.weights().layers[layer].mlp_in, hidden);
 }
 
 void finish_mlp(Context& context, int layer, const Tensor& hidden, const Tensor& activated,
                 const Tensor& product) {
   const std::int64_t count = hidden.size(0);
   context.run(context.activation(layer, hidden, activated), {count});
-  context.apply_weights(top(activated, count), context.weights().layers[layer].mlp_out, top(product, count));
+  context.multiply(top(activated, count), context.weights().layers[layer].mlp_out, top(product, count));
 }
 
 void run_layer(Context& context, int layer, const Pass& pass, const LayerBuffers& buffers,

@@ -125,7 +125,7 @@ class GradientPass {
   }
 
   // From d_stream to the gradient at the input of a sublayer's last matrix.
-  void through_output(const kernels::OutputStage& stage, const Tensor& product, const LayerMatrix& matrix,
+  void through_output(const kernels::OutputStage& stage, const Tensor& product, const Tensor& matrix,
                       const Tensor& out) {
     const Tensor gradient = top(tape_.operands.normalised, out.size(0));
     if (stage.post_norm != nullptr) {
@@ -135,13 +135,13 @@ class GradientPass {
     } else {
       context_.run(kernels::Blend{model_.d_model, operand(gradient), rows(tape_.d_stream)}, {out.size(0)});
     }
-    context_.apply_weights(gradient, matrix.t(), out);
+    context_.multiply(gradient, matrix.t(), out);
   }
 
   // From the gradient after a sublayer's first matrix to d_branch.
-  void through_input(const Tensor& gradient, const LayerMatrix& matrix, const Tensor& stream) {
+  void through_input(const Tensor& gradient, const Tensor& matrix, const Tensor& stream) {
     const Tensor branch = top(tape_.d_branch, gradient.size(0));
-    context_.apply_weights(gradient, matrix.t(), branch);
+    context_.multiply(gradient, matrix.t(), branch);
     context_.run(kernels::NormBackward{context_.norm(), rows(stream), rows(branch), operand(branch)},
                  {branch.size(0)});
   }

@@ -11,29 +11,21 @@ inline int qkv_width(const Architecture& model) { return (model.heads + 2 * mode
 inline int z_width(const Architecture& model) { return model.heads * model.d_head; }
 inline int hidden_width(const Architecture& model) { return model.gated_mlp ? 2 * model.d_mlp : model.d_mlp; }
 
-struct LayerMatrix {
-  LayerMatrix t() const { return {values.t(), row_rms, column_rms}; }
-
-  Tensor values;      // an [in, out] view, in the operand type
-  Tensor column_rms;  // of float32 values alone: see kernels::Product
-  Tensor row_rms;
-};
-
-// Vectors are float32, and a missing bias is zero.
+// Matrices are [in, out] views in the operand type. Vectors are float32, and a missing bias is zero.
 // The norms before `qkv` and `mlp_in` are folded into them and their biases. After a layer norm their
 // columns are also centred, which changes no output and takes the mean out of the gradient.
 struct LayerWeights {
   LayerWeights(Arena& arena, const Architecture& model);
 
-  LayerMatrix qkv;  // [d_model, qkv_width]
+  Tensor qkv;  // [d_model, qkv_width]
   Tensor qkv_bias;
-  Tensor qk_norm;      // [2, d_head], or undefined
-  LayerMatrix output;  // [z_width, d_model]
+  Tensor qk_norm;  // [2, d_head], or undefined
+  Tensor output;   // [z_width, d_model]
   Tensor output_bias;
   Tensor post_attention_norm;  // or undefined
-  LayerMatrix mlp_in;          // [d_model, hidden_width]: the gate first
+  Tensor mlp_in;               // [d_model, hidden_width]: the gate first
   Tensor mlp_in_bias;
-  LayerMatrix mlp_out;  // [d_mlp, d_model]
+  Tensor mlp_out;  // [d_mlp, d_model]
   Tensor mlp_out_bias;
   Tensor post_mlp_norm;  // or undefined
 };

@@ -170,9 +170,8 @@ class PatchedPass {
     }
     if (jobs.empty()) return;
     mix(inputs, buffers_.inputs, part_.fixed.stream[2 * layer], true);
-    const LayerMatrix& qkv = context_.weights().layers[layer].qkv;
-    multiply(buffers_.inputs, by_head(qkv.values, model_.d_head), buffers_.projections, factors,
-             {.b_rms = floats(qkv.column_rms)});
+    const Tensor& qkv = context_.weights().layers[layer].qkv;
+    multiply(buffers_.inputs, by_head(qkv, model_.d_head), buffers_.projections, factors);
     context_.run(kernels::PrepareHeads{context_.head_stage(layer, part_.tokens, 1),
                                        rows(buffers_.projections), rows(buffers_.projections),
                                        buffers_.projections.stride(0), context_.table(jobs).data()},
@@ -218,7 +217,7 @@ class PatchedPass {
                  {count(factors[0].empty()), std::ssize(jobs),
                   kernels::Attend::scratch(context_.head_layout(), part_.tokens.longest)});
     multiply(buffers_.z_deltas,
-             context_.weights().layers[layer].output.values.unflatten(0, {model_.heads, model_.d_head}),
+             context_.weights().layers[layer].output.unflatten(0, {model_.heads, model_.d_head}),
              buffers_.deltas, factors);
   }
 
@@ -270,7 +269,7 @@ class PatchedPass {
     const Tensor& fixed = part_.fixed.stream;
     const Tensor hidden = top(buffers_.hidden, stacked);
     mix(inputs, buffers_.mlp_input, fixed[mlp_stream(model_, layer)], true);
-    context_.apply_weights(top(buffers_.mlp_input, stacked), context_.weights().layers[layer].mlp_in, hidden);
+    context_.multiply(top(buffers_.mlp_input, stacked), context_.weights().layers[layer].mlp_in, hidden);
     finish_mlp(context_, layer, hidden, buffers_.activated, buffers_.product);
     context_.run(kernels::OutputDelta{context_.mlp_output(layer), rows(buffers_.product),
                                       part_.fixed_rows(fixed[2 * layer + 1]),

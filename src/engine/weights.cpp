@@ -53,11 +53,9 @@ class LayerLoader {
   }
 
   // Stores `parameters` side by side, a strip at a time so that the strip stays in cache.
-  void matrices(const std::vector<Parameter>& parameters, const FoldedNorm& folded, const LayerMatrix& matrix,
+  void matrices(const std::vector<Parameter>& parameters, const FoldedNorm& folded, const Tensor& matrix,
                 const Tensor& bias) const {
     bias.zero_();
-    const bool measured = matrix.row_rms.defined();
-    if (measured) matrix.row_rms.zero_();
     std::int64_t column = 0;
     for (const Parameter parameter : parameters) {
       const Tensor source = checkpoint_.weight(parameter, layer_).to(device_).t();
@@ -69,15 +67,10 @@ class LayerLoader {
         const std::int64_t count = std::min(strip, width - first);
         const Tensor values =
             fold(source.narrow(1, first, count), folded, bias.narrow(0, column + first, count));
-        const Tensor stored = matrix.values.narrow(1, column + first, count).copy_(values);
-        if (!measured) continue;
-        const Tensor squares = stored.square();
-        matrix.column_rms.narrow(0, column + first, count).copy_(squares.mean(0).sqrt_());
-        matrix.row_rms.add_(squares.sum(1));
+        matrix.narrow(1, column + first, count).copy_(values);
       }
       column += width;
     }
-    if (measured) matrix.row_rms.div_(column).sqrt_();
   }
 
   // In the strip's own order. Columns a power of two apart would evict each other while they are transposed.
@@ -111,11 +104,10 @@ void load_ends(const Checkpoint& checkpoint, const Weights::Packed& to) {
 }
 
 // [in, out]. Products read float32 fastest in that order, and bfloat16 in the other.
-LayerMatrix layer_matrix(Arena& arena, std::int64_t in, std::int64_t out) {
-  if (arena.operand() == at::kFloat)
-    return {arena.matrix(in, out), arena.contiguous({out}), arena.contiguous({in})};
+Tensor layer_matrix(Arena& arena, std::int64_t in, std::int64_t out) {
+  if (arena.operand() == at::kFloat) return arena.matrix(in, out);
   const Tensor stored = arena.matrix(out, in, arena.operand());
-  return {stored.defined() ? stored.t() : stored};
+  return stored.defined() ? stored.t() : stored;
 }
 
 std::shared_ptr<Weights::Packed> pack(Architecture model, Precision precision, const Tensor& bytes) {

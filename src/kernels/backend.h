@@ -56,9 +56,6 @@ struct Product {
   const void* a;
   const void* b;
   float* c;
-  // Optional, [n]: each column's root mean square. Where all the products of a call have it, their errors may
-  // be relative to a whole row and column, rather than to their terms.
-  const float* b_rms = nullptr;
 };
 
 // Runs kernels and matrix products, in order. Pointers are the device's; on a GPU, calls do not wait.
@@ -73,8 +70,6 @@ class Backend {
   virtual void multiply(const ProductShape& shape, const std::vector<Product>& products) = 0;
 };
 
-// No result depends on `threads`: work is cut into fixed tiles, and one thread computes each.
-std::unique_ptr<Backend> cpu_backend(int threads);
 std::unique_ptr<Backend> cuda_backend(int index);
 
 }  // namespace circuitsweep::kernels

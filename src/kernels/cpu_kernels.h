@@ -1,19 +1,28 @@
 #pragma once
 
+#include <vector>
+
 #include "kernels/backend.h"
 
 namespace circuitsweep::kernels {
 
-inline constexpr int kRowsTogether = 4;  // whose sums fit in the vector registers
+// Each value is the number of floats in a vector. Baseline is SSE on x86-64, and NEON on AArch64.
+enum class InstructionSet { Baseline = 4, Avx2 = 8, Avx512 = 16 };
 
-struct RowRange {
-  int first;
-  int end;
+// The instruction sets that this processor has, from the narrowest to the widest.
+std::vector<InstructionSet> instruction_sets();
+
+// Attention takes this many tokens at a time, since their sums just fit in the vector registers.
+inline constexpr int kRowsTogether = 4;
+
+// Every job of the rows [first_row, end_row) of a grid.
+struct GridRows {
+  int first_row;
+  int end_row;
+  int jobs;
 };
 
-// The floats in this processor's widest vectors.
-int widest_lanes();
-// Runs every job of some rows on the calling thread, with those vectors.
-void run_rows(const Kernel& kernel, RowRange rows, int jobs, float* scratch);
+// Runs on the calling thread. `scratch` holds Grid::scratch · kRowsTogether floats.
+void run_rows(InstructionSet instructions, const Kernel& kernel, GridRows rows, float* scratch);
 
 }  // namespace circuitsweep::kernels

@@ -1,17 +1,25 @@
 #pragma once
 
+// The libraries that multiply matrices on the CPU. The back end cuts each product into tiles, and gives a
+// library one tile at a time.
+
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "kernels/backend.h"
 
 namespace circuitsweep::kernels {
 
-// Computes one product of a fixed shape on the calling thread. Several threads may call it at once.
-// It serves where streamed_product.h cannot, and comes from oneDNN or, in a build without that, from ATen.
+// Computes a product of one shape on the calling thread. Several threads may call it at once.
 using TileProduct = std::function<void(const Product&)>;
-TileProduct tile_product(const ProductShape& shape);
-// Names what decides their last bits.
-std::string tile_product_source();
+
+struct ProductLibrary {
+  std::string identity;  // its name, and whatever else decides the last bits of its results
+  TileProduct (*prepare)(const ProductShape& shape);
+};
+
+std::optional<ProductLibrary> dnnl_library();  // empty in a build without oneDNN
+ProductLibrary aten_library();                 // can be half as fast
 
 }  // namespace circuitsweep::kernels

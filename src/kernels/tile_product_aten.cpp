@@ -6,10 +6,9 @@
 #include "kernels/tile_product.h"
 
 namespace circuitsweep::kernels {
+namespace {
 
-std::string tile_product_source() { return "ATen " + at::get_cpu_capability(); }
-
-TileProduct tile_product(const ProductShape& shape) {
+TileProduct prepare_aten(const ProductShape& shape) {
   return [shape](const Product& product) {
     const OneThread serial;
     const auto operand = [&](const void* data, at::IntArrayRef sizes, std::int64_t stride) {
@@ -22,6 +21,12 @@ TileProduct tile_product(const ProductShape& shape) {
     at::from_blob(product.c, {shape.m, shape.n}, {shape.c_stride, 1}, at::kFloat)
         .addmm_(a, b, shape.accumulate ? 1 : 0);
   };
+}
+
+}  // namespace
+
+ProductLibrary aten_library() {
+  return {.identity = "ATen " + at::get_cpu_capability(), .prepare = prepare_aten};
 }
 
 }  // namespace circuitsweep::kernels

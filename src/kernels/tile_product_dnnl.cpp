@@ -1,45 +1,35 @@
-#include <link.h>
-
-#include <filesystem>
+#include <algorithm>
 #include <format>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <stdexcept>
-#include <string_view>
-#include <vector>
 
 #include "kernels/one_thread.h"
+#include "kernels/scratch.h"
 #include "kernels/tile_product.h"
 
 namespace circuitsweep::kernels {
 namespace {
 
-using Description = dnnl::matmul::primitive_desc;
 using Memory = dnnl::memory;
 
-const dnnl::engine& engine() {
+const dnnl::engine& dnnl_engine() {
   static const dnnl::engine cpu(dnnl::engine::kind::cpu, 0);
   return cpu;
 }
 
-Memory::desc matrix(Memory::dim rows, Memory::dim columns, const Memory::dims& strides, bool bfloat16) {
-  return {{rows, columns}, bfloat16 ? Memory::data_type::bf16 : Memory::data_type::f32, strides};
+const dnnl::stream& thread_stream() {
+  thread_local const dnnl::stream stream(dnnl_engine());
+  return stream;
 }
 
-struct Operands {
-  Operands(const ProductShape& shape, Memory::dim rows)
-      : a(matrix(rows, shape.k, {shape.a_stride, 1}, shape.bfloat16)),
-        b(matrix(shape.k, shape.n,
-                 shape.transposed ? Memory::dims{1, shape.b_stride} : Memory::dims{shape.b_stride, 1},
-                 shape.bfloat16)),
-        c(matrix(rows, shape.n, {shape.c_stride, 1}, false)) {}
+Memory view(const Memory::desc& layout, const void* data) {
+  return {layout, dnnl_engine(), const_cast<void*>(data)};
+}
 
-  Memory::desc a;
-  Memory::desc b;
-  Memory::desc c;
-};
-
-// Empty where this processor has no such product.
-Description describe(const ProductShape& shape, Memory::dim rows) {
+// Every size is given here, so oneDNN generates code for this shape. Leaving the number of rows open would
+// select its general product, which falls back to plain loops if LibTorch was loaded before oneDNN: both
+// libraries export the routine that sets that product up.
+dnnl::matmul::primitive_desc describe_product(const ProductShape& shape) {
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);  // so that threads can share the primitive
   attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);        // whatever the environment says
@@ -48,59 +38,82 @@ Description describe(const ProductShape& shape, Memory::dim rows) {
     sum.append_sum();
     attributes.set_post_ops(sum);
   }
-  const Operands operands(shape, rows);
-  return {engine(), operands.a, operands.b, operands.c, attributes, /*allow_empty=*/true};
+  using Strides = Memory::dims;
+  const Memory::data_type type = shape.bfloat16 ? Memory::data_type::bf16 : Memory::data_type::f32;
+  const Memory::desc a({shape.m, shape.k}, type, Strides{shape.a_stride, 1});
+  const Memory::desc b({shape.k, shape.n}, type,
+                       shape.transposed ? Strides{1, shape.b_stride} : Strides{shape.b_stride, 1});
+  const Memory::desc c({shape.m, shape.n}, Memory::data_type::f32, Strides{shape.c_stride, 1});
+  return {dnnl_engine(), a, b, c, attributes, /*allow_empty=*/true};
 }
 
-// LibTorch holds a copy of oneDNN and exports the routine that sets up its general product. Where LibTorch
-// is loaded first, ours is never set up, and falls back to plain loops.
-bool has_general_product() {
-#ifdef __x86_64__
-  const auto first_is_ours = [](dl_phdr_info* library, std::size_t /*size*/, void* /*data*/) {
-    const std::string name = std::filesystem::path(library->dlpi_name).filename();
-    if (name.starts_with("libtorch_cpu")) return -1;
-    return name.starts_with("libdnnl") ? 1 : 0;
+TileProduct prepare_matmul(const ProductShape& shape) {
+  const OneThread serial;
+  const dnnl::matmul::primitive_desc description = describe_product(shape);
+  if (!description)
+    throw std::runtime_error("this processor has no bfloat16 matrix product; use dtype: float32");
+  return [matmul = dnnl::matmul(description), a = description.src_desc(), b = description.weights_desc(),
+          c = description.dst_desc(), pad = description.scratchpad_desc()](const Product& product) {
+    thread_local Scratch scratch;
+    matmul.execute(thread_stream(),
+                   {{DNNL_ARG_SRC, view(a, product.a)},
+                    {DNNL_ARG_WEIGHTS, view(b, product.b)},
+                    {DNNL_ARG_DST, view(c, product.c)},
+                    {DNNL_ARG_SCRATCHPAD, view(pad, scratch.at_least(pad.get_size() / sizeof(float)))}});
   };
-  static const bool kLoadedFirst = dl_iterate_phdr(first_is_ours, nullptr) == 1;
-  return kLoadedFirst;
-#else
-  return false;
-#endif
 }
 
-// Leaving the rows open selects the general product. That generates no code for each new shape, and is the
-// faster by 4 to 12% unless b is transposed or narrow.
-Description choose(const ProductShape& shape) {
-  if (has_general_product() && !shape.transposed && shape.n > 64) {
-    Description general = describe(shape, DNNL_RUNTIME_DIM_VAL);
-    if (general && !std::string_view(general.impl_info_str()).starts_with("ref")) return general;
-  }
-  Description exact = describe(shape, shape.m);
-  if (!exact) throw std::runtime_error("this processor has no bfloat16 matrix product; use dtype: float32");
-  return exact;
+// Copies a tile of b, in float32, to a contiguous [k, n] matrix.
+using CompactCopy = std::function<void(const float* b, float* compact)>;
+
+CompactCopy transposing_copy(const ProductShape& shape) {
+  const OneThread serial;
+  const Memory::desc from({shape.k, shape.n}, Memory::data_type::f32, Memory::dims{1, shape.b_stride});
+  const Memory::desc to({shape.k, shape.n}, Memory::data_type::f32, Memory::dims{shape.n, 1});
+  dnnl::primitive_attr attributes;
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);  // a plain copy needs no scratchpad
+  const dnnl::reorder reorder({dnnl_engine(), from, dnnl_engine(), to, attributes});
+  return [=](const float* b, float* compact) {
+    reorder.execute(thread_stream(), {{DNNL_ARG_FROM, view(from, b)}, {DNNL_ARG_TO, view(to, compact)}});
+  };
+}
+
+// The rows lie too far apart for the processor to prefetch them unasked.
+CompactCopy row_copy(const ProductShape& shape) {
+  return [shape](const float* b, float* compact) {
+    constexpr std::int64_t kRowsAhead = 8;
+    for (std::int64_t row = 0; row < shape.k; ++row, b += shape.b_stride) {
+      for (int i = 0; i < shape.n; i += kPadding) __builtin_prefetch(b + kRowsAhead * shape.b_stride + i);
+      std::copy_n(b, shape.n, compact + row * shape.n);
+    }
+  };
+}
+
+// If many rows of a read a narrow tile of b, it pays to make the tile contiguous first.
+TileProduct prepare_dnnl(const ProductShape& shape) {
+  constexpr std::int64_t kFewestRows = 128;
+  constexpr std::int64_t kMostColumns = 64;
+  if (shape.bfloat16 || shape.accumulate || shape.m < kFewestRows || shape.n > kMostColumns)
+    return prepare_matmul(shape);
+  ProductShape compact = shape;
+  compact.transposed = false;
+  compact.b_stride = shape.n;
+  return [floats = shape.k * shape.n, copy = shape.transposed ? transposing_copy(shape) : row_copy(shape),
+          matmul = prepare_matmul(compact)](const Product& product) {
+    thread_local Scratch scratch;
+    float* b = scratch.at_least(floats);
+    copy(static_cast<const float*>(product.b), b);
+    matmul({.a = product.a, .b = b, .c = product.c});
+  };
 }
 
 }  // namespace
 
-std::string tile_product_source() {
-  return std::format("oneDNN {}.{} {:x}{}", dnnl::version()->major, dnnl::version()->minor,
-                     static_cast<int>(dnnl::get_effective_cpu_isa()),
-                     has_general_product() ? " general" : "");
-}
-
-TileProduct tile_product(const ProductShape& shape) {
-  const OneThread serial;
-  const Description description = choose(shape);
-  return [matmul = dnnl::matmul(description), operands = Operands(shape, shape.m),
-          pad = description.scratchpad_desc()](const Product& product) {
-    thread_local const dnnl::stream stream(engine());
-    thread_local std::vector<std::byte> scratch;
-    if (scratch.size() < pad.get_size()) scratch.resize(pad.get_size());
-    matmul.execute(stream, {{DNNL_ARG_SRC, Memory(operands.a, engine(), const_cast<void*>(product.a))},
-                            {DNNL_ARG_WEIGHTS, Memory(operands.b, engine(), const_cast<void*>(product.b))},
-                            {DNNL_ARG_DST, Memory(operands.c, engine(), product.c)},
-                            {DNNL_ARG_SCRATCHPAD, Memory(pad, engine(), scratch.data())}});
-  };
+std::optional<ProductLibrary> dnnl_library() {
+  return ProductLibrary{
+      .identity = std::format("oneDNN {}.{} {:x}", dnnl::version()->major, dnnl::version()->minor,
+                              static_cast<int>(dnnl::get_effective_cpu_isa())),
+      .prepare = prepare_dnnl};
 }
 
 }  // namespace circuitsweep::kernels

@@ -2,13 +2,16 @@
 //
 //   engine_profile MODEL_FOLDER PAIRS.jsonl ROWS cpu|cuda float32|bfloat16 [profile] [node] [INTERVENTION]
 //
-// The pairs hold token ids, as token_pairs.py writes them.
+// The pairs hold token ids, as token_pairs.py writes them. On one core (taskset -c 0), times are processor
+// time.
 
 #include <ATen/Parallel.h>
 #include <ATen/ops/zeros.h>
+#include <omp.h>
 
 #include <algorithm>
 #include <chrono>
+#include <ctime>
 #include <format>
 #include <fstream>
 #include <map>
@@ -20,6 +23,7 @@
 #include "circuit/size.h"
 #include "engine/attribution.h"
 #include "engine/evaluation.h"
+#include "kernels/cpu_backend.h"
 #include "kernels/one_thread.h"
 
 namespace circuitsweep {
@@ -28,6 +32,8 @@ namespace {
 // Waits for the device first.
 double now(at::Device device) {
   if (device.is_cuda()) at::zeros({1}, at::device(device)).cpu();
+  // Processor time is steadier than the clock on a busy machine, but says nothing about a GPU.
+  if (device.is_cpu() && omp_get_num_procs() == 1) return static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
@@ -122,7 +128,7 @@ void run(const std::vector<std::string>& arguments) {
 
   const int threads = at::get_num_threads();
   const kernels::OneThread serial;
-  auto backend = device.is_cuda() ? kernels::cuda_backend(0) : kernels::cpu_backend(threads);
+  auto backend = device.is_cuda() ? kernels::cuda_backend(0) : kernels::cpu_backend({.threads = threads});
   engine::Context context(
       weights, std::make_unique<ProfilingBackend>(std::move(backend), device, given("profile"), profile),
       engine::tuning_for(kind));

@@ -1,9 +1,5 @@
 // What the sweep relies on: equal bits however the work is divided, and faults that surface.
 
-#include <ATen/Context.h>
-#include <ATen/ops/cat.h>
-#include <ATen/ops/empty.h>
-#include <ATen/ops/randn.h>
 #include <gmock/gmock.h>
 
 #include <algorithm>
@@ -133,7 +129,7 @@ TEST(Engine, ACircuitKeepsItsOwnCutAmongOthers) {
   for (const int rows : {10, 30, 60}) {
     tuning.pass_bytes =
         engine::patched_pass_bytes(model, at::kFloat, engine::PassExtent::largest(model), rows);
-    engine::Context tight(weights, kernels::cpu_backend(1), tuning);
+    engine::Context tight(weights, kernels::cpu_backend({}), tuning);
     const auto together = engine::evaluate(tight, *reference, circuits, {}, kAllMetrics, nullptr);
     for (std::size_t i = 0; i < circuits.size(); ++i) {
       expect_near(together[i], expected[i], 1e-4);
@@ -215,7 +211,7 @@ class CountingBackend final : public kernels::Backend {
 
  private:
   int& calls_;
-  std::unique_ptr<kernels::Backend> inner_ = kernels::cpu_backend(1);
+  std::unique_ptr<kernels::Backend> inner_ = kernels::cpu_backend({});
 };
 
 TEST(BatchedSchedule, LaunchesInALayerDoNotGrowWithCircuits) {
@@ -269,35 +265,6 @@ TEST(Schedule, TakesWhatLiesBeforeEveryFixedEdgeFromTheUnpatchedRun) {
   ASSERT_EQ(patched.layers[1].heads.size(), model.heads);
   for (const engine::HeadStep& step : patched.layers[1].heads) EXPECT_EQ(step.node.given, step.head != 2);
   EXPECT_FALSE(patched.layers[1].mlp_node.value().given);
-}
-
-// A wrong one would only cost the paired product its accuracy, on models larger than these.
-TEST(Weights, HoldTheRootMeanSquareOfEveryRowAndColumn) {
-  for (const char* family : {"gpt2", "llama"}) {
-    const Weights weights = tiny_weights(family);
-    for (const engine::LayerWeights& layer : weights.packed().layers) {
-      for (const engine::LayerMatrix& matrix : {layer.qkv, layer.output, layer.mlp_in, layer.mlp_out}) {
-        for (const engine::LayerMatrix& side : {matrix, matrix.t()})
-          EXPECT_TRUE(side.column_rms.allclose(side.values.square().mean(0).sqrt())) << family;
-      }
-    }
-  }
-}
-
-// Large enough to be paired, where another head's scales would lose every digit.
-TEST(Engine, EachHeadsProductTakesItsOwnScales) {
-  constexpr int kRows = 48;
-  constexpr int kWidth = 192;
-  constexpr int kHead = 64;
-  at::manual_seed(1);
-  const at::Tensor inputs = at::randn({1, kRows, kWidth});
-  const at::Tensor matrix = at::cat({at::randn({kWidth, kHead}).mul(1e6), at::randn({kWidth, kHead})}, 1);
-  const at::Tensor rms = matrix.square().mean(0).sqrt();
-  const at::Tensor heads = engine::by_head(matrix, kHead);
-  const at::Tensor out = at::empty({1, kRows, kHead});
-  tiny_context("gpt2", Setting::Cpu)
-      .multiply(inputs, heads, out, {{0, 1, 0}}, {.b_rms = engine::floats(rms)});
-  EXPECT_TRUE(out.to(at::kDouble).allclose(inputs.to(at::kDouble).matmul(heads[1].to(at::kDouble)), 0, 1e-4));
 }
 
 TEST(Packing, PromptsShareTheirCommonStart) {

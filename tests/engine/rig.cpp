@@ -34,7 +34,7 @@ engine::Context tiny_context(std::string_view family, Setting setting, Precision
     tuning.dense_share = 2;
     tuning.mix_slots = 2;
   }
-  return {tiny_weights(family, precision), kernels::cpu_backend(1), tuning};
+  return {tiny_weights(family, precision), kernels::cpu_backend({}), tuning};
 }
 
 std::optional<Means> means_for(engine::Context& context, const ReferenceRuns& reference, Fill fill,

@@ -9,6 +9,7 @@
 
 #include "circuitsweep/engine.h"
 #include "engine/ablation.h"
+#include "kernels/cpu_backend.h"
 #include "support/tiny.h"
 
 namespace circuitsweep::testing {

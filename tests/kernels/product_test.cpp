@@ -1,18 +1,14 @@
 // Matrix products of random shapes against float64 loops. The tiny models of the engine's tests are too small
-// to fill a tile or a block.
+// to fill several tiles.
 
 #include <gtest/gtest.h>
 
-#include <array>
-#include <cmath>
-#include <functional>
-#include <limits>
+#include <string>
+#include <tuple>
 #include <vector>
 
 #include "base/random.h"
-#include "kernels/backend.h"
-#include "kernels/paired_product.h"
-#include "kernels/tile_product.h"
+#include "kernels/cpu_backend.h"
 
 namespace circuitsweep::kernels {
 namespace {
@@ -29,7 +25,6 @@ class Values {
     }
   }
   const std::vector<float>& floats() const { return floats_; }
-  float& operator[](std::int64_t index) { return floats_[index]; }  // of float32 values
   const void* data() const {
     return halves_.empty() ? static_cast<const void*>(floats_.data()) : halves_.data();
   }
@@ -41,9 +36,9 @@ class Values {
 
 ProductShape random_shape(bool bfloat16, Random& random) {
   const auto up_to = [&](std::uint64_t most) { return static_cast<std::int64_t>(1 + random.below(most)); };
-  // One side at a time is long enough for several tiles or blocks.
+  // One side at a time is long enough for several tiles.
   const std::int64_t long_side = up_to(4);
-  ProductShape shape{.m = up_to(long_side == 1 ? 1700 : 20),
+  ProductShape shape{.m = up_to(long_side == 1 ? 1700 : 200),
                      .n = up_to(long_side == 2 ? 2200 : 150),
                      .k = up_to(long_side == 3 ? 4400 : 150),
                      .transposed = up_to(2) == 1,
@@ -55,22 +50,6 @@ ProductShape random_shape(bool bfloat16, Random& random) {
   return shape;
 }
 
-// Large enough for the paired product.
-ProductShape layer_shape(Random& random) {
-  ProductShape shape = random_shape(false, random);
-  const ProductShape more{
-      .m = kLeastPaired.m, .n = kLeastPaired.n + 32 * (shape.n % 9) - shape.n, .k = kLeastPaired.k};
-  shape.m += more.m;
-  shape.n += more.n;
-  shape.k += more.k;
-  shape.a_stride += more.k;
-  shape.b_stride += shape.transposed ? more.k : more.n;
-  shape.c_stride += more.n;
-  return shape;
-}
-
-using Multiply = std::function<void(const ProductShape&, const Product&)>;
-
 class Problem {
  public:
   Problem(const ProductShape& shape, Random& random)
@@ -79,37 +58,23 @@ class Problem {
         b_((shape_.transposed ? shape_.n : shape_.k) * shape_.b_stride, shape.bfloat16, random),
         c_((shape_.m + 1) * shape_.c_stride, false, random) {}
 
-  float& a(std::int64_t row, std::int64_t i) { return a_[row * shape_.a_stride + i]; }
-  float& b(std::int64_t i, std::int64_t column) { return b_[in_b(i, column)]; }
-
-  std::vector<float> solve(const Multiply& multiply) const {
+  std::vector<float> solve(Backend& backend) const {
     std::vector<float> c = c_.floats();
-    std::vector<float> b_rms(shape_.n);
-    for (std::int64_t column = 0; column < shape_.n; ++column) {
-      double squares = 0;
-      for (std::int64_t i = 0; i < shape_.k; ++i) squares += std::pow(b_.floats()[in_b(i, column)], 2);
-      b_rms[column] = static_cast<float>(std::sqrt(squares / static_cast<double>(shape_.k)));
-    }
-    multiply(shape_, {a_.data(), b_.data(), c.data(), b_rms.data()});
+    backend.multiply(shape_, {{.a = a_.data(), .b = b_.data(), .c = c.data()}});
     return c;
   }
 
   // What lies beside and below the result must stay as it was.
-  template <class Tolerance>
-  void check(const std::vector<float>& c, Tolerance tolerance) const {
+  void check(const std::vector<float>& c) const {
     for (std::int64_t at = 0; at < std::ssize(c); ++at) {
       const std::int64_t row = at / shape_.c_stride;
       const std::int64_t column = at % shape_.c_stride;
       const bool inside = row < shape_.m && column < shape_.n;
       const double before = inside && !shape_.accumulate ? 0 : c_.floats()[at];
-      ASSERT_NEAR(c[at], before + (inside ? dot(row, column) : 0), inside ? tolerance(row, column) : 0)
+      ASSERT_NEAR(c[at], before + (inside ? dot(row, column) : 0), inside ? 1e-4 : 0)
           << "row " << row << " of " << shape_.m << ", column " << column << " of " << shape_.n << ", k "
           << shape_.k;
     }
-  }
-
-  void check(const std::vector<float>& c) const {
-    check(c, [](std::int64_t, std::int64_t) { return 1e-4; });
   }
 
  private:
@@ -130,120 +95,40 @@ class Problem {
   Values c_;
 };
 
-Multiply on_threads(int threads) {
-  return [backend = std::shared_ptr(cpu_backend(threads))](
-             const ProductShape& shape, const Product& product) { backend->multiply(shape, {product}); };
-}
+enum class Library { OneDnn, Aten };
 
-template <class Shape>
-void check_random_products(int trials, Random& random, Shape shape) {
-  const Multiply alone = on_threads(1);
-  const Multiply shared = on_threads(3);
-  for (int trial = 0; trial < trials && !::testing::Test::HasFailure(); ++trial) {
-    const Problem problem(shape(), random);
-    const std::vector<float> c = problem.solve(alone);
-    problem.check(c);
-    EXPECT_TRUE(problem.solve(shared) == c);
-  }
-}
+class Products : public ::testing::TestWithParam<std::tuple<Library, Precision>> {};
 
-// The parameter is whether the operands are bfloat16.
-class Products : public ::testing::TestWithParam<bool> {
- protected:
-  void SetUp() override {
-    try {
-      tile_product({1, 1, 1, 1, 1, 1, false, GetParam()});
-    } catch (const std::runtime_error& error) {
-      if (!GetParam()) throw;
-      GTEST_SKIP() << error.what();
-    }
-  }
+INSTANTIATE_TEST_SUITE_P(Cpu, Products,
+                         ::testing::Combine(::testing::Values(Library::OneDnn, Library::Aten),
+                                            ::testing::Values(Precision::Float32, Precision::BFloat16)),
+                         [](const auto& test) {
+                           return std::string(std::get<0>(test.param) == Library::Aten ? "aten" : "onednn") +
+                                  (std::get<1>(test.param) == Precision::Float32 ? "_float32" : "_bfloat16");
+                         });
 
-  Random random{1};
-};
-INSTANTIATE_TEST_SUITE_P(Cpu, Products, ::testing::Bool());
-
+// The instruction set chooses only the tiles' widths here, so every processor can try all of them.
 TEST_P(Products, MatchFloat64WithTheSameBitsOnAnyNumberOfThreads) {
-  check_random_products(200, random, [&] { return random_shape(GetParam(), random); });
-}
-
-class PairedProducts : public ::testing::Test {
- protected:
-  void SetUp() override {
-    if (!can_pair()) GTEST_SKIP() << "this processor does not pair terms";
+  const auto library = std::get<0>(GetParam()) == Library::Aten ? aten_library() : dnnl_library();
+  if (!library) GTEST_SKIP() << "this build has no oneDNN";
+  const bool bfloat16 = std::get<1>(GetParam()) == Precision::BFloat16;
+  try {
+    library->prepare(
+        {.m = 1, .n = 1, .k = 1, .a_stride = 1, .b_stride = 1, .c_stride = 1, .bfloat16 = bfloat16});
+  } catch (const std::runtime_error& error) {
+    if (!bfloat16) throw;
+    GTEST_SKIP() << error.what();
   }
-
-  static constexpr ProductShape kLayer{
-      .m = 50, .n = 256, .k = 768, .a_stride = 768, .b_stride = 256, .c_stride = 256};
-  Random random{2};
-  Multiply alone = on_threads(1);
-};
-
-TEST_F(PairedProducts, MatchFloat64WithTheSameBitsOnAnyNumberOfThreads) {
-  check_random_products(40, random, [&] { return layer_shape(random); });
-}
-
-// Several products in one call are balanced a strip at a time, and a wide one alone is balanced beforehand.
-TEST_F(PairedProducts, GiveTheSameBitsAloneAndInCompany) {
-  const Problem problem(kLayer, random);
-  std::vector<float> spare(kLayer.m * kLayer.c_stride);
-  const auto in_company = [&](const ProductShape& shape, const Product& product) {
-    cpu_backend(2)->multiply(shape, {{product.a, product.b, spare.data(), product.b_rms}, product});
-  };
-  EXPECT_TRUE(problem.solve(in_company) == problem.solve(alone));
-}
-
-// A column has one scale for all of its blocks.
-TEST_F(PairedProducts, AreAccurateWhereOneBlockHoldsAllOfAColumn) {
-  ProductShape shape = kLayer;
-  shape.k = shape.a_stride = 16 * kPairedDepth;
-  Problem problem(shape, random);
-  for (std::int64_t i = kPairedDepth; i < shape.k; ++i) problem.b(i, 0) = 0;
-  problem.check(problem.solve(alone));
-}
-
-// The worst case: two large values that are paired with each other, in a row or in a column.
-TEST_F(PairedProducts, KeepOutliersErrorsWithinTheNorms) {
-  constexpr float kOutlier = 1000;
-  Problem problem(kLayer, random);
-  for (const int i : {3, 4}) problem.a(0, i) = problem.b(i, 0) = kOutlier;
-  const auto norm = [](std::int64_t index) {
-    return index == 0 ? std::sqrt(2.) * kOutlier : std::sqrt(kLayer.k / 12.);
-  };
-  problem.check(problem.solve(alone),
-                [&](std::int64_t row, std::int64_t column) { return 2e-6 * norm(row) * norm(column); });
-}
-
-// Gradients' rows differ by many orders of magnitude, and activations have one sign. Size 0 allows no error.
-TEST_F(PairedProducts, AreAccurateForEverySizeOfRowAndColumn) {
-  constexpr std::array kSizes{1.F, 0.F, 1e-12F, 1e9F, 0.03F};
-  const auto size = [&](std::int64_t index) { return kSizes.at(index % kSizes.size()); };
-  Problem problem(kLayer, random);
-  for (std::int64_t i = 0; i < kLayer.k; ++i) {
-    for (std::int64_t row = 0; row < kLayer.m; ++row) problem.a(row, i) = (problem.a(row, i) + 1) * size(row);
-    for (std::int64_t column = 0; column < kLayer.n; ++column) problem.b(i, column) *= size(column);
-  }
-  problem.check(problem.solve(alone),
-                [&](std::int64_t row, std::int64_t column) { return 4e-5 * size(row) * size(column); });
-}
-
-TEST_F(PairedProducts, ANanReachesNeitherOtherRowsNorLaterProducts) {
-  const ProductShape shape = layer_shape(random);
-  Problem problem(shape, random);
-  problem.a(13, shape.k - 1) = std::numeric_limits<float>::quiet_NaN();
-  const std::vector<float> c = problem.solve(alone);
-  for (std::int64_t at = 0; at < std::ssize(c); ++at)
-    ASSERT_EQ(std::isnan(c[at]), at / shape.c_stride == 13 && at % shape.c_stride < shape.n) << at;
-  const Problem next(layer_shape(random), random);
-  next.check(next.solve(alone));
-}
-
-// What a processor without AVX-512 uses.
-TEST_P(Products, TheLibrarysMatchFloat64) {
-  for (int trial = 0; trial < 60 && !HasFailure(); ++trial) {
-    const Problem problem(random_shape(GetParam(), random), random);
-    problem.check(problem.solve(
-        [](const ProductShape& shape, const Product& product) { tile_product(shape)(product); }));
+  Random random(1);
+  for (const InstructionSet instructions : {InstructionSet::Avx2, InstructionSet::Avx512}) {
+    const auto alone = cpu_backend({.threads = 1, .instructions = instructions, .library = *library});
+    const auto shared = cpu_backend({.threads = 3, .instructions = instructions, .library = *library});
+    for (int trial = 0; trial < 50 && !HasFailure(); ++trial) {
+      const Problem problem(random_shape(bfloat16, random), random);
+      const std::vector<float> c = problem.solve(*alone);
+      problem.check(c);
+      EXPECT_TRUE(problem.solve(*shared) == c);
+    }
   }
 }
 
