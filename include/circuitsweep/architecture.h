@@ -13,7 +13,7 @@ struct AttentionLayer {
   double scale = 1;  // multiplies q·k
   int window = 0;    // a query sees keys fewer than this many positions back; 0: all of them
   // Radians per position. Element j of a head turns with element j + size(); later elements stay.
-  // Empty where positions are learned.
+  // Empty if positions are learned.
   std::vector<double> rotary_frequencies;
 };
 

@@ -19,7 +19,7 @@ namespace circuitsweep {
 enum class Parameter {
   Embedding,    // [vocab, d_model]
   Positions,    // [context, d_model]
-  Unembedding,  // [vocab, d_model]; the embedding itself where they are tied
+  Unembedding,  // [vocab, d_model]; the embedding itself if they are tied
   FinalNorm,    // [d_model]
   // Those of a layer:
   AttentionNorm,      // [d_model]
@@ -38,7 +38,7 @@ enum class Parameter {
 };
 
 // What config.json alone says, for checking a job before its weights are fetched. A Checkpoint's architecture
-// can differ in one respect: a stored unembedding is used even where the config ties it.
+// can differ in one respect: a stored unembedding is used even if the config ties it.
 struct ModelConfig {
   Architecture architecture;
   std::optional<Token> bos_token;
@@ -55,7 +55,7 @@ class Checkpoint {
   std::optional<Token> bos_token() const;            // config.json's bos_token_id
   std::vector<std::filesystem::path> files() const;  // config.json and the weight files
 
-  // A CPU tensor in its stored type, possibly strided; undefined where the model has no such parameter.
+  // A CPU tensor in its stored type, possibly strided; undefined if the model has no such parameter.
   // Its pages are released with it. A norm's weight is the factor itself: Gemma's 1 + w, in float32.
   at::Tensor weight(Parameter parameter, int layer = 0) const;
   at::Tensor bias(Parameter parameter, int layer = 0) const;

@@ -17,18 +17,19 @@
 namespace circuitsweep {
 
 // Splits pairs into the blocks that the engine runs at once, as indices into `pairs`. Prompts that start
-// alike land together. Nothing but the arguments decides, so every rank count gives the same bits.
+// alike land together. The split depends only on the arguments, so any number of ranks gives the same bits.
 std::vector<std::vector<std::size_t>> split_into_blocks(const Architecture& model, DeviceKind device,
                                                         std::span<const Pair> pairs);
 
 // What one block asks of the engine, worked out without weights.
 struct BlockCost {
-  std::size_t reference_bytes = 0;            // a Reference, in memory or in the cache
-  std::size_t attribution_bytes = 0;          // working memory; the engine keeps the largest it has needed
-  std::size_t ablated_attribution_bytes = 0;  // the same against zero or a mean
-  std::size_t patching_bytes = 0;             // the same under patching, restore and knockout
-  std::size_t ablation_bytes = 0;             // and under zero or a mean
-  std::size_t vocabulary_bytes = 0;           // on top of those under `prob_diff`; twice that under `kl`
+  std::size_t reference_bytes = 0;  // of a Reference, in memory or in the cache
+  // Working memory, of which an engine keeps the most that it has needed:
+  std::size_t attribution_bytes = 0;          // for gradients against the corrupted run
+  std::size_t ablated_attribution_bytes = 0;  // for gradients against zero or a mean
+  std::size_t patching_bytes = 0;             // for circuits under patching, restore and knockout
+  std::size_t ablation_bytes = 0;             // for circuits under zero or a mean
+  std::size_t vocabulary_bytes = 0;           // extra under `prob_diff`, and twice as much under `kl`
   double reference_flops = 0;
   double patching_flops = 0;  // of a circuit in which every node is computed
   double ablation_flops = 0;
@@ -53,36 +54,38 @@ struct HostActivations {
 struct ReferenceRuns;
 using Reference = std::shared_ptr<const ReferenceRuns>;
 
-// Attribution scores are whole multiples of this step, so that their sum over blocks has no order.
+// Attribution scores are whole multiples of this step, so that their sum over blocks does not depend on
+// its order.
 inline constexpr double kScoreStep = 0x1p-48;
 
 struct Attribution {
   enum class Method {
     Eap,
     EapIg,             // the path runs between the token embeddings
-    EapIgActivations,  // each sublayer's edges have a path of their own, between its outputs
+    EapIgActivations,  // each sublayer has a separate path, between its fixed and clean outputs
     Exact,             // no gradient: each edge, or each node, is knocked out in turn
   };
   Method method = Method::EapIg;
   int steps = 5;  // of a path
   Metric metric = Metric::LogitDiff;
-  Fill against = Fill::Corrupted;  // or an ablation
+  Fill against = Fill::Corrupted;  // or an ablation, but not Fill::Clean
 
-  // Exact alone. Its members are the edges, by destination and then source, or the heads and MLPs. Only
-  // those from `first_member` up to `end_member` are scored, so that a long job can be cut into short ones.
-  // A node's score is given as that of its edge to the logits.
+  // These three apply only to Exact. Its members are the edges, by destination and then source, or the heads
+  // and MLPs. Only those from `first_member` up to `end_member` are scored, so that a long job can be cut
+  // into short ones. A node's score is given as that of its edge to the logits.
   Level level = Level::Edge;
   std::size_t first_member = 0;
   std::size_t end_member = std::numeric_limits<std::size_t>::max();
 };
 
-// Roughly, and without the reference runs. Exact needs a patched run's memory, not attribution_bytes.
+// A rough count of a block's operations, without its reference runs. Exact needs a patched run's memory, and
+// not attribution_bytes.
 double attribution_flops(const Architecture& model, const Attribution& attribution, const BlockCost& cost);
 
 using MetricValues = std::vector<std::vector<double>>;  // [metric][pair]; a NaN stays a NaN
 
-// Runs one model on one device, for one caller at a time. No result depends on `threads`, nor on the CPU
-// on which other circuits are evaluated in the same call.
+// Runs one model on one device, for one caller at a time. No result depends on `threads`. On the CPU, a
+// circuit's result also does not depend on the other circuits of the same call.
 class Engine {
  public:
   Engine(Weights weights, int threads);
@@ -106,12 +109,12 @@ class Engine {
                                      Intervention intervention, std::span<const Metric> metrics,
                                      const Means* means = nullptr);
 
-  // The block's share of the mean edge scores over `population` pairs: [sources, destinations], in
+  // The block's partial sum of the mean edge scores over `population` pairs: [sources, destinations], in
   // units of kScoreStep. Throws NumericError.
   std::vector<std::int64_t> attribute(const Reference& reference, const Attribution& attribution,
                                       std::size_t population, const Means* means = nullptr);
 
-  // The block's share of the means. Throws NumericError.
+  // The block's partial sum of the means. Throws NumericError.
   MeanShare mean_share(const Reference& reference, const MeanSlots& slots);
 
   // The floating-point operations of all this engine's matrix products so far.

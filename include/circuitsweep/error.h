@@ -11,7 +11,7 @@ class InputError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// A NaN, an infinity or a fixed-point overflow. It fails the cells that depend on it.
+// A NaN, an infinity or an overflow of a quantized sum. It fails the cells that depend on it.
 class NumericError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;

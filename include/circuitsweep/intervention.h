@@ -12,7 +12,7 @@ enum class Fill { Corrupted, Clean, Zero, Mean, MeanPositional };
 
 constexpr bool is_ablation(Fill fill) { return fill != Fill::Corrupted && fill != Fill::Clean; }
 
-// One run in which some edges carry a fixed value and all the others carry this run's own.
+// One run in which some edges carry a fixed value and all the others carry what this run computes.
 // The prompt is the corrupted one under Fill::Clean, and otherwise the clean one.
 struct Intervention {
   Fill fill = Fill::Corrupted;

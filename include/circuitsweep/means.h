@@ -15,10 +15,11 @@ namespace circuitsweep {
 struct MeanOptions {
   bool positional = false;
   bool over_corrupted = false;
-  bool align_end = false;  // positions count back from the last token; BOS keeps its own
+  bool align_end = false;  // positions count back from the last token; BOS stays at position 0
 };
 
-// Which tokens of a population of pairs are averaged together. A slot is a group, or one position of it.
+// Which tokens of a population of pairs are averaged together. Each set of such tokens is a bin: a group of
+// pairs or, if the means are positional, one position of a group.
 class MeanSlots {
  public:
   MeanSlots(std::span<const Pair> population, MeanOptions options);
@@ -30,7 +31,7 @@ class MeanSlots {
 
  private:
   struct Group {
-    int first;  // slot
+    int first;  // bin
     int count;
   };
   int offset(const Pair& pair, int position) const;
@@ -40,13 +41,13 @@ class MeanSlots {
   std::vector<std::int64_t> tokens_;
 };
 
-// Values in a slot: the token embedding, then each layer's z and MLP output.
+// The number of values in a bin: the token embedding, then each layer's z and MLP output.
 std::size_t mean_width(const Architecture& model);
 
 // Means are whole multiples of this step, so that their sum over blocks does not depend on its order.
 inline constexpr double kMeanStep = 0x1p-32;
 
-// One block's share of the means, already divided by the slots' token counts.
+// One block's partial sum of the means, already divided by the bins' token counts.
 struct MeanShare {
   std::vector<std::int32_t> slots;
   std::vector<std::int64_t> values;  // [slots, mean_width]
@@ -54,7 +55,7 @@ struct MeanShare {
 
 struct Means {
   MeanSlots slots;
-  std::vector<std::int64_t> values;  // [slots.size(), mean_width]: the sum of every block's share
+  std::vector<std::int64_t> values;  // [slots.size(), mean_width]: the sum of every block's partial sum
 
   Means(MeanSlots layout, const Architecture& model);  // zeros
   void add(const MeanShare& share);

@@ -7,13 +7,13 @@
 namespace circuitsweep {
 
 // What is read from the logits at a prompt's last token. Result keys hash these values, so a new metric goes
-// last. It also needs a row in kMetrics, and a case in kernels/metric.h, which computes it.
+// last. It also needs a row in kMetrics, and a case in kernels/portable/metric.h, which computes it.
 enum class Metric { LogitDiff, ProbDiff, Kl, Accuracy };
 
 // What a model that cannot do the task would score.
 enum class Chance {
   Zero,
-  ShareOfAnswers,  // the share of a pair's answers that are correct
+  ShareOfAnswers,  // the fraction of a pair's answers that are correct
   None,            // the metric compares a run with the clean run, and says nothing about the task
 };
 

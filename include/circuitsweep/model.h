@@ -23,7 +23,7 @@ struct CircuitScore {
   double empty = 0;
   double full = 0;
   double raw = 0;
-  std::optional<double> score;  // empty where `full` and `empty` do not differ
+  std::optional<double> score;  // empty if `full` and `empty` do not differ
   std::optional<double> ci_low;
   std::optional<double> ci_high;
 };
@@ -42,7 +42,7 @@ class Model {
   std::vector<Pair> read_pairs(const std::string& dataset) const;
   Circuit read_circuit(const std::filesystem::path& file) const;
 
-  // `pairs` are any of those that read_pairs gave. Throws NumericError where a metric is not finite.
+  // `pairs` are any of those that read_pairs gave. Throws NumericError if a metric is not finite.
   CircuitScore score(const Circuit& circuit, std::span<const Pair> pairs, Intervention intervention = {},
                      Metric metric = Metric::LogitDiff);
 

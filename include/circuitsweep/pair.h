@@ -13,7 +13,7 @@ using Token = std::int32_t;
 struct Pair {
   std::vector<Token> clean;
   std::vector<Token> corrupted;  // as long as `clean`
-  std::vector<Token> correct;    // both may be empty where the only metric is `kl`
+  std::vector<Token> correct;    // both may be empty if the only metric is `kl`
   std::vector<Token> incorrect;
   bool has_bos = false;
   std::string group;                     // means are taken within a group

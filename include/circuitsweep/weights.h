@@ -16,9 +16,9 @@ class Weights {
  public:
   static std::size_t size(const Architecture& model, Precision precision);
 
-  // Unfilled, in memory of its own.
+  // Allocates memory for the weights, which load() or a broadcast then fills.
   Weights(Architecture model, Precision precision, Device device);
-  // On the CPU, in the caller's memory: size() bytes, aligned to 64, which must outlive every engine.
+  // Uses the caller's CPU memory, which must hold size() bytes, be aligned to 64, and outlive every engine.
   Weights(Architecture model, Precision precision, std::span<std::byte> memory);
 
   void load(const Checkpoint& checkpoint);

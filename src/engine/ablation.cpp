@@ -5,97 +5,101 @@
 
 #include <algorithm>
 #include <map>
-#include <stdexcept>
 
-#include "engine/fixed_point.h"
+#include "engine/attention.h"
+#include "engine/quantize.h"
+#include "engine/sublayer.h"
 
 namespace circuitsweep::engine {
 namespace {
 
-// Where a layer's values start in a mean slot.
-std::size_t z_column(const Architecture& model, int layer) {
-  return model.d_model + static_cast<std::size_t>(layer) * (z_width(model) + model.d_model);
-}
-std::size_t mlp_column(const Architecture& model, int layer) {
-  return z_column(model, layer) + z_width(model);
+// Where a sublayer's values start in a bin of the means. The token embedding comes first (mean_width).
+std::size_t mean_column(const Architecture& model, const Sublayer& sublayer) {
+  const std::size_t z_column =
+      model.d_model + static_cast<std::size_t>(sublayer.layer) * (z_width(model) + model.d_model);
+  return sublayer.kind == Sublayer::Kind::Attention ? z_column : z_column + z_width(model);
 }
 
-// [rows, width]: some columns of each row's slot, or zeros.
+// [rows, width]: some columns of each row's bin, or zeros.
 Tensor constants_of(const Context& context, const ConstantRows& constants, const Means* means,
                     std::size_t column, int width) {
-  if (means == nullptr) return at::zeros({std::ssize(constants.slots), width}, at::device(context.device()));
+  if (means == nullptr) return at::zeros({std::ssize(constants.bins), width}, at::device(context.device()));
   std::vector<float> values;
-  values.reserve(constants.slots.size() * width);
-  for (const std::int32_t slot : constants.slots) {
-    for (const std::int64_t steps :
-         std::span(means->values).subspan(slot * mean_width(context.model()) + column, width)) {
-      values.push_back(static_cast<float>(static_cast<double>(steps) * kMeanStep));
+  values.reserve(constants.bins.size() * width);
+  for (const std::int32_t bin : constants.bins) {
+    for (const std::int64_t quanta :
+         std::span(means->values).subspan(bin * mean_width(context.model()) + column, width)) {
+      values.push_back(static_cast<float>(static_cast<double>(quanta) * kMeanStep));
     }
   }
   return context.table(values).tensor().view({-1, width});
 }
 
-// Under `zero` a head keeps what it writes wherever it attends: its value bias, with the norm's folded in.
-Tensor value_biases(const Context& context, int layer) {
+// [1, z_width]: the heads' z under `zero`. A head writes its value bias wherever it attends, so that constant
+// stays. The bias includes the input norm's bias, which is folded into it.
+Tensor value_biases(const Context& context, const Sublayer& attention) {
   const Architecture& model = context.model();
-  const Tensor biases = context.weights().layers[layer].qkv_bias.view({-1, 1, model.d_head});
+  const Tensor biases = context.weights(attention).in_bias.view({-1, 1, model.d_head});
   return biases.narrow(0, model.heads + model.kv_heads, model.kv_heads)
       .expand({-1, model.heads / model.kv_heads, -1})
       .reshape({1, -1});
 }
 
-// Averages the rows of a block's matrices by mean slot.
-class SlotAverager {
+// Averages the rows of a block's matrices over each bin of the means.
+class BinAverager {
  public:
-  SlotAverager(Context& context, const ReferenceRuns& reference, const MeanSlots& slots)
-      : context_(context), slots_(slots) {
-    const bool corrupted = slots.options().over_corrupted;
-    std::map<std::int32_t, std::vector<std::int32_t>> rows_by_slot;
+  BinAverager(Context& context, const ReferenceRuns& reference, const MeanSlots& bins)
+      : context_(context), bins_(bins) {
+    const bool corrupted = bins.options().over_corrupted;
+    std::map<std::int32_t, std::vector<std::int32_t>> rows_by_bin;
     tokens_.resize(reference.activations.stream.size(1));
     for (std::size_t i = 0; i < reference.pairs.size(); ++i) {
       const Pair& pair = reference.pairs[i];
       for (int position = 0; position < std::ssize(pair.clean); ++position) {
-        const std::int32_t row = (corrupted ? reference.corrupted_rows : reference.clean_rows)[i][position];
-        rows_by_slot[slots.slot(pair, position)].push_back(row);
+        const std::int32_t row = (corrupted ? reference.rows.corrupted : reference.rows.clean)[i][position];
+        rows_by_bin[bins.slot(pair, position)].push_back(row);
         tokens_[row] = (corrupted ? pair.corrupted : pair.clean)[position];
       }
     }
     std::vector<std::int32_t> starts{0};
     std::vector<std::int32_t> members;
-    for (const auto& [slot, list] : rows_by_slot) {
-      share.slots.push_back(slot);
+    for (const auto& [bin, list] : rows_by_bin) {
+      partial.slots.push_back(bin);
       members.insert(members.end(), list.begin(), list.end());
       starts.push_back(static_cast<std::int32_t>(members.size()));
     }
     starts_ = context.table(starts);
     members_ = context.table(members);
-    share.values.resize(share.slots.size() * mean_width(context.model()));
+    partial.values.resize(partial.slots.size() * mean_width(context.model()));
   }
 
   const std::vector<Token>& tokens() const { return tokens_; }  // by row
 
   void average(const Tensor& matrix, std::size_t column) {
     const std::int64_t width = matrix.size(1);
-    const Tensor sums = at::empty({std::ssize(share.slots), width}, matrix.options());
-    context_.run(kernels::SumListed{static_cast<int>(width), rows(matrix), rows(sums), starts_.data(),
-                                    members_.data()},
-                 {sums.size(0)});
+    const Tensor sums = at::empty({std::ssize(partial.slots), width}, matrix.options());
+    context_.run(kernels::SumListed{.width = static_cast<int>(width),
+                                    .in = rows_of(matrix),
+                                    .out = rows_of(sums),
+                                    .starts = starts_.data(),
+                                    .members = members_.data()},
+                 {.rows = sums.size(0)});
     const Tensor host = sums.cpu();
     const float* next = floats(host);
-    for (std::size_t i = 0; i < share.slots.size(); ++i) {
-      const auto count = static_cast<double>(slots_.tokens(share.slots[i]));
+    for (std::size_t i = 0; i < partial.slots.size(); ++i) {
+      const auto count = static_cast<double>(bins_.tokens(partial.slots[i]));
       for (std::int64_t& value :
-           std::span(share.values).subspan(i * mean_width(context_.model()) + column, width)) {
-        value = to_fixed_point(*next++ / count, kMeanStep, "a mean activation");
+           std::span(partial.values).subspan(i * mean_width(context_.model()) + column, width)) {
+        value = quantize(*next++ / count, kMeanStep, "a mean activation");
       }
     }
   }
 
-  MeanShare share;
+  MeanShare partial;
 
  private:
   Context& context_;
-  const MeanSlots& slots_;
+  const MeanSlots& bins_;
   std::vector<Token> tokens_;
   RowTable starts_;
   RowTable members_;
@@ -103,63 +107,71 @@ class SlotAverager {
 
 }  // namespace
 
-Filling::Filling(Fill kind, const Means* averages) : fill(kind) {
-  if (fill != Fill::Mean && fill != Fill::MeanPositional) return;
-  if (averages == nullptr || averages->slots.options().positional != (fill == Fill::MeanPositional)) {
-    throw std::invalid_argument("a mean ablation needs means of its own kind");
-  }
-  means = averages;
-}
-
-ConstantRows::ConstantRows(std::span<const Pair> pairs, const Means* means) {
+ConstantRows::ConstantRows(std::span<const Pair> pairs, const MeanSlots* layout) {
   std::map<std::pair<std::int32_t, std::int32_t>, std::int32_t> known;
   for (const Pair& pair : pairs) {
-    std::vector<std::int32_t>& own = by_pair.emplace_back();
+    std::vector<std::int32_t>& rows = by_pair.emplace_back();
     for (std::int32_t position = 0; position < std::ssize(pair.clean); ++position) {
-      const std::int32_t slot = means != nullptr ? means->slots.slot(pair, position) : 0;
-      const auto [found, fresh] =
-          known.try_emplace({slot, position}, static_cast<std::int32_t>(slots.size()));
+      const std::int32_t bin = layout != nullptr ? layout->slot(pair, position) : 0;
+      const auto [found, fresh] = known.try_emplace({bin, position}, static_cast<std::int32_t>(bins.size()));
       if (fresh) {
-        slots.push_back(slot);
+        bins.push_back(bin);
         positions.push_back(position);
       }
-      own.push_back(found->second);
+      rows.push_back(found->second);
     }
   }
 }
 
 Activations run_constant_stream(Context& context, const ConstantRows& constants, const Means* means) {
   const Architecture& model = context.model();
-  const Tokens tokens(constants.positions, context.device());
+  const Tokens tokens{.rows = static_cast<int>(constants.positions.size()),
+                      .longest = std::ranges::max(constants.positions) + 1,
+                      .positions = context.table(constants.positions)};
   Activations run = Activations::allocate(context, tokens.rows, at::device(context.device()));
-  const auto scratch = context.workspace.lay_out<PlainScratch>(model, tokens.rows);
+  const auto scratch = context.workspace.lay_out<RunScratch>(model, tokens.rows);
 
-  start_stream(context, tokens, constants_of(context, constants, means, 0, model.d_model), run.stream[0]);
-  for (int layer = 0; layer < model.layers; ++layer) {
-    const LayerBuffers buffers = scratch.layer(run, layer);
-    project_heads(context, layer, {tokens}, buffers, scratch.operands);
-    buffers.z.copy_(means != nullptr
-                        ? constants_of(context, constants, means, z_column(model, layer), z_width(model))
-                        : value_biases(context, layer));
-    add_heads(context, layer, scratch.operands.z.copy_(buffers.z), buffers);
-    buffers.after.copy_(buffers.middle)
-        .add_(constants_of(context, constants, means, mlp_column(model, layer), model.d_model));
+  start_stream(context, tokens, constants_of(context, constants, means, 0, model.d_model),
+               run.stream_at(Depth::embedding()));
+  for (const Sublayer& sublayer : sublayers(model)) {
+    const SublayerBuffers buffers = scratch.buffers(run, sublayer);
+    const std::size_t column = mean_column(model, sublayer);
+    switch (sublayer.kind) {
+      case Sublayer::Kind::Attention:
+        project_input(context, sublayer, buffers, tokens.rows);
+        prepare_heads(context, sublayer, {.tokens = tokens}, buffers);
+        buffers.z.copy_(means != nullptr ? constants_of(context, constants, means, column, z_width(model))
+                                         : value_biases(context, sublayer));
+        buffers.inner.copy_(buffers.z);
+        add_output(context, sublayer, buffers, tokens.rows);
+        break;
+      case Sublayer::Kind::Mlp:
+        buffers.after.copy_(buffers.before)
+            .add_(constants_of(context, constants, means, column, model.d_model));
+        break;
+    }
   }
   return run;
 }
 
-MeanShare mean_share(Context& context, const ReferenceRuns& reference, const MeanSlots& slots) {
-  const Architecture& model = context.model();
+MeanShare mean_share(Context& context, const ReferenceRuns& reference, const MeanSlots& bins) {
   const Activations& run = reference.activations;
-  SlotAverager averager(context, reference, slots);
+  BinAverager averager(context, reference, bins);
   const Tensor output = embed(context, averager.tokens());
   averager.average(output, 0);
-  for (int layer = 0; layer < model.layers; ++layer) {
-    averager.average(run.z[layer], z_column(model, layer));
-    averager.average(output.copy_(run.stream[2 * layer + 2]).sub_(run.stream[2 * layer + 1]),
-                     mlp_column(model, layer));
+  for (const Sublayer& sublayer : sublayers(context.model())) {
+    const std::size_t column = mean_column(context.model(), sublayer);
+    switch (sublayer.kind) {
+      case Sublayer::Kind::Attention:
+        averager.average(run.z[sublayer.layer], column);
+        break;
+      case Sublayer::Kind::Mlp:
+        averager.average(output.copy_(run.stream_at(sublayer.after)).sub_(run.stream_at(sublayer.before)),
+                         column);
+        break;
+    }
   }
-  return std::move(averager.share);
+  return std::move(averager.partial);
 }
 
 }  // namespace circuitsweep::engine

@@ -9,27 +9,20 @@
 
 namespace circuitsweep::engine {
 
-// What the fixed edges carry.
-struct Filling {
-  Filling(Fill kind, const Means* averages);
-
-  Fill fill;
-  const Means* means = nullptr;  // null unless the fill is a mean
-};
-
-// The constant stream has a row for each mean slot and position that some token uses.
+// The constant stream has a row for each bin of the means and position that some token uses.
 struct ConstantRows {
-  ConstantRows(std::span<const Pair> pairs, const Means* means);
+  ConstantRows(std::span<const Pair> pairs, const MeanSlots* layout);  // null under `zero`, which has one bin
 
   RowsByPrompt by_pair;
-  std::vector<std::int32_t> slots;  // by row
-  std::vector<std::int32_t> positions;
+  std::vector<std::int32_t> bins;       // by row
+  std::vector<std::int32_t> positions;  // by row
 };
 
-// Its z and MLP outputs are the ablation's values, and its q, k and v are computed from the stream.
-// Uses the workspace.
+// The run's z and MLP outputs are the means, or zeros if `means` is null. Its q, k and v are computed from
+// the stream. Uses the workspace.
 Activations run_constant_stream(Context& context, const ConstantRows& constants, const Means* means);
 
-MeanShare mean_share(Context& context, const ReferenceRuns& reference, const MeanSlots& slots);
+// Engine::mean_share
+MeanShare mean_share(Context& context, const ReferenceRuns& reference, const MeanSlots& bins);
 
 }  // namespace circuitsweep::engine

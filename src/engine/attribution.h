@@ -7,15 +7,16 @@
 
 namespace circuitsweep::engine {
 
-// Each step's norm terms are kept until the product with Δ, so longer paths take several rounds.
+// Each step's radial terms are kept until the edge products, so a longer path is taken in several rounds.
 inline constexpr int kStepsInRound = 8;
 
-// The most computed rows in one gradient pass, and the workspace for a part of `rows`.
+// For the methods that take gradients: the most rows in one batch, and the workspace for a batch of `rows`.
 std::int64_t attribution_rows(const Architecture& model, const Tuning& tuning,
                               const Attribution& attribution);
 std::int64_t attribution_bytes(const Architecture& model, const Tuning& tuning,
                                const Attribution& attribution, std::int64_t rows);
 
+// Engine::attribute
 std::vector<std::int64_t> attribute(Context& context, const ReferenceRuns& reference,
                                     const Attribution& attribution, std::size_t population,
                                     const Means* means);

@@ -1,6 +1,5 @@
 #include "engine/context.h"
 
-#include <algorithm>
 #include <bit>
 #include <cmath>
 
@@ -21,19 +20,6 @@ std::vector<float> rotation_table(const std::vector<double>& frequencies, std::s
 
 }  // namespace
 
-Tokens::Tokens(const Packing& packing, at::Device device)
-    : rows(packing.rows()),
-      last_rows(packing.last_rows),
-      longest(packing.longest),
-      prompts(packing.prompts, device),
-      places(packing.places, device),
-      positions(packing.by_row([](int, int position) { return position; }), device) {}
-
-Tokens::Tokens(const std::vector<std::int32_t>& row_positions, at::Device device)
-    : rows(static_cast<int>(row_positions.size())),
-      longest(std::ranges::max(row_positions) + 1),
-      positions(row_positions, device) {}
-
 Context::Context(Weights packed, std::unique_ptr<kernels::Backend> backend, const Tuning& sizes)
     : tuning(sizes),
       workspace(packed.packed().bytes.device(), packed.packed().embedding.scalar_type()),
@@ -45,10 +31,15 @@ void Context::run(const kernels::Kernel& kernel, const kernels::Grid& grid) {
   if (grid.rows > 0 && grid.jobs > 0) backend_->run(kernel, grid);
 }
 
-void Context::multiply(const Tensor& a, const Tensor& b, const Tensor& c) { multiply(a, b, c, {{0, 0, 0}}); }
+void Context::copy(const kernels::Rows& rows, const Tensor& out) {
+  run(kernels::Blend{.width = static_cast<int>(out.size(1)), .out = operand(out), .a = rows},
+      {.rows = out.size(0)});
+}
+
+void Context::multiply(const Tensor& a, const Tensor& b, const Tensor& c) { multiply(a, b, c, {Factors{}}); }
 
 void Context::multiply(const Tensor& a, const Tensor& b, const Tensor& c, const std::vector<Factors>& chosen,
-                       ProductMode mode) {
+                       Store store) {
   if (chosen.empty()) return;
   TORCH_INTERNAL_ASSERT(a.size(-2) == c.size(-2) && a.size(-1) == b.size(-2) && b.size(-1) == c.size(-1) &&
                         a.scalar_type() == b.scalar_type());
@@ -61,7 +52,7 @@ void Context::multiply(const Tensor& a, const Tensor& b, const Tensor& c, const 
                                     .c_stride = c.stride(-2),
                                     .transposed = transposed,
                                     .bfloat16 = a.scalar_type() == at::kBFloat16,
-                                    .accumulate = mode.accumulate};
+                                    .accumulate = store == Store::Add};
   const auto locator = [](const Tensor& stack) {
     return [first = static_cast<char*>(stack.data_ptr()), step = stack.stride(0) * stack.element_size()](
                std::int64_t index) -> void* { return first + index * step; };
@@ -71,67 +62,28 @@ void Context::multiply(const Tensor& a, const Tensor& b, const Tensor& c, const 
   const auto in_c = locator(c);
   std::vector<kernels::Product> products;
   products.reserve(chosen.size());
-  for (const Factors& one : chosen) {
-    products.push_back({in_a(one.a), in_b(one.b), static_cast<float*>(in_c(one.c))});
-  }
+  for (const Factors& factors : chosen)
+    products.push_back(
+        {.a = in_a(factors.a), .b = in_b(factors.b), .c = static_cast<float*>(in_c(factors.c))});
   backend_->multiply(shape, products);
   product_flops += 2 * static_cast<double>(shape.m * shape.n * shape.k * std::ssize(products));
 }
 
 kernels::NormShape Context::norm() const {
-  return {model().d_model, static_cast<float>(model().norm_eps), model().norm == Norm::Layer};
+  return {.width = model().d_model,
+          .eps = static_cast<float>(model().norm_eps),
+          .centred = model().norm == Norm::Layer};
 }
 
-kernels::HeadLayout Context::head_layout() const { return {model().heads, model().kv_heads, model().d_head}; }
-
-kernels::HeadStage Context::head_stage(int layer, const Tokens& tokens, int copies) {
+const Tensor& Context::rotations(int layer, int positions) {
   const std::vector<double>& frequencies = model().attention[layer].rotary_frequencies;
-  Tensor& rotation = rotations_[frequencies];
-  if (!frequencies.empty() && (!rotation.defined() || rotation.size(0) < tokens.longest)) {
-    const std::size_t positions = std::bit_ceil(static_cast<std::size_t>(tokens.longest));
-    rotation = table(rotation_table(frequencies, positions)).tensor().view({-1, 2 * std::ssize(frequencies)});
+  Tensor& known = rotations_[frequencies];
+  if (!frequencies.empty() && (!known.defined() || known.size(0) < positions)) {
+    const std::vector<float> values =
+        rotation_table(frequencies, std::bit_ceil(static_cast<std::size_t>(positions)));
+    known = table(values).tensor().view({-1, 2 * std::ssize(frequencies)});
   }
-  const LayerWeights& own = weights().layers[layer];
-  return {.layout = head_layout(),
-          .bias = floats(own.qkv_bias),
-          .qk_norm = floats(own.qk_norm),
-          .eps = norm().eps,
-          .pairs = static_cast<int>(frequencies.size()),
-          .rotation = rows(rotation, tokens.positions.data()),
-          .copies = copies};
-}
-
-kernels::AttentionShape Context::attention(int layer, const Tokens& tokens, int copies,
-                                           const Tensor& fixed_qkv) const {
-  const int window = model().attention[layer].window;
-  return {.layout = head_layout(),
-          .scale = static_cast<float>(model().attention[layer].scale),
-          .cap = static_cast<float>(model().attention_cap),
-          .window = window > 0 ? window : tokens.longest,
-          .prompts = tokens.prompts.data(),
-          .places = tokens.places.data(),
-          .rows = tokens.rows * copies,
-          .copies = copies,
-          .fixed_qkv = rows(fixed_qkv)};
-}
-
-kernels::OutputStage Context::attention_output(int layer) const {
-  const LayerWeights& own = weights().layers[layer];
-  return {norm(), floats(own.output_bias), floats(own.post_attention_norm)};
-}
-
-kernels::OutputStage Context::mlp_output(int layer) const {
-  const LayerWeights& own = weights().layers[layer];
-  return {norm(), floats(own.mlp_out_bias), floats(own.post_mlp_norm)};
-}
-
-kernels::Activate Context::activation(int layer, const Tensor& hidden, const Tensor& out) const {
-  return {.kind = model().activation,
-          .gated = model().gated_mlp,
-          .width = model().d_mlp,
-          .hidden = rows(hidden),
-          .bias = floats(weights().layers[layer].mlp_in_bias),
-          .out = operand(out)};
+  return known;
 }
 
 }  // namespace circuitsweep::engine

@@ -1,84 +1,67 @@
 #pragma once
 
-#include <array>
 #include <map>
 #include <memory>
 #include <vector>
 
 #include "engine/memory.h"
 #include "engine/packed_weights.h"
-#include "engine/packing.h"
 #include "engine/tuning.h"
 #include "kernels/backend.h"
 
 namespace circuitsweep::engine {
 
-// A Packing where kernels can read it.
-struct Tokens {
-  Tokens(const Packing& packing, at::Device device);
-  Tokens(const std::vector<std::int32_t>& row_positions, at::Device device);  // rows that attend to nothing
-
-  int rows;
-  int last_rows = 0;
-  int longest;
-  Table<kernels::RowPrompt> prompts;
-  Table<kernels::TokenPlace> places;
-  RowTable positions;
-};
-
-// Which matrices of three stacks make one product c = a × b.
+// The indices, in three stacks of matrices, of those that make one product c = a × b.
 struct Factors {
-  std::int64_t a;
-  std::int64_t b;
-  std::int64_t c;
+  std::int64_t a = 0;
+  std::int64_t b = 0;
+  std::int64_t c = 0;
 };
 
-struct ProductMode {
-  bool accumulate = false;
-};
+enum class Store { Replace, Add };  // what a product does to c
 
-// One model on one device: what every kind of run is made from.
+// One model on one device, with the memory and the back end that every kind of run uses.
 class Context {
  public:
   Context(Weights packed, std::unique_ptr<kernels::Backend> backend, const Tuning& sizes);
 
   const Architecture& model() const { return weights().model; }
   const Weights::Packed& weights() const { return weights_.packed(); }
+  const SublayerWeights& weights(const Sublayer& sublayer) const {
+    return weights().sublayers[sublayer.index()];
+  }
   at::Device device() const { return weights().bytes.device(); }
   at::ScalarType operand_type() const { return weights().embedding.scalar_type(); }
+  kernels::NormShape norm() const;  // of the residual stream's norms
 
   void run(const kernels::Kernel& kernel, const kernels::Grid& grid);
+  // Fills the matrix `out` from rows that may be gathered, converting them to its type.
+  void copy(const kernels::Rows& rows, const Tensor& out);
   // c = a × b, where b may be a transposed view.
   void multiply(const Tensor& a, const Tensor& b, const Tensor& c);
-  // The same for chosen matrices of three stacks, as one call.
+  // The same for chosen matrices of three stacks, as one call to the back end.
   void multiply(const Tensor& a, const Tensor& b, const Tensor& c, const std::vector<Factors>& chosen,
-                ProductMode mode = {});
+                Store store = Store::Replace);
 
   template <class T>
   Table<T> table(const std::vector<T>& values) const {
     return {values, device()};
   }
 
-  // The model's settings as the kernels take them.
-  kernels::NormShape norm() const;
-  kernels::HeadLayout head_layout() const;
-  kernels::HeadStage head_stage(int layer, const Tokens& tokens, int copies);
-  kernels::AttentionShape attention(int layer, const Tokens& tokens, int copies,
-                                    const Tensor& fixed_qkv) const;
-  kernels::OutputStage attention_output(int layer) const;
-  kernels::OutputStage mlp_output(int layer) const;
-  kernels::Activate activation(int layer, const Tensor& hidden, const Tensor& out) const;
+  // [at least `positions`, 2 · planes]: the cosines and then the sines of a layer's rotary angles. It is
+  // undefined if the layer does not rotate.
+  const Tensor& rotations(int layer, int positions);
 
   Tuning tuning;
-  Workspace workspace;      // of the pass under way
-  Workspace readout_space;  // of its logits
+  Workspace workspace;      // for the pass under way
+  Workspace readout_space;  // for its logits
   Recycler recycler;
-  double product_flops = 0;  // so far
+  double product_flops = 0;  // of all the matrix products so far
 
  private:
   Weights weights_;
   std::unique_ptr<kernels::Backend> backend_;
-  std::map<std::vector<double>, Tensor> rotations_;  // by frequencies: [positions, cosines and sines]
+  std::map<std::vector<double>, Tensor> rotations_;  // by a layer's frequencies
 };
 
 }  // namespace circuitsweep::engine

@@ -5,138 +5,143 @@
 namespace circuitsweep::engine {
 namespace {
 
-std::vector<Factors> in_step(std::int64_t count) {
+// Product i takes matrix i of each of the three stacks.
+std::vector<Factors> matching_factors(std::int64_t count) {
   std::vector<Factors> factors(count);
-  for (std::int64_t i = 0; i < count; ++i) factors[i] = {i, i, i};
+  for (std::int64_t i = 0; i < count; ++i) factors[i] = {.a = i, .b = i, .c = i};
   return factors;
 }
 
-int first_source(const Graph& graph, int sublayer) {
-  if (sublayer == 0) return Graph::kInput;
-  return sublayer % 2 == 1 ? graph.head(sublayer / 2, 0) : graph.mlp(sublayer / 2 - 1);
-}
-
-// Equal tiles, whose differences take at most half of a pass's memory.
+// Tiles are equal, and a tile's differences take at most half of a pass's memory.
 std::int64_t splits_in_tile(const Architecture& model, const Tuning& tuning, std::int64_t rows) {
   const std::int64_t split_bytes =
       tuning.score_rows * Graph::of(model).sources() * model.d_model * std::int64_t{sizeof(float)};
   const std::int64_t most =
       std::clamp<std::int64_t>(tuning.pass_bytes / 2 / split_bytes, 1, tuning.score_splits);
-  return kernels::even_share(kernels::ceil_div(rows, tuning.score_rows), most);
+  return kernels::even_length(kernels::ceil_div(rows, tuning.score_rows), most);
 }
 
-// The rows [first, first + count) of a part.
-class Tile {
+// The work on some rows of a batch.
+class TokenTile {
  public:
-  Tile(Context& context, const Part& part, const ExpansionBuffers& buffers, int first, int count)
+  TokenTile(Context& context, const GradientWork& work, const ExpansionBuffers& buffers, RowSet rows)
       : context_(context),
         model_(context.model()),
         graph_(Graph::of(model_)),
-        part_(part),
+        work_(work),
         buffers_(buffers),
-        first_(first),
-        count_(count),
-        narrow_(top(buffers.narrow, count)),
-        wide_(top(buffers.wide, count)),
-        splits_(kernels::ceil_div(count, buffers.split_rows)) {
-    // Zeros fill the last split, so that every product has one shape.
+        rows_(rows),
+        narrow_(top(buffers.narrow, rows.count)),
+        splits_(kernels::ceil_div(rows.count, buffers.split_rows)) {
+    // Zeros fill the last split, so that every product has the same shape.
     for (const Tensor& stack : {buffers.deltas, buffers.gradients})
-      stack.slice(1, count, splits_ * buffers.split_rows).zero_();
+      stack.slice(1, rows.count, splits_ * buffers.split_rows).zero_();
   }
 
-  void expand_deltas(int sublayer) {
-    const int layer = (sublayer - 1) / 2;
-    if (sublayer == 0) {
-      context_.run(part_.input_difference(buffers_.deltas[Graph::kInput], first_), {count_});
-    } else if (sublayer % 2 == 1) {
-      expand_heads(layer);
+  // Fills `deltas` for the sources whose outputs are added at `depth`.
+  void expand_deltas(Depth depth) {
+    const std::optional<Sublayer> writer = writer_of(model_, depth);
+    if (writer && writer->kind == Sublayer::Kind::Attention) {
+      expand_heads(*writer);
     } else {
-      context_.run(part_.mlp_difference(layer, buffers_.deltas[graph_.mlp(layer)], first_), {count_});
+      take_difference(writer, buffers_.deltas[depth.sources(graph_) - 1]);
     }
   }
 
-  void multiply_layer(int layer, const DestinationGradients& gradients, int steps, int from_source,
-                      int end_source) {
+  // Multiplies the sources [first_source, end_source) by a layer's destinations. The logits go with the last
+  // layer.
+  void multiply_layer(int layer, int first_source, int end_source) {
     const bool last = layer + 1 == model_.layers;
     const int first = graph_.head_input(layer, 0, Port::Q);
     const int destinations = 3 * model_.heads + (last ? 2 : 1);
-    const int sources = std::min(end_source, graph_.reach(first + destinations - 1)) - from_source;
+    const int sources = std::min(end_source, graph_.reach(first + destinations - 1)) - first_source;
     if (sources <= 0) return;
-    expand_head_gradients(layer, gradients, steps);
-    convert(gradients.mlp[layer], buffers_.gradients[3 * model_.heads]);
-    if (last) convert(gradients.logits, buffers_.gradients[-1]);
+    expand_head_gradients(Sublayer::attention(layer));
+    copy_tile(work_.sums.mlp[layer], buffers_.gradients[3 * model_.heads]);
+    if (last) copy_tile(work_.sums.logits, buffers_.gradients[-1]);
 
     const std::int64_t length = buffers_.split_rows * model_.d_model;
     const auto split = [&](const Tensor& stack, int matrices) {  // [splits, matrices, length]
       return stack.as_strided({splits_, matrices, length}, {length, stack.stride(0), 1});
     };
-    context_.multiply(split(buffers_.deltas.slice(0, from_source), sources),
+    context_.multiply(split(buffers_.deltas.slice(0, first_source), sources),
                       split(buffers_.gradients, destinations).transpose(1, 2),
-                      buffers_.products.narrow(1, from_source, sources).narrow(2, first, destinations),
-                      in_step(splits_), {.accumulate = true});
+                      buffers_.products.narrow(1, first_source, sources).narrow(2, first, destinations),
+                      matching_factors(splits_), Store::Add);
   }
 
  private:
-  void convert(const Tensor& by_row, const Tensor& out) {
-    context_.run(kernels::Blend{static_cast<int>(by_row.size(1)), operand(out),
-                                rows(by_row.narrow(0, first_, count_))},
-                 {count_});
+  void copy_tile(const Tensor& by_row, const Tensor& out) {
+    context_.copy(rows_of(take_rows(by_row, rows_)), top(out, rows_.count));
   }
 
-  // Products are float32, so they go straight into a stack of operands that is too.
+  void take_difference(const std::optional<Sublayer>& writer, const Tensor& out) {
+    context_.run(work_.batch.difference(writer, out, rows_.first), {.rows = rows_.count});
+  }
+
+  // Where the products for `stack` go. They are float32, so a float32 stack can take them directly.
   Tensor products_for(const Tensor& stack) const {
-    return stack.scalar_type() == at::kFloat ? top(stack, count_) : wide_;
+    return top(stack.scalar_type() == at::kFloat ? stack : buffers_.wide, rows_.count);
   }
 
-  void expand_heads(int layer) {
-    const LayerWeights& weights = context_.weights().layers[layer];
-    const Tensor out = buffers_.deltas.slice(0, graph_.head(layer, 0));
+  void expand_heads(const Sublayer& attention) {
+    const SublayerWeights& weights = context_.weights(attention);
+    const Tensor out = buffers_.deltas.slice(0, graph_.head(attention.layer, 0));
     const Tensor wide = products_for(out);
-    context_.run(part_.z_difference(layer, narrow_.narrow(1, 0, z_width(model_)), first_), {count_});
+    const kernels::Grid each_head{.rows = rows_.count, .jobs = model_.heads};
+    take_difference(attention, narrow_.narrow(1, 0, z_width(model_)));
     context_.multiply(by_head(narrow_, model_.d_head),
-                      weights.output.unflatten(0, {model_.heads, model_.d_head}), wide,
-                      in_step(model_.heads));
+                      weights.out.unflatten(0, {model_.heads, model_.d_head}), wide,
+                      matching_factors(model_.heads));
     if (model_.post_norms) {
-      context_.run(kernels::NormTangent{context_.norm(), part_.own_rows(part_.own.head_sums[layer], first_),
-                                        floats(weights.post_attention_norm), rows(wide), wide.stride(0)},
-                   {count_, model_.heads});
+      const RunView& clean = work_.batch.changed;
+      context_.run(kernels::NormTangent{.norm = context_.norm(),
+                                        .in = clean.rows(clean.run.head_sums[attention.layer], rows_.first),
+                                        .weight = floats(weights.post_norm),
+                                        .changes = rows_of(wide),
+                                        .job_stride = wide.stride(0)},
+                   each_head);
     }
     if (out.scalar_type() == at::kFloat) return;
-    context_.run(
-        kernels::FinishExpansion{model_.d_model, rows(wide), wide.stride(0), operand(out), out.stride(0)},
-        {count_, model_.heads});
+    context_.run(kernels::FinishExpansion{.width = model_.d_model,
+                                          .linear = rows_of(wide),
+                                          .linear_job_stride = wide.stride(0),
+                                          .out = operand(out),
+                                          .out_job_stride = out.stride(0)},
+                 each_head);
   }
 
-  void expand_head_gradients(int layer, const DestinationGradients& gradients, int steps) {
-    std::vector<Factors> factors = in_step(3 * model_.heads);
-    for (Factors& one : factors) {
-      one.b = context_.head_layout().column(static_cast<int>(one.a) / model_.heads,
-                                            static_cast<int>(one.a) % model_.heads);
-    }
+  // gradient = linear Wᵀ + Σ_steps radial_weight · radial, for each q, k and v (gradients.h)
+  void expand_head_gradients(const Sublayer& attention) {
+    std::vector<Factors> factors = matching_factors(3 * model_.heads);
+    for (int index = 0; index < std::ssize(factors); ++index)
+      factors[index].b = head_layout(model_).column(index / model_.heads, index % model_.heads);
     const Tensor wide = products_for(buffers_.gradients);
-    convert(gradients.linear[layer], narrow_);
+    copy_tile(work_.sums.linear[attention.layer], narrow_);
     context_.multiply(by_head(narrow_, model_.d_head),
-                      by_head(context_.weights().layers[layer].qkv, model_.d_head).transpose(1, 2), wide,
-                      factors);
-    const auto of_tile = [&](const Tensor& by_step) {
-      return rows(by_step.narrow(0, first_ * steps, count_ * steps));
-    };
+                      by_head(context_.weights(attention).in, model_.d_head).transpose(1, 2), wide, factors);
+    const int steps = work_.plan.steps;
+    const RowSet step_rows{.first = rows_.first * steps, .count = rows_.count * steps};
     context_.run(
-        kernels::FinishExpansion{model_.d_model, rows(wide), wide.stride(0), operand(buffers_.gradients),
-                                 buffers_.gradients.stride(0), steps, of_tile(gradients.radial[layer]),
-                                 of_tile(gradients.radial_weights[layer])},
-        {count_, 3 * model_.heads, model_.d_model});
+        kernels::FinishExpansion{
+            .width = model_.d_model,
+            .linear = rows_of(wide),
+            .linear_job_stride = wide.stride(0),
+            .out = operand(buffers_.gradients),
+            .out_job_stride = buffers_.gradients.stride(0),
+            .steps = steps,
+            .radial = rows_of(take_rows(work_.sums.radial[attention.layer], step_rows)),
+            .weights = rows_of(take_rows(work_.sums.radial_weights[attention.layer], step_rows))},
+        {.rows = rows_.count, .jobs = 3 * model_.heads, .scratch = model_.d_model});
   }
 
   Context& context_;
   const Architecture& model_;
   Graph graph_;
-  const Part& part_;
+  const GradientWork& work_;
   const ExpansionBuffers& buffers_;
-  int first_;
-  int count_;
+  RowSet rows_;
   Tensor narrow_;
-  Tensor wide_;
   std::int64_t splits_;
 };
 
@@ -153,20 +158,19 @@ ExpansionBuffers::ExpansionBuffers(Arena& arena, const Architecture& model, cons
       gradients(arena.stack(3 * model.heads + 2, splits * split_rows, model.d_model, arena.operand())),
       products(arena.contiguous({splits, Graph::of(model).sources(), Graph::of(model).destinations()})) {}
 
-void add_edge_products(Context& context, const Part& part, const DestinationGradients& gradients, int steps,
-                       Range sublayers, const ExpansionBuffers& buffers, const Tensor& total) {
+void add_edge_products(Context& context, const GradientWork& work, Depth last,
+                       const ExpansionBuffers& buffers, const Tensor& total) {
   const Graph graph = Graph::of(context.model());
-  const auto first_sublayer = static_cast<int>(sublayers.first);
-  const int end_sublayer = first_sublayer + static_cast<int>(sublayers.count);
-  const int tile_rows = static_cast<int>(buffers.narrow.size(0));
+  const std::optional<Sublayer> first_writer = writer_of(context.model(), work.path.depth);
+  const int first_source = first_writer ? first_writer->before.sources(graph) : Graph::kInput;
+  const int rows = work.batch.tokens.rows;
+  const auto tile_rows = static_cast<int>(buffers.narrow.size(0));
   buffers.products.zero_();
-  for (int first = 0; first < part.tokens.rows; first += tile_rows) {
-    Tile tile(context, part, buffers, first, std::min(tile_rows, part.tokens.rows - first));
-    for (int sublayer = first_sublayer; sublayer < end_sublayer; ++sublayer) tile.expand_deltas(sublayer);
-    for (int layer = 0; layer < graph.layers; ++layer) {
-      tile.multiply_layer(layer, gradients, steps, first_source(graph, first_sublayer),
-                          first_source(graph, end_sublayer));
-    }
+  for (int first = 0; first < rows; first += tile_rows) {
+    TokenTile tile(context, work, buffers, {.first = first, .count = std::min(tile_rows, rows - first)});
+    for (Depth depth = work.path.depth; depth <= last; depth = depth.next()) tile.expand_deltas(depth);
+    for (int layer = 0; layer < graph.layers; ++layer)
+      tile.multiply_layer(layer, first_source, last.sources(graph));
   }
   total.add_(buffers.products.sum(0));
 }

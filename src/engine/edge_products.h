@@ -1,7 +1,9 @@
 #pragma once
 
-// Σ_tokens Δ_source · gradient_destination for every edge. Both are expanded to full width a tile of
-// tokens at a time, and the gradients a layer at a time too.
+// Every edge's Σ_tokens Δ_source · gradient_destination, as matrix products. The differences and the
+// gradients are expanded to their full width for one tile of tokens at a time, and the gradients also one
+// layer at a time. A tile is cut into splits, each of which takes one product, so that several threads have
+// work.
 
 #include <cstdint>
 
@@ -13,18 +15,18 @@ struct ExpansionBuffers {
   ExpansionBuffers(Arena& arena, const Architecture& model, const Tuning& tuning, std::int64_t rows);
 
   std::int64_t split_rows;
-  std::int64_t splits;  // a tile is splits · split_rows rows
+  std::int64_t splits;  // a tile has splits · split_rows rows
 
-  Tensor narrow;     // [tile, 3 · z_width]: Δz, or the linear terms
-  Tensor wide;       // [3 · heads, tile, d_model]: their products, on the way to bfloat16
+  Tensor narrow;  // [tile, 3 · z_width]: Δz, or the linear terms
+  Tensor wide;  // [3 · heads, tile, d_model]: their products before conversion to bfloat16; empty in float32
   Tensor deltas;     // [sources, tile, d_model]
   Tensor gradients;  // [a layer's destinations and the logits, tile, d_model]
   Tensor products;   // [splits, sources, destinations] in float32
 };
 
-// Adds to `total`, [sources, destinations] in float64, for the sources of some sublayers (numbered as in
-// Path). Entries that are not edges get values of no meaning.
-void add_edge_products(Context& context, const Part& part, const DestinationGradients& gradients, int steps,
-                       Range sublayers, const ExpansionBuffers& buffers, const Tensor& total);
+// Adds to `total`, [sources, destinations] in float64, the products of the sources whose outputs are added at
+// the depths from work.path.depth to `last`. Entries that are not edges get meaningless values.
+void add_edge_products(Context& context, const GradientWork& work, Depth last,
+                       const ExpansionBuffers& buffers, const Tensor& total);
 
 }  // namespace circuitsweep::engine

@@ -45,12 +45,12 @@ Reference Engine::adopt(std::span<const Pair> block, const HostActivations& fill
 
 MetricValues Engine::clean_metrics(const Reference& reference, std::span<const Metric> metrics) {
   const OneThread serial;
-  return engine::unpatched_metrics(state_->context, *reference, reference->clean_rows, metrics);
+  return engine::unpatched_metrics(state_->context, *reference, reference->rows.clean, metrics);
 }
 
 MetricValues Engine::corrupted_metrics(const Reference& reference, std::span<const Metric> metrics) {
   const OneThread serial;
-  return engine::unpatched_metrics(state_->context, *reference, reference->corrupted_rows, metrics);
+  return engine::unpatched_metrics(state_->context, *reference, reference->rows.corrupted, metrics);
 }
 
 std::vector<MetricValues> Engine::evaluate(const Reference& reference, std::span<const Circuit> circuits,

@@ -5,15 +5,15 @@
 #include <cstdint>
 #include <vector>
 
-#include "engine/reference.h"
+#include "engine/fixed_run.h"
 
 namespace circuitsweep::engine {
 
-// Its cost, in passes through the whole model.
+// Roughly how many passes through the whole model the attribution takes.
 double exact_passes(const Graph& graph, const Attribution& attribution);
 
 std::vector<std::int64_t> attribute_exactly(Context& context, const ReferenceRuns& reference,
                                             const Attribution& attribution, std::size_t population,
-                                            const Means* means);
+                                            const FixedRun& fixed);
 
 }  // namespace circuitsweep::engine

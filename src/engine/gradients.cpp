@@ -1,204 +1,207 @@
 #include "engine/gradients.h"
 
+#include <ranges>
+#include <utility>
+
+#include "engine/mlp.h"
+#include "engine/sublayer.h"
+
 namespace circuitsweep::engine {
 namespace {
 
-// One forward and backward pass over plan.steps_at_once points, from `first_step` on.
+// One forward and backward pass over plan.steps_at_once steps from `first_step` on. Each step is one copy of
+// the batch's rows. The batch's changed run is the clean one, and its base run is the fixed one.
 class GradientPass {
  public:
-  GradientPass(Context& context, const Part& part, const Path& path, const GradientPlan& plan,
-               const Tape& tape, const DestinationGradients& sums, int first_step)
+  GradientPass(Context& context, const GradientWork& work, const GradientPlan& plan, const Tape& tape,
+               int first_step)
       : context_(context),
         model_(context.model()),
-        part_(part),
-        path_(path),
-        plan_(plan),
+        batch_(work.batch),
+        sums_(work.sums),
         tape_(tape),
-        sums_(sums),
-        first_step_(first_step),
-        pass_{part.tokens, plan.steps_at_once, part.fixed.qkv} {
+        depth_(work.path.depth),
+        clean_weights_(work.path.clean_weights.subspan(first_step, plan.steps_at_once)),
+        keep_hidden_(plan.keep_hidden),
+        pass_{.tokens = batch_.tokens, .copies = plan.steps_at_once, .base_qkv = batch_.base.run.qkv} {
     std::vector<std::int32_t> rows(pass_.rows());
     for (int row = 0; row < pass_.rows(); ++row)
       rows[row] = row / pass_.copies * plan.steps + first_step + row % pass_.copies;
     step_rows_ = context.table(rows);
   }
 
-  // In place of forward(), where the one point is the clean or the fixed run.
+  // Takes the place of forward() if the pass's only step is the clean or the fixed run.
   void recover() {
-    const bool clean = path_.shares[first_step_] == 1;
-    const Activations& run = clean ? part_.own : part_.fixed;
-    const std::int32_t* index = (clean ? part_.own_index : part_.fixed_index).data();
-    for (int depth = 0; depth <= 2 * model_.layers; ++depth) {
-      context_.run(
-          kernels::Blend{model_.d_model, operand(tape_.stream[depth]), rows(run.stream[depth], index)},
-          {pass_.rows()});
-    }
+    const RunView& run = clean_weights_.front() == 1 ? batch_.changed : batch_.base;
+    for (Depth depth; depth <= Depth::last(model_); depth = depth.next())
+      context_.copy(run.stream(depth), stream(depth));
     for (int layer = 0; layer < model_.layers; ++layer) {
-      context_.run(kernels::UnprepareHeads{context_.head_stage(layer, part_.tokens, 1),
-                                           rows(run.qkv[layer], index), rows(tape_.projected[layer])},
-                   {pass_.rows(), context_.head_layout().columns()});
+      context_.run(
+          kernels::UnprepareHeads{.settings = head_settings(context_, Sublayer::attention(layer), pass_),
+                                  .in = run.rows(run.run.qkv[layer]),
+                                  .out = rows_of(tape_.projected[layer])},
+          {.rows = pass_.rows(), .jobs = head_layout(model_).columns()});
     }
   }
 
   void forward() {
-    // The first whose attention may change, or whose heads the path is for.
-    const int layer = path_.sublayer / 2;
-    const bool heads = path_.sublayer % 2 == 1;
-    const Tensor stream = part_.own.stream[2 * layer];
-    if (path_.sublayer == 0) {
-      interpolate(stream, part_.fixed.stream[0], tape_.stream[0]);
-    } else if (heads) {
-      interpolate(stream, {}, tape_.stream[2 * layer]);
-      interpolate(part_.own.z[layer], part_.fixed.z[layer], tape_.operands.z);
-      finish_layer(context_, layer, tape_.layer(layer), tape_.operands, outputs(layer));
-    } else {
-      const Tensor difference = top(tape_.d_branch, part_.tokens.rows);
-      context_.run(part_.mlp_difference(layer - 1, difference), {part_.tokens.rows});
-      each_point(tape_.stream[2 * layer], [&](kernels::Operand out, float clean) {
-        return kernels::Blend{model_.d_model, out, part_.own_rows(stream), rows(difference), 1, clean - 1};
-      });
-    }
-    for (int next = heads ? layer + 1 : layer; next < model_.layers; ++next) {
-      run_layer(context_, next, pass_, tape_.layer(next), tape_.operands, outputs(next));
-    }
+    start_path();
+    for (const Sublayer& sublayer : sublayers(model_) | std::views::drop(depth_.index))
+      run_sublayer(context_, sublayer, pass_, tape_.buffers(sublayer), outputs(sublayer));
   }
 
   void backward(Readout& readout) {
-    const int ends = outputs(model_.layers - 1);
-    std::vector<std::int32_t> pairs(ends);
-    for (int row = 0; row < ends; ++row) {
-      pairs[row] = static_cast<std::int32_t>(part_.range.first) + part_.packing.owners[row / pass_.copies];
-    }
-    tape_.d_stream.zero_();
-    tape_.d_z.zero_();  // the last layer fills only the last tokens' rows
-    readout.measure(top(tape_.stream.back(), ends), context_.table(pairs), top(tape_.d_stream, ends));
-    sum_steps(tape_.d_stream, sums_.logits, ends);
-
-    for (int layer = model_.layers - 1; 2 * layer + 1 >= path_.sublayer; --layer) {
-      through_mlp(layer);
-      if (2 * layer + 1 == path_.sublayer) break;
-      if (!model_.parallel_block) add_branch(outputs(layer));
-      through_output(context_.attention_output(layer), tape_.head_sums[layer],
-                     context_.weights().layers[layer].output, top(tape_.d_z, outputs(layer)));
-      if (model_.parallel_block) add_branch(outputs(layer));
-      through_heads(layer);
-      if (2 * layer > path_.sublayer) through_projections(layer);
+    seed(readout);
+    // The sublayer whose d_input has yet to be added to d_stream. In a parallel block the MLP waits until
+    // attention has read d_stream, since the MLP does not read attention's output.
+    std::optional<Sublayer> waiting;
+    for (const Sublayer& sublayer :
+         sublayers(model_) | std::views::drop(depth_.index) | std::views::reverse) {
+      const auto join_at = [&](Depth depth) {
+        if (waiting && waiting->input == depth)
+          join_stream(input_rows(*std::exchange(waiting, std::nullopt)));
+      };
+      const SublayerBuffers buffers = tape_.buffers(sublayer);
+      join_at(sublayer.after);
+      add_output_backward(context_, sublayer, buffers, tape_.d_stream,
+                          top(d_inner(sublayer), outputs(sublayer)));
+      join_at(sublayer.before);
+      switch (sublayer.kind) {
+        case Sublayer::Kind::Attention:
+          through_attention(sublayer, buffers);
+          break;
+        case Sublayer::Kind::Mlp:
+          through_mlp(sublayer, buffers);
+          break;
+      }
+      waiting = sublayer;
     }
   }
 
  private:
-  // Only the last tokens reach the logits from the last layer.
-  int outputs(int layer) const {
-    return layer + 1 < model_.layers ? pass_.rows() : part_.tokens.last_rows * pass_.copies;
+  const Tensor& stream(Depth depth) const { return tape_.stream[depth.index]; }
+  int last_rows() const { return batch_.tokens.last_rows * pass_.copies; }
+  // In the last layer, only the outputs at last tokens reach the logits.
+  int outputs(const Sublayer& sublayer) const {
+    return sublayer.layer + 1 < model_.layers ? pass_.rows() : last_rows();
+  }
+  // The rows of its input that a sublayer reads.
+  int input_rows(const Sublayer& sublayer) const {
+    return sublayer.kind == Sublayer::Kind::Attention ? pass_.rows() : outputs(sublayer);
+  }
+  const Tensor& d_inner(const Sublayer& sublayer) const {
+    return sublayer.kind == Sublayer::Kind::Attention ? tape_.attention.d_z : tape_.d_activated;
   }
 
-  template <class Make>
-  void each_point(const Tensor& out, Make make) {
-    for (int copy = 0; copy < pass_.copies; ++copy) {
-      context_.run(make(operand(every(out, copy, pass_.copies)), path_.shares[first_step_ + copy]),
-                   {part_.tokens.rows});
+  // Fills each step's rows of `out` with blend(the step's clean weight).
+  template <class MakeBlend>
+  void fill_steps(const Tensor& out, MakeBlend blend) {
+    for (const auto [copy, weight] : std::views::enumerate(clean_weights_)) {
+      kernels::Blend kernel = blend(weight);
+      kernel.width = static_cast<int>(out.size(1));
+      kernel.out = operand(every(out, copy, pass_.copies));
+      context_.run(kernel, {.rows = batch_.tokens.rows});
     }
   }
 
-  // Without `fixed`, every point is the clean one.
-  void interpolate(const Tensor& own, const Tensor& fixed, const Tensor& out) {
-    each_point(out, [&](kernels::Operand to, float clean) {
-      return kernels::Blend{static_cast<int>(own.size(1)), to,
-                            part_.own_rows(own),           part_.fixed_rows(fixed),
-                            fixed.defined() ? clean : 1,   1 - clean};
+  void interpolate(const kernels::Rows& clean, const kernels::Rows& fixed, const Tensor& out) {
+    fill_steps(out, [&](float weight) {
+      return kernels::Blend{.a = clean, .b = fixed, .a_weight = weight, .b_weight = 1 - weight};
     });
   }
 
+  // Fills the stream at the path's depth.
+  void start_path() {
+    const RunView& clean = batch_.changed;
+    const RunView& fixed = batch_.base;
+    const std::optional<Sublayer> writer = writer_of(model_, depth_);
+    if (!writer) {
+      interpolate(clean.stream(depth_), fixed.stream(depth_), stream(depth_));
+      return;
+    }
+    switch (writer->kind) {
+      case Sublayer::Kind::Attention:  // its z is interpolated, which comes before any post-norm
+        fill_steps(stream(writer->before),
+                   [&](float) { return kernels::Blend{.a = clean.stream(writer->before)}; });
+        interpolate(clean.rows(clean.run.z[writer->layer]), fixed.rows(fixed.run.z[writer->layer]),
+                    tape_.operands.z);
+        add_output(context_, *writer, tape_.buffers(*writer), outputs(*writer));
+        break;
+      case Sublayer::Kind::Mlp:
+        context_.run(batch_.difference(writer, tape_.d_input), {.rows = batch_.tokens.rows});
+        fill_steps(stream(depth_), [&](float weight) {
+          return kernels::Blend{
+              .a = clean.stream(depth_), .b = rows_of(tape_.d_input), .b_weight = weight - 1};
+        });
+        break;
+    }
+  }
+
+  // Starts d_stream as the metric's gradient at the final stream.
+  void seed(Readout& readout) {
+    std::vector<std::int32_t> pairs(last_rows());
+    for (int row = 0; row < last_rows(); ++row)
+      pairs[row] =
+          static_cast<std::int32_t>(batch_.range.first) + batch_.packing.first_prompts[row / pass_.copies];
+    tape_.d_stream.zero_();
+    tape_.attention.d_z.zero_();  // the last layer fills only the last tokens' rows
+    readout.measure(top(tape_.stream.back(), last_rows()), context_.table(pairs),
+                    top(tape_.d_stream, last_rows()));
+    sum_steps(top(tape_.d_stream, last_rows()), sums_.logits);
+  }
+
   // This pass's rows of a [rows · steps, width] matrix.
-  kernels::Rows own_steps(const Tensor& matrix) const { return rows(matrix, step_rows_.data()); }
+  kernels::Rows step_rows(const Tensor& matrix) const { return rows_of(matrix, step_rows_.data()); }
 
-  void sum_steps(const Tensor& gradient, const Tensor& total, int count, const float* weights = nullptr) {
-    context_.run(kernels::SumSteps{static_cast<int>(total.size(1)), pass_.copies, rows(gradient), rows(total),
-                                   weights},
-                 {count / pass_.copies});
+  void sum_steps(const Tensor& gradient, const Tensor& total, const float* weights = nullptr) {
+    context_.run(kernels::SumSteps{.width = static_cast<int>(total.size(1)),
+                                   .steps = pass_.copies,
+                                   .in = rows_of(gradient),
+                                   .total = rows_of(total),
+                                   .weights = weights},
+                 {.rows = gradient.size(0) / pass_.copies});
   }
 
-  void add_branch(int count) {
-    context_.run(
-        kernels::Blend{model_.d_model, operand(tape_.d_stream), rows(tape_.d_stream), rows(tape_.d_branch)},
-        {count});
+  void join_stream(int rows) {
+    context_.run(kernels::Blend{.width = model_.d_model,
+                                .out = operand(tape_.d_stream),
+                                .a = rows_of(tape_.d_stream),
+                                .b = rows_of(tape_.d_input)},
+                 {.rows = rows});
   }
 
-  // From d_stream to the gradient at the input of a sublayer's last matrix.
-  void through_output(const kernels::OutputStage& stage, const Tensor& product, const Tensor& matrix,
-                      const Tensor& out) {
-    const Tensor gradient = top(tape_.operands.normalised, out.size(0));
-    if (stage.post_norm != nullptr) {
-      context_.run(kernels::NormBackward{stage.norm, rows(product), rows(tape_.d_stream), operand(gradient),
-                                         stage.post_norm},
-                   {out.size(0)});
-    } else {
-      context_.run(kernels::Blend{model_.d_model, operand(gradient), rows(tape_.d_stream)}, {out.size(0)});
-    }
-    context_.multiply(gradient, matrix.t(), out);
+  // From d_activated to d_input, which is also the gradient of the MLP's destination.
+  void through_mlp(const Sublayer& mlp, const SublayerBuffers& buffers) {
+    const int rows = outputs(mlp);
+    if (!keep_hidden_) project_input(context_, mlp, buffers, rows);
+    activate_backward(context_, mlp, top(buffers.projected, rows), tape_.d_activated, tape_.d_hidden);
+    project_input_backward(context_, mlp, buffers, top(tape_.d_hidden, rows), tape_.d_input);
+    sum_steps(top(tape_.d_input, rows), sums_.mlp[mlp.layer]);
   }
 
-  // From the gradient after a sublayer's first matrix to d_branch.
-  void through_input(const Tensor& gradient, const Tensor& matrix, const Tensor& stream) {
-    const Tensor branch = top(tape_.d_branch, gradient.size(0));
-    context_.multiply(gradient, matrix.t(), branch);
-    context_.run(kernels::NormBackward{context_.norm(), rows(stream), rows(branch), operand(branch)},
-                 {branch.size(0)});
-  }
-
-  void through_mlp(int layer) {
-    const LayerWeights& weights = context_.weights().layers[layer];
-    const int count = outputs(layer);
-    const Tensor hidden = top(tape_.hidden[layer], count);
-    if (!plan_.keep_hidden)
-      project_mlp(context_, layer, tape_.layer(layer), tape_.operands.normalised, hidden);
-    through_output(context_.mlp_output(layer), tape_.mlp_products[layer], weights.mlp_out,
-                   top(tape_.d_activated, count));
-    kernels::Activate activation = context_.activation(layer, hidden, tape_.d_hidden);
-    activation.gradient = rows(tape_.d_activated);
-    context_.run(activation, {count});
-    through_input(top(tape_.d_hidden, count), weights.mlp_in, tape_.stream[mlp_stream(model_, layer)]);
-    sum_steps(tape_.d_branch, sums_.mlp[layer], count);
-  }
-
-  // From d_z to d_projected, keeping each query head's own share.
-  void through_heads(int layer) {
-    prepare_heads(context_, layer, pass_, tape_.layer(layer));
-    kernels::AttendBackward attention{
-        .shape = context_.attention(layer, part_.tokens, pass_.copies, pass_.fixed_qkv[layer]),
-        .qkv = rows(tape_.qkv),
-        .dz = rows(tape_.d_z),
-        .statistics = rows(tape_.statistics),
-        .gradient = rows(tape_.d_destinations)};
-    for (const bool keys : {false, true}) {
-      attention.keys = keys;
-      context_.run(attention,
-                   {pass_.rows(), model_.heads, kernels::AttendBackward::scratch(part_.tokens.longest)});
-    }
-    context_.run(
-        kernels::PrepareHeadsBackward{context_.head_stage(layer, part_.tokens, pass_.copies),
-                                      rows(tape_.projected[layer]), rows(tape_.d_destinations),
-                                      own_steps(sums_.radial_weights[layer]), operand(tape_.d_projected)},
-        {pass_.rows(), context_.head_layout().columns(), model_.d_head});
-    context_.run(kernels::NormTerms{context_.norm(), rows(tape_.stream[2 * layer]),
-                                    own_steps(sums_.radial[layer]), floats(tape_.norm_scales)},
-                 {pass_.rows()});
-    sum_steps(tape_.d_destinations, sums_.linear[layer], pass_.rows(), floats(tape_.norm_scales));
-  }
-
-  void through_projections(int layer) {
-    through_input(tape_.d_projected, context_.weights().layers[layer].qkv, tape_.stream[2 * layer]);
-    add_branch(pass_.rows());
+  // From d_z to the terms of the q, k and v destinations, and to d_input if an earlier sublayer needs it.
+  void through_attention(const Sublayer& attention, const SublayerBuffers& buffers) {
+    const int layer = attention.layer;
+    attend_backward(context_, attention, pass_, buffers, tape_.attention,
+                    step_rows(sums_.radial_weights[layer]));
+    context_.run(kernels::NormTerms{.norm = context_.norm(),
+                                    .in = rows_of(buffers.input),
+                                    .radial = step_rows(sums_.radial[layer]),
+                                    .scale = floats(tape_.norm_scales)},
+                 {.rows = pass_.rows()});
+    sum_steps(tape_.attention.d_destinations, sums_.linear[layer], floats(tape_.norm_scales));
+    if (attention.before > depth_)
+      project_input_backward(context_, attention, buffers, tape_.attention.d_projected, tape_.d_input);
   }
 
   Context& context_;
   const Architecture& model_;
-  const Part& part_;
-  const Path& path_;
-  GradientPlan plan_;
-  const Tape& tape_;
+  const TokenBatch& batch_;
   const DestinationGradients& sums_;
-  int first_step_;
+  const Tape& tape_;
+  Depth depth_;  // of the path
+  std::span<const float> clean_weights_;
+  bool keep_hidden_;
   Pass pass_;
   RowTable step_rows_;
 };
@@ -206,60 +209,54 @@ class GradientPass {
 }  // namespace
 
 DestinationGradients::DestinationGradients(Arena& arena, const Architecture& model, const GradientPlan& plan)
-    : linear(arena.by_layer(model.layers, true, plan.rows, 3 * z_width(model))),
-      radial(arena.by_layer(model.layers, true, plan.rows * plan.steps, model.d_model)),
-      radial_weights(arena.by_layer(model.layers, true, plan.rows * plan.steps, 3 * model.heads)),
-      mlp(arena.by_layer(model.layers, true, plan.rows, model.d_model)),
+    : linear(arena.matrices(model.layers, plan.rows, 3 * z_width(model))),
+      radial(arena.matrices(model.layers, plan.rows * plan.steps, model.d_model)),
+      radial_weights(arena.matrices(model.layers, plan.rows * plan.steps, 3 * model.heads)),
+      mlp(arena.matrices(model.layers, plan.rows, model.d_model)),
       logits(arena.matrix(plan.rows, model.d_model)) {}
 
-Tape::Tape(Arena& arena, const Architecture& model, const GradientPlan& plan)
-    : operands(arena, model, plan.rows * plan.steps_at_once) {
-  const std::int64_t rows = plan.rows * plan.steps_at_once;
-  stream = arena.by_layer(2 * model.layers + 1, true, rows, model.d_model);
-  projected = arena.by_layer(model.layers, true, rows, qkv_width(model));
-  head_sums = arena.by_layer(model.layers, model.post_norms, rows, model.d_model);
-  hidden = arena.by_layer(model.layers, plan.keep_hidden, rows, hidden_width(model));
-  mlp_products = arena.by_layer(model.layers, model.post_norms, rows, model.d_model);
-  qkv = arena.matrix(rows, qkv_width(model));
-  d_stream = arena.matrix(rows, model.d_model);
-  d_branch = arena.matrix(rows, model.d_model);
-  d_activated = arena.matrix(rows, model.d_mlp);
-  d_hidden = arena.matrix(rows, hidden_width(model), arena.operand());
-  d_z = arena.matrix(rows, z_width(model));
-  d_destinations = arena.matrix(rows, 3 * z_width(model));
-  d_projected = arena.matrix(rows, qkv_width(model), arena.operand());
-  statistics = arena.matrix(rows, model.heads * kernels::AttendBackward::kStatistics);
-  norm_scales = arena.contiguous({rows});
-}
+Tape::Tape(Arena& arena, const Architecture& model, const GradientPlan& plan, std::int64_t rows)
+    : operands(arena, model, rows),
+      stream(arena.matrices(Depth::count(model), rows, model.d_model)),
+      projected(arena.matrices(model.layers, rows, qkv_width(model))),
+      head_sums(arena.matrices(model.post_norms ? model.layers : 1, rows, model.d_model)),
+      hidden(arena.matrices(plan.keep_hidden ? model.layers : 1, rows, hidden_width(model))),
+      mlp_products(arena.matrices(model.post_norms ? model.layers : 1, rows, model.d_model)),
+      qkv(arena.matrix(rows, qkv_width(model))),
+      d_stream(arena.matrix(rows, model.d_model)),
+      d_input(arena.matrix(rows, model.d_model)),
+      d_activated(arena.matrix(rows, model.d_mlp)),
+      d_hidden(arena.matrix(rows, hidden_width(model), arena.operand())),
+      attention(arena, model, rows),
+      norm_scales(arena.contiguous({rows})) {}
 
-LayerBuffers Tape::layer(int index) const {
-  return {.before = stream[2 * index],
-          .middle = stream[2 * index + 1],
-          .after = stream[2 * index + 2],
-          .projected = projected[index],
+SublayerBuffers Tape::buffers(const Sublayer& sublayer) const {
+  const auto of_layer = [&](const std::vector<Tensor>& matrices) {
+    return matrices[matrices.size() == 1 ? 0 : sublayer.layer];
+  };
+  const bool attends = sublayer.kind == Sublayer::Kind::Attention;
+  return {.input = stream[sublayer.input.index],
+          .normalised = operands.normalised,
+          .projected = of_layer(attends ? projected : hidden),
           .qkv = qkv,
-          .head_sum = head_sums[index],
-          .hidden = hidden[index],
-          .mlp_product = mlp_products[index]};
+          .inner = attends ? operands.z : operands.activated,
+          .product = of_layer(attends ? head_sums : mlp_products),
+          .before = stream[sublayer.before.index],
+          .after = stream[sublayer.after.index]};
 }
 
-Tapes::Tapes(Arena& arena, const Architecture& model, const GradientPlan& plan)
-    : start(arena.mark()),
-      computed(arena, model, plan),
-      known(arena.rewind(start), model, plan.for_known_run()) {}
-
-void sum_gradients(Context& context, const Part& part, Readout& readout, const Path& path,
-                   const GradientPlan& plan, const Tapes& tapes, const DestinationGradients& sums) {
-  for (const Tensor& sum : sums.linear) sum.zero_();
-  for (const Tensor& sum : sums.mlp) sum.zero_();
-  sums.logits.zero_();
-  if (plan.starts_at_run) {
-    GradientPass pass(context, part, path, plan.for_known_run(), tapes.known, sums, 0);
+void sum_gradients(Context& context, Readout& readout, const GradientWork& work) {
+  const GradientPlan& plan = work.plan;
+  for (const Tensor& sum : work.sums.linear) sum.zero_();
+  for (const Tensor& sum : work.sums.mlp) sum.zero_();
+  work.sums.logits.zero_();
+  if (plan.recovers_first_step) {
+    GradientPass pass(context, work, plan.for_recovered_step(), work.tapes.recovered, /*first_step=*/0);
     pass.recover();
     pass.backward(readout);
   }
-  for (int step = plan.starts_at_run ? 1 : 0; step < plan.steps; step += plan.steps_at_once) {
-    GradientPass pass(context, part, path, plan, tapes.computed, sums, step);
+  for (int step = plan.recovers_first_step ? 1 : 0; step < plan.steps; step += plan.steps_at_once) {
+    GradientPass pass(context, work, plan, work.tapes.computed, step);
     pass.forward();
     pass.backward(readout);
   }

@@ -1,30 +1,56 @@
 #pragma once
 
-// The metric's gradient at every destination, summed over points on the path from a fixed output to the
-// clean one. No weight has a gradient, and only a part's rows are run.
+// The metric's gradient at every destination, summed over the steps of a path from a fixed output to the
+// clean one. Only a batch's rows are run, and no weight gets a gradient.
+//
+// The score of the edge from source u to destination v is  Σ_tokens Δ_u · g_v.  Δ_u is u's clean output less
+// its fixed one, and g_v is the gradient at v's input, averaged over the steps. For an MLP or the logits, g_v
+// is summed as it is. A layer has 3 · heads other destinations, whose d_model-wide gradients would take too
+// much memory and a product at every step. Such a destination computes
+//
+//   y = n W + bias,  where  n = s (x - mean)  and  s = 1 / sqrt(variance + eps).
+//
+// Let dy be the gradient at y, which is only d_head wide. The norm's Jacobian gives
+//
+//   g = s (dy Wᵀ - mean(dy Wᵀ) - (dy Wᵀ · n) n / d_model).
+//
+// The mean is 0, because the columns of W are centred (packed_weights.h); an RMS norm has no such term. And
+// dy Wᵀ · n = dy · n W. So, with  radial = -s n / d_model,
+//
+//   Σ_steps g = (Σ_steps s dy) Wᵀ + Σ_steps (dy · n W) radial
+//             =     linear     Wᵀ + Σ_steps radial_weight · radial.
+//
+// `radial` is the same for all of a layer's heads. edge_products.h multiplies by Wᵀ, once for all the steps.
 
 #include <cstdint>
 #include <span>
 #include <vector>
 
-#include "engine/part.h"
+#include "engine/attention.h"
 #include "engine/readout.h"
+#include "engine/token_batch.h"
 
 namespace circuitsweep::engine {
 
-// The size of the job, and how it is fitted into memory.
+// The size of one round of a path's steps, and how the round is fitted into memory.
 struct GradientPlan {
-  std::int64_t rows = 0;
-  int steps = 1;               // the most that are summed
-  bool starts_at_run = false;  // the first point is the clean or the fixed run, whose forward pass is known
-  int steps_at_once = 1;       // all of the others, or one
-  bool keep_hidden = true;     // otherwise the backward pass projects the MLP's input again
+  std::int64_t rows = 0;  // of the batch
+  int steps = 1;
+  // The first step is the clean or the fixed run, so its tape is recovered from that run and not computed.
+  bool recovers_first_step = false;
+  int steps_at_once = 1;    // how many of the computed steps one pass takes: all of them, or 1
+  bool keep_hidden = true;  // if false, the backward pass repeats each MLP's first product
 
-  GradientPlan for_known_run() const { return {rows, steps, true, 1, false}; }
+  GradientPlan for_recovered_step() const {
+    return {
+        .rows = rows, .steps = steps, .recovers_first_step = true, .steps_at_once = 1, .keep_hidden = false};
+  }
 };
 
-// By layer. A q, k or v destination's gradient is  linear × its matrixᵀ + Σ_step radial_weight · radial
-// (kernels::NormTerms), which takes a fraction of the memory of the gradient itself.
+// Whether a reference run holds all that a backward pass needs, except the MLPs' first products.
+inline bool tape_is_recoverable(const Architecture& model) { return !model.post_norms && !model.qk_norm; }
+
+// The sums over the steps, in the terms above. The vectors are indexed by layer.
 struct DestinationGradients {
   DestinationGradients(Arena& arena, const Architecture& model, const GradientPlan& plan);
 
@@ -35,50 +61,57 @@ struct DestinationGradients {
   Tensor logits;                       // [rows, d_model]
 };
 
-// What the forward pass leaves for the backward pass, and both passes' scratch. Rows: rows · steps_at_once.
+// What a forward pass leaves for the backward pass, and the scratch of both. Each matrix has
+// plan.rows · plan.steps_at_once rows.
 struct Tape {
-  Tape(Arena& arena, const Architecture& model, const GradientPlan& plan);
-  LayerBuffers layer(int index) const;
+  Tape(Arena& arena, const Architecture& model, const GradientPlan& plan, std::int64_t rows);
+  Tape(Arena& arena, const Architecture& model, const GradientPlan& plan)
+      : Tape(arena, model, plan, plan.rows * plan.steps_at_once) {}
 
-  std::vector<Tensor> stream;
+  SublayerBuffers buffers(const Sublayer& sublayer) const;
+
+  Operands operands;
+  std::vector<Tensor> stream;  // by depth
+  // By layer. If the backward pass does not read one of these, all the layers share a single matrix.
   std::vector<Tensor> projected;
   std::vector<Tensor> head_sums;
   std::vector<Tensor> hidden;
   std::vector<Tensor> mlp_products;
   Tensor qkv;
-  LayerScratch operands;
-  // Gradients, at:
-  Tensor d_stream;
-  Tensor d_branch;  // a sublayer's input
+  Tensor d_stream;  // the gradient at the stream, at the depth that the backward pass has reached
+  Tensor d_input;   // the gradient at one sublayer's input, through that sublayer alone
   Tensor d_activated;
   Tensor d_hidden;
-  Tensor d_z;
-  Tensor d_destinations;
-  Tensor d_projected;
-  Tensor statistics;
-  Tensor norm_scales;
+  AttentionGradients attention;
+  Tensor norm_scales;  // [rows]: s above
 };
 
-// Points between the fixed and the clean output of one sublayer, with all before it clean.
+// A path moves the output that is added at `depth` from its fixed value to its clean one, while every earlier
+// output stays clean.
 struct Path {
-  int sublayer = 0;               // the stream that it writes: 0 for the input
-  std::span<const float> shares;  // of the clean output; plan.steps of them
+  Depth depth;
+  std::span<const float>
+      clean_weights;  // for each of plan.steps: 0 at the fixed output, and 1 at the clean one
 };
 
-// Whether a reference run holds all that a backward pass needs, but for the MLP's first product.
-inline bool tape_is_recoverable(const Architecture& model) { return !model.post_norms && !model.qk_norm; }
-
-// The two overlay each other.
+// The two tapes are never in use at once, so they share their memory.
 struct Tapes {
-  Tapes(Arena& arena, const Architecture& model, const GradientPlan& plan);
+  Tapes(Arena& arena, const Architecture& model, const GradientPlan& plan)
+      : recovered(arena.overlay<Tape>(model, plan.for_recovered_step())),
+        computed(arena.overlay<Tape>(model, plan)) {}
 
-  std::int64_t start;
+  Tape recovered;
   Tape computed;
-  Tape known;
 };
 
-// Only the destinations that read the path's sublayer get a gradient.
-void sum_gradients(Context& context, const Part& part, Readout& readout, const Path& path,
-                   const GradientPlan& plan, const Tapes& tapes, const DestinationGradients& sums);
+struct GradientWork {
+  const TokenBatch& batch;
+  Path path;
+  GradientPlan plan;
+  const Tapes& tapes;
+  const DestinationGradients& sums;  // the result; only destinations after the path's depth get a gradient
+};
+
+void sum_gradients(Context& context, Readout& readout, const GradientWork& work);
 
 }  // namespace circuitsweep::engine

@@ -1,16 +1,20 @@
 #include "engine/liveness.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "circuit/edges.h"
+#include "engine/fixed_run.h"
 
 namespace circuitsweep::engine {
 namespace {
 
-std::vector<std::vector<int>> live_sources(const Circuit& circuit, Intervention intervention) {
+std::vector<Sources> live_sources(const Circuit& circuit, Intervention intervention) {
   const Graph& graph = circuit.graph();
+  // Fixing a node-level circuit fixes all the edges that leave its nodes. A node with named positions stays
+  // live here, and the pass masks its output.
   const bool by_node = intervention.fixes_circuit && circuit.level() == Level::Node;
-  std::vector<std::vector<int>> sources(graph.destinations());
+  std::vector<Sources> sources(graph.destinations());
   for_each_edge(graph, [&](int source, int destination) {
     const bool live = by_node
                           ? !circuit.nodes()[source] || circuit.positions().contains(source)
@@ -26,47 +30,52 @@ Liveness::Liveness(const Circuit& circuit, Intervention intervention)
     : graph(circuit.graph()),
       sources(live_sources(circuit, intervention)),
       nodes(graph.sources() + 1, Need::Nowhere),
-      given(nodes.size(), true) {
+      from_reference(nodes.size(), true) {
   find_unpatched(circuit);
-  // Where the fixed values come from a real run, a node with only fixed inputs gives its fixed output.
-  // An ablation's value is not what a node computes on the constant stream.
-  trace(is_ablation(intervention.fill));
+  if (FixedRun{.fill = intervention.fill}.is_real_run()) drop_unchanged_sources();
+  find_needs();
 }
 
+// The base run is the unpatched one here. The knocked-out source's difference goes to the fixed edges alone,
+// and every node from the first one that it reaches may change.
 Liveness::Liveness(const Graph& whole, Knockout knockout)
     : graph(whole),
       sources(graph.destinations()),
       nodes(graph.sources() + 1, Need::Nowhere),
-      given(nodes.size()) {
-  given[knockout.source] = true;
-  const bool everywhere = knockout.destination == Knockout::kEverywhere;
-  const int first_changed = everywhere ? knockout.source : graph.node_of(knockout.destination);
+      from_reference(nodes.size()) {
+  from_reference[knockout.source] = true;
+  const int first_changed = knockout.destination ? graph.node_of(*knockout.destination) : knockout.source;
   for (int index = 0; index < graph.destinations(); ++index) {
     if (index == knockout.destination) sources[index].push_back(knockout.source);
     for (int source = first_changed; source < graph.reach(index); ++source) sources[index].push_back(source);
   }
-  trace(false);
+  drop_unchanged_sources();
+  find_needs();
 }
 
-// A node with nothing fixed anywhere upstream gives its unpatched output, and needs no inputs.
+// A node with no fixed edge anywhere upstream gives its unpatched output, and so needs no inputs.
 void Liveness::find_unpatched(const Circuit& circuit) {
-  for (const auto& [source, names] : circuit.positions()) given[source] = false;
+  for (const int source : std::views::keys(circuit.positions())) from_reference[source] = false;
   for (int index = 0; index < graph.destinations(); ++index) {
-    if (std::ranges::count_if(sources[index], [&](int source) { return given[source]; }) < graph.reach(index))
-      given[graph.node_of(index)] = false;
+    if (std::ranges::count_if(sources[index], [&](int source) { return from_reference[source]; }) <
+        graph.reach(index))
+      from_reference[graph.node_of(index)] = false;
   }
   for (int index = 0; index < graph.destinations(); ++index) {
-    if (given[graph.node_of(index)]) sources[index].clear();
+    if (from_reference[graph.node_of(index)]) sources[index].clear();
   }
 }
 
-void Liveness::trace(bool all_differ) {
-  std::vector<bool> differs = all_differ ? std::vector(nodes.size(), true) : given;
+// A node none of whose inputs differ gives its output in the base run, so its edges carry no difference.
+void Liveness::drop_unchanged_sources() {
+  std::vector<bool> differs = from_reference;
   for (int index = 0; index < graph.destinations(); ++index) {
     std::erase_if(sources[index], [&](int source) { return !differs[source]; });
     if (!sources[index].empty()) differs[graph.node_of(index)] = true;
   }
+}
 
+void Liveness::find_needs() {
   nodes.back() = Need::LastToken;
   for (int index = graph.logits(); index >= 0; --index) {
     const Need need = destination(index);
@@ -74,11 +83,11 @@ void Liveness::trace(bool all_differ) {
   }
 }
 
+// Even the last token attends to the keys and values of every token.
 Need Liveness::destination(int index) const {
-  const Need need = nodes[graph.node_of(index)];
-  const int layer = index / (3 * graph.heads + 1);
-  const bool key_or_value = index >= graph.head_input(layer, 0, Port::K) && index < graph.mlp_input(layer);
-  return key_or_value && need != Need::Nowhere ? Need::Everywhere : need;
+  const int node = graph.node_of(index);
+  const bool key_or_value = graph.place(node).kind == Place::Kind::Head && graph.port(index) != Port::Q;
+  return key_or_value && nodes[node] != Need::Nowhere ? Need::Everywhere : nodes[node];
 }
 
 }  // namespace circuitsweep::engine

@@ -1,5 +1,9 @@
 #pragma once
 
+// Which nodes and edges a patched run has to compute. An edge is live if it is not fixed. A node is needed if
+// its output can differ from its output in the base run, and can reach the logits along live edges.
+
+#include <optional>
 #include <vector>
 
 #include "circuitsweep/circuit.h"
@@ -7,30 +11,34 @@
 
 namespace circuitsweep::engine {
 
-// At which tokens a node's output, or a destination's input, must be computed.
+// At which tokens a node's output, or a destination's input, must be computed. Later values include earlier
+// ones.
 enum class Need { Nowhere, LastToken, Everywhere };
 
-// One source's difference, known beforehand, sent to one destination or to all that read it.
+using Sources = std::vector<int>;  // in ascending order
+
+// Fixes one edge, or all the edges that leave one node, and leaves every other edge live.
 struct Knockout {
-  static constexpr int kEverywhere = -1;
   int source = 0;
-  int destination = kEverywhere;
+  std::optional<int> destination;  // empty: every destination
 };
 
 struct Liveness {
   Liveness(const Circuit& circuit, Intervention intervention);
-  Liveness(const Graph& whole, Knockout knockout);  // with every other edge live
+  Liveness(const Graph& whole, Knockout knockout);
 
   Need destination(int index) const;
 
   Graph graph;
-  std::vector<std::vector<int>> sources;  // by destination, ascending: those that are live and can differ
-  std::vector<Need> nodes;                // by source, and then for the logits
-  std::vector<bool> given;  // like `nodes`: not computed, since the part's two runs hold its difference
+  std::vector<Sources> sources;  // by destination: the sources that are live and can differ
+  std::vector<Need> nodes;       // by source, and then for the logits
+  // Indexed like `nodes`: the node is not computed, because the batch's two runs already hold its difference.
+  std::vector<bool> from_reference;
 
  private:
   void find_unpatched(const Circuit& circuit);
-  void trace(bool all_differ);
+  void drop_unchanged_sources();
+  void find_needs();
 };
 
 }  // namespace circuitsweep::engine

@@ -11,7 +11,8 @@
 namespace circuitsweep {
 namespace {
 
-// Of each of `parts` equal runs of columns. ATen's own sum would vary with the number of threads.
+// Cuts a matrix's columns into `parts` equal groups, and appends each group's root mean square. ATen's sum is
+// not used, because its bits vary with the number of threads.
 void append_rms(const at::Tensor& weight, int parts, std::vector<double>& magnitudes) {
   const at::Tensor matrix = weight.to(at::kFloat).contiguous();
   const std::span values(matrix.const_data_ptr<float>(), matrix.numel());

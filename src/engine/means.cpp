@@ -17,7 +17,7 @@ MeanSlots::MeanSlots(std::span<const Pair> population, MeanOptions options) : op
     }
   }
   for (const auto& [name, group] : counts) {
-    groups_[name] = {size(), static_cast<int>(group.size())};
+    groups_[name] = {.first = size(), .count = static_cast<int>(group.size())};
     tokens_.insert(tokens_.end(), group.begin(), group.end());
   }
 }

@@ -6,7 +6,7 @@
 #include <bit>
 #include <utility>
 
-#include "kernels/backend.h"
+#include "kernels/portable/kernel.h"
 
 namespace circuitsweep::engine {
 namespace {
@@ -62,10 +62,10 @@ Tensor Arena::stack(std::int64_t count, std::int64_t rows, std::int64_t columns,
   return take({count, rows, columns}, {padded(rows * columns, type), columns, 1}, type);
 }
 
-std::vector<Tensor> Arena::by_layer(int layers, bool distinct, std::int64_t rows, std::int64_t columns) {
-  std::vector<Tensor> matrices(layers, matrix(rows, columns));
-  for (int layer = 1; distinct && layer < layers; ++layer) matrices[layer] = matrix(rows, columns);
-  return matrices;
+std::vector<Tensor> Arena::matrices(int count, std::int64_t rows, std::int64_t columns) {
+  std::vector<Tensor> all(count);
+  for (Tensor& each : all) each = matrix(rows, columns);
+  return all;
 }
 
 Tensor Workspace::reserve(std::int64_t size) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// A first touch of memory costs more than most of what the engine does with it, so buffers are reused.
+// Touching a page for the first time costs more than most of the engine's work on it, so buffers are reused.
 
 #include <cstdint>
 #include <memory>
@@ -11,8 +11,8 @@
 
 namespace circuitsweep::engine {
 
-// Lays tensors out one after another in a run of bytes. Without bytes it only measures, and gives undefined
-// tensors: the code that allocates is also the code that predicts memory.
+// Lays tensors out one after another in a run of bytes. An arena without bytes only measures, and gives
+// undefined tensors. So the code that allocates is also the code that predicts memory.
 class Arena {
  public:
   explicit Arena(at::ScalarType operand, Tensor bytes = {}) : operand_(operand), bytes_(std::move(bytes)) {}
@@ -21,19 +21,21 @@ class Arena {
   std::int64_t size() const { return peak_; }
 
   Tensor contiguous(at::IntArrayRef sizes, at::ScalarType type = at::kFloat);
-  // The same from the start of a page, which a file can be read into or written from without a copy.
+  // Starts at a page boundary, so that the cache can read and write it without a copy.
   Tensor paged(at::IntArrayRef sizes);
-  // These two pad their outer stride, since multiples of 1 kB crowd into a few cache sets.
+  // These pad their outer stride, since strides that are multiples of 1 kB crowd into a few cache sets.
   Tensor matrix(std::int64_t rows, std::int64_t columns, at::ScalarType type = at::kFloat);
   Tensor stack(std::int64_t count, std::int64_t rows, std::int64_t columns, at::ScalarType type = at::kFloat);
-  // A matrix for each layer; all are the same one unless `distinct`.
-  std::vector<Tensor> by_layer(int layers, bool distinct, std::int64_t rows, std::int64_t columns);
+  std::vector<Tensor> matrices(int count, std::int64_t rows, std::int64_t columns);
 
-  // What is taken after rewind(mark) overlays what was taken after mark().
-  std::int64_t mark() const { return used_; }
-  Arena& rewind(std::int64_t mark) {
-    used_ = mark;
-    return *this;
+  // Lays out Buffers(arena, arguments...) without keeping its memory, so that whatever is laid out next
+  // overlays it. The two must not be in use at the same time.
+  template <class Buffers, class... Arguments>
+  Buffers overlay(const Arguments&... arguments) {
+    const std::int64_t start = used_;
+    Buffers buffers(*this, arguments...);
+    used_ = start;
+    return buffers;
   }
 
  private:
@@ -53,7 +55,7 @@ std::int64_t measure(at::ScalarType operand, const Arguments&... arguments) {
   return arena.size();
 }
 
-// Memory for one set of buffers at a time, which only grows.
+// Memory for one set of buffers at a time. It grows when needed, and never shrinks.
 class Workspace {
  public:
   Workspace(at::Device device, at::ScalarType operand) : device_(device), operand_(operand) {}
@@ -72,7 +74,8 @@ class Workspace {
   Tensor bytes_;
 };
 
-// Bytes that outlive a call. On the CPU the last run to be dropped, on any thread, serves the next request.
+// Allocates bytes that outlive a call. On the CPU, the bytes that were released last, on any thread, serve
+// the next request.
 class Recycler {
  public:
   std::shared_ptr<const Tensor> take(std::int64_t size, const at::TensorOptions& options) const;

@@ -2,10 +2,11 @@
 
 // The tables of one call to kernels::Mix.
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
-#include "kernels/mix.h"
+#include "kernels/portable/mix.h"
 
 namespace circuitsweep::engine {
 
@@ -19,11 +20,18 @@ struct MixGroups {
 struct MixList {
   std::vector<kernels::MixTerm> terms;
   std::vector<kernels::MixJob> jobs;
-  std::int32_t rows = 0;  // the most of any job
 
-  // One group, whose pieces go through the slots in equal batches of at most `batch`; this reorders each
-  // job's terms. With a batch of 0, each job is a group of one piece.
+  // Makes all jobs one group, whose pieces go through the slots in equal batches of at most `batch` slots.
+  // This reorders each job's terms. If `batch` is 0, each job is instead a group of one piece.
   MixGroups group(int batch);
 };
+
+// The rows of a grid that covers every job's rows.
+template <class Job>
+std::int32_t rows_of_jobs(const std::vector<Job>& jobs) {
+  std::int32_t end = 0;
+  for (const Job& job : jobs) end = std::max(end, job.rows.end());
+  return end;
+}
 
 }  // namespace circuitsweep::engine

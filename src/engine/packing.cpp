@@ -9,18 +9,18 @@ namespace {
 
 using kernels::TokenPlace;
 
-std::vector<Range> split_greedily(const std::vector<std::int64_t>& costs, std::int64_t limit) {
-  std::vector<Range> runs;
+std::vector<Range> split_greedily(std::span<const std::int64_t> costs, std::int64_t limit) {
+  std::vector<Range> ranges;
   std::int64_t spent = 0;
   for (std::size_t item = 0; item < costs.size(); ++item) {
-    if (runs.empty() || spent + costs[item] > limit) {
-      runs.push_back({item, 0});
+    if (ranges.empty() || spent + costs[item] > limit) {
+      ranges.push_back({.first = item});
       spent = 0;
     }
     spent += costs[item];
-    ++runs.back().count;
+    ++ranges.back().count;
   }
-  return runs;
+  return ranges;
 }
 
 void move_last_rows_first(Packing& packing) {
@@ -32,42 +32,47 @@ void move_last_rows_first(Packing& packing) {
   }
   packing.last_rows = next;
   const auto prompts = packing.prompts;
-  const auto owners = packing.owners;
+  const auto first_prompts = packing.first_prompts;
   for (std::size_t row = 0; row < renamed.size(); ++row) {
     if (renamed[row] == TokenPlace::kNone) renamed[row] = next++;
     packing.prompts[renamed[row]] = prompts[row];
-    packing.owners[renamed[row]] = owners[row];
+    packing.first_prompts[renamed[row]] = first_prompts[row];
   }
   for (TokenPlace& place : packing.places) {
-    if (place.own != TokenPlace::kNone) place.own = renamed[place.own];
+    if (place.row != TokenPlace::kNone) place.row = renamed[place.row];
   }
 }
 
 }  // namespace
 
 Packing::Packing(const std::vector<std::vector<TokenKey>>& keys) : starts{0} {
-  // A row by the place of the token before it, and its own key.
-  std::map<std::tuple<std::int32_t, std::int32_t, std::int64_t, std::int32_t>, std::int32_t> known;
+  // The rows so far, as a tree. Entry r + 1 holds the rows that follow row r, and entry 0 those that follow
+  // no computed token. They are keyed by the base row of the token before, and by their TokenKey.
+  std::vector<std::map<std::tuple<std::int32_t, std::int64_t, std::int32_t>, std::int32_t>> following(1);
   for (const std::vector<TokenKey>& prompt : keys) {
     const auto length = static_cast<std::int32_t>(prompt.size());
     TokenPlace place;
-    std::int32_t first_owned = length;
+    std::int32_t first_unshared = length;
     for (std::int32_t position = 0; position < length; ++position) {
       const TokenKey& key = prompt[position];
       if (key.computed) {
         const auto [found, fresh] =
-            known.try_emplace({place.own, place.fixed, key.identity, key.fixed}, rows());
+            following[place.row + 1].try_emplace({place.base_row, key.identity, key.base_row}, rows());
+        place.row = found->second;
         if (fresh) {
-          first_owned = std::min(first_owned, position);
-          prompts.push_back({starts.back(), position, length, first_owned});
-          owners.push_back(static_cast<std::int32_t>(end_rows.size()));
+          following.emplace_back();
+          first_unshared = std::min(first_unshared, position);
+          prompts.push_back({.path = starts.back(),
+                             .position = position,
+                             .length = length,
+                             .first_unshared = first_unshared});
+          first_prompts.push_back(static_cast<std::int32_t>(end_rows.size()));
         }
-        place.own = found->second;
       }
-      place.fixed = key.fixed;
+      place.base_row = key.base_row;
       places.push_back(place);
     }
-    end_rows.push_back(place.own);
+    end_rows.push_back(place.row);
     starts.push_back(starts.back() + length);
     longest = std::max(longest, length);
   }
@@ -76,7 +81,7 @@ Packing::Packing(const std::vector<std::vector<TokenKey>>& keys) : starts{0} {
 
 std::vector<std::int32_t> Packing::rows_of(std::size_t prompt) const {
   std::vector<std::int32_t> found;
-  for (std::int32_t i = starts[prompt]; i < starts[prompt + 1]; ++i) found.push_back(places[i].own);
+  for (std::int32_t i = starts[prompt]; i < starts[prompt + 1]; ++i) found.push_back(places[i].row);
   return found;
 }
 
@@ -91,12 +96,22 @@ Packing pack_reference(std::span<const Pair> block) {
   return Packing(keys);
 }
 
+ReferenceRows ReferenceRows::of(const Packing& packing) {
+  const std::size_t pairs = packing.end_rows.size() / 2;
+  ReferenceRows rows;
+  for (std::size_t pair = 0; pair < pairs; ++pair) {
+    rows.clean.push_back(packing.rows_of(pair));
+    rows.corrupted.push_back(packing.rows_of(pairs + pair));
+  }
+  return rows;
+}
+
 int first_difference(const Pair& pair) {
   const auto differs = std::ranges::mismatch(pair.clean, pair.corrupted).in1;
   return static_cast<int>(std::min(differs, pair.clean.end() - 1) - pair.clean.begin());
 }
 
-std::vector<Range> split_evenly(const std::vector<std::int64_t>& costs, std::int64_t limit) {
+std::vector<Range> split_evenly(std::span<const std::int64_t> costs, std::int64_t limit) {
   const std::size_t fewest = split_greedily(costs, limit).size();
   std::int64_t too_small = 0;
   while (too_small + 1 < limit) {

@@ -2,25 +2,28 @@
 
 #include <algorithm>
 
-#include "engine/packed_weights.h"
+#include "engine/wiring.h"
 
 namespace circuitsweep::engine {
 
+PassBuffers::Attention::Attention(Arena& arena, const Architecture& model, const PassExtent& extent,
+                                  std::int64_t rows)
+    : inputs(arena.stack(extent.inputs, rows, model.d_model, arena.operand())),
+      projections(arena.stack(extent.projections, rows, model.d_head)),
+      z_deltas(arena.stack(extent.heads, rows, model.d_head, arena.operand())) {}
+
+PassBuffers::Mlp::Mlp(Arena& arena, const Architecture& model, std::int64_t rows)
+    : inputs(arena.matrix(rows, model.d_model, arena.operand())),
+      hidden(arena.matrix(rows, hidden_width(model))),
+      activated(arena.matrix(rows, model.d_mlp, arena.operand())),
+      product(arena.matrix(rows, model.d_model)) {}
+
 PassBuffers::PassBuffers(Arena& arena, const Architecture& model, const PassExtent& extent, std::int64_t rows)
     : deltas(arena.stack(shared_slots(model) + extent.slots, rows, model.d_model)),
-      scales(arena.matrix(rows, std::max<std::int64_t>(extent.scales, 1))) {
-  const std::int64_t start = arena.mark();
-  inputs = arena.stack(extent.inputs, rows, model.d_model, arena.operand());
-  projections = arena.stack(extent.projections, rows, model.d_head);
-  z_deltas = arena.stack(extent.heads, rows, model.d_head, arena.operand());
-  arena.rewind(start);
-  mlp_input = arena.matrix(extent.circuits * rows, model.d_model, arena.operand());
-  hidden = arena.matrix(extent.circuits * rows, hidden_width(model));
-  activated = arena.matrix(extent.circuits * rows, model.d_mlp, arena.operand());
-  product = arena.matrix(extent.circuits * rows, model.d_model);
-  arena.rewind(start);
-  final = arena.stack(extent.circuits, rows, model.d_model);
-}
+      scales(arena.matrix(rows, std::max<std::int64_t>(extent.scales, 1))),
+      attention(arena.overlay<Attention>(model, extent, rows)),
+      mlp(arena.overlay<Mlp>(model, extent.circuits * rows)),
+      final(arena.stack(extent.circuits, rows, model.d_model)) {}
 
 PassExtent PassExtent::largest(const Architecture& model) {
   const std::int64_t heads = model.heads;
@@ -37,7 +40,7 @@ PassExtent PassExtent::with(const Schedule& schedule) const {
   sum.slots += schedule.slots;
   sum.scales += schedule.scales;
   for (const LayerSchedule& layer : schedule.layers) {
-    sum.inputs = std::max(sum.inputs, inputs + std::ssize(layer.attention.inputs));
+    sum.inputs = std::max(sum.inputs, inputs + std::ssize(layer.attention.sums));
     sum.projections = std::max(sum.projections, projections + std::ssize(layer.projections));
     sum.heads = std::max(sum.heads, heads + std::ssize(layer.heads));
   }

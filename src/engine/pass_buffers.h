@@ -9,35 +9,44 @@
 
 namespace circuitsweep::engine {
 
-// How many [rows, width] matrices of each kind some circuits need to share a pass.
+// How many [rows, width] matrices of each kind the circuits of one pass need.
 struct PassExtent {
   std::int64_t circuits = 0;
-  std::int64_t slots = 0;  // beyond the shared ones
+  std::int64_t slots = 0;  // private ones
   std::int64_t scales = 0;
   std::int64_t inputs = 0;
   std::int64_t projections = 0;
   std::int64_t heads = 0;
 
-  static PassExtent largest(const Architecture& model);  // that one circuit can need
-  PassExtent with(const Schedule& schedule) const;
+  static PassExtent largest(const Architecture& model);  // the most that one circuit can need
+  PassExtent with(const Schedule& schedule) const;       // this extent plus one more circuit
 };
 
-// Attention's, the MLP's and the final streams overlay each other.
 struct PassBuffers {
+  // Stacks of [rows, width] matrices.
+  struct Attention {
+    Attention(Arena& arena, const Architecture& model, const PassExtent& extent, std::int64_t rows);
+    Tensor inputs;
+    Tensor projections;
+    Tensor z_deltas;
+  };
+  // Matrices that hold the circuits' rows one after another.
+  struct Mlp {
+    Mlp(Arena& arena, const Architecture& model, std::int64_t rows);
+    Tensor inputs;
+    Tensor hidden;
+    Tensor activated;
+    Tensor product;
+  };
+
   PassBuffers(Arena& arena, const Architecture& model, const PassExtent& extent, std::int64_t rows);
 
-  Tensor deltas;
-  Tensor scales;
-  // Of attention:
-  Tensor inputs;
-  Tensor projections;
-  Tensor z_deltas;
-  // Of the MLP, with the circuits' rows one after another:
-  Tensor mlp_input;
-  Tensor hidden;
-  Tensor activated;
-  Tensor product;
-  Tensor final;
+  Tensor deltas;  // [slots, rows, d_model]
+  Tensor scales;  // [rows, scales]
+  // These three take turns in the same memory.
+  Attention attention;
+  Mlp mlp;
+  Tensor final;  // [circuits, rows, d_model]
 };
 
 std::int64_t patched_pass_bytes(const Architecture& model, at::ScalarType operand, const PassExtent& extent,

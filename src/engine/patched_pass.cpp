@@ -1,83 +1,110 @@
 #include "engine/patched_pass.h"
 
-#include <algorithm>
-#include <array>
 #include <format>
 #include <map>
+#include <ranges>
 
 #include "circuitsweep/error.h"
+#include "engine/attention.h"
 #include "engine/mix_list.h"
+#include "engine/mlp.h"
+#include "engine/sublayer.h"
 
 namespace circuitsweep::engine {
 namespace {
 
-using kernels::MixTerm;
-
-// One circuit's place in the pass.
-struct Member {
+// One circuit of a pass. Its schedule numbers slots and scales as if the circuit ran alone.
+struct PassCircuit {
   const Schedule* schedule;
-  int shared;  // slots, which no offset moves
+  int first_private_slot;
   int slot_offset;
   int scale_offset;
-  std::map<int, Table<float>> keep;  // by source: 1 on the rows where its output is live
+  std::map<int, Table<float>> keep;  // for each source with named positions: 1 on the rows where it is live
 
-  int slot(int own) const { return own < shared ? own : own + slot_offset; }
+  const LayerSchedule& layer(const Sublayer& sublayer) const { return schedule->layers[sublayer.layer]; }
+  int slot(int local) const { return local < first_private_slot ? local : local + slot_offset; }
   const float* keep_of(int source) const {
     const auto found = keep.find(source);
     return found == keep.end() ? nullptr : found->second.data();
   }
 };
 
-// Products over all rows, and over the last tokens alone.
-using FactorsByExtent = std::array<std::vector<Factors>, 2>;
+// The products of one call to the back end must have the same rows.
+using FactorsByRows = std::map<RowSet, std::vector<Factors>>;
 
 class PatchedPass {
  public:
-  PatchedPass(Context& context, const Part& part, std::span<const Schedule* const> schedules,
+  PatchedPass(Context& context, const TokenBatch& batch, std::span<const Schedule* const> schedules,
               PassBuffers buffers)
-      : context_(context), model_(context.model()), part_(part), buffers_(std::move(buffers)) {
+      : context_(context),
+        model_(context.model()),
+        batch_(batch),
+        pass_{.tokens = batch.tokens, .base_qkv = batch.base.run.qkv},
+        buffers_(std::move(buffers)) {
     PassExtent before;
     for (const Schedule* schedule : schedules) {
-      Member& member = members_.emplace_back(Member{schedule,
-                                                    shared_slots(model_),
-                                                    static_cast<int>(before.slots),
-                                                    static_cast<int>(before.scales),
-                                                    {}});
+      circuits_.push_back({.schedule = schedule,
+                           .first_private_slot = shared_slots(model_),
+                           .slot_offset = static_cast<int>(before.slots),
+                           .scale_offset = static_cast<int>(before.scales)});
       for (const auto& [source, names] : schedule->positions)
-        member.keep[source] = keep_table(names, schedule->live_at_named);
+        circuits_.back().keep[source] = keep_table(names, schedule->live_at_named);
       before = before.with(*schedule);
     }
   }
 
   Tensor run() {
-    context_.run(part_.input_difference(buffers_.deltas[kInputSlot]), {part_.tokens.rows});
-    // What the workspace held could be NaN, which no zero weight hides.
-    for (const Member& member : members_)
-      own_slots(member, member.shared, member.schedule->dense_slots).zero_();
-    for (int layer = 0; layer < model_.layers; ++layer) {
-      project(layer);
-      attend(layer);
-      if (model_.post_norms) apply_post_norm(layer);
-      run_mlp(layer);
+    context_.run(batch_.difference(std::nullopt, buffers_.deltas[kInputSlot]), {.rows = pass_.rows()});
+    // A dense product reads slots that nothing has written. They could hold NaN, which a weight of 0 keeps.
+    for (const PassCircuit& circuit : circuits_)
+      slot_matrix(circuit, circuit.first_private_slot, circuit.schedule->dense_slots).zero_();
+    for (const Sublayer& sublayer : sublayers(model_)) {
+      switch (sublayer.kind) {
+        case Sublayer::Kind::Attention:
+          project_heads(sublayer);
+          run_heads(sublayer);
+          if (model_.post_norms) prepare_subsets(sublayer);
+          break;
+        case Sublayer::Kind::Mlp:
+          run_mlp(sublayer);
+          break;
+      }
     }
-    MixList finals;  // never a running total's update, which only a destination at every token asks for
-    for (const Member& member : members_) {
-      add(finals, member, member.schedule->logits.inputs.front(),
-          std::ssize(finals.jobs) * buffers_.final.stride(0));
-    }
-    mix(finals, buffers_.final, part_.fixed.stream[-1], false);
-    return top(buffers_.final, part_.tokens.last_rows);
+    // The logits are needed only at last tokens, so they never update the running total.
+    MixList finals;
+    for (const auto [index, circuit] : std::views::enumerate(circuits_))
+      add_sum(finals, circuit, circuit.schedule->logits.sums.front(), index * buffers_.final.stride(0));
+    mix(finals, {.base = batch_.base.stream(Depth::last(model_)), .out = operand(buffers_.final)});
+    return top(buffers_.final, batch_.tokens.last_rows);
   }
 
  private:
-  std::int32_t count(bool last_only) const { return last_only ? part_.tokens.last_rows : part_.tokens.rows; }
+  // The packing puts the prompts' last tokens first.
+  RowSet rows_at(Need need) const {
+    switch (need) {
+      case Need::Nowhere:
+        return {};
+      case Need::LastToken:
+        return {.count = batch_.tokens.last_rows};
+      case Need::Everywhere:
+        return {.count = batch_.tokens.rows};
+    }
+    std::unreachable();
+  }
+
   kernels::Deltas deltas() const {
-    return {floats(buffers_.deltas), buffers_.deltas.stride(0), model_.d_model};
+    return {
+        .data = floats(buffers_.deltas), .slot_stride = buffers_.deltas.stride(0), .width = model_.d_model};
+  }
+
+  // Consecutive private slots of a circuit, as a matrix [count, rows · d_model].
+  Tensor slot_matrix(const PassCircuit& circuit, int first, std::int64_t count) const {
+    return buffers_.deltas.narrow(0, circuit.slot(first), count).flatten(1);
   }
 
   Table<float> keep_table(const std::vector<std::string>& names, bool live_at_named) const {
-    return context_.table(part_.packing.by_row<float>([&](int prompt, int position) {
-      const Pair& pair = part_.pairs[prompt];
+    return context_.table(batch_.packing.by_row<float>([&](int prompt, int position) {
+      const Pair& pair = batch_.pairs[prompt];
       bool named = false;
       for (const std::string& name : names) {
         const auto found = pair.positions.find(name);
@@ -89,21 +116,30 @@ class PatchedPass {
     }));
   }
 
-  void add(MixList& list, const Member& member, const Mixture& mixture, std::int64_t out) const {
-    list.jobs.push_back({static_cast<std::int32_t>(list.terms.size()),
-                         static_cast<std::int32_t>(mixture.terms.size()), count(mixture.last_only), out});
-    list.rows = std::max(list.rows, count(mixture.last_only));
-    for (const MixTerm& term : mixture.terms) {
-      list.terms.push_back({member.slot(term.slot), term.sign,
-                            term.scale < 0 ? term.scale : term.scale + member.scale_offset});
+  // Adds a job to `list`, with the circuit's slots and scales renumbered for this pass.
+  void add_sum(MixList& list, const PassCircuit& circuit, const SlotSum& sum, std::int64_t out) const {
+    list.jobs.push_back({.first_term = static_cast<std::int32_t>(list.terms.size()),
+                         .terms = static_cast<std::int32_t>(sum.terms.size()),
+                         .rows = rows_at(sum.need),
+                         .out = out});
+    for (kernels::MixTerm term : sum.terms) {
+      term.slot = circuit.slot(term.slot);
+      if (term.scale != kernels::MixTerm::kUnscaled) term.scale += circuit.scale_offset;
+      list.terms.push_back(term);
     }
   }
 
-  void mix(MixList& list, const Tensor& out, const Tensor& fixed, bool normalise) {
+  struct MixEnds {
+    kernels::Rows base;  // what each sum starts from, if anything
+    bool normalise = false;
+    kernels::Operand out;
+  };
+
+  void mix(MixList& list, const MixEnds& ends) {
     if (list.jobs.empty()) return;
     const MixGroups groups = list.group(context_.tuning.mix_slots);
     context_.run(kernels::Mix{.deltas = deltas(),
-                              .scales = rows(buffers_.scales),
+                              .scales = rows_of(buffers_.scales),
                               .terms = context_.table(list.terms).data(),
                               .jobs = context_.table(list.jobs).data(),
                               .pieces = context_.table(groups.pieces).data(),
@@ -111,187 +147,209 @@ class PatchedPass {
                               .group_pieces = groups.pieces_each,
                               .slots = context_.table(groups.prefetched).data(),
                               .slot_count = static_cast<int>(groups.prefetched.size()),
-                              .fixed = part_.fixed_rows(fixed),
-                              .normalise = normalise,
+                              .base = ends.base,
+                              .normalise = ends.normalise,
                               .norm = context_.norm(),
-                              .out = operand(out)},
-                 {list.rows, std::ssize(list.jobs) / groups.jobs_each,
-                  std::int64_t{groups.jobs_each} * kernels::Mix::pitch(model_.d_model)});
+                              .out = ends.out},
+                 {.rows = rows_of_jobs(list.jobs),
+                  .jobs = std::ssize(list.jobs) / groups.jobs_each,
+                  .scratch = std::int64_t{groups.jobs_each} * kernels::Mix::pitch(model_.d_model)});
   }
 
-  void update_totals(int layer, Stage LayerSchedule::* stage) {
+  // Writes the normalised inputs of a sublayer's destinations to `out`.
+  void mix_inputs(const Sublayer& sublayer, MixList& inputs, const Tensor& out) {
+    mix(inputs, {.base = batch_.base.stream(sublayer.input), .normalise = true, .out = operand(out)});
+  }
+
+  void update_totals(const Sublayer& sublayer, Inputs LayerSchedule::* inputs) {
     MixList totals;
-    for (const Member& member : members_) {
-      for (const Mixture& total : (member.schedule->layers[layer].*stage).total) {
-        add(totals, member, total, member.slot(total.out) * buffers_.deltas.stride(0));
-      }
+    for (const PassCircuit& circuit : circuits_) {
+      if (const std::optional<SlotSum>& total = (circuit.layer(sublayer).*inputs).new_total)
+        add_sum(totals, circuit, *total, circuit.slot(total_slot(model_)) * buffers_.deltas.stride(0));
     }
-    mix(totals, buffers_.deltas, {}, false);
+    mix(totals, {.out = operand(buffers_.deltas)});
   }
 
-  void multiply(const Tensor& a, const Tensor& b, const Tensor& c, const FactorsByExtent& factors,
-                ProductMode mode = {}) {
-    for (const int last_only : {0, 1}) {
-      if (factors[last_only].empty()) continue;
-      context_.multiply(top(a, count(last_only != 0)), b, top(c, count(last_only != 0)), factors[last_only],
-                        mode);
-    }
+  void multiply(const Tensor& a, const Tensor& b, const Tensor& c, const FactorsByRows& products) {
+    for (const auto& [rows, factors] : products)
+      context_.multiply(take_rows(a, rows), b, take_rows(c, rows), factors);
   }
 
-  // [count, rows · d_model]
-  Tensor own_slots(const Member& member, int first, std::int64_t count) const {
-    return buffers_.deltas.narrow(0, member.slot(first), count).flatten(1);
-  }
-
-  void sum_densely(const Member& member, const DenseSums& dense) {
-    if (dense.weights.empty()) return;
-    const Tensor weights = context_.table(dense.weights).tensor().view({-1, dense.slots});
-    context_.multiply(weights, own_slots(member, member.shared, dense.slots),
-                      own_slots(member, dense.out, weights.size(0)));
-  }
-
-  // Fills `projections` with the members' q, k and v in turn.
-  void project(int layer) {
-    update_totals(layer, &LayerSchedule::attention);
-    MixList inputs;
-    FactorsByExtent factors;
-    std::vector<kernels::PrepareHeads::Job> jobs;
-    for (const Member& member : members_) {
-      const LayerSchedule& steps = member.schedule->layers[layer];
-      sum_densely(member, steps.dense);
-      for (const Projection& projection : steps.projections) {
-        factors[projection.last_only ? 1 : 0].push_back(
-            {std::ssize(inputs.jobs) + projection.input, projection.column, std::ssize(jobs)});
-        jobs.push_back({projection.column, count(projection.last_only)});
-      }
-      for (const Mixture& input : steps.attention.inputs) {
-        add(inputs, member, input, std::ssize(inputs.jobs) * buffers_.inputs.stride(0));
-      }
-    }
+  // Writes the differences of the nodes that are not computed to `out`.
+  void take_from_reference(const Sublayer& sublayer, const std::vector<kernels::Difference::Job>& jobs,
+                           const Tensor& out) {
     if (jobs.empty()) return;
-    mix(inputs, buffers_.inputs, part_.fixed.stream[2 * layer], true);
-    const Tensor& qkv = context_.weights().layers[layer].qkv;
-    multiply(buffers_.inputs, by_head(qkv, model_.d_head), buffers_.projections, factors);
-    context_.run(kernels::PrepareHeads{context_.head_stage(layer, part_.tokens, 1),
-                                       rows(buffers_.projections), rows(buffers_.projections),
-                                       buffers_.projections.stride(0), context_.table(jobs).data()},
-                 {inputs.rows, std::ssize(jobs)});
-  }
-
-  void take_given(kernels::Difference kernel, const std::vector<kernels::Difference::Job>& jobs) {
     const Table<kernels::Difference::Job> table = context_.table(jobs);
+    kernels::Difference kernel = batch_.difference(sublayer, out);
     kernel.jobs = table.data();
-    context_.run(kernel, {part_.tokens.rows, std::ssize(jobs)});
+    context_.run(kernel, {.rows = rows_of_jobs(jobs), .jobs = std::ssize(jobs)});
   }
 
-  // Writes each head's difference to its slot.
-  void attend(int layer) {
-    std::vector<kernels::Attend::Job> jobs;
-    std::vector<kernels::Difference::Job> given;
-    FactorsByExtent factors;
-    std::int64_t first_projection = 0;
-    const auto projection = [&, first = floats(buffers_.projections)](int index) {
-      return index == HeadStep::kFixed ? nullptr
-                                       : first + (first_projection + index) * buffers_.projections.stride(0);
-    };
-    for (const Member& member : members_) {
-      const LayerSchedule& steps = member.schedule->layers[layer];
-      for (const HeadStep& step : steps.heads) {
-        factors[step.node.last_only ? 1 : 0].push_back(
-            {std::ssize(jobs), step.head, member.slot(step.node.slot)});
-        const std::int64_t out = std::ssize(jobs) * buffers_.z_deltas.stride(0);
-        if (step.node.given) given.push_back({step.head * model_.d_head, count(step.node.last_only), out});
-        jobs.push_back({step.head, step.node.given ? 0 : count(step.node.last_only),
-                        projection(step.projections[0]), projection(step.projections[1]),
-                        projection(step.projections[2]), out, member.keep_of(step.node.source)});
+  // Fills `projections` with each circuit's q, k and v in turn.
+  void project_heads(const Sublayer& sublayer) {
+    const PassBuffers::Attention& buffers = buffers_.attention;
+    update_totals(sublayer, &LayerSchedule::attention);
+    MixList inputs;
+    FactorsByRows products;
+    std::vector<kernels::PrepareHeads::Job> jobs;
+    for (const PassCircuit& circuit : circuits_) {
+      const LayerSchedule& work = circuit.layer(sublayer);
+      if (work.dense) {
+        const Tensor weights = context_.table(work.dense->weights).tensor().view({-1, work.dense->slots});
+        context_.multiply(weights, slot_matrix(circuit, circuit.first_private_slot, work.dense->slots),
+                          slot_matrix(circuit, work.dense->out, weights.size(0)));
       }
-      first_projection += std::ssize(steps.projections);
+      const std::int64_t first_input = std::ssize(inputs.jobs);
+      for (const auto [index, sum] : std::views::enumerate(work.attention.sums))
+        add_sum(inputs, circuit, sum, (first_input + index) * buffers.inputs.stride(0));
+      for (const Projection& projection : work.projections) {
+        const RowSet rows = rows_at(projection.need);
+        products[rows].push_back(
+            {.a = first_input + projection.input, .b = projection.column, .c = std::ssize(jobs)});
+        jobs.push_back({.column = projection.column, .rows = rows});
+      }
     }
     if (jobs.empty()) return;
-    take_given(part_.z_difference(layer, buffers_.z_deltas), given);
-    context_.run(kernels::Attend{.shape = context_.attention(layer, part_.tokens, 1, part_.fixed.qkv[layer]),
-                                 .jobs = context_.table(jobs).data(),
-                                 .own_stride = model_.d_head,
-                                 .out = operand(buffers_.z_deltas),
-                                 .fixed_z = part_.fixed_rows(part_.fixed.z[layer])},
-                 {count(factors[0].empty()), std::ssize(jobs),
-                  kernels::Attend::scratch(context_.head_layout(), part_.tokens.longest)});
-    multiply(buffers_.z_deltas,
-             context_.weights().layers[layer].output.unflatten(0, {model_.heads, model_.d_head}),
-             buffers_.deltas, factors);
+    mix_inputs(sublayer, inputs, buffers.inputs);
+    multiply(buffers.inputs, by_head(context_.weights(sublayer).in, model_.d_head), buffers.projections,
+             products);
+    context_.run(kernels::PrepareHeads{.settings = head_settings(context_, sublayer, pass_),
+                                       .in = rows_of(buffers.projections),
+                                       .out = rows_of(buffers.projections),
+                                       .job_stride = buffers.projections.stride(0),
+                                       .jobs = context_.table(jobs).data()},
+                 {.rows = rows_of_jobs(jobs), .jobs = std::ssize(jobs)});
   }
 
-  // Readies the terms that kernels::SubsetScales describes.
-  void apply_post_norm(int layer) {
+  // Takes the difference of each head's z, and multiplies it by the head's output matrix into the head's
+  // slot.
+  void run_heads(const Sublayer& sublayer) {
+    const PassBuffers::Attention& buffers = buffers_.attention;
+    std::vector<kernels::Attend::Job> computed;
+    std::vector<kernels::Difference::Job> from_reference;
+    FactorsByRows products;
+    float* projections = floats(buffers.projections);  // the first of the present circuit's
+    const auto projection = [&](int index) {
+      return index == HeadWork::kFromBase ? nullptr : projections + index * buffers.projections.stride(0);
+    };
+    std::int64_t z_index = 0;
+    for (const PassCircuit& circuit : circuits_) {
+      for (const auto& [node, head, ports] : circuit.layer(sublayer).heads) {
+        const RowSet rows = rows_at(node.need);
+        const std::int64_t out = z_index * buffers.z_deltas.stride(0);
+        products[rows].push_back({.a = z_index++, .b = head, .c = circuit.slot(node.slot)});
+        if (node.from_reference) {
+          from_reference.push_back({.column = head * model_.d_head, .rows = rows, .out = out});
+        } else {
+          computed.push_back({.head = head,
+                              .rows = rows,
+                              .q = projection(ports[0]),
+                              .k = projection(ports[1]),
+                              .v = projection(ports[2]),
+                              .out = out,
+                              .keep = circuit.keep_of(node.source)});
+        }
+      }
+      projections += std::ssize(circuit.layer(sublayer).projections) * buffers.projections.stride(0);
+    }
+    if (products.empty()) return;
+    take_from_reference(sublayer, from_reference, buffers.z_deltas);
+    context_.run(kernels::Attend{.shape = attention_shape(context_, sublayer, pass_),
+                                 .jobs = context_.table(computed).data(),
+                                 .qkv_stride = model_.d_head,
+                                 .out = operand(buffers.z_deltas),
+                                 .base_z = batch_.base.rows(batch_.base.run.z[sublayer.layer])},
+                 {.rows = rows_of_jobs(computed),
+                  .jobs = std::ssize(computed),
+                  .scratch = kernels::Attend::scratch(head_layout(model_), batch_.tokens.longest)});
+    multiply(buffers.z_deltas, context_.weights(sublayer).out.unflatten(0, {model_.heads, model_.d_head}),
+             buffers_.deltas, products);
+  }
+
+  // Computes the scales and the weighted slots that kernels::SubsetScales describes.
+  void prepare_subsets(const Sublayer& sublayer) {
     MixList subsets;
-    std::vector<kernels::WeighSlots::Job> slots{{head_sum_slot(layer), count(false)}};
-    for (const Member& member : members_) {
-      const LayerSchedule& steps = member.schedule->layers[layer];
-      for (const Mixture& subset : steps.subsets)
-        add(subsets, member, subset, member.scale_offset + subset.out);
-      for (const HeadStep& step : steps.heads)
-        slots.push_back({member.slot(step.node.slot), count(step.node.last_only)});
+    const int head_sum = head_sum_slot(sublayer.layer);
+    std::vector<kernels::WeighSlots::Job> slots{{.slot = head_sum, .rows = rows_at(Need::Everywhere)}};
+    for (const PassCircuit& circuit : circuits_) {
+      for (const HeadSubset& subset : circuit.layer(sublayer).subsets)
+        add_sum(subsets, circuit, subset.heads, circuit.scale_offset + subset.first_scale);
+      for (const HeadWork& head : circuit.layer(sublayer).heads)
+        slots.push_back({.slot = circuit.slot(head.node.slot), .rows = rows_at(head.node.need)});
     }
     if (subsets.jobs.empty()) return;
-    const kernels::Rows fixed = part_.fixed_rows(part_.fixed.head_sums[layer]);
-    context_.run(kernels::SubsetScales{deltas(), context_.table(subsets.terms).data(),
-                                       context_.table(subsets.jobs).data(), fixed, context_.norm(),
-                                       rows(buffers_.scales)},
-                 {subsets.rows, std::ssize(subsets.jobs), model_.d_model});
-    context_.run(kernels::Blend{model_.d_model, operand(buffers_.deltas[head_sum_slot(layer)]), fixed},
-                 {count(false)});
-    context_.run(kernels::WeighSlots{deltas(), context_.attention_output(layer).post_norm,
-                                     context_.table(slots).data()},
-                 {count(false), std::ssize(slots)});
+    const kernels::Rows base = batch_.base.rows(batch_.base.run.head_sums[sublayer.layer]);
+    context_.run(
+        kernels::SubsetScales{.deltas = deltas(),
+                              .terms = context_.table(subsets.terms).data(),
+                              .jobs = context_.table(subsets.jobs).data(),
+                              .base = base,
+                              .norm = context_.norm(),
+                              .scales = rows_of(buffers_.scales)},
+        {.rows = rows_of_jobs(subsets.jobs), .jobs = std::ssize(subsets.jobs), .scratch = model_.d_model});
+    context_.copy(base, buffers_.deltas[head_sum]);
+    context_.run(kernels::WeighSlots{.deltas = deltas(),
+                                     .weight = floats(context_.weights(sublayer).post_norm),
+                                     .jobs = context_.table(slots).data()},
+                 {.rows = rows_of_jobs(slots), .jobs = std::ssize(slots)});
   }
 
-  void run_mlp(int layer) {
-    update_totals(layer, &LayerSchedule::mlp);
+  // Stacks the rows of all the circuits, so that each matrix takes one product.
+  void run_mlp(const Sublayer& sublayer) {
+    const PassBuffers::Mlp& buffers = buffers_.mlp;
+    update_totals(sublayer, &LayerSchedule::mlp_input);
     MixList inputs;
-    std::vector<kernels::OutputDelta::Job> jobs;
-    std::vector<kernels::Difference::Job> given;
+    std::vector<kernels::OutputDelta::Job> computed;
+    std::vector<kernels::Difference::Job> from_reference;
     std::int32_t stacked = 0;
-    for (const Member& member : members_) {
-      const LayerSchedule& steps = member.schedule->layers[layer];
-      if (!steps.mlp_node) continue;
-      const NodeStep& node = *steps.mlp_node;
-      if (node.given) {
-        given.push_back({0, count(node.last_only), member.slot(node.slot) * buffers_.deltas.stride(0)});
+    for (const PassCircuit& circuit : circuits_) {
+      const LayerSchedule& work = circuit.layer(sublayer);
+      if (!work.mlp) continue;
+      const RowSet rows = rows_at(work.mlp->need);
+      const int slot = circuit.slot(work.mlp->slot);
+      if (work.mlp->from_reference) {
+        from_reference.push_back({.column = 0, .rows = rows, .out = slot * buffers_.deltas.stride(0)});
         continue;
       }
-      add(inputs, member, steps.mlp.inputs.front(), stacked * buffers_.mlp_input.stride(0));
-      jobs.push_back({stacked, count(node.last_only), deltas().at(member.slot(node.slot), 0),
-                      member.keep_of(node.source)});
-      stacked += count(node.last_only);
+      add_sum(inputs, circuit, work.mlp_input.sums.front(),
+              (stacked - rows.first) * buffers.inputs.stride(0));
+      computed.push_back({.product_row = stacked,
+                          .rows = rows,
+                          .delta = deltas().at(slot, 0),
+                          .keep = circuit.keep_of(work.mlp->source)});
+      stacked += rows.count;
     }
-    take_given(part_.mlp_difference(layer, buffers_.deltas), given);
-    if (jobs.empty()) return;
-    const Tensor& fixed = part_.fixed.stream;
-    const Tensor hidden = top(buffers_.hidden, stacked);
-    mix(inputs, buffers_.mlp_input, fixed[mlp_stream(model_, layer)], true);
-    context_.multiply(top(buffers_.mlp_input, stacked), context_.weights().layers[layer].mlp_in, hidden);
-    finish_mlp(context_, layer, hidden, buffers_.activated, buffers_.product);
-    context_.run(kernels::OutputDelta{context_.mlp_output(layer), rows(buffers_.product),
-                                      part_.fixed_rows(fixed[2 * layer + 1]),
-                                      part_.fixed_rows(fixed[2 * layer + 2]), context_.table(jobs).data()},
-                 {inputs.rows, std::ssize(jobs)});
+    take_from_reference(sublayer, from_reference, buffers_.deltas);
+    if (computed.empty()) return;
+    const SublayerWeights& weights = context_.weights(sublayer);
+    mix_inputs(sublayer, inputs, buffers.inputs);
+    context_.multiply(top(buffers.inputs, stacked), weights.in, top(buffers.hidden, stacked));
+    activate(context_, sublayer, top(buffers.hidden, stacked), buffers.activated);
+    context_.multiply(top(buffers.activated, stacked), weights.out, top(buffers.product, stacked));
+    context_.run(kernels::OutputDelta{.settings = output_settings(context_, sublayer),
+                                      .product = rows_of(buffers.product),
+                                      .base_before = batch_.base.stream(sublayer.before),
+                                      .base_after = batch_.base.stream(sublayer.after),
+                                      .jobs = context_.table(computed).data()},
+                 {.rows = rows_of_jobs(computed), .jobs = std::ssize(computed)});
   }
 
   Context& context_;
   const Architecture& model_;
-  const Part& part_;
+  const TokenBatch& batch_;
+  Pass pass_;
   PassBuffers buffers_;
-  std::vector<Member> members_;
+  std::vector<PassCircuit> circuits_;
 };
 
 }  // namespace
 
-Tensor run_patched_pass(Context& context, const Part& part, std::span<const Schedule* const> schedules) {
+Tensor run_patched_pass(Context& context, const TokenBatch& batch,
+                        std::span<const Schedule* const> schedules) {
   PassExtent extent;
   for (const Schedule* schedule : schedules) extent = extent.with(*schedule);
-  return PatchedPass(context, part, schedules,
-                     context.workspace.lay_out<PassBuffers>(context.model(), extent, part.tokens.rows))
-      .run();
+  auto buffers = context.workspace.lay_out<PassBuffers>(context.model(), extent, batch.tokens.rows);
+  return PatchedPass(context, batch, schedules, std::move(buffers)).run();
 }
 
 }  // namespace circuitsweep::engine

@@ -5,20 +5,23 @@
 #include <algorithm>
 #include <format>
 #include <map>
-#include <numeric>
+#include <ranges>
 
 #include "circuitsweep/error.h"
 
 namespace circuitsweep::engine {
 namespace {
 
-bool needs_every_logit(Metric metric) { return metric == Metric::ProbDiff || metric == Metric::Kl; }
-bool has_kl(std::span<const Metric> metrics) { return std::ranges::count(metrics, Metric::Kl) > 0; }
+bool needs_every_logit(Metric metric) { return traits(metric).needs_vocabulary; }
+bool needs_clean_logits(std::span<const Metric> metrics) {
+  return std::ranges::any_of(metrics, &MetricTraits::needs_clean_logits, traits);
+}
 
+// Every pair's answers in turn.
 struct AnswerLists {
-  std::vector<std::int32_t> starts{0};
-  std::vector<kernels::Answer> by_token;
-  std::vector<kernels::Answer> by_column;  // of `distinct`
+  std::vector<std::int32_t> starts{0};     // [pairs + 1]
+  std::vector<kernels::Answer> by_token;   // as columns of the whole vocabulary
+  std::vector<kernels::Answer> by_column;  // as indices into `distinct`
   std::vector<Token> distinct;
 };
 
@@ -33,8 +36,8 @@ AnswerLists list_answers(const std::vector<Pair>& pairs, bool required) {
       for (const Token token : correct ? pair.correct : pair.incorrect) {
         const auto [found, fresh] = columns.try_emplace(token, static_cast<std::int32_t>(columns.size()));
         if (fresh) lists.distinct.push_back(token);
-        lists.by_token.push_back({token, correct});
-        lists.by_column.push_back({found->second, correct});
+        lists.by_token.push_back({.column = token, .correct = correct});
+        lists.by_column.push_back({.column = found->second, .correct = correct});
       }
     }
     lists.starts.push_back(static_cast<std::int32_t>(lists.by_token.size()));
@@ -53,16 +56,16 @@ Readout::Vocabulary::Vocabulary(Arena& arena, const Architecture& model, std::in
 
 std::int64_t Readout::bytes(const Architecture& model, std::int64_t pairs, std::span<const Metric> metrics) {
   if (std::ranges::none_of(metrics, needs_every_logit)) return 0;
-  return engine::measure<Vocabulary>(at::kFloat, model, pairs, model.vocab, has_kl(metrics));
+  return engine::measure<Vocabulary>(at::kFloat, model, pairs, model.vocab, needs_clean_logits(metrics));
 }
 
 Readout::Readout(Context& context, const ReferenceRuns& reference, std::span<const Metric> metrics)
     : context_(context), metrics_(metrics.begin(), metrics.end()), pairs_(std::ssize(reference.pairs)) {
   const Architecture& model = context.model();
-  std::vector<std::int32_t> in_turn(pairs_);
-  std::iota(in_turn.begin(), in_turn.end(), 0);
+  const auto in_turn =
+      std::views::iota(0, static_cast<std::int32_t>(pairs_)) | std::ranges::to<std::vector>();
   each_pair_ = context.table(in_turn);
-  const bool answered = std::ranges::any_of(metrics, [](Metric metric) { return metric != Metric::Kl; });
+  const bool answered = std::ranges::any_of(metrics, &MetricTraits::needs_answers, traits);
   const AnswerLists lists = list_answers(reference.pairs, answered);
   answer_starts_ = context.table(lists.starts);
   for (const std::int32_t pair : in_turn) {
@@ -70,21 +73,22 @@ Readout::Readout(Context& context, const ReferenceRuns& reference, std::span<con
   }
 
   if (!std::ranges::all_of(metrics, needs_every_logit)) {
-    // So few rows that they can be float32 at any precision.
+    // The answers' rows are so few that they can be float32 at any precision.
     answers_only_ = Workspace(context.device(), at::kFloat)
-                        .lay_out<Vocabulary>(model, pairs_, std::ssize(lists.distinct), false);
+                        .lay_out<Vocabulary>(model, pairs_, std::ssize(lists.distinct), /*with_clean=*/false);
     const Tensor chosen = context.table(lists.distinct).tensor();
     answers_only_.matrix = context.weights().unembedding.index_select(0, chosen).to(at::kFloat);
     answers_only_.answers = context.table(lists.by_column);
   }
   if (std::ranges::any_of(metrics, needs_every_logit)) {
-    whole_ = context.readout_space.lay_out<Vocabulary>(model, pairs_, model.vocab, has_kl(metrics));
+    whole_ =
+        context.readout_space.lay_out<Vocabulary>(model, pairs_, model.vocab, needs_clean_logits(metrics));
     whole_.matrix = context.weights().unembedding;
     whole_.answers = context.table(lists.by_token);
   }
-  if (has_kl(metrics)) {
+  if (needs_clean_logits(metrics)) {
     const Tensor clean = at::empty({pairs_, model.d_model}, at::device(context.device()));
-    gather_final(context, reference.activations, reference.clean_rows, clean);
+    gather_final(context, reference.activations, reference.rows.clean, clean);
     compute_logits(whole_, clean, whole_.clean_logits);
   }
 }
@@ -92,12 +96,17 @@ Readout::Readout(Context& context, const ReferenceRuns& reference, std::span<con
 void Readout::compute_logits(const Vocabulary& vocabulary, const Tensor& final, const Tensor& logits) {
   const Weights::Packed& weights = context_.weights();
   const std::int64_t count = final.size(0);
-  context_.run(kernels::Normalise{context_.norm(), rows(final), operand(vocabulary.normalised),
-                                  floats(weights.final_norm), floats(weights.final_bias)},
-               {count});
+  context_.run(kernels::Normalise{.norm = context_.norm(),
+                                  .in = rows_of(final),
+                                  .out = operand(vocabulary.normalised),
+                                  .weight = floats(weights.final_norm),
+                                  .bias = floats(weights.final_bias)},
+               {.rows = count});
   context_.multiply(top(vocabulary.normalised, count), vocabulary.matrix.t(), top(logits, count));
   if (const auto cap = static_cast<float>(weights.model.logit_cap); cap > 0) {
-    context_.run(kernels::CapLogits{static_cast<int>(logits.size(1)), cap, rows(logits)}, {count});
+    context_.run(
+        kernels::CapLogits{.width = static_cast<int>(logits.size(1)), .cap = cap, .logits = rows_of(logits)},
+        {.rows = count});
   }
 }
 
@@ -113,19 +122,22 @@ void Readout::measure_chunk(const Tensor& final, const std::int32_t* pairs, cons
         kernels::Measure{.metric = metrics_[index],
                          .width = static_cast<int>(vocabulary.logits.size(1)),
                          .cap = static_cast<float>(context_.model().logit_cap),
-                         .logits = rows(vocabulary.logits),
+                         .logits = rows_of(vocabulary.logits),
                          .pairs = pairs,
                          .starts = answer_starts_.data(),
                          .answers = vocabulary.answers.data(),
-                         .clean_logits = rows(vocabulary.clean_logits),
+                         .clean_logits = rows_of(vocabulary.clean_logits),
                          .values = floats(values[index]),
                          .gradient = gradient.defined() ? operand(vocabulary.gradient) : kernels::Operand{}},
-        {count, 1, gradient.defined() ? most_answers_ : 0});
+        {.rows = count, .scratch = gradient.defined() ? most_answers_ : 0});
     if (!gradient.defined()) continue;
     context_.multiply(top(vocabulary.gradient, count), vocabulary.matrix, gradient);
-    context_.run(kernels::NormBackward{context_.norm(), rows(final), rows(gradient), operand(gradient),
-                                       floats(context_.weights().final_norm)},
-                 {count});
+    context_.run(kernels::NormBackward{.norm = context_.norm(),
+                                       .in = rows_of(final),
+                                       .gradient = rows_of(gradient),
+                                       .out = operand(gradient),
+                                       .weight = floats(context_.weights().final_norm)},
+                 {.rows = count});
   }
 }
 

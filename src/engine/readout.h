@@ -8,18 +8,19 @@
 
 namespace circuitsweep::engine {
 
-// From final streams to a block's metrics. `logit_diff` and `accuracy` take only the answers' rows of the
-// unembedding. One Readout at a time may use a context.
+// Turns final streams into a block's metrics. Unless a metric needs the whole vocabulary, it takes only the
+// answers' rows of the unembedding. Only one Readout at a time may use a context.
 class Readout {
  public:
   Readout(Context& context, const ReferenceRuns& reference, std::span<const Metric> metrics);
 
   static std::int64_t bytes(const Architecture& model, std::int64_t pairs, std::span<const Metric> metrics);
 
-  // [metrics, rows], on the device, for final streams [rows, d_model] that belong to `pairs`. Given
-  // `gradient`, it becomes that of the one metric at those streams, signed so that more is better.
+  // Gives [metrics, rows] on the device, for final streams [rows, d_model] whose pairs are listed in `pairs`.
+  // If there is one metric, `gradient` may be given, and receives the gradient of sign · metric at those
+  // streams.
   Tensor measure(const Tensor& final, const RowTable& pairs, const Tensor& gradient = {});
-  // The same for one row of each pair in turn.
+  // The same, with row i belonging to pair i.
   Tensor measure(const Tensor& final) { return measure(final, each_pair_); }
 
  private:
@@ -51,7 +52,7 @@ class Readout {
   Vocabulary whole_;
 };
 
-// Waits for values [metrics, pairs].
+// Copies values [metrics, pairs] to the host, which waits for the device.
 MetricValues to_metric_values(const Tensor& values);
 
 }  // namespace circuitsweep::engine

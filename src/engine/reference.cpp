@@ -2,13 +2,15 @@
 
 #include <algorithm>
 #include <format>
+#include <ranges>
 
 #include "circuitsweep/error.h"
+#include "engine/sublayer.h"
 
 namespace circuitsweep::engine {
 namespace {
 
-// The library's callers get an error where the kernels would read out of bounds.
+// The library's callers get an error for any pair that would make the kernels read out of bounds.
 void check_pairs(const Architecture& model, std::span<const Pair> block) {
   if (block.empty()) throw InputError("a block needs at least one pair");
   for (const Pair& pair : block) {
@@ -29,20 +31,17 @@ void check_pairs(const Architecture& model, std::span<const Pair> block) {
 
 ReferenceRuns unfilled(const Context& context, std::span<const Pair> block, const Packing& packing,
                        const at::TensorOptions& options) {
-  ReferenceRuns runs{
-      {block.begin(), block.end()}, {}, {}, Activations::allocate(context, packing.rows(), options)};
-  for (std::size_t pair = 0; pair < block.size(); ++pair) {
-    runs.clean_rows.push_back(packing.rows_of(pair));
-    runs.corrupted_rows.push_back(packing.rows_of(block.size() + pair));
-  }
-  return runs;
+  return {.pairs = {std::from_range, block},
+          .rows = ReferenceRows::of(packing),
+          .activations = Activations::allocate(context, packing.rows(), options)};
 }
 
 at::TensorOptions host_memory(const Context& context) {
   return at::TensorOptions().pinned_memory(context.device().is_cuda());
 }
 
-// `runs` itself, or a copy with its activations in other memory. Only a copy to the host waits.
+// Gives `from` itself if it is on the device of `options`, and otherwise a copy there. Only a copy to the
+// host waits for the GPU.
 Activations moved(const Context& context, const Activations& from, const at::TensorOptions& options) {
   if (from.stream.device() == options.device()) return from;
   const std::int64_t count = from.stream.size(1);
@@ -52,12 +51,14 @@ Activations moved(const Context& context, const Activations& from, const at::Ten
 }
 
 HostActivations expose(const ReferenceRuns& runs, const Activations& host) {
-  HostActivations exposed{{}, runs.clean_rows, runs.corrupted_rows, std::make_shared<Activations>(host)};
+  HostActivations exposed{.clean_rows = runs.rows.clean,
+                          .corrupted_rows = runs.rows.corrupted,
+                          .owner = std::make_shared<Activations>(host)};
   const auto add = [&](const char* name, const Tensor& array) {
     if (!array.defined()) return;
-    exposed.arrays.push_back({name,
-                              {array.sizes().begin(), array.sizes().end()},
-                              {floats(array), static_cast<std::size_t>(array.numel())}});
+    exposed.arrays.push_back({.name = name,
+                              .shape = {array.sizes().begin(), array.sizes().end()},
+                              .values = {floats(array), static_cast<std::size_t>(array.numel())}});
   };
   add("stream", host.stream);
   add("qkv", host.qkv);
@@ -69,7 +70,7 @@ HostActivations expose(const ReferenceRuns& runs, const Activations& host) {
 }  // namespace
 
 Activations::Activations(Arena& arena, const Architecture& model, std::int64_t rows)
-    : stream(arena.paged({2 * model.layers + 1, rows, model.d_model})),
+    : stream(arena.paged({Depth::count(model), rows, model.d_model})),
       qkv(arena.paged({model.layers, rows, qkv_width(model)})),
       z(arena.paged({model.layers, rows, z_width(model)})),
       head_sums(model.post_norms ? arena.paged({model.layers, rows, model.d_model}) : Tensor()) {}
@@ -83,21 +84,30 @@ Activations Activations::allocate(const Context& context, std::int64_t rows,
   return activations;
 }
 
-PlainScratch::PlainScratch(Arena& arena, const Architecture& model, std::int64_t rows)
+RunScratch::RunScratch(Arena& arena, const Architecture& model, std::int64_t rows)
     : operands(arena, model, rows),
       product(arena.matrix(rows, model.d_model)),
       hidden(arena.matrix(rows, hidden_width(model))) {}
 
-LayerBuffers PlainScratch::layer(const Activations& kept, int layer) const {
-  return {.before = kept.stream[2 * layer],
-          .middle = kept.stream[2 * layer + 1],
-          .after = kept.stream[2 * layer + 2],
-          .projected = kept.qkv[layer],
-          .qkv = kept.qkv[layer],
-          .z = kept.z[layer],
-          .head_sum = kept.head_sums.defined() ? kept.head_sums[layer] : product,
-          .hidden = hidden,
-          .mlp_product = product};
+SublayerBuffers RunScratch::buffers(const Activations& kept, const Sublayer& sublayer) const {
+  SublayerBuffers buffers{.input = kept.stream_at(sublayer.input),
+                          .normalised = operands.normalised,
+                          .product = product,
+                          .before = kept.stream_at(sublayer.before),
+                          .after = kept.stream_at(sublayer.after)};
+  switch (sublayer.kind) {
+    case Sublayer::Kind::Attention:
+      buffers.projected = buffers.qkv = kept.qkv[sublayer.layer];
+      buffers.z = kept.z[sublayer.layer];
+      buffers.inner = operands.z;
+      if (kept.head_sums.defined()) buffers.product = kept.head_sums[sublayer.layer];
+      break;
+    case Sublayer::Kind::Mlp:
+      buffers.projected = hidden;
+      buffers.inner = operands.activated;
+      break;
+  }
+  return buffers;
 }
 
 Reference run_reference(Context& context, std::span<const Pair> block) {
@@ -106,18 +116,17 @@ Reference run_reference(Context& context, std::span<const Pair> block) {
   auto runs =
       std::make_shared<ReferenceRuns>(unfilled(context, block, packing, at::device(context.device())));
   const Activations& kept = runs->activations;
-  const Tokens tokens(packing, context.device());
-  const auto scratch = context.workspace.lay_out<PlainScratch>(context.model(), tokens.rows);
+  const Tokens tokens = Tokens::of(context, packing);
+  const auto scratch = context.workspace.lay_out<RunScratch>(context.model(), tokens.rows);
 
   const std::vector<Token> ids = packing.by_row([&](std::size_t prompt, int position) {
     return prompt < block.size() ? block[prompt].clean[position]
                                  : block[prompt - block.size()].corrupted[position];
   });
-  start_stream(context, tokens, embed(context, ids), kept.stream[0]);
-  for (int layer = 0; layer < context.model().layers; ++layer) {
-    run_layer(context, layer, {tokens, 1, kept.qkv}, scratch.layer(kept, layer), scratch.operands,
-              tokens.rows);
-  }
+  start_stream(context, tokens, embed(context, ids), kept.stream_at(Depth::embedding()));
+  const Pass pass{.tokens = tokens, .base_qkv = kept.qkv};
+  for (const Sublayer& sublayer : sublayers(context.model()))
+    run_sublayer(context, sublayer, pass, scratch.buffers(kept, sublayer), tokens.rows);
   return runs;
 }
 
@@ -133,18 +142,16 @@ HostActivations blank_activations(const Context& context, std::span<const Pair> 
 
 Reference adopt(const Context& context, std::span<const Pair> block, const HostActivations& filled) {
   const auto& host = *static_cast<const Activations*>(filled.owner.get());
-  return std::make_shared<ReferenceRuns>(ReferenceRuns{{block.begin(), block.end()},
-                                                       filled.clean_rows,
-                                                       filled.corrupted_rows,
-                                                       moved(context, host, at::device(context.device()))});
+  return std::make_shared<ReferenceRuns>(
+      ReferenceRuns{.pairs = {std::from_range, block},
+                    .rows = {.clean = filled.clean_rows, .corrupted = filled.corrupted_rows},
+                    .activations = moved(context, host, at::device(context.device()))});
 }
 
 void gather_final(Context& context, const Activations& run, const RowsByPrompt& prompts, const Tensor& out) {
   std::vector<std::int32_t> ends;
   for (const std::vector<std::int32_t>& prompt : prompts) ends.push_back(prompt.back());
-  context.run(
-      kernels::Blend{context.model().d_model, operand(out), rows(run.stream[-1], context.table(ends).data())},
-      {std::ssize(ends)});
+  context.copy(rows_of(run.stream_at(Depth::last(context.model())), context.table(ends).data()), out);
 }
 
 }  // namespace circuitsweep::engine

@@ -1,33 +1,37 @@
 #pragma once
 
+// The clean and the corrupted run of a block, which every circuit and method on its pairs starts from.
+
 #include <memory>
 #include <span>
 #include <vector>
 
 #include "circuitsweep/engine.h"
-#include "engine/forward.h"
+#include "engine/pass.h"
 
 namespace circuitsweep::engine {
 
-// What a run leaves for others to differ from. Heads are kept d_head wide, and an MLP's output is what the
-// stream gains across it.
+// What is kept of a run, so that other runs can be computed as differences from it. A head's output is kept
+// as its z, which is only d_head wide. An MLP's output is what the stream gains across it.
 struct Activations {
   Activations(Arena& arena, const Architecture& model, std::int64_t rows);
   static Activations allocate(const Context& context, std::int64_t rows, const at::TensorOptions& options);
 
-  Tensor stream;     // [2 · layers + 1, rows, d_model], numbered as in forward.h
+  Tensor stream_at(Depth depth) const { return stream[depth.index]; }
+
+  Tensor stream;     // [depths, rows, d_model]
   Tensor qkv;        // [layers, rows, qkv_width], after any norm and rotation
   Tensor z;          // [layers, rows, z_width]
-  Tensor head_sums;  // [layers, rows, d_model] where post-attention norms read them, else undefined
+  Tensor head_sums;  // [layers, rows, d_model]: the inputs of post-attention norms, or undefined
   std::shared_ptr<const Tensor> bytes;
 };
 
 // The buffers that a run needs beside its Activations.
-struct PlainScratch {
-  PlainScratch(Arena& arena, const Architecture& model, std::int64_t rows);
-  LayerBuffers layer(const Activations& kept, int layer) const;
+struct RunScratch {
+  RunScratch(Arena& arena, const Architecture& model, std::int64_t rows);
+  SublayerBuffers buffers(const Activations& kept, const Sublayer& sublayer) const;
 
-  LayerScratch operands;
+  Operands operands;
   Tensor product;
   Tensor hidden;
 };
@@ -36,8 +40,7 @@ struct PlainScratch {
 
 struct circuitsweep::ReferenceRuns {
   std::vector<Pair> pairs;
-  engine::RowsByPrompt clean_rows;
-  engine::RowsByPrompt corrupted_rows;
+  engine::ReferenceRows rows;
   engine::Activations activations;
 };
 

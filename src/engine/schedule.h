@@ -2,12 +2,16 @@
 
 // A circuit under an intervention, compiled into the least work that gives its logits.
 //
-// An edge is live if it carries this run's own value. A node is needed if its output can differ from its
-// fixed value and can reach the logits along live edges. That difference, computed or given, goes to a slot,
-// and a destination's input is its fixed input plus the slots of its live edges.
+// Each needed node (liveness.h) writes its output, less its output in the base run, to a slot. A
+// destination's input is its input in the base run plus the slots of its live edges. Compiling has four
+// parts:
+//
+//   schedule.cpp   lists the nodes and projections to compute
+//   sums.cpp       writes each input as a sum of slots, with post_norm.cpp for families that need it
+//   slots.cpp      gives a slot to a later node once its last reader is done
+//   densify.cpp    turns a layer's sums into a matrix product, if they have many terms
 
 #include <array>
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,85 +19,105 @@
 #include "circuitsweep/circuit.h"
 #include "circuitsweep/intervention.h"
 #include "engine/liveness.h"
-#include "kernels/mix.h"
+#include "kernels/portable/mix.h"
 
 namespace circuitsweep::engine {
 
-// All the circuits of a pass share the first slots: the input's difference and, behind post-attention
-// norms, each layer's fixed sum of heads.
+// All the circuits of a pass share the first slots. They hold the input's difference and, in a model with
+// post-norms, each layer's sum of heads in the base run.
 inline constexpr int kInputSlot = 0;
 inline int head_sum_slot(int layer) { return 1 + layer; }
 inline int shared_slots(const Architecture& model) { return model.post_norms ? 1 + model.layers : 1; }
+// A circuit's private slots follow. The first holds its running total (sums.h).
+inline int total_slot(const Architecture& model) { return shared_slots(model); }
+// A source's slot before reuse_slots.
+inline int initial_slot(const Architecture& model, int source) {
+  return source == Graph::kInput ? kInputSlot : total_slot(model) + source;
+}
 
-// A sum of slots. Here and below, `last_only` marks what is needed at the prompts' last tokens alone.
-struct Mixture {
+struct SlotSum {
   std::vector<kernels::MixTerm> terms;
-  bool last_only = false;
-  int out = 0;  // for a running total, its slot; for a subset of heads, its first column of scales
+  Need need = Need::Everywhere;
 };
 
-// The destinations that read the stream at one depth. Those with the same live sources share an input.
-// Where most edges are live, an input is a running total of all the differences less the others.
-struct Stage {
-  std::vector<Mixture> total;  // its update, if any
-  std::vector<Mixture> inputs;
+// The inputs of the destinations of one sublayer, or of the logits. Destinations with the same live sources
+// share one sum.
+struct Inputs {
+  std::optional<SlotSum> new_total;  // replaces the running total before the sums are taken
+  std::vector<SlotSum> sums;
 };
 
-struct NodeStep {
+// A head or an MLP whose difference is needed.
+struct NodeWork {
   int source = 0;
   int slot = 0;
-  bool last_only = false;
-  bool given = false;  // its difference is that between the part's two runs
+  Need need = Need::Everywhere;
+  bool from_reference = false;  // it is not computed: its difference is that between the batch's two runs
 };
 
+// One input times one head's q, k or v matrix.
 struct Projection {
-  int input = 0;   // of the layer's attention stage
-  int column = 0;  // see HeadLayout
-  bool last_only = false;
+  int input = 0;   // an index into the layer's attention.sums
+  int column = 0;  // see kernels::HeadLayout
+  Need need = Need::Everywhere;
 };
 
-struct HeadStep {
-  static constexpr int kFixed = -1;
-  NodeStep node;
+struct HeadWork {
+  static constexpr int kFromBase = -1;  // no live edge enters the port, so the base run has its projection
+  NodeWork node;
   int head = 0;
-  std::array<int, 3> projections{kFixed, kFixed, kFixed};  // of q, k and v
+  std::array<int, 3> projections{kFromBase, kFromBase, kFromBase};  // of q, k and v, in the layer's list
 };
 
-// Sums taken as one matrix product: slot `out` + i = Σ_j weights[i][j] · the circuit's j-th own slot.
+// Some of a layer's heads, which a later destination sees through the post-attention norm. The kernel
+// SubsetScales writes their two scales to the columns `first_scale` and `first_scale + 1`.
+struct HeadSubset {
+  SlotSum heads;
+  int first_scale = 0;
+};
+
+// Sums taken as one matrix product: slot `out` + i = Σ_j weights[i][j] · the circuit's j-th private slot.
 struct DenseSums {
-  std::vector<float> weights;  // [sums, slots]; empty where the layer has none
+  std::vector<float> weights;  // [sums, slots]
   int slots = 0;
   int out = 0;
 };
 
 struct LayerSchedule {
-  DenseSums dense;  // after the running total, and before the inputs that read them
-  Stage attention;
+  Inputs attention;
+  std::optional<DenseSums> dense;  // taken after attention.new_total, and read by attention.sums
   std::vector<Projection> projections;
-  std::vector<HeadStep> heads;
-  std::vector<Mixture> subsets;  // of `heads`, as later destinations see them through a post-attention norm
-  Stage mlp;
-  std::optional<NodeStep> mlp_node;
+  std::vector<HeadWork> heads;
+  std::vector<HeadSubset> subsets;
+  Inputs mlp_input;
+  std::optional<NodeWork> mlp;
 };
 
 struct Schedule {
-  enum class Outcome { Fixed, Own, Computed };  // the fixed run's logits, the unpatched run's, or neither
+  // Where the logits come from. Only Computed needs a pass, and has the fields below.
+  enum class Outcome { BaseRun, ChangedRun, Computed };
   Outcome outcome = Outcome::Computed;
   std::vector<LayerSchedule> layers;
-  Stage logits;
-  int slots = 0;        // beyond the shared ones
-  int dense_slots = 0;  // the first of those, which products read whole, used or not
-  int scales = 0;       // columns
-  // These nodes' outputs are live at the named positions alone or, unless `live_at_named`, everywhere else.
-  std::map<int, std::vector<std::string>> positions;
+  Inputs logits;
+  int slots = 0;        // the number of private slots
+  int dense_slots = 0;  // products read this many private slots, whether or not they were written
+  int scales = 0;       // the number of columns of scales
+  // These nodes' outputs are live only at their named positions if `live_at_named`, or else only elsewhere.
+  Circuit::Positions positions;
   bool live_at_named = true;
 };
 
-Schedule compile(const Architecture& model, const Circuit& circuit, Intervention intervention);
-// Where a layer's q, k and v inputs hold at least `share` of their possible terms, gives them DenseSums.
-void densify(const Architecture& model, double share, Schedule& schedule);
+Schedule compile(const Architecture& model, const Circuit& circuit,
+                 Intervention intervention);                     // BaseRun::Fixed
+Schedule compile(const Architecture& model, Knockout knockout);  // for BaseRun::Unpatched
 
-// For a part whose base is the clean prompt, which it shares up to the changed layer.
-Schedule compile(const Architecture& model, Knockout knockout);
+// Renumbers the nodes' slots so that few are in use at once, which keeps node-level circuits and knockouts in
+// the cache. compile() calls it.
+void reuse_slots(const Architecture& model, Schedule& schedule);
+// Gives DenseSums to each layer whose q, k and v inputs hold at least `fraction` of their possible terms.
+void densify(const Architecture& model, double fraction, Schedule& schedule);
+
+// One line for each operation, in the order of a pass. "s3" is slot 3, and "c0" is column 0 of the scales.
+std::string to_string(const Schedule& schedule);
 
 }  // namespace circuitsweep::engine

@@ -7,12 +7,13 @@
 #include <cstdint>
 
 #include "circuitsweep/device.h"
-#include "kernels/rows.h"
+#include "kernels/portable/rows.h"
 #include "kernels/table.h"
 
 namespace circuitsweep::engine {
 
 using at::Tensor;
+using kernels::RowSet;
 using kernels::Table;
 using RowTable = Table<std::int32_t>;
 
@@ -22,8 +23,9 @@ inline at::ScalarType operand_type(Precision precision) {
 
 inline float* floats(const Tensor& tensor) { return tensor.defined() ? tensor.data_ptr<float>() : nullptr; }
 
-// The rows of a matrix, or of the first of a stack of them; null for an undefined tensor.
-inline kernels::Rows rows(const Tensor& matrix, const std::int32_t* index = nullptr) {
+// The rows of a matrix, or of the first matrix of a stack; null for an undefined tensor. Given `index`, row i
+// is the matrix's row index[i].
+inline kernels::Rows rows_of(const Tensor& matrix, const std::int32_t* index = nullptr) {
   return {floats(matrix), matrix.defined() ? matrix.stride(-2) : 0, index};
 }
 
@@ -31,7 +33,12 @@ inline kernels::Operand operand(const Tensor& matrix) {
   return {matrix.data_ptr(), matrix.stride(-2), matrix.scalar_type() == at::kBFloat16};
 }
 
+// Some rows of a matrix, or of each matrix of a stack.
 inline Tensor top(const Tensor& matrix, std::int64_t count) { return matrix.narrow(-2, 0, count); }
+
+inline Tensor take_rows(const Tensor& matrix, RowSet rows) {
+  return matrix.narrow(-2, rows.first, rows.count);
+}
 
 // Every `period`-th row, from `first` on.
 inline Tensor every(const Tensor& matrix, std::int64_t first, std::int64_t period) {

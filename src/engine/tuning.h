@@ -6,22 +6,27 @@
 
 namespace circuitsweep::engine {
 
-// How much the engine takes on at once. These shape results in their last bits, so they follow from the
-// kind of device alone and never from its free memory. A single pair may exceed any of them.
+// How much work the engine takes on at once. These sizes decide the last bits of results, so they follow from
+// the kind of device alone, and never from its free memory. A single pair may exceed any of them.
 struct Tuning {
+  // The limits of a block. Stored results depend on them (blocks.cpp).
   std::int64_t block_pairs;
   std::int64_t block_rows;
-  std::int64_t block_bytes;     // of a block's reference runs
-  std::int64_t pass_rows;       // of one patched or gradient pass
-  std::int64_t pass_bytes;      // of its buffers
-  std::int64_t batch_circuits;  // that share a pass
-  std::int64_t score_rows;      // in each of the products that give attribution scores
-  std::int64_t score_splits;    // such products at once
-  double dense_share;  // of a layer's possible terms, from which its q, k and v inputs are a matrix product
-  int mix_slots;       // that a task sums at a time for all of a row's destinations; 0 gives each a task
+  std::int64_t block_bytes;  // of its reference runs
+  // The limits of one patched or gradient pass.
+  std::int64_t pass_rows;
+  std::int64_t pass_bytes;  // of its buffers
+  std::int64_t batch_circuits;
+  std::int64_t score_rows;    // the rows in each product of differences and gradients (edge_products.h)
+  std::int64_t score_splits;  // the most such products in one call
+  // If a layer's q, k and v inputs hold this fraction of their possible terms, a matrix product sums them.
+  double dense_fraction;
+  // Mix reads this many slots at a time for all the sums of a row. With 0, it takes each sum by itself.
+  int mix_slots;
 };
 
-// Matrix products are near their peak from about 300 rows on. One circuit a pass keeps a cell's bits its own.
+// Matrix products are near their peak rate from about 300 rows on. With one circuit per pass, a circuit's
+// bits do not depend on the other circuits of a job.
 inline constexpr Tuning kCpuTuning{.block_pairs = 128,
                                    .block_rows = 1024,
                                    .block_bytes = 384 << 20,
@@ -30,10 +35,10 @@ inline constexpr Tuning kCpuTuning{.block_pairs = 128,
                                    .batch_circuits = 1,
                                    .score_rows = 8,
                                    .score_splits = 16,
-                                   .dense_share = 0.45,
+                                   .dense_fraction = 0.45,
                                    .mix_slots = 48};
 
-// Pinned memory comes in powers of two, so a block stays under one.
+// Pinned memory is allocated in powers of two, so a block stays under 2 GiB.
 inline constexpr Tuning kCudaTuning{.block_pairs = 512,
                                     .block_rows = 16384,
                                     .block_bytes = 1800 << 20,
@@ -42,7 +47,7 @@ inline constexpr Tuning kCudaTuning{.block_pairs = 512,
                                     .batch_circuits = 32,
                                     .score_rows = 16,
                                     .score_splits = 64,
-                                    .dense_share = 0.06,
+                                    .dense_fraction = 0.06,
                                     .mix_slots = 0};
 
 inline const Tuning& tuning_for(DeviceKind device) {

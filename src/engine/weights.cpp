@@ -14,7 +14,7 @@ namespace {
 using namespace engine;
 
 struct FoldedNorm {
-  Tensor weight;  // undefined: nothing to fold
+  Tensor weight;  // undefined if there is no norm to fold
   Tensor bias;
   bool centred = false;
 };
@@ -24,21 +24,24 @@ class LayerLoader {
   LayerLoader(const Checkpoint& checkpoint, int layer, at::Device device)
       : checkpoint_(checkpoint), layer_(layer), device_(device) {}
 
-  void load(const LayerWeights& to) const {
+  void load(Sublayer::Kind kind, const SublayerWeights& to) const {
+    using enum Parameter;
     const Architecture& model = checkpoint_.architecture();
-    matrices({Parameter::Query, Parameter::Key, Parameter::Value}, norm(Parameter::AttentionNorm), to.qkv,
-             to.qkv_bias);
-    matrices({Parameter::Output}, {}, to.output, to.output_bias);
-    matrices(model.gated_mlp ? std::vector{Parameter::Gate, Parameter::Up} : std::vector{Parameter::Up},
-             norm(Parameter::MlpNorm), to.mlp_in, to.mlp_in_bias);
-    matrices({Parameter::Down}, {}, to.mlp_out, to.mlp_out_bias);
-    if (model.qk_norm) {
-      to.qk_norm[0].copy_(checkpoint_.weight(Parameter::QueryNorm, layer_));
-      to.qk_norm[1].copy_(checkpoint_.weight(Parameter::KeyNorm, layer_));
-    }
-    if (model.post_norms) {
-      to.post_attention_norm.copy_(checkpoint_.weight(Parameter::PostAttentionNorm, layer_));
-      to.post_mlp_norm.copy_(checkpoint_.weight(Parameter::PostMlpNorm, layer_));
+    switch (kind) {
+      case Sublayer::Kind::Attention:
+        matrices({Query, Key, Value}, norm(AttentionNorm), to.in, to.in_bias);
+        matrices({Output}, {}, to.out, to.out_bias);
+        if (model.post_norms) to.post_norm.copy_(checkpoint_.weight(PostAttentionNorm, layer_));
+        if (model.qk_norm) {
+          to.qk_norm[0].copy_(checkpoint_.weight(QueryNorm, layer_));
+          to.qk_norm[1].copy_(checkpoint_.weight(KeyNorm, layer_));
+        }
+        break;
+      case Sublayer::Kind::Mlp:
+        matrices(model.gated_mlp ? std::vector{Gate, Up} : std::vector{Up}, norm(MlpNorm), to.in, to.in_bias);
+        matrices({Down}, {}, to.out, to.out_bias);
+        if (model.post_norms) to.post_norm.copy_(checkpoint_.weight(PostMlpNorm, layer_));
+        break;
     }
   }
 
@@ -60,20 +63,26 @@ class LayerLoader {
     for (const Parameter parameter : parameters) {
       const Tensor source = checkpoint_.weight(parameter, layer_).to(device_).t();
       const std::int64_t width = source.size(1);
-      if (const Tensor own = checkpoint_.bias(parameter, layer_); own.defined())
-        bias.narrow(0, column, width).copy_(own);
+      if (const Tensor stored = checkpoint_.bias(parameter, layer_); stored.defined())
+        bias.narrow(0, column, width).copy_(stored);
       const std::int64_t strip = device_.is_cpu() ? 64 : width;
       for (std::int64_t first = 0; first < width; first += strip) {
         const std::int64_t count = std::min(strip, width - first);
-        const Tensor values =
-            fold(source.narrow(1, first, count), folded, bias.narrow(0, column + first, count));
-        matrix.narrow(1, column + first, count).copy_(values);
+        const Tensor values = source.narrow(1, first, count);
+        const Tensor target = matrix.narrow(1, column + first, count);
+        if (folded.weight.defined()) {
+          target.copy_(fold(float_copy(values), folded, bias.narrow(0, column + first, count)));
+        } else {
+          const bool transposes = (values.stride(0) == 1) != (target.stride(0) == 1);
+          target.copy_(transposes && device_.is_cpu() ? float_copy(values) : values);
+        }
       }
       column += width;
     }
   }
 
-  // In the strip's own order. Columns a power of two apart would evict each other while they are transposed.
+  // The copy keeps the strip's order in memory, but pads its stride. Columns a power of two apart would evict
+  // each other from the cache while they are transposed.
   static Tensor float_copy(const Tensor& strip) {
     if (strip.stride(0) != 1) return strip.to(at::kFloat, /*non_blocking=*/false, /*copy=*/true);
     return at::empty_strided(strip.sizes(), {1, strip.size(0) + kernels::kPadding},
@@ -81,9 +90,8 @@ class LayerLoader {
         .copy_(strip);
   }
 
-  static Tensor fold(const Tensor& strip, const FoldedNorm& folded, const Tensor& bias) {
-    if (!folded.weight.defined()) return strip.is_cpu() ? float_copy(strip) : strip;
-    Tensor values = float_copy(strip);
+  // Folds a norm into some columns of a matrix and their biases, in place.
+  static Tensor fold(const Tensor& values, const FoldedNorm& folded, const Tensor& bias) {
     if (folded.bias.defined()) bias.add_(values.mul(folded.bias.unsqueeze(1)).sum(0));
     values.mul_(folded.weight.unsqueeze(1));
     return folded.centred ? values.sub_(values.mean(0)) : values;
@@ -103,7 +111,7 @@ void load_ends(const Checkpoint& checkpoint, const Weights::Packed& to) {
   if (const Tensor bias = checkpoint.bias(Parameter::FinalNorm); bias.defined()) to.final_bias.copy_(bias);
 }
 
-// [in, out]. Products read float32 fastest in that order, and bfloat16 in the other.
+// An [in, out] view. Products are fastest if float32 is stored in that order, and bfloat16 as [out, in].
 Tensor layer_matrix(Arena& arena, std::int64_t in, std::int64_t out) {
   if (arena.operand() == at::kFloat) return arena.matrix(in, out);
   const Tensor stored = arena.matrix(out, in, arena.operand());
@@ -119,18 +127,16 @@ std::shared_ptr<Weights::Packed> pack(Architecture model, Precision precision, c
 
 }  // namespace
 
-engine::LayerWeights::LayerWeights(Arena& arena, const Architecture& model)
-    : qkv(layer_matrix(arena, model.d_model, qkv_width(model))),
-      qkv_bias(arena.contiguous({qkv_width(model)})),
-      qk_norm(model.qk_norm ? arena.contiguous({2, model.d_head}) : Tensor()),
-      output(layer_matrix(arena, z_width(model), model.d_model)),
-      output_bias(arena.contiguous({model.d_model})),
-      post_attention_norm(model.post_norms ? arena.contiguous({model.d_model}) : Tensor()),
-      mlp_in(layer_matrix(arena, model.d_model, hidden_width(model))),
-      mlp_in_bias(arena.contiguous({hidden_width(model)})),
-      mlp_out(layer_matrix(arena, model.d_mlp, model.d_model)),
-      mlp_out_bias(arena.contiguous({model.d_model})),
-      post_mlp_norm(model.post_norms ? arena.contiguous({model.d_model}) : Tensor()) {}
+engine::SublayerWeights::SublayerWeights(Arena& arena, const Architecture& model, Sublayer::Kind kind) {
+  const bool attends = kind == Sublayer::Kind::Attention;
+  const int projected = attends ? qkv_width(model) : hidden_width(model);
+  in = layer_matrix(arena, model.d_model, projected);
+  in_bias = arena.contiguous({projected});
+  out = layer_matrix(arena, attends ? z_width(model) : model.d_mlp, model.d_model);
+  out_bias = arena.contiguous({model.d_model});
+  if (model.post_norms) post_norm = arena.contiguous({model.d_model});
+  if (attends && model.qk_norm) qk_norm = arena.contiguous({2, model.d_head});
+}
 
 Weights::Packed::Packed(Arena& arena, Architecture architecture)
     : model(std::move(architecture)),
@@ -140,7 +146,8 @@ Weights::Packed::Packed(Arena& arena, Architecture architecture)
       positions(model.learned_positions ? arena.contiguous({model.context, model.d_model}) : Tensor()),
       final_norm(arena.contiguous({model.d_model})),
       final_bias(arena.contiguous({model.d_model})) {
-  for (int layer = 0; layer < model.layers; ++layer) layers.emplace_back(arena, model);
+  for (const Sublayer& sublayer : engine::sublayers(model))
+    sublayers.emplace_back(arena, model, sublayer.kind);
 }
 
 std::size_t Weights::size(const Architecture& model, Precision precision) {
@@ -165,10 +172,11 @@ Weights::Weights(Architecture model, Precision precision, std::span<std::byte> m
 void Weights::load(const Checkpoint& checkpoint) {
   load_ends(checkpoint, *packed_);
   // Inside this loop ATen's sums use one thread each, so the bytes do not depend on the thread count.
-  at::parallel_for(0, packed_->model.layers, 1, [&](std::int64_t first, std::int64_t end) {
-    for (std::int64_t layer = first; layer < end; ++layer) {
-      LayerLoader(checkpoint, static_cast<int>(layer), packed_->bytes.device()).load(packed_->layers[layer]);
-    }
+  const std::vector<Sublayer> all = sublayers(packed_->model);
+  at::parallel_for(0, std::ssize(all), 1, [&](std::int64_t first, std::int64_t end) {
+    for (const Sublayer& sublayer : std::span(all).subspan(first, end - first))
+      LayerLoader(checkpoint, sublayer.layer, packed_->bytes.device())
+          .load(sublayer.kind, packed_->sublayers[sublayer.index()]);
   });
 }
 

@@ -17,7 +17,7 @@ namespace {
 std::int64_t tile_height(const ProductShape& shape) {
   constexpr std::int64_t kMostRows = 768;
   constexpr std::int64_t kRowsInRegisters = 6;
-  return even_share(shape.m, kMostRows, kRowsInRegisters);
+  return even_length(shape.m, kMostRows, kRowsInRegisters);
 }
 
 // oneDNN multiplies float32 fastest in tiles that are four vectors wide, because such a tile of b stays in a
@@ -27,7 +27,7 @@ std::int64_t tile_width(const ProductShape& shape, InstructionSet instructions) 
   constexpr std::int64_t kShortSide = 64;
   if (!shape.bfloat16 && !shape.accumulate && shape.m > kShortSide && shape.k > kShortSide)
     return 4 * std::to_underlying(instructions);
-  return even_share(shape.n, std::clamp<std::int64_t>(65536 / shape.k, 128, 1024), 64);
+  return even_length(shape.n, std::clamp<std::int64_t>(65536 / shape.k, 128, 1024), 64);
 }
 
 // A part of a product that one thread computes, with the offsets of its matrices in the whole ones.

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "kernels/backend.h"
+#include "kernels/portable/kernel.h"
 
 namespace circuitsweep::kernels {
 

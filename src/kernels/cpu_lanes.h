@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "kernels/cpu_kernels.h"
-#include "kernels/rows.h"
-#include "kernels/scalar.h"
+#include "kernels/portable/rows.h"
+#include "kernels/portable/scalar.h"
 
 namespace circuitsweep::kernels {
 
@@ -18,14 +18,15 @@ struct FloatVector {
 template <int kWidth>
 using VectorOf = FloatVector<kWidth>::Type;
 
-// One thread's SIMD lanes, kWidth floats wide. rows.h has the contract.
+// One thread's SIMD lanes, kWidth floats wide. portable/rows.h says what each function does.
 template <int kWidth>
 class CpuLanes {
  public:
-  // 512 bytes of each of a batch of slots (Tuning::mix_slots) fit in a core's first-level cache.
+  // Mix sums this many columns at a time. That many columns of Tuning::mix_slots slots fit in a core's
+  // first-level cache.
   static constexpr int kCachedColumns = 128;
   static constexpr int kTogether = kRowsTogether;
-  using Group = Several<kTogether>;
+  using Group = RowGroup<kTogether>;
 
   explicit CpuLanes(float* scratch) : scratch_(scratch) {}
 
@@ -138,7 +139,7 @@ class CpuLanes {
     }
   }
 
-  // kWidth products at a time, so that they share the adding up of their lanes.
+  // Takes kWidth dot products at a time, so that one add_across finishes all of them.
   template <int kRows, class Row>
   static void dots_of(const Group& x, int n, int count, Row row, const Group& out) {
     constexpr int kOthers = kWidth / kRows;

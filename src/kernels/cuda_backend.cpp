@@ -5,6 +5,7 @@
 #include <format>
 #include <optional>
 
+#include "kernels/backend.h"
 #include "kernels/cuda_kernels.h"
 #include "kernels/table.h"
 
@@ -19,24 +20,24 @@ void check_cublas(cublasStatus_t status) {
 
 std::intptr_t address(const void* pointer) { return reinterpret_cast<std::intptr_t>(pointer); }
 
-// Bytes from one product's matrices to the next's.
-struct Steps {
+// The bytes from one product's matrices to the next product's.
+struct Strides {
   std::intptr_t a = 0;
   std::intptr_t b = 0;
   std::intptr_t c = 0;
 
-  bool operator==(const Steps&) const = default;
+  bool operator==(const Strides&) const = default;
 };
 
-std::optional<Steps> even_steps(const std::vector<Product>& products) {
-  const auto step_to = [&](std::size_t i) {
-    return Steps{address(products[i].a) - address(products[i - 1].a),
-                 address(products[i].b) - address(products[i - 1].b),
-                 address(products[i].c) - address(products[i - 1].c)};
+std::optional<Strides> even_strides(const std::vector<Product>& products) {
+  const auto strides_to = [&](std::size_t i) {
+    return Strides{address(products[i].a) - address(products[i - 1].a),
+                   address(products[i].b) - address(products[i - 1].b),
+                   address(products[i].c) - address(products[i - 1].c)};
   };
-  const Steps first = products.size() > 1 ? step_to(1) : Steps{};
+  const Strides first = products.size() > 1 ? strides_to(1) : Strides{};
   for (std::size_t i = 2; i < products.size(); ++i) {
-    if (step_to(i) != first) return std::nullopt;
+    if (strides_to(i) != first) return std::nullopt;
   }
   return first.a >= 0 && first.b >= 0 && first.c >= 0 ? std::optional(first) : std::nullopt;
 }
@@ -51,12 +52,12 @@ class Gemm {
         type_(shape.bfloat16 ? CUDA_R_16BF : CUDA_R_32F),
         beta_(shape.accumulate ? 1 : 0) {}
 
-  void strided(const Product& first, const Steps& steps, std::int64_t count) const {
+  void strided(const Product& first, const Strides& strides, std::int64_t count) const {
     const std::int64_t bytes = shape_.operand_bytes();
     check_cublas(cublasGemmStridedBatchedEx_64(
         handle_, operation_, CUBLAS_OP_N, shape_.n, shape_.m, shape_.k, &kOne, first.b, type_,
-        shape_.b_stride, steps.b / bytes, first.a, type_, shape_.a_stride, steps.a / bytes, &beta_, first.c,
-        CUDA_R_32F, shape_.c_stride, steps.c / 4, count, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
+        shape_.b_stride, strides.b / bytes, first.a, type_, shape_.a_stride, strides.a / bytes, &beta_,
+        first.c, CUDA_R_32F, shape_.c_stride, strides.c / 4, count, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
   }
 
   // `pointers` is on the device: every a, then every b, then every c.
@@ -83,7 +84,7 @@ class CudaBackend final : public Backend {
     cublasHandle_t handle = nullptr;
     check_cublas(cublasCreate(&handle));
     cublas_.reset(handle);
-    // A handle of our own, whatever ATen's is set to: no TF32, and every sum in float32.
+    // This handle is separate from ATen's, so that it never uses TF32 and takes every sum in float32.
     check_cublas(cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
   }
 
@@ -95,11 +96,11 @@ class CudaBackend final : public Backend {
   void multiply(const ProductShape& shape, const std::vector<Product>& products) override {
     check_cuda(cudaSetDevice(device_.index()));
     const Gemm gemm(cublas_.get(), shape);
-    const auto aligned = [](const Product& one) {
-      return (address(one.a) | address(one.b) | address(one.c)) % 16 == 0;
+    const auto aligned = [](const Product& product) {
+      return (address(product.a) | address(product.b) | address(product.c)) % 16 == 0;
     };
-    if (const std::optional<Steps> steps = even_steps(products)) {
-      gemm.strided(products.front(), *steps, std::ssize(products));
+    if (const std::optional<Strides> strides = even_strides(products)) {
+      gemm.strided(products.front(), *strides, std::ssize(products));
     } else if (std::ranges::all_of(products, aligned)) {
       std::vector<void*> pointers(3 * products.size());
       for (std::size_t i = 0; i < products.size(); ++i) {
@@ -109,7 +110,7 @@ class CudaBackend final : public Backend {
       }
       gemm.listed(Table<void*>(pointers, device_).data(), std::ssize(products));
     } else {  // cuBLAS takes listed pointers to be aligned, which they are unless d_head is unusual
-      for (const Product& one : products) gemm.strided(one, {}, 1);
+      for (const Product& product : products) gemm.strided(product, {}, 1);
     }
   }
 

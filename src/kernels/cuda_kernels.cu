@@ -8,7 +8,11 @@ namespace circuitsweep::kernels {
 namespace {
 
 constexpr int kBlock = 256;
-constexpr std::int64_t kUsualSharedBytes = 40 << 10;  // more must be asked for
+constexpr std::int64_t kUsualSharedBytes = 40 << 10;  // a launch must ask for more than this
+
+// A kernel whose rows are only d_head wide gets a warp for each row, and any other gets a whole block.
+template <class K>
+concept HeadSized = K::kHeadSized;
 
 // A block takes one job of a few neighbouring rows, a team of threads to each row.
 template <int kTeam, class K>

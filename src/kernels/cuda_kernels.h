@@ -5,7 +5,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "kernels/backend.h"
+#include "kernels/portable/kernel.h"
 
 namespace circuitsweep::kernels {
 
@@ -13,7 +13,7 @@ inline void check_cuda(cudaError_t status) {
   if (status != cudaSuccess) throw std::runtime_error(std::string("CUDA: ") + cudaGetErrorString(status));
 }
 
-// On the current device's default stream, which is also ATen's.
+// Launches on the current device's default stream, which ATen also uses.
 void launch(const Kernel& kernel, const Grid& grid);
 
 }  // namespace circuitsweep::kernels

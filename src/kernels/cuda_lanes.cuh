@@ -2,21 +2,21 @@
 
 #include <cstdint>
 
-#include "kernels/rows.h"
-#include "kernels/scalar.h"
+#include "kernels/portable/rows.h"
+#include "kernels/portable/scalar.h"
 
 namespace circuitsweep::kernels {
 
 inline constexpr int kWarp = 32;
 inline constexpr unsigned kWholeWarp = 0xffffffffU;
 
-// One warp, or a whole block of kThreads. rows.h has the contract. Every call ends with a barrier, so that
-// a kernel may read what any lane has just written.
+// One warp, or a whole block of kThreads. portable/rows.h says what each function does. Every call ends with
+// a barrier, so that a kernel may read what any lane has just written.
 template <int kThreads>
 class CudaLanes {
  public:
-  static constexpr int kCachedColumns = 1 << 30;  // a task is one sum, which reads nothing twice
-  static constexpr int kTogether = 1;             // a block's other warps share the rows through its cache
+  static constexpr int kCachedColumns = 1 << 30;  // Mix takes one sum per call, so it needs no chunks
+  static constexpr int kTogether = 1;             // the warps of a block share keys through the cache
 
   __device__ explicit CudaLanes(float* scratch) : scratch_(scratch) {}
 
@@ -41,7 +41,7 @@ class CudaLanes {
 
   // Eight lanes take each row.
   template <class Row>
-  __device__ static void dots(Several<1> xs, int n, int count, Row row, Several<1> outs) {
+  __device__ static void dots(RowGroup<1> xs, int n, int count, Row row, RowGroup<1> outs) {
     constexpr int kTeam = 8;
     const float* x = xs[0];
     float* out = outs[0];
@@ -72,7 +72,7 @@ class CudaLanes {
   }
 
   template <class Row>
-  __device__ static void weigh(Several<1> weights, int n, int count, Row row, Several<1> out) {
+  __device__ static void weigh(RowGroup<1> weights, int n, int count, Row row, RowGroup<1> out) {
     combine(n, count, [=](int j) { return WeightedRow{row(j), weights[0][j]}; }, out[0]);
   }
 

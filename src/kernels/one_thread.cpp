@@ -5,7 +5,7 @@
 
 namespace circuitsweep::kernels {
 
-// Asking ATen first makes it set this thread's count now, not later over ours.
+// ATen sets a thread's count when it is first used. Asking it now keeps it from overwriting ours later.
 OneThread::OneThread() : before_(at::get_num_threads()) { omp_set_num_threads(1); }
 
 OneThread::~OneThread() { omp_set_num_threads(before_); }

@@ -2,8 +2,8 @@
 
 namespace circuitsweep::kernels {
 
-// While it lives, ATen and oneDNN use only the calling thread. Their own ways of sharing out a sum depend
-// on the thread count; the CPU back end's tiles do not.
+// While this object lives, ATen and oneDNN use only the calling thread. If they divided a sum among threads,
+// its bits would depend on the thread count.
 class OneThread {
  public:
   OneThread();

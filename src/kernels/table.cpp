@@ -7,7 +7,7 @@
 namespace circuitsweep::kernels {
 
 at::Tensor upload(std::span<const std::byte> bytes, at::Device device) {
-  if (bytes.empty()) return at::empty({0}, at::device(device).dtype(at::kByte));
+  if (bytes.empty()) return {};
   const at::Tensor host =
       at::empty({std::ssize(bytes)}, at::TensorOptions(at::kByte).pinned_memory(device.is_cuda()));
   std::ranges::copy(bytes, static_cast<std::byte*>(host.data_ptr()));

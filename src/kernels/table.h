@@ -8,10 +8,11 @@
 
 namespace circuitsweep::kernels {
 
-// A copy of host bytes on `device`. On a GPU it goes through pinned memory and does not wait.
+// Copies host bytes to `device`; no bytes give an undefined tensor. On a GPU the copy goes through pinned
+// memory, and does not wait.
 at::Tensor upload(std::span<const std::byte> bytes, at::Device device);
 
-// Host values where kernels can read them. It may be destroyed as soon as its last reader is launched.
+// A copy of a vector that kernels can read. It may be destroyed as soon as its last reader is launched.
 template <class T>
 class Table {
  public:
@@ -19,7 +20,9 @@ class Table {
   Table(const std::vector<T>& values, at::Device device)
       : bytes_(upload(std::as_bytes(std::span(values)), device)) {}
 
-  const T* data() const { return static_cast<const T*>(bytes_.const_data_ptr()); }
+  const T* data() const {
+    return bytes_.defined() ? static_cast<const T*>(bytes_.const_data_ptr()) : nullptr;
+  }
   at::Tensor tensor() const { return bytes_.view(c10::CppTypeToScalarType<T>::value); }
 
  private:

@@ -11,7 +11,7 @@
 
 namespace circuitsweep::kernels {
 
-// Computes a product of one shape on the calling thread. Several threads may call it at once.
+// Computes a product of one shape on the calling thread. RowGroup threads may call it at once.
 using TileProduct = std::function<void(const Product&)>;
 
 struct ProductLibrary {

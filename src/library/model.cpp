@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <format>
+#include <ranges>
 
 #include "base/text.h"
 #include "circuit/files.h"
@@ -45,16 +46,17 @@ void check_fit(const Circuit& circuit, const Graph& graph, std::span<const Pair>
 }
 
 std::vector<Pair> pairs_at(std::span<const Pair> pairs, const std::vector<std::size_t>& block) {
-  std::vector<Pair> chosen(block.size());
-  std::ranges::transform(block, chosen.begin(), [&](std::size_t index) { return pairs[index]; });
-  return chosen;
+  return {std::from_range, block | std::views::transform([&](std::size_t index) { return pairs[index]; })};
 }
 
 CircuitScore score_of(const Terms& terms) {
   const Faithfulness result = faithfulness(terms, Criterion::Score, 0);
   if (result.status == ScoreStatus::NotFinite) throw NumericError(std::string(status_text(result.status)));
-  CircuitScore score{terms.clean.value, terms.corrupt.value, terms.empty.value, terms.full.value,
-                     terms.raw.value};
+  CircuitScore score{.clean = terms.clean.value,
+                     .corrupt = terms.corrupt.value,
+                     .empty = terms.empty.value,
+                     .full = terms.full.value,
+                     .raw = terms.raw.value};
   if (result.score) {
     score.score = result.score->value;
     score.ci_low = result.score->low;
@@ -73,7 +75,7 @@ Model::Model(const std::string& name, const ModelOptions& options)
 
 std::vector<Pair> Model::read_pairs(const std::string& dataset) const {
   DatasetSpec spec{.name = dataset};
-  if (std::ranges::count(task_names(), dataset) > 0) {
+  if (std::ranges::contains(task_names(), dataset)) {
     spec.task = dataset;
   } else {
     spec.path = dataset;
@@ -115,8 +117,7 @@ CircuitScore Model::score(const Circuit& circuit, std::span<const Pair> pairs, I
     }
   }
 
-  std::vector<std::int64_t> rows(pairs.size());
-  std::ranges::transform(pairs, rows.begin(), &Pair::row);
+  const auto rows = pairs | std::views::transform(&Pair::row) | std::ranges::to<std::vector>();
   const Bootstrap bootstrap(rows);
   const auto mean = [&](std::size_t term) { return bootstrap.mean(values[term]); };
   return score_of({mean(0), mean(1), mean(2), mean(3), mean(4)});

@@ -117,7 +117,7 @@ void time_stage(const char* name, at::Device device, Profile& profile, Work work
 }
 
 void run(const std::vector<std::string>& arguments) {
-  const auto given = [&](std::string_view word) { return std::ranges::count(arguments, word) > 0; };
+  const auto given = [&](std::string_view word) { return std::ranges::contains(arguments, word); };
   const DeviceKind kind = given("cuda") ? DeviceKind::Cuda : DeviceKind::Cpu;
   const Checkpoint checkpoint(arguments.at(0));
   const Architecture& model = checkpoint.architecture();
@@ -147,9 +147,10 @@ void run(const std::vector<std::string>& arguments) {
   time_stage("reference runs", device, profile, [&] { each_block([](const ReferenceRuns&) {}); });
   time_stage("reference runs and eap-ig", device, profile, [&] {
     each_block([&](const ReferenceRuns& reference) {
-      const std::vector<std::int64_t> share =
+      const std::vector<std::int64_t> partial =
           engine::attribute(context, reference, {}, pairs.size(), nullptr);
-      for (std::size_t i = 0; i < share.size(); ++i) scores[i] += static_cast<double>(share[i]) * kScoreStep;
+      for (std::size_t i = 0; i < partial.size(); ++i)
+        scores[i] += static_cast<double>(partial[i]) * kScoreStep;
     });
   });
 

@@ -1,4 +1,4 @@
-// The engine against the dense float64 check, on every family.
+// The engine against the dense float64 check, on every family and on the wide models.
 
 #include <algorithm>
 #include <cmath>
@@ -52,69 +52,72 @@ double relative_error(const std::vector<std::int64_t>& actual, const std::vector
 const Means* pointer_to(const std::optional<Means>& means) { return means ? &*means : nullptr; }
 
 TEST_P(EveryFamily, ReferenceRunsMatch) {
-  engine::Context context = tiny_context(family(), setting());
-  const DenseModel dense(tiny_folder(family()));
-  const std::vector<Pair> pairs = random_pairs({.count = 6, .seed = 1, .max_length = 50});
-  const Reference reference = engine::run_reference(context, pairs);
-  expect_near(engine::unpatched_metrics(context, *reference, reference->clean_rows, kAllMetrics),
-              dense.clean_metrics(pairs, kAllMetrics), kTolerance);
-  expect_near(engine::unpatched_metrics(context, *reference, reference->corrupted_rows, kAllMetrics),
-              dense.corrupted_metrics(pairs, kAllMetrics), kTolerance);
+  for_each_context(Precision::Float32, [](engine::Context& context) {
+    const DenseModel dense(model_folder(family()));
+    const std::vector<Pair> pairs = random_pairs({.count = 6, .seed = 1, .max_length = 50});
+    const Reference reference = engine::run_reference(context, pairs);
+    expect_near(engine::unpatched_metrics(context, *reference, reference->rows.clean, kAllMetrics),
+                dense.clean_metrics(pairs, kAllMetrics), kTolerance);
+    expect_near(engine::unpatched_metrics(context, *reference, reference->rows.corrupted, kAllMetrics),
+                dense.corrupted_metrics(pairs, kAllMetrics), kTolerance);
+  });
 }
 
 TEST_P(EveryFamily, EveryInterventionMatches) {
-  engine::Context context = tiny_context(family(), setting());
-  const DenseModel dense(tiny_folder(family()));
-  std::vector<Pair> pairs = random_pairs({.count = 5, .seed = 2});
-  pairs.push_back(pairs.front());  // shares every row
-  const std::vector<Circuit> circuits = varied_circuits(Graph::of(context.model()));
-  const Reference reference = engine::run_reference(context, pairs);
-  for (const auto& [name, intervention] : kInterventions) {
-    // Each kind of mean option is met by one of the two directions.
-    const MeanOptions options{.over_corrupted = intervention.fixes_circuit,
-                              .align_end = intervention.fixes_circuit};
-    const auto expected = once(std::string(family()) + std::string(name), [&] {
-      return dense.evaluate(pairs, circuits, intervention, kAllMetrics, {{}, options});
-    });
-    const std::optional<Means> means = means_for(context, *reference, intervention.fill, options);
-    const auto actual =
-        engine::evaluate(context, *reference, circuits, intervention, kAllMetrics, pointer_to(means));
-    for (std::size_t circuit = 0; circuit < circuits.size(); ++circuit) {
-      SCOPED_TRACE(std::string(name) + ", circuit " + std::to_string(circuit));
-      expect_near(actual[circuit], expected[circuit], kTolerance);
+  for_each_context(Precision::Float32, [](engine::Context& context) {
+    const DenseModel dense(model_folder(family()));
+    std::vector<Pair> pairs = random_pairs({.count = 5, .seed = 2});
+    pairs.push_back(pairs.front());  // shares every row
+    const std::vector<Circuit> circuits = varied_circuits(Graph::of(context.model()));
+    const Reference reference = engine::run_reference(context, pairs);
+    for (const auto& [name, intervention] : kInterventions) {
+      // Each kind of mean option is met by one of the two directions.
+      const MeanOptions options{.over_corrupted = intervention.fixes_circuit,
+                                .align_end = intervention.fixes_circuit};
+      const auto expected = once(std::string(family()) + std::string(name), [&] {
+        return dense.evaluate(pairs, circuits, intervention, kAllMetrics, {{}, options});
+      });
+      const std::optional<Means> means = means_for(context, *reference, intervention.fill, options);
+      const auto actual =
+          engine::evaluate(context, *reference, circuits, intervention, kAllMetrics, pointer_to(means));
+      for (std::size_t circuit = 0; circuit < circuits.size(); ++circuit) {
+        SCOPED_TRACE(std::string(name) + ", circuit " + std::to_string(circuit));
+        expect_near(actual[circuit], expected[circuit], kTolerance);
+      }
     }
-  }
+  });
 }
 
 TEST_P(EveryFamily, AttributionMatches) {
-  engine::Context context = tiny_context(family(), setting());
-  const DenseModel dense(tiny_folder(family()));
-  std::vector<Pair> pairs = random_pairs({.count = 3, .seed = 3, .max_length = 24});
-  pairs.push_back(pairs.front());
-  const Reference reference = engine::run_reference(context, pairs);
-  const std::array<DenseAttribution, 9> cases{{{Metric::LogitDiff, 0},
-                                               {Metric::LogitDiff, 1},
-                                               {Metric::LogitDiff, 8},
-                                               {Metric::LogitDiff, 9},
-                                               {Metric::ProbDiff, 2},
-                                               {Metric::Kl, 3},
-                                               {Metric::LogitDiff, 2, Fill::Corrupted, true},
-                                               {Metric::LogitDiff, 0, Fill::Zero},
-                                               {Metric::LogitDiff, 2, Fill::MeanPositional}}};
-  for (std::size_t i = 0; i < cases.size(); ++i) {
-    const auto [metric, steps, against, over_activations] = cases[i];
-    const auto expected =
-        once(std::string(family()) + std::to_string(i), [&] { return dense.attribute(pairs, cases[i]); });
-    Attribution attribution{steps == 0 ? Attribution::Method::Eap : Attribution::Method::EapIg, steps, metric,
-                            against};
-    if (over_activations) attribution.method = Attribution::Method::EapIgActivations;
-    const std::optional<Means> means = means_for(context, *reference, against);
-    EXPECT_LT(
-        relative_error(engine::attribute(context, *reference, attribution, pairs.size(), pointer_to(means)),
-                       expected),
-        kTolerance)
-        << "case " << i;
-  }
+  for_each_context(Precision::Float32, [](engine::Context& context) {
+    const DenseModel dense(model_folder(family()));
+    std::vector<Pair> pairs = random_pairs({.count = 3, .seed = 3, .max_length = 24});
+    pairs.push_back(pairs.front());
+    const Reference reference = engine::run_reference(context, pairs);
+    const std::array<DenseAttribution, 9> cases{{{Metric::LogitDiff, 0},
+                                                 {Metric::LogitDiff, 1},
+                                                 {Metric::LogitDiff, 8},
+                                                 {Metric::LogitDiff, 9},
+                                                 {Metric::ProbDiff, 2},
+                                                 {Metric::Kl, 3},
+                                                 {Metric::LogitDiff, 2, Fill::Corrupted, true},
+                                                 {Metric::LogitDiff, 0, Fill::Zero},
+                                                 {Metric::LogitDiff, 2, Fill::MeanPositional}}};
+    for (std::size_t i = 0; i < cases.size(); ++i) {
+      const auto [metric, steps, against, over_activations] = cases[i];
+      const auto expected =
+          once(std::string(family()) + std::to_string(i), [&] { return dense.attribute(pairs, cases[i]); });
+      Attribution attribution{steps == 0 ? Attribution::Method::Eap : Attribution::Method::EapIg, steps,
+                              metric, against};
+      if (over_activations) attribution.method = Attribution::Method::EapIgActivations;
+      const std::optional<Means> means = means_for(context, *reference, against);
+      EXPECT_LT(
+          relative_error(engine::attribute(context, *reference, attribution, pairs.size(), pointer_to(means)),
+                         expected),
+          kTolerance)
+          << "case " << i;
+    }
+  });
 }
 
 // `exact` by its definition: the dense metric with each member knocked out.
@@ -145,41 +148,43 @@ std::vector<double> knock_out_each(const DenseModel& dense, std::span<const Pair
 
 TEST_P(EveryFamily, ExactMatches) {
   if (setting() == Setting::Cramped) GTEST_SKIP() << "adds nothing here";
-  engine::Context context = tiny_context(family(), setting());
-  const DenseModel dense(tiny_folder(family()));
-  const std::vector<Pair> pairs = random_pairs({.count = 1, .seed = 5, .difference = Difference::Early});
-  const Reference reference = engine::run_reference(context, pairs);
-  constexpr auto kExact = Attribution::Method::Exact;
-  for (const Attribution& whole :
-       {Attribution{kExact}, Attribution{kExact, 1, Metric::Kl, Fill::Zero, Level::Node}}) {
-    const auto expected = once(std::string(family()) + (whole.level == Level::Node ? "n" : "e"),
-                               [&] { return knock_out_each(dense, pairs, whole); });
-    Attribution early = whole;
-    Attribution late = whole;
-    early.end_member = late.first_member = 7;
-    std::vector<std::int64_t> scores = engine::attribute(context, *reference, early, pairs.size(), nullptr);
-    std::ranges::transform(scores, engine::attribute(context, *reference, late, pairs.size(), nullptr),
-                           scores.begin(), std::plus{});
-    EXPECT_LT(relative_error(scores, expected), kTolerance);
-  }
+  for_each_context(Precision::Float32, [](engine::Context& context) {
+    const DenseModel dense(model_folder(family()));
+    const std::vector<Pair> pairs = random_pairs({.count = 1, .seed = 5, .difference = Difference::Early});
+    const Reference reference = engine::run_reference(context, pairs);
+    constexpr auto kExact = Attribution::Method::Exact;
+    for (const Attribution& whole :
+         {Attribution{kExact}, Attribution{kExact, 1, Metric::Kl, Fill::Zero, Level::Node}}) {
+      const auto expected = once(std::string(family()) + (whole.level == Level::Node ? "n" : "e"),
+                                 [&] { return knock_out_each(dense, pairs, whole); });
+      Attribution early = whole;
+      Attribution late = whole;
+      early.end_member = late.first_member = 7;
+      std::vector<std::int64_t> scores = engine::attribute(context, *reference, early, pairs.size(), nullptr);
+      std::ranges::transform(scores, engine::attribute(context, *reference, late, pairs.size(), nullptr),
+                             scores.begin(), std::plus{});
+      EXPECT_LT(relative_error(scores, expected), kTolerance);
+    }
+  });
 }
 
 TEST_P(EveryFamily, BFloat16StaysNear) {
   if (setting() == Setting::Cramped) GTEST_SKIP() << "adds nothing here";
-  engine::Context context = tiny_context(family(), setting(), Precision::BFloat16);
-  const DenseModel dense(tiny_folder(family()));
-  const std::vector<Pair> pairs = random_pairs({.count = 4, .seed = 4});
-  const std::array metrics{Metric::LogitDiff, Metric::ProbDiff};
-  const std::vector<Circuit> circuits{random_edge_circuit(Graph::of(context.model()), 0.6, 5)};
-  const Reference reference = engine::run_reference(context, pairs);
-  expect_near(engine::evaluate(context, *reference, circuits, {}, metrics, nullptr)[0],
-              dense.evaluate(pairs, circuits, {}, metrics)[0], 0.2);
-  for (const Metric metric : metrics) {
-    EXPECT_LT(relative_error(engine::attribute(context, *reference, {.steps = 2, .metric = metric},
-                                               pairs.size(), nullptr),
-                             dense.attribute(pairs, {metric, 2})),
-              0.2);
-  }
+  for_each_context(Precision::BFloat16, [](engine::Context& context) {
+    const DenseModel dense(model_folder(family()));
+    const std::vector<Pair> pairs = random_pairs({.count = 4, .seed = 4});
+    const std::array metrics{Metric::LogitDiff, Metric::ProbDiff};
+    const std::vector<Circuit> circuits{random_edge_circuit(Graph::of(context.model()), 0.6, 5)};
+    const Reference reference = engine::run_reference(context, pairs);
+    expect_near(engine::evaluate(context, *reference, circuits, {}, metrics, nullptr)[0],
+                dense.evaluate(pairs, circuits, {}, metrics)[0], 0.2);
+    for (const Metric metric : metrics) {
+      EXPECT_LT(relative_error(engine::attribute(context, *reference, {.steps = 2, .metric = metric},
+                                                 pairs.size(), nullptr),
+                               dense.attribute(pairs, {metric, 2})),
+                0.2);
+    }
+  });
 }
 
 }  // namespace

@@ -12,7 +12,6 @@
 #include "engine/evaluation.h"
 #include "engine/pass_buffers.h"
 #include "engine/rig.h"
-#include "engine/schedule.h"
 #include "support/support.h"
 
 namespace circuitsweep::testing {
@@ -115,13 +114,13 @@ TEST(Engine, ACellsBitsDoNotDependOnItsCompanions) {
 }
 
 // Memory decides how many rows a pass takes, so circuits of different sizes cut a block differently.
-TEST(Engine, ACircuitKeepsItsOwnCutAmongOthers) {
+TEST(Engine, ACircuitsBatchesDoNotDependOnOtherCircuits) {
   const Weights weights = tiny_weights("llama");
   const Architecture& model = weights.packed().model;
   std::vector<Circuit> circuits;
-  for (const double share : {0.9, 0.1, 0.5, 0.2})
-    circuits.push_back(random_edge_circuit(Graph::of(model), share, 1));
-  engine::Context roomy = tiny_context("llama", Setting::Cpu);
+  for (const double density : {0.9, 0.1, 0.5, 0.2})
+    circuits.push_back(random_edge_circuit(Graph::of(model), density, 1));
+  engine::Context roomy(weights, kernels::cpu_backend({}), engine::kCpuTuning);
   const auto reference = engine::run_reference(roomy, random_pairs({.count = 40}));
   const auto expected = engine::evaluate(roomy, *reference, circuits, {}, kAllMetrics, nullptr);
 
@@ -144,7 +143,7 @@ TEST(Engine, TheEstimateCountsEveryGroupsConstantStream) {
   std::vector<Pair> pairs = random_pairs({.count = 30});
   for (std::size_t i = 0; i < pairs.size(); ++i) pairs[i].group = std::to_string(i);
   const Means means(MeanSlots(pairs, {.positional = true}), model);
-  const std::int64_t rows = std::ssize(engine::ConstantRows(pairs, &means).slots);
+  const std::int64_t rows = std::ssize(engine::ConstantRows(pairs, &means.slots).bins);
   EXPECT_GE(block_cost(model, DeviceKind::Cpu, pairs).ablation_bytes,
             engine::measure<engine::Activations>(at::kFloat, model, rows) +
                 engine::patched_pass_bytes(model, at::kFloat, engine::PassExtent::largest(model), rows));
@@ -217,7 +216,7 @@ class CountingBackend final : public kernels::Backend {
 TEST(BatchedSchedule, LaunchesInALayerDoNotGrowWithCircuits) {
   int calls = 0;
   engine::Tuning tuning = engine::kCudaTuning;
-  tuning.dense_share = 2;  // a real circuit dense enough for a product of its own fills a batch
+  tuning.dense_fraction = 2;  // a real circuit dense enough for a product of its own fills a batch
   engine::Context context(tiny_weights("llama"), std::make_unique<CountingBackend>(calls), tuning);
   const Reference reference = engine::run_reference(context, random_pairs({}));
   constexpr int kInLayer = 15;    // 4 mixes, 6 products, 5 other kernels
@@ -228,43 +227,6 @@ TEST(BatchedSchedule, LaunchesInALayerDoNotGrowWithCircuits) {
                      nullptr);
     EXPECT_LE(calls, 2 + context.model().layers * kInLayer + count * kForCircuit);
   }
-}
-
-TEST(Schedule, ComputesOnlyWhatCanDifferAndMatter) {
-  const Architecture model = Checkpoint(tiny_folder("gpt2")).architecture();
-  const Graph graph = Graph::of(model);
-  Circuit circuit = Circuit::empty(graph);
-  const auto connect = [&](int source, int destination) {
-    circuit = with_edges(circuit, {{source, destination}});
-  };
-  connect(Graph::kInput, graph.mlp_input(0));
-  connect(graph.mlp(0), graph.head_input(1, 2, Port::V));
-  connect(graph.head(1, 2), graph.logits());
-  connect(Graph::kInput, graph.mlp_input(1));  // leads nowhere
-  connect(graph.mlp(2), graph.logits());       // has no live input
-
-  const engine::Schedule patched = engine::compile(model, circuit, {});
-  EXPECT_FALSE(patched.layers[0].mlp_node.value().last_only);
-  ASSERT_EQ(patched.layers[1].heads.size(), 1);
-  EXPECT_TRUE(patched.layers[1].heads[0].node.last_only);
-  EXPECT_EQ(patched.layers[1].projections.size(), 1);
-  EXPECT_FALSE(patched.layers[1].mlp_node);
-  EXPECT_FALSE(patched.layers[2].mlp_node);
-  EXPECT_TRUE(engine::compile(model, circuit, {Fill::Zero}).layers[2].mlp_node);
-}
-
-TEST(Schedule, TakesWhatLiesBeforeEveryFixedEdgeFromTheUnpatchedRun) {
-  const Architecture model = Checkpoint(tiny_folder("gpt2")).architecture();
-  const Graph graph = Graph::of(model);
-  const Circuit circuit =
-      with_edges(Circuit::full(graph), {{Graph::kInput, graph.head_input(1, 2, Port::V)}}, false);
-
-  const engine::Schedule patched = engine::compile(model, circuit, {});
-  EXPECT_TRUE(patched.layers[0].projections.empty());
-  EXPECT_TRUE(patched.layers[0].mlp_node.value().given);
-  ASSERT_EQ(patched.layers[1].heads.size(), model.heads);
-  for (const engine::HeadStep& step : patched.layers[1].heads) EXPECT_EQ(step.node.given, step.head != 2);
-  EXPECT_FALSE(patched.layers[1].mlp_node.value().given);
 }
 
 TEST(Packing, PromptsShareTheirCommonStart) {

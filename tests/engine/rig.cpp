@@ -2,6 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <format>
+#include <ranges>
+#include <utility>
+
+#include "support/wide.h"
 
 namespace circuitsweep::testing {
 namespace {
@@ -11,30 +16,74 @@ std::string case_name(const ::testing::TestParamInfo<EveryFamily::ParamType>& te
   return std::string(std::get<0>(test.param)) + "_" + kNames.at(static_cast<int>(std::get<1>(test.param)));
 }
 
+engine::Tuning tuning_of(Setting setting) {
+  engine::Tuning tuning = setting == Setting::Batched ? engine::kCudaTuning : engine::kCpuTuning;
+  if (setting == Setting::Cramped) {
+    tuning.pass_bytes = 1;
+    tuning.score_rows = 2;
+    tuning.dense_fraction = 2;
+    tuning.mix_slots = 2;
+  }
+  return tuning;
+}
+
+// oneDNN has no bfloat16 product for processors without AVX-512.
+bool can_multiply(const kernels::ProductLibrary& library, Precision precision) try {
+  library.prepare({.m = 1,
+                   .n = 1,
+                   .k = 1,
+                   .a_stride = 1,
+                   .b_stride = 1,
+                   .c_stride = 1,
+                   .bfloat16 = precision == Precision::BFloat16});
+  return true;
+} catch (const std::runtime_error&) {
+  if (precision == Precision::Float32) throw;
+  return false;
+}
+
+// The fastest comes first.
+std::vector<kernels::CpuOptions> cpu_arithmetics(Precision precision) {
+  std::vector<kernels::CpuOptions> all;
+  for (const auto& library : {kernels::dnnl_library(), std::optional(kernels::aten_library())}) {
+    if (!library || !can_multiply(*library, precision)) continue;
+    for (const kernels::InstructionSet instructions : kernels::instruction_sets() | std::views::reverse)
+      all.push_back({.instructions = instructions, .library = *library});
+  }
+  return all;
+}
+
 }  // namespace
+
+std::filesystem::path model_folder(std::string_view name) {
+  return std::ranges::contains(kWideModels, name) ? wide_folder(name) : tiny_folder(name);
+}
 
 bool have_gpu() { return !visible_gpus().empty(); }
 
 Weights tiny_weights(std::string_view family, Precision precision, Device device) {
-  const Checkpoint checkpoint(tiny_folder(family));
+  const Checkpoint checkpoint(model_folder(family));
   Weights weights(checkpoint.architecture(), precision, device);
   weights.load(checkpoint);
   return weights;
 }
 
-engine::Context tiny_context(std::string_view family, Setting setting, Precision precision) {
-  if (setting == Setting::Cuda) {
-    return {tiny_weights(family, precision, {DeviceKind::Cuda, 0}), kernels::cuda_backend(0),
-            engine::kCudaTuning};
+void EveryFamily::for_each_context(Precision precision, const std::function<void(engine::Context&)>& check) {
+  if (setting() == Setting::Cuda) {
+    engine::Context context(tiny_weights(family(), precision, {DeviceKind::Cuda, 0}),
+                            kernels::cuda_backend(0), engine::kCudaTuning);
+    check(context);
+    return;
   }
-  engine::Tuning tuning = setting == Setting::Batched ? engine::kCudaTuning : engine::kCpuTuning;
-  if (setting == Setting::Cramped) {
-    tuning.pass_bytes = 1;
-    tuning.score_rows = 2;
-    tuning.dense_share = 2;
-    tuning.mix_slots = 2;
+  const Weights weights = tiny_weights(family(), precision);
+  std::vector<kernels::CpuOptions> arithmetics = cpu_arithmetics(precision);
+  if (setting() != Setting::Cpu) arithmetics.resize(1);
+  for (const kernels::CpuOptions& options : arithmetics) {
+    SCOPED_TRACE(
+        std::format("{}, {} lanes", options.library.identity, std::to_underlying(options.instructions)));
+    engine::Context context(weights, kernels::cpu_backend(options), tuning_of(setting()));
+    check(context);
   }
-  return {tiny_weights(family, precision), kernels::cpu_backend({}), tuning};
 }
 
 std::optional<Means> means_for(engine::Context& context, const ReferenceRuns& reference, Fill fill,
@@ -62,6 +111,10 @@ INSTANTIATE_TEST_SUITE_P(Engine, EveryFamily,
                          ::testing::Combine(::testing::ValuesIn(kTinyFamilies),
                                             ::testing::Values(Setting::Cpu, Setting::Cramped,
                                                               Setting::Batched, Setting::Cuda)),
+                         case_name);
+INSTANTIATE_TEST_SUITE_P(Wide, EveryFamily,
+                         ::testing::Combine(::testing::ValuesIn(kWideModels),
+                                            ::testing::Values(Setting::Cpu, Setting::Batched, Setting::Cuda)),
                          case_name);
 
 }  // namespace circuitsweep::testing

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -17,18 +18,17 @@ namespace circuitsweep::testing {
 inline constexpr std::array kAllMetrics{Metric::LogitDiff, Metric::ProbDiff, Metric::Kl, Metric::Accuracy};
 
 enum class Setting {
-  Cpu,
+  Cpu,      // through each product library, with each instruction set that this processor has
   Cramped,  // limits so small that every pair runs alone, a step and two rows at a time, with sparse sums
   Batched,  // the GPU's schedule, on the CPU
   Cuda,
 };
 
 bool have_gpu();
+std::filesystem::path model_folder(std::string_view name);  // of one of kTinyFamilies or kWideModels
 Weights tiny_weights(std::string_view family, Precision precision = Precision::Float32, Device device = {});
-engine::Context tiny_context(std::string_view family, Setting setting,
-                             Precision precision = Precision::Float32);
 
-// The means that `fill` needs, over a reference's own pairs.
+// The means that `fill` needs, over the reference's pairs.
 std::optional<Means> means_for(engine::Context& context, const ReferenceRuns& reference, Fill fill,
                                MeanOptions options = {});
 
@@ -42,6 +42,8 @@ class EveryFamily : public ::testing::TestWithParam<std::tuple<std::string_view,
   }
   static std::string_view family() { return std::get<0>(GetParam()); }
   static Setting setting() { return std::get<1>(GetParam()); }
+  // Calls `check` with a context for each arithmetic that the setting covers.
+  static void for_each_context(Precision precision, const std::function<void(engine::Context&)>& check);
 };
 
 }  // namespace circuitsweep::testing

@@ -60,8 +60,8 @@ TYPED_TEST(Lanes, DotsMatchAndLeaveFinitePadding) {
     Matrix keys(count, width, this->random);
     const int padded = with_padding(count);
     std::vector<float> products(tokens * padded, std::numeric_limits<float>::quiet_NaN());
-    const auto x = several<TypeParam>(tokens, queries.rows());
-    const auto out = several<TypeParam>(tokens, [&](int t) { return products.data() + t * padded; });
+    const auto x = row_group<TypeParam>(tokens, queries.rows());
+    const auto out = row_group<TypeParam>(tokens, [&](int t) { return products.data() + t * padded; });
     TypeParam::dots(x, width, count, keys.rows(), out);
     for (const float product : products) ASSERT_TRUE(std::isfinite(product));
     for (int entry = 0; entry < tokens * count; ++entry) {
@@ -76,8 +76,8 @@ TYPED_TEST(Lanes, WeighedSumsMatch) {
     Matrix weights(tokens, count, this->random);
     Matrix values(count, width, this->random);
     Matrix sums(tokens, width, this->random);
-    const auto w = several<TypeParam>(tokens, weights.rows());
-    const auto out = several<TypeParam>(tokens, sums.rows());
+    const auto w = row_group<TypeParam>(tokens, weights.rows());
+    const auto out = row_group<TypeParam>(tokens, sums.rows());
     TypeParam::weigh(w, width, count, values.rows(), out);
     for (int entry = 0; entry < tokens * width; ++entry) {
       const auto term = [&](int j) { return w[entry / width][j] * values.rows()(j)[entry % width]; };

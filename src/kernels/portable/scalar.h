@@ -7,13 +7,14 @@
 #include <cstdint>
 
 #include "circuitsweep/architecture.h"
-#include "kernels/rows.h"
+#include "kernels/portable/rows.h"
 
 namespace circuitsweep::kernels {
 
 inline constexpr float kMinusInfinity = -HUGE_VALF;
 
-// Within 2 ulp on [-80, 80]. Zero below, which keeps slow subnormals out of later products; level above.
+// Within 2 ulp on [-80, 80]. Below that range the result is 0, which keeps slow subnormal numbers out of
+// later products. Above it the result stays at exp(80).
 CIRCUITSWEEP_KERNEL float exponential(float x) {
   constexpr float kLimit = 80;
   constexpr float kRound = 0x1.8p23F;  // adding it leaves the nearest integer in the low bits
@@ -44,7 +45,8 @@ CIRCUITSWEEP_KERNEL float soft_cap(float x, float cap) {
   return t2 < 0.06F ? near : cap * (2 * sigmoid(2 * t) - 1);
 }
 
-// The derivative of soft_cap, from its value. A cap of 0 is none, and a masked score has no slope.
+// The derivative of soft_cap, from its value. A cap of 0 means no cap. A masked score, -∞, has slope 0 under
+// a cap.
 CIRCUITSWEEP_KERNEL float soft_cap_slope(float capped, float cap) {
   const float slope = cap > 0 ? 1 - (capped / cap) * (capped / cap) : 1;
   return slope < 0 ? 0 : slope;

@@ -4,8 +4,8 @@
 
 #include <cstdint>
 
-#include "kernels/norm.h"
-#include "kernels/rows.h"
+#include "kernels/portable/norm.h"
+#include "kernels/portable/rows.h"
 
 namespace circuitsweep::kernels {
 
@@ -29,38 +29,39 @@ struct Blend {
   }
 };
 
-// out = own - fixed. An MLP's output is what the stream gains across it, so it also has the streams before.
+// out = changed - base: a source's output in one run less its output in another. An MLP's output is what the
+// stream gains across it, so for an MLP the difference of the streams before it is subtracted too.
 struct Difference {
   struct Job {
-    std::int32_t column;  // the first that it reads
-    std::int32_t rows;
+    std::int32_t column;  // the first column that it reads
+    RowSet rows;
     std::int64_t out;  // where its row 0 goes, in elements
   };
   int width = 0;
   Operand out;
-  Rows own;
-  Rows fixed;
-  Rows own_before = {};
-  Rows fixed_before = {};
-  const Job* jobs = nullptr;  // null: one, on every row
+  Rows changed;
+  Rows base;
+  Rows changed_before = {};
+  Rows base_before = {};
+  const Job* jobs = nullptr;  // null: one job, on every row, from column 0
 
   template <class Lanes>
-  CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int index) const {
-    const Job job = jobs != nullptr ? jobs[index] : Job{0, row + 1, 0};
-    if (row >= job.rows) return;
-    const auto between = [row, column = job.column](const Rows& a, const Rows& b) {
+  CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int job) const {
+    if (jobs != nullptr && !jobs[job].rows.contains(row)) return;
+    const auto between = [row, column = jobs != nullptr ? jobs[job].column : 0](const Rows& a,
+                                                                                const Rows& b) {
       return [x = a[row] + column, y = b[row] + column](int i) { return x[i] - y[i]; };
     };
-    const auto after = between(own, fixed);
-    const Operand to = out.shifted(job.out);
-    if (!own_before) return to.store(lanes, row, width, after);
+    const auto after = between(changed, base);
+    const Operand to = jobs != nullptr ? out.shifted(jobs[job].out) : out;
+    if (!changed_before) return to.store(lanes, row, width, after);
     to.store(lanes, row, width,
-             [=, before = between(own_before, fixed_before)](int i) { return after(i) - before(i); });
+             [=, before = between(changed_before, base_before)](int i) { return after(i) - before(i); });
   }
 };
 
 // What follows a sublayer's last matrix: its bias and, in some families, a norm.
-struct OutputStage {
+struct OutputSettings {
   NormShape norm;
   const float* bias = nullptr;
   const float* post_norm = nullptr;
@@ -78,42 +79,44 @@ struct OutputStage {
   }
 };
 
+// after = before + the sublayer's output
 struct AddOutput {
-  OutputStage stage;
+  OutputSettings settings;
   Rows product;
   Rows before;
   Rows after;
 
   template <class Lanes>
   CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int /*job*/) const {
-    stage.apply(lanes, product[row], after[row],
-                [x = before[row]](int i, float output) { return x[i] + output; });
+    settings.apply(lanes, product[row], after[row],
+                   [x = before[row]](int i, float output) { return x[i] + output; });
   }
 };
 
-// An MLP's output less its fixed value, which is what the fixed stream gains across it.
+// An MLP's output less its output in the base run, which is what that run's stream gains across the MLP.
 struct OutputDelta {
   struct Job {
-    int first_row;  // of `product`
-    int rows;
+    int product_row;  // the row of `product` that holds the first of `rows`
+    RowSet rows;
     float* delta;       // [rows, width]
-    const float* keep;  // [rows], 0 or 1; null: all 1
+    const float* keep;  // by row: 1 if the output is live, else 0; null: all 1
   };
-  OutputStage stage;
+  OutputSettings settings;
   Rows product;
-  Rows fixed_before;
-  Rows fixed_after;
+  Rows base_before;
+  Rows base_after;
   const Job* jobs = nullptr;
 
   template <class Lanes>
   CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int index) const {
     const Job job = jobs[index];
-    if (row >= job.rows) return;
+    if (!job.rows.contains(row)) return;
     const float keep = job.keep != nullptr ? job.keep[row] : 1;
-    stage.apply(lanes, product[job.first_row + row], job.delta + std::int64_t{row} * stage.norm.width,
-                [=, before = fixed_before[row], after = fixed_after[row]](int i, float output) {
-                  return keep * (output - (after[i] - before[i]));
-                });
+    settings.apply(lanes, product[job.product_row + row - job.rows.first],
+                   job.delta + std::int64_t{row} * settings.norm.width,
+                   [=, before = base_before[row], after = base_after[row]](int i, float output) {
+                     return keep * (output - (after[i] - before[i]));
+                   });
   }
 };
 
@@ -149,8 +152,8 @@ struct SumSteps {
   }
 };
 
-// Makes a head's d_model-wide product (a job) an operand, adding any radial terms: see NormTerms.
-// `out` may be `linear`. Scratch: width, where there are steps.
+// out = linear + Σ_step weight · radial, converted to an operand (see NormTerms). A job is one head's matrix.
+// `out` may be `linear`. Scratch: width, unless there are no steps.
 struct FinishExpansion {
   int width = 0;
   Rows linear;

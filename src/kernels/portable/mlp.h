@@ -1,20 +1,20 @@
 #pragma once
 
-// Between an MLP's two matrix products.
+// The activation between an MLP's two matrix products.
 
 #include "circuitsweep/architecture.h"
-#include "kernels/rows.h"
-#include "kernels/scalar.h"
+#include "kernels/portable/rows.h"
+#include "kernels/portable/scalar.h"
 
 namespace circuitsweep::kernels {
 
-// Forward without `gradient`: out [rows, width] is the activation. Backward with it: out is the gradient
-// at `hidden`, and as wide.
+// Without `gradient`, `out` [rows, width] becomes the activation. Given the gradient at the activation, `out`
+// becomes the gradient at `hidden`, and is as wide as `hidden`.
 struct Activate {
   Activation kind = Activation::Silu;
   bool gated = false;
   int width = 0;
-  Rows hidden;  // before the bias; where gated, the gate and then the linear half
+  Rows hidden;  // before the bias; if gated, a row holds the gate and then the linear half
   const float* bias = nullptr;
   Operand out;
   Rows gradient = {};

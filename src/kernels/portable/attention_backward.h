@@ -1,11 +1,12 @@
 #pragma once
 
-#include "kernels/attention.h"
+#include "kernels/portable/attention.h"
 
 namespace circuitsweep::kernels {
 
-// The gradients at each query head's (a job's) q, k and v. Every row gathers its own, first as a query and
-// in a second launch as a key, so that no sum depends on timing. Prompts may share no computed row.
+// The gradients at the q, k and v of each query head (a job). The kernel runs twice: first each row sums its
+// gradient as a query, and then, with `keys`, as a key and a value. No two calls add to one sum, so no result
+// depends on timing. The prompts must not share any computed row.
 struct AttendBackward {
   static constexpr bool kHeadSized = true;
   // A query's statistics: its Softmax, and the mean of dz · v under it.
@@ -25,7 +26,7 @@ struct AttendBackward {
 
   template <class Lanes>
   CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int head) const {
-    const TokenGroup group = shape.group<Lanes>(row, shape.rows);
+    const TokenGroup group = shape.group<Lanes>(row, {.count = shape.rows});
     if (group.count == 0) return;
     if (keys) {
       as_keys(lanes, group, head);
@@ -47,7 +48,7 @@ struct AttendBackward {
   template <class Lanes>
   CIRCUITSWEEP_KERNEL void as_queries(const Lanes& lanes, const TokenGroup& group, int head) const {
     const HeadLayout layout = shape.layout;
-    const Met met = shape.keys_of(group);
+    const TokenWindow met = shape.keys_of(group);
     const int padded = met.padded();
     const auto k = finder(met.path, group.copy, qkv, layout.key(head));
     const auto v = finder(met.path, group.copy, qkv, layout.value(head));
@@ -79,15 +80,16 @@ struct AttendBackward {
   template <class Lanes>
   CIRCUITSWEEP_KERNEL void as_keys(const Lanes& lanes, const TokenGroup& group, int head) const {
     const HeadLayout layout = shape.layout;
-    const Met met = shape.queries_of(group);
+    const TokenWindow met = shape.queries_of(group);
     const int padded = met.padded();
     const auto q = finder(met.path, group.copy, qkv, head);
     const auto g = finder(met.path, group.copy, dz, head);
     const auto weights = scratch_rows<Lanes>(group, lanes.scratch(), padded);
     const auto changes = scratch_rows<Lanes>(group, lanes.scratch() + group.count * padded, padded);
 
-    // f(key's weight, key's change, query's statistic), for every pair. The statistics take turns in one row,
-    // since a GPU's scratch limits its prompts. Nothing reads what the padding gets.
+    // Calls f(weight, change, the query's statistic) for every key and query. The three statistics are
+    // gathered into one row in turn, since scratch limits the length of a GPU's prompts. The padding is never
+    // read.
     const auto with_statistic = [&](int statistic, auto f) {
       float* gathered = lanes.scratch() + 2 * group.count * padded;
       const Rows kept{statistics.data + head * kStatistics + statistic, statistics.stride};

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "kernels/rows.h"
+#include "kernels/portable/rows.h"
 
 namespace circuitsweep::kernels {
 
@@ -43,7 +43,7 @@ struct Normalise {
   NormShape norm;
   Rows in;
   Operand out;
-  const float* weight = nullptr;  // with `bias`; null where they are folded into the next matrix
+  const float* weight = nullptr;  // null, like `bias`, if they are folded into the next matrix
   const float* bias = nullptr;
 
   template <class Lanes>
@@ -96,8 +96,8 @@ struct NormTangent {
   }
 };
 
-// For y = n W with W centred, the gradient at the norm's input is  scale · dy Wᵀ + (dy · y) radial.
-// Keeping these two terms lets dy stay d_head wide until all integration steps are summed.
+// Writes a norm's scale s, and radial = -s² (x - mean) / width. With them, the gradient at the input of a
+// norm and a matrix is  s · dy Wᵀ + (dy · y) radial,  as engine/gradients.h derives.
 struct NormTerms {
   NormShape norm;
   Rows in;

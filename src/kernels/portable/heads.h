@@ -4,8 +4,8 @@
 
 #include <cstdint>
 
-#include "kernels/norm.h"
-#include "kernels/rows.h"
+#include "kernels/portable/norm.h"
+#include "kernels/portable/rows.h"
 
 namespace circuitsweep::kernels {
 
@@ -18,19 +18,21 @@ struct HeadLayout {
   CIRCUITSWEEP_KERNEL int columns() const { return heads + 2 * kv_heads; }
   CIRCUITSWEEP_KERNEL int key(int head) const { return heads + head / (heads / kv_heads); }
   CIRCUITSWEEP_KERNEL int value(int head) const { return key(head) + kv_heads; }
+  // The column that a query head reads at port 0 (q), 1 (k) or 2 (v).
   CIRCUITSWEEP_KERNEL int column(int port, int head) const {
     if (port == 0) return head;
     return port == 1 ? key(head) : value(head);
   }
 };
 
-struct HeadStage {
+// What a layer does to its projections before attention reads them.
+struct HeadSettings {
   HeadLayout layout;
   const float* bias = nullptr;     // [columns · d_head]
   const float* qk_norm = nullptr;  // [2, d_head], or null
   float eps = 0;
-  int pairs = 0;   // that turn
-  Rows rotation;   // by token: `pairs` cosines, then as many sines
+  int planes = 0;  // the number of rotary planes
+  Rows rotation;   // by token: `planes` cosines, then as many sines
   int copies = 1;  // consecutive rows that belong to one token
 
   CIRCUITSWEEP_KERNEL bool is_value(int column) const { return column >= layout.heads + layout.kv_heads; }
@@ -45,8 +47,8 @@ struct HeadStage {
 
   template <class Lanes>
   CIRCUITSWEEP_KERNEL void rotate(const Lanes& lanes, int row, float* x, float direction) const {
-    if (pairs == 0) return;
-    lanes.each(pairs, [=, half = pairs, turn = rotation[row / copies]](int i) {
+    if (planes == 0) return;
+    lanes.each(planes, [=, half = planes, turn = rotation[row / copies]](int i) {
       const float first = x[i];
       const float second = x[half + i];
       const float sine = direction * turn[half + i];
@@ -56,15 +58,16 @@ struct HeadStage {
   }
 };
 
+// Adds the bias, and normalises and rotates q and k.
 // Job j reads and writes the head that starts j · job_stride further on. `out` may be `in`.
 struct PrepareHeads {
   static constexpr bool kHeadSized = true;
 
   struct Job {
     std::int32_t column;
-    std::int32_t rows;
+    RowSet rows;
   };
-  HeadStage stage;
+  HeadSettings settings;
   Rows in;
   Rows out;
   std::int64_t job_stride = 0;
@@ -72,44 +75,44 @@ struct PrepareHeads {
 
   template <class Lanes>
   CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int job) const {
-    if (jobs != nullptr && row >= jobs[job].rows) return;
+    if (jobs != nullptr && !jobs[job].rows.contains(row)) return;
     const int column = jobs != nullptr ? jobs[job].column : job;
-    const int width = stage.layout.d_head;
+    const int width = settings.layout.d_head;
     float* x = out[row] + job * job_stride;
-    stage.add_bias(lanes, column, in[row] + job * job_stride, x);
-    if (stage.is_value(column)) return;
-    if (stage.qk_norm != nullptr) {
-      const float scale = moments(lanes, {width, stage.eps, false}, x).scale;
-      lanes.each(width, [=, w = stage.norm_weight(column)](int i) { x[i] *= scale * w[i]; });
+    settings.add_bias(lanes, column, in[row] + job * job_stride, x);
+    if (settings.is_value(column)) return;
+    if (settings.qk_norm != nullptr) {
+      const float scale = moments(lanes, {.width = width, .eps = settings.eps}, x).scale;
+      lanes.each(width, [=, w = settings.norm_weight(column)](int i) { x[i] *= scale * w[i]; });
     }
-    stage.rotate(lanes, row, x, 1);
+    settings.rotate(lanes, row, x, 1);
   }
 };
 
-// Recovers PrepareHeads' input from its output, which a q and k norm would not allow. A job is a column.
+// Recovers PrepareHeads' input from its output, in a model without q and k norms. A job is a column.
 struct UnprepareHeads {
   static constexpr bool kHeadSized = true;
 
-  HeadStage stage;
+  HeadSettings settings;
   Rows in;
   Rows out;
 
   template <class Lanes>
   CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int column) const {
-    const int width = stage.layout.d_head;
+    const int width = settings.layout.d_head;
     float* x = out[row] + column * width;
     lanes.each(width, [=, prepared = in[row] + column * width](int i) { x[i] = prepared[i]; });
-    if (!stage.is_value(column)) stage.rotate(lanes, row, x, -1);
-    lanes.each(width, [=, b = stage.bias + column * width](int i) { x[i] -= b[i]; });
+    if (!settings.is_value(column)) settings.rotate(lanes, row, x, -1);
+    lanes.each(width, [=, b = settings.bias + column * width](int i) { x[i] -= b[i]; });
   }
 };
 
-// The gradient through PrepareHeads, for one column (a job) and each query head that reads it. Scratch:
-// d_head.
+// The gradient through PrepareHeads, for one column (a job) and each query head that reads it.
+// Scratch: d_head.
 struct PrepareHeadsBackward {
   static constexpr bool kHeadSized = true;
 
-  HeadStage stage;
+  HeadSettings settings;
   Rows projected;       // [rows, columns · d_head]: PrepareHeads' input
   Rows gradient;        // [rows, 3 · heads · d_head], by destination; replaced by the gradient at `projected`
   Rows radial_weights;  // [rows, 3 · heads]: gradient · projected, for NormTerms
@@ -117,19 +120,19 @@ struct PrepareHeadsBackward {
 
   template <class Lanes>
   CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int column) const {
-    const int heads = stage.layout.heads;
-    const int width = stage.layout.d_head;
-    const int readers = column < heads ? 1 : heads / stage.layout.kv_heads;
+    const int heads = settings.layout.heads;
+    const int width = settings.layout.d_head;
+    const int readers = column < heads ? 1 : heads / settings.layout.kv_heads;
     const int first = column < heads ? column : heads + (column - heads) * readers;
     const float* y = projected[row] + column * width;
     float* scratch = lanes.scratch();
     for (int destination = first; destination < first + readers; ++destination) {
       float* g = gradient[row] + destination * width;
-      if (!stage.is_value(column)) stage.rotate(lanes, row, g, -1);
-      if (!stage.is_value(column) && stage.qk_norm != nullptr) {
-        stage.add_bias(lanes, column, y, scratch);
-        const auto weighted = [=, w = stage.norm_weight(column)](int i) { return g[i] * w[i]; };
-        const auto passed = through_norm(lanes, {width, stage.eps, false}, scratch, weighted);
+      if (!settings.is_value(column)) settings.rotate(lanes, row, g, -1);
+      if (!settings.is_value(column) && settings.qk_norm != nullptr) {
+        settings.add_bias(lanes, column, y, scratch);
+        const auto weighted = [=, w = settings.norm_weight(column)](int i) { return g[i] * w[i]; };
+        const auto passed = through_norm(lanes, {.width = width, .eps = settings.eps}, scratch, weighted);
         lanes.each(width, [=](int i) { g[i] = passed(i); });
       }
       radial_weights[row][destination] = lanes.sum(width, [=](int i) { return g[i] * y[i]; });

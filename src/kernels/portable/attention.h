@@ -1,44 +1,45 @@
 #pragma once
 
-// Causal attention over packed rows, with each key and value taken from this run or from the fixed one.
+// Causal attention over packed rows, with each key and value taken from this run or from the base run.
 
 #include <cstdint>
 
-#include "kernels/heads.h"
-#include "kernels/rows.h"
-#include "kernels/scalar.h"
+#include "kernels/portable/heads.h"
+#include "kernels/portable/rows.h"
+#include "kernels/portable/scalar.h"
 
 namespace circuitsweep::kernels {
 
 // Where one token of a prompt is kept.
 struct TokenPlace {
   static constexpr std::int32_t kNone = -1;
-  std::int32_t own = kNone;    // its row in this run, if it is computed
-  std::int32_t fixed = kNone;  // its row in the fixed run
+  std::int32_t row = kNone;       // its row in this run, if it is computed
+  std::int32_t base_row = kNone;  // its row in the base run
 };
 
-// A row's prompt: the places path[0 .. length), among which it stands at `position`.
+// The prompt that a row belongs to: `length` TokenPlaces from `path` on, among which the row has `position`.
 struct RowPrompt {
   std::int32_t path = 0;
   std::int32_t position = 0;
   std::int32_t length = 0;
-  std::int32_t first_owned = 0;  // from this position on, the rows are in no earlier prompt
+  std::int32_t first_unshared = 0;  // from this position on, the rows are in no earlier prompt
 };
 
-// Consecutive tokens of a prompt, which one task takes together so that it reads their keys and values once.
+// Consecutive tokens of a prompt, which one call takes together so that it reads their keys and values once.
 // A masked token has the weight 0, so a NaN also reaches the earlier tokens of its group.
 struct TokenGroup {
-  const TokenPlace* path;  // the prompt's
-  int position;            // of the first
-  int count;               // 0: the task's row is in an earlier row's group
+  const TokenPlace* path;  // the places of the prompt's tokens
+  int position;            // of the group's first token
+  int count;               // 0 if the call's row is in an earlier row's group
   int copy;
   int copies;
 
-  CIRCUITSWEEP_KERNEL int row(int token) const { return path[position + token].own * copies + copy; }
+  CIRCUITSWEEP_KERNEL int row(int token) const { return path[position + token].row * copies + copy; }
 };
 
-// The tokens path[0 .. count) that a group meets. Its token t meets those from first + t to end + t.
-struct Met {
+// The tokens path[0 .. count) that a group meets: the keys of its queries, or the queries of its keys. The
+// group's token t meets only the tokens [first + t, end + t).
+struct TokenWindow {
   const TokenPlace* path;
   int count;
   int first;
@@ -51,48 +52,49 @@ struct AttentionShape {
   HeadLayout layout;
   float scale = 1;
   float cap = 0;
-  int window = 0;  // at least the longest prompt, where attention has none
+  int window = 0;  // if the model has no window, at least the longest prompt's length
   const RowPrompt* prompts = nullptr;
   const TokenPlace* places = nullptr;
   int rows = 0;
   int copies = 1;  // independent runs, interleaved: token t of copy c is row t · copies + c
-  Rows fixed_qkv;
+  Rows base_qkv;
 
-  // The group that `row` leads. Where only some rows are `wanted`, each is alone.
+  // The group that `row` leads. Unless all rows are `wanted`, each wanted row is a group by itself.
   template <class Lanes>
-  CIRCUITSWEEP_KERNEL TokenGroup group(int row, int wanted) const {
+  CIRCUITSWEEP_KERNEL TokenGroup group(int row, RowSet wanted) const {
     const RowPrompt prompt = prompts[row / copies];
-    int count = row < wanted ? 1 : 0;
-    if (wanted == rows) {
-      const bool leads = (prompt.position - prompt.first_owned) % Lanes::kTogether == 0;
+    int count = wanted.contains(row) ? 1 : 0;
+    if (wanted.count == rows) {
+      const bool leads = (prompt.position - prompt.first_unshared) % Lanes::kTogether == 0;
       count = leads ? least(Lanes::kTogether, prompt.length - prompt.position) : 0;
     }
     return {places + prompt.path, prompt.position, count, row % copies, copies};
   }
 
-  CIRCUITSWEEP_KERNEL Met keys_of(const TokenGroup& queries) const {
+  CIRCUITSWEEP_KERNEL TokenWindow keys_of(const TokenGroup& queries) const {
     const int seen = least(window, queries.position + 1);
     return {queries.path + queries.position + 1 - seen, seen + queries.count - 1, seen - window, seen};
   }
 
-  CIRCUITSWEEP_KERNEL Met queries_of(const TokenGroup& keys) const {
-    const int later = prompts[keys.path[keys.position].own].length - keys.position;
+  CIRCUITSWEEP_KERNEL TokenWindow queries_of(const TokenGroup& keys) const {
+    const int later = prompts[keys.path[keys.position].row].length - keys.position;
     return {keys.path + keys.position, least(later, window + keys.count - 1), 0, window};
   }
 
-  // j -> one head of the j-th token from `path` on: from `own`, if given and the token is computed.
-  CIRCUITSWEEP_KERNEL auto finder(const TokenPlace* path, int copy, const Rows& own, int column) const {
-    float* computed = own ? own[copy] : nullptr;
-    return [=, own_stride = own.stride * copies, fixed = fixed_qkv.data + column * layout.d_head,
-            fixed_stride = fixed_qkv.stride](int j) -> float* {
+  // Gives a function from j to one head of the token path[j]. The head comes from `computed` if that is given
+  // and the token has a row in this run, and otherwise from `column` of the base run.
+  CIRCUITSWEEP_KERNEL auto finder(const TokenPlace* path, int copy, const Rows& computed, int column) const {
+    float* first = computed ? computed[copy] : nullptr;
+    return [=, stride = computed.stride * copies, base = base_qkv.data + column * layout.d_head,
+            base_stride = base_qkv.stride](int j) -> float* {
       const TokenPlace place = path[j];
-      return computed != nullptr && place.own >= 0 ? computed + place.own * own_stride
-                                                   : fixed + place.fixed * fixed_stride;
+      return first != nullptr && place.row >= 0 ? first + place.row * stride
+                                                : base + place.base_row * base_stride;
     };
   }
 
-  // Tokens lie far apart in memory, and the next job reads the head beside this one. A long prompt's keys
-  // are in cache from the group before.
+  // Tokens lie far apart in memory, and the next job reads the neighbouring head. A long prompt needs no
+  // prefetching, because the previous group left its keys in the cache.
   template <class Lanes, class Find>
   CIRCUITSWEEP_KERNEL void prefetch_next_head(const Lanes& lanes, Find heads, int count) const {
     if (count > 2 * kPadding) return;
@@ -102,12 +104,12 @@ struct AttentionShape {
   template <class Lanes, class Find>
   CIRCUITSWEEP_KERNEL auto heads_of(const Lanes& lanes, const TokenGroup& group, Find heads) const {
     prefetch_next_head(lanes, heads, group.count);
-    return several<Lanes>(group.count, heads);
+    return row_group<Lanes>(group.count, heads);
   }
 
   // Scales and caps the products of a group's token, and gives -∞ to the tokens that it does not meet.
   template <class Lanes>
-  CIRCUITSWEEP_KERNEL void to_scores(const Lanes& lanes, const Met& met, int token, float* x) const {
+  CIRCUITSWEEP_KERNEL void to_scores(const Lanes& lanes, const TokenWindow& met, int token, float* x) const {
     const auto meets = [first = met.first + token, end = least(met.end + token, met.count)](int j) {
       return j >= first && j < end;
     };
@@ -124,7 +126,7 @@ struct AttentionShape {
 // A group's rows of `width` floats, one after another.
 template <class Lanes>
 CIRCUITSWEEP_KERNEL auto scratch_rows(const TokenGroup& group, float* first, int width) {
-  return several<Lanes>(group.count, [=](int token) { return first + token * width; });
+  return row_group<Lanes>(group.count, [=](int token) { return first + token * width; });
 }
 
 // Replaces scores by their softmax, which is exp(score - peak) · inverse_sum.
@@ -141,24 +143,25 @@ CIRCUITSWEEP_KERNEL Softmax softmax(const Lanes& lanes, const float* scores, int
   return {peak, inverse_sum};
 }
 
+// z = softmax(q kᵀ) v. A job is one query head.
 struct Attend {
   static constexpr bool kHeadSized = true;
 
   struct Job {
     std::int32_t head;
-    std::int32_t rows;
-    float* q;  // [rows] at `own_stride`; null: the fixed run's
+    RowSet rows;
+    float* q;  // rows `qkv_stride` apart; null, like k and v, to take the base run's
     float* k;
     float* v;
     std::int64_t out;   // where its row 0 goes, in elements
-    const float* keep;  // [rows], 0 or 1; null: all 1
+    const float* keep;  // by row: 1 if the output is live, else 0; null: all 1
   };
   AttentionShape shape;
   const Job* jobs = nullptr;
-  std::int64_t own_stride = 0;
+  std::int64_t qkv_stride = 0;
   Operand out;
-  Rows fixed_z = {};  // optional: `out` is z less this
-  Rows z = {};        // optional: a copy in float32
+  Rows base_z = {};  // optional: `out` gets z less this
+  Rows z = {};       // optional: a copy in float32
 
   static int scratch(const HeadLayout& layout, int longest) { return layout.d_head + with_padding(longest); }
 
@@ -168,14 +171,14 @@ struct Attend {
     const TokenGroup group = shape.group<Lanes>(row, job.rows);
     if (group.count == 0) return;
     const HeadLayout layout = shape.layout;
-    const Met met = shape.keys_of(group);
+    const TokenWindow met = shape.keys_of(group);
     const auto weights = scratch_rows<Lanes>(group, lanes.scratch(), met.padded());
     const auto results =
         scratch_rows<Lanes>(group, lanes.scratch() + group.count * met.padded(), layout.d_head);
 
-    const auto queries = shape.finder(group.path + group.position, group.copy, {job.q, own_stride}, job.head);
-    const auto keys = shape.finder(met.path, group.copy, {job.k, own_stride}, layout.key(job.head));
-    const auto values = shape.finder(met.path, group.copy, {job.v, own_stride}, layout.value(job.head));
+    const auto queries = shape.finder(group.path + group.position, group.copy, {job.q, qkv_stride}, job.head);
+    const auto keys = shape.finder(met.path, group.copy, {job.k, qkv_stride}, layout.key(job.head));
+    const auto values = shape.finder(met.path, group.copy, {job.v, qkv_stride}, layout.value(job.head));
     shape.prefetch_next_head(lanes, keys, met.count);
     shape.prefetch_next_head(lanes, values, met.count);
     lanes.dots(shape.heads_of(lanes, group, queries), layout.d_head, met.count, keys, weights);
@@ -190,12 +193,12 @@ struct Attend {
   template <class Lanes>
   CIRCUITSWEEP_KERNEL void store(const Lanes& lanes, const Job& job, int row, const float* result) const {
     const int width = shape.layout.d_head;
-    if (const Rows& other = z ? z : fixed_z) lanes.prefetch(other[row] + (job.head + 1) * width, width);
+    if (const Rows& other = z ? z : base_z) lanes.prefetch(other[row] + (job.head + 1) * width, width);
     if (z) lanes.each(width, [=, copy = z[row] + job.head * width](int i) { copy[i] = result[i]; });
-    if (!fixed_z) return out.shifted(job.out).store(lanes, row, width, [=](int i) { return result[i]; });
+    if (!base_z) return out.shifted(job.out).store(lanes, row, width, [=](int i) { return result[i]; });
     const float keep = job.keep != nullptr ? job.keep[row] : 1;
-    out.shifted(job.out).store(lanes, row, width, [=, fixed = fixed_z[row] + job.head * width](int i) {
-      return keep * (result[i] - fixed[i]);
+    out.shifted(job.out).store(lanes, row, width, [=, base = base_z[row] + job.head * width](int i) {
+      return keep * (result[i] - base[i]);
     });
   }
 };

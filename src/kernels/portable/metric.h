@@ -4,9 +4,9 @@
 
 #include <cstdint>
 
-#include "circuitsweep/intervention.h"
-#include "kernels/rows.h"
-#include "kernels/scalar.h"
+#include "circuitsweep/metric.h"
+#include "kernels/portable/rows.h"
+#include "kernels/portable/scalar.h"
 
 namespace circuitsweep::kernels {
 
@@ -26,17 +26,18 @@ struct Answer {
   bool correct;
 };
 
+// One metric for each row of logits and, if asked for, its gradient.
 struct Measure {
   Metric metric = Metric::LogitDiff;
   int width = 0;
   float cap = 0;
-  Rows logits;                           // after the cap; destroyed where a gradient is wanted
-  const std::int32_t* pairs = nullptr;   // by row
+  Rows logits;                           // after the cap; overwritten if a gradient is wanted
+  const std::int32_t* pairs = nullptr;   // by row: the pair whose answers apply
   const std::int32_t* starts = nullptr;  // [pairs + 1], into `answers`
   const Answer* answers = nullptr;
   Rows clean_logits;  // by pair, for Metric::Kl
   float* values = nullptr;
-  Operand gradient = {};  // optional: before the cap, of the metric or, for Metric::Kl, of its negative
+  Operand gradient = {};  // optional: of MetricTraits::sign · metric, at the logits before the cap
 
   struct List {
     const Answer* items;
@@ -83,8 +84,8 @@ struct Measure {
       return (list.items[a].correct ? 1.F : -1.F) * exponential(x[list.items[a].column] - total);
     };
     const float value = lanes.sum(list.count, signed_probability);
-    const auto shared = [=](float logit) { return -value * exponential(logit - total); };
-    if (gradient) store_gradient(lanes, row, list, shared, signed_probability);
+    const auto common = [=](float logit) { return -value * exponential(logit - total); };
+    if (gradient) store_gradient(lanes, row, list, common, signed_probability);
     return value;
   }
 
@@ -115,15 +116,15 @@ struct Measure {
     return (best(true) > best(false) ? 1.F : 0.F) + nan_if_any;
   }
 
-  // The gradient is shared(logit) in every column, plus extra(a) in answer a's. Scratch: list.count.
-  template <class Lanes, class Shared, class Extra>
-  CIRCUITSWEEP_KERNEL void store_gradient(const Lanes& lanes, int row, List list, Shared shared,
+  // The gradient is common(logit) in every column, plus extra(a) in answer a's. Scratch: list.count.
+  template <class Lanes, class Common, class Extra>
+  CIRCUITSWEEP_KERNEL void store_gradient(const Lanes& lanes, int row, List list, Common common,
                                           Extra extra) const {
     float* x = logits[row];
     float* extras = lanes.scratch();
     lanes.each(list.count,
                [=, c = cap](int a) { extras[a] = extra(a) * soft_cap_slope(x[list.items[a].column], c); });
-    lanes.each(width, [=, c = cap](int i) { x[i] = shared(x[i]) * soft_cap_slope(x[i], c); });
+    lanes.each(width, [=, c = cap](int i) { x[i] = common(x[i]) * soft_cap_slope(x[i], c); });
     lanes.each(1, [=](int) {  // in turn, since a token may be listed twice
       for (int a = 0; a < list.count; ++a) x[list.items[a].column] += extras[a];
     });

@@ -10,11 +10,12 @@
 //   each(n, f)                      f(i) for every i < n, in any order
 //   sum(n, f), max(n, f)            reductions of f(i), in an order that depends on n alone
 //   combine(n, count, term, out)    out[i] = Σ_j term(j).weight × term(j).row[i]
-//   dots(x, n, count, row, out)     out[t][j] = x[t] · row(j), for Several x; the padding is made finite
-//   weigh(w, n, count, row, out)    out[t][i] = Σ_j w[t][j] × row(j)[i], for Several w
+//   dots(x, n, count, row, out)     out[t][j] = x[t] · row(j), for a RowGroup x; out's padding is finite
+//   weigh(w, n, count, row, out)    out[t][i] = Σ_j w[t][j] × row(j)[i], for a RowGroup w
 //   prefetch(x, n)                  a hint that x[0 .. n) is wanted soon; it may lie outside any buffer
-//   scratch()                       Grid::scratch floats of this call's own, times Lanes::kTogether
+//   scratch()                       Grid::scratch · Lanes::kTogether floats, private to this call
 
+#include <compare>
 #include <cstdint>
 #include <cstring>
 
@@ -35,12 +36,22 @@ CIRCUITSWEEP_KERNEL To bits_as(From from) {
 
 CIRCUITSWEEP_KERNEL int least(int a, int b) { return a < b ? a : b; }
 
-// Rounds to the nearest even bfloat16. A NaN's payload could otherwise carry into the sign.
+// Rounds to the nearest even bfloat16. A NaN is replaced, since rounding could carry into its sign.
 CIRCUITSWEEP_KERNEL std::uint16_t to_bfloat16(float value) {
   const auto bits = bits_as<std::uint32_t>(value);
   const std::uint32_t rounded = bits + 0x7fffU + ((bits >> 16) & 1U);
   return static_cast<std::uint16_t>(((bits & 0x7fffffffU) > 0x7f800000U ? 0x7fc00000U : rounded) >> 16);
 }
+
+// The rows [first, first + count) of a matrix.
+struct RowSet {
+  std::int32_t first = 0;
+  std::int32_t count = 0;
+
+  CIRCUITSWEEP_KERNEL std::int32_t end() const { return first + count; }
+  CIRCUITSWEEP_KERNEL bool contains(int row) const { return row >= first && row < end(); }
+  auto operator<=>(const RowSet&) const = default;
+};
 
 // Float32 rows, possibly read through a table of row numbers.
 struct Rows {
@@ -85,9 +96,10 @@ struct WeightedRow {
 inline constexpr int kPadding = 16;  // floats: a whole number of any back end's vectors
 CIRCUITSWEEP_KERNEL int with_padding(int count) { return (count + kPadding - 1) / kPadding * kPadding; }
 
-// Up to kMost rows that meet the same other rows, which are then read once. The spare ones repeat the last.
+// Up to kMost rows that are multiplied by the same other rows, which then need reading only once. The
+// entries from `count` on repeat the last row.
 template <int kMost>
-struct Several {
+struct RowGroup {
   float* rows[kMost];  // NOLINT(modernize-avoid-c-arrays): std::array is not for device code
   int count;
 
@@ -95,12 +107,13 @@ struct Several {
 };
 
 template <class Lanes, class Row>
-CIRCUITSWEEP_KERNEL Several<Lanes::kTogether> several(int count, Row row) {
-  Several<Lanes::kTogether> chosen{{}, count};
+CIRCUITSWEEP_KERNEL RowGroup<Lanes::kTogether> row_group(int count, Row row) {
+  RowGroup<Lanes::kTogether> chosen{{}, count};
   for (int index = 0; index < Lanes::kTogether; ++index) chosen.rows[index] = row(least(index, count - 1));
   return chosen;
 }
 
+// A kernel is called once for each row and job.
 struct Grid {
   std::int64_t rows = 0;
   std::int64_t jobs = 1;

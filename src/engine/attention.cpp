@@ -1,0 +1,93 @@
+#include "engine/attention.h"
+
+namespace circuitsweep::engine {
+
+kernels::HeadSettings head_settings(Context& context, const Sublayer& attention, const Pass& pass) {
+  const Architecture& model = context.model();
+  return {.layout = head_layout(model),
+          .bias = floats(context.weights(attention).in_bias),
+          .qk_norm = floats(context.weights(attention).qk_norm),
+          .eps = context.norm().eps,
+          .planes = static_cast<int>(model.attention[attention.layer].rotary_frequencies.size()),
+          .rotation =
+              rows_of(context.rotations(attention.layer, pass.tokens.longest), pass.tokens.positions.data()),
+          .copies = pass.copies};
+}
+
+kernels::AttentionShape attention_shape(const Context& context, const Sublayer& attention, const Pass& pass) {
+  const AttentionLayer& layer = context.model().attention[attention.layer];
+  return {.layout = head_layout(context.model()),
+          .scale = static_cast<float>(layer.scale),
+          .cap = static_cast<float>(context.model().attention_cap),
+          .window = layer.window > 0 ? layer.window : pass.tokens.longest,
+          .prompts = pass.tokens.prompts.data(),
+          .places = pass.tokens.places.data(),
+          .rows = pass.rows(),
+          .copies = pass.copies,
+          .base_qkv = rows_of(pass.base_qkv[attention.layer])};
+}
+
+void prepare_heads(Context& context, const Sublayer& attention, const Pass& pass,
+                   const SublayerBuffers& buffers) {
+  context.run(kernels::PrepareHeads{.settings = head_settings(context, attention, pass),
+                                    .in = rows_of(buffers.projected),
+                                    .out = rows_of(buffers.qkv),
+                                    .job_stride = context.model().d_head},
+              {.rows = pass.rows(), .jobs = head_layout(context.model()).columns()});
+}
+
+void attend(Context& context, const Sublayer& attention, const Pass& pass, const SublayerBuffers& buffers,
+            int outputs) {
+  const kernels::HeadLayout layout = head_layout(context.model());
+  const auto column = [&, qkv = floats(buffers.qkv)](int index) { return qkv + index * layout.d_head; };
+  std::vector<kernels::Attend::Job> jobs;
+  jobs.reserve(layout.heads);
+  for (int head = 0; head < layout.heads; ++head) {
+    jobs.push_back({.head = head,
+                    .rows = {.count = outputs},
+                    .q = column(head),
+                    .k = column(layout.key(head)),
+                    .v = column(layout.value(head)),
+                    .out = head * layout.d_head});
+  }
+  context.run(kernels::Attend{.shape = attention_shape(context, attention, pass),
+                              .jobs = context.table(jobs).data(),
+                              .qkv_stride = buffers.qkv.stride(0),
+                              .out = operand(buffers.inner),
+                              .z = rows_of(buffers.z)},
+              {.rows = outputs,
+               .jobs = layout.heads,
+               .scratch = kernels::Attend::scratch(layout, pass.tokens.longest)});
+}
+
+AttentionGradients::AttentionGradients(Arena& arena, const Architecture& model, std::int64_t rows)
+    : d_z(arena.matrix(rows, z_width(model))),
+      d_destinations(arena.matrix(rows, 3 * z_width(model))),
+      d_projected(arena.matrix(rows, qkv_width(model), arena.operand())),
+      statistics(arena.matrix(rows, model.heads * kernels::AttendBackward::kStatistics)) {}
+
+void attend_backward(Context& context, const Sublayer& attention, const Pass& pass,
+                     const SublayerBuffers& buffers, const AttentionGradients& gradients,
+                     const kernels::Rows& radial_weights) {
+  const kernels::HeadLayout layout = head_layout(context.model());
+  prepare_heads(context, attention, pass, buffers);
+  for (const bool keys : {false, true}) {
+    context.run(kernels::AttendBackward{.shape = attention_shape(context, attention, pass),
+                                        .qkv = rows_of(buffers.qkv),
+                                        .dz = rows_of(gradients.d_z),
+                                        .statistics = rows_of(gradients.statistics),
+                                        .gradient = rows_of(gradients.d_destinations),
+                                        .keys = keys},
+                {.rows = pass.rows(),
+                 .jobs = layout.heads,
+                 .scratch = kernels::AttendBackward::scratch(pass.tokens.longest)});
+  }
+  context.run(kernels::PrepareHeadsBackward{.settings = head_settings(context, attention, pass),
+                                            .projected = rows_of(buffers.projected),
+                                            .gradient = rows_of(gradients.d_destinations),
+                                            .radial_weights = radial_weights,
+                                            .by_column = operand(gradients.d_projected)},
+              {.rows = pass.rows(), .jobs = layout.columns(), .scratch = layout.d_head});
+}
+
+}  // namespace circuitsweep::engine

@@ -1,0 +1,86 @@
+#include "engine/sublayer.h"
+
+#include "engine/attention.h"
+#include "engine/mlp.h"
+
+namespace circuitsweep::engine {
+
+Tensor embed(const Context& context, const std::vector<Token>& tokens) {
+  const Tensor chosen = context.weights().embedding.index_select(0, context.table(tokens).tensor());
+  return chosen.to(at::kFloat).mul_(context.model().embedding_scale);
+}
+
+void start_stream(const Context& context, const Tokens& tokens, const Tensor& embedding,
+                  const Tensor& stream) {
+  stream.copy_(embedding);
+  if (context.model().learned_positions)
+    stream.add_(context.weights().positions.index_select(0, tokens.positions.tensor()));
+}
+
+kernels::OutputSettings output_settings(const Context& context, const Sublayer& sublayer) {
+  const SublayerWeights& weights = context.weights(sublayer);
+  return {.norm = context.norm(), .bias = floats(weights.out_bias), .post_norm = floats(weights.post_norm)};
+}
+
+void project_input(Context& context, const Sublayer& sublayer, const SublayerBuffers& buffers, int rows) {
+  context.run(
+      kernels::Normalise{
+          .norm = context.norm(), .in = rows_of(buffers.input), .out = operand(buffers.normalised)},
+      {.rows = rows});
+  context.multiply(top(buffers.normalised, rows), context.weights(sublayer).in, top(buffers.projected, rows));
+}
+
+void add_output(Context& context, const Sublayer& sublayer, const SublayerBuffers& buffers, int rows) {
+  context.multiply(top(buffers.inner, rows), context.weights(sublayer).out, top(buffers.product, rows));
+  context.run(kernels::AddOutput{.settings = output_settings(context, sublayer),
+                                 .product = rows_of(buffers.product),
+                                 .before = rows_of(buffers.before),
+                                 .after = rows_of(buffers.after)},
+              {.rows = rows});
+}
+
+void run_sublayer(Context& context, const Sublayer& sublayer, const Pass& pass,
+                  const SublayerBuffers& buffers, int outputs) {
+  switch (sublayer.kind) {
+    case Sublayer::Kind::Attention:
+      project_input(context, sublayer, buffers, pass.rows());
+      prepare_heads(context, sublayer, pass, buffers);
+      attend(context, sublayer, pass, buffers, outputs);
+      break;
+    case Sublayer::Kind::Mlp:
+      project_input(context, sublayer, buffers, outputs);
+      activate(context, sublayer, top(buffers.projected, outputs), buffers.inner);
+      break;
+  }
+  add_output(context, sublayer, buffers, outputs);
+}
+
+void add_output_backward(Context& context, const Sublayer& sublayer, const SublayerBuffers& buffers,
+                         const Tensor& d_after, const Tensor& d_inner) {
+  const SublayerWeights& weights = context.weights(sublayer);
+  const Tensor d_product = top(buffers.normalised, d_inner.size(0));
+  if (weights.post_norm.defined()) {
+    context.run(kernels::NormBackward{.norm = context.norm(),
+                                      .in = rows_of(buffers.product),
+                                      .gradient = rows_of(d_after),
+                                      .out = operand(d_product),
+                                      .weight = floats(weights.post_norm)},
+                {.rows = d_product.size(0)});
+  } else {
+    context.copy(rows_of(d_after), d_product);
+  }
+  context.multiply(d_product, weights.out.t(), d_inner);
+}
+
+void project_input_backward(Context& context, const Sublayer& sublayer, const SublayerBuffers& buffers,
+                            const Tensor& d_projected, const Tensor& d_input) {
+  const std::int64_t rows = d_projected.size(0);
+  context.multiply(d_projected, context.weights(sublayer).in.t(), top(d_input, rows));
+  context.run(kernels::NormBackward{.norm = context.norm(),
+                                    .in = rows_of(buffers.input),
+                                    .gradient = rows_of(d_input),
+                                    .out = operand(d_input)},
+              {.rows = rows});
+}
+
+}  // namespace circuitsweep::engine

@@ -1,0 +1,41 @@
+#pragma once
+
+// The steps that attention and MLPs have in common, forward and backward:
+//
+//   input -> norm -> first matrix -> attention or activation -> second matrix -> bias, post-norm -> add
+//
+// attention.h and mlp.h have the step in the middle. A step that takes a number of `rows` works on that many
+// rows from the top of its buffers.
+
+#include <cstdint>
+#include <vector>
+
+#include "engine/pass.h"
+
+namespace circuitsweep::engine {
+
+// [tokens, d_model] in float32: the `input` node's output.
+Tensor embed(const Context& context, const std::vector<Token>& tokens);
+// stream = embedding, plus any learned positions
+void start_stream(const Context& context, const Tokens& tokens, const Tensor& embedding,
+                  const Tensor& stream);
+
+kernels::OutputSettings output_settings(const Context& context, const Sublayer& sublayer);
+
+// From `input` to `projected`.
+void project_input(Context& context, const Sublayer& sublayer, const SublayerBuffers& buffers, int rows);
+// From `inner` and `before` to `after`.
+void add_output(Context& context, const Sublayer& sublayer, const SublayerBuffers& buffers, int rows);
+// The whole sublayer. Only the first `outputs` rows get an output, but attention computes the keys and values
+// of all the pass's rows.
+void run_sublayer(Context& context, const Sublayer& sublayer, const Pass& pass,
+                  const SublayerBuffers& buffers, int outputs);
+
+// From the gradient at `after` to the gradient at `inner`, on the rows of `d_inner`. Overwrites `normalised`.
+void add_output_backward(Context& context, const Sublayer& sublayer, const SublayerBuffers& buffers,
+                         const Tensor& d_after, const Tensor& d_inner);
+// From the gradient at `projected` to the gradient at `input`, on the rows of `d_projected`.
+void project_input_backward(Context& context, const Sublayer& sublayer, const SublayerBuffers& buffers,
+                            const Tensor& d_projected, const Tensor& d_input);
+
+}  // namespace circuitsweep::engine

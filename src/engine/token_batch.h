@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "engine/fixed_run.h"
+
+namespace circuitsweep::engine {
+
+// Whether prompts that start alike share rows. The gradients of different pairs must not meet in one row, so
+// only patched passes share them.
+enum class Sharing { CommonStarts, None };
+
+// Which run a pass takes its differences from. A circuit starts from the fixed run, and adds what its live
+// edges carry. `exact` starts from the unpatched run, and adds the effect of fixing one edge.
+enum class BaseRun { Fixed, Unpatched };
+
+struct BatchOptions {
+  FixedRun fixed;
+  Sharing sharing = Sharing::None;
+  BaseRun base = BaseRun::Fixed;
+};
+
+// How many computed rows each pair of a block adds to those of the pairs before it.
+std::vector<std::int64_t> rows_by_pair(std::span<const Pair> block, const ReferenceRows& reference,
+                                       const BatchOptions& options);
+
+// A finished run, seen through the rows of a TokenBatch.
+struct RunView {
+  // The rows of one of the run's matrices that belong to the batch's rows, from `first` on.
+  kernels::Rows rows(const Tensor& matrix, int first = 0) const {
+    return rows_of(matrix, index.data() + first);
+  }
+  kernels::Rows stream(Depth depth, int first = 0) const { return rows(run.stream_at(depth), first); }
+
+  Activations run;
+  RowsByPrompt prompts;  // the run's rows
+  RowTable index;        // by row of the batch: the run's row
+};
+
+// The tokens that one pass computes: those of some of a block's pairs, from FixedRun::first_position on.
+struct TokenBatch {
+  // Uses the workspace.
+  static TokenBatch of(Context& context, const ReferenceRuns& reference, Range pairs,
+                       const BatchOptions& options);
+
+  // The kernel that writes `changed` less `base` to `out`, for the rows from `first` on. It takes the output
+  // of `writer`, or the embedding if there is no writer. For attention it takes z, of as many heads as `out`
+  // holds.
+  kernels::Difference difference(const std::optional<Sublayer>& writer, const Tensor& out,
+                                 int first = 0) const;
+
+  Range range;  // of the block's pairs
+  std::span<const Pair> pairs;
+  Packing packing;
+  Tokens tokens;
+  RunView base;     // the run that BatchOptions::base names
+  RunView changed;  // the other one of the fixed and the unpatched run
+};
+
+}  // namespace circuitsweep::engine
