@@ -21,7 +21,7 @@ while (($# > 1)); do
   shift 2
 done
 
-# The plain id of an array's last task stands for the whole array.
+# An array task is named JOB_TASK, because the plain id of the last task stands for the whole array.
 job=${SLURM_JOB_ID:-}
 [[ -z ${SLURM_ARRAY_TASK_ID:-} ]] || job=${SLURM_ARRAY_JOB_ID:?}_$SLURM_ARRAY_TASK_ID
 
@@ -47,14 +47,14 @@ choose_launcher() {
   esac
 }
 
-# The program stops by itself shortly before this time, which Slurm exports only from 23.02 on.
+# The program stops shortly before SLURM_JOB_END_TIME. Slurm sets that variable only from version 23.02 on.
 export_deadline() {
   local end
   end=$(SLURM_TIME_FORMAT=%s squeue --noheader --jobs "$job" --format %e)
   [[ ! $end =~ ^[0-9]+$ ]] || export SLURM_JOB_END_TIME=$end
 }
 
-# Both launchers pass USR1 on to the ranks, where INT or TERM would have them killed.
+# Both launchers pass USR1 on to the ranks, but would kill the ranks on INT or TERM.
 child=
 signalled=
 pass_signal_on() {
@@ -62,7 +62,8 @@ pass_signal_on() {
   [[ -z $child ]] || kill -USR1 "$child" 2>/dev/null
 }
 
-# Returns the command's exit code, or 75 where it was cut short. A trap runs only while bash waits.
+# Returns the command's exit code, or 75 if it was cut short. The command runs in the background, because
+# bash runs a trap at once only during `wait`.
 run_until_stopped() {
   [[ -z $signalled ]] || return "$stopped"
   # Either launcher can exit with 0 when it loses a node, so this node's ranks leave their code in a file.
@@ -85,7 +86,8 @@ run_until_stopped() {
   return "$code"
 }
 
-# scancel stops the run with the same signal as the time limit does, and that job must stay cancelled.
+# Requeues the job unless it was cancelled. scancel and the time limit send the same signal, so the job's
+# state must tell them apart.
 requeue() {
   local state
   if ((${SLURM_RESTART_COUNT:-0} >= ${CIRCUITSWEEP_MAX_RESTARTS:-100})); then
@@ -103,7 +105,7 @@ requeue() {
   say "job $job could not be requeued; submit it again to resume"
 }
 
-# sweep JOB [run's options]: runs the job, or this array task's share of it, until it is complete.
+# sweep JOB [run's options]: runs the job, or this array task's shard of it, until it is complete.
 sweep() {
   [[ -n $job ]] || refuse "give this script to sbatch, or use \`circuitsweep run\`"
   trap pass_signal_on INT TERM USR1 USR2

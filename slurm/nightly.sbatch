@@ -10,7 +10,7 @@ choose_launcher
 report=$(run_until_stopped "${ranks[@]}" verify "$@")
 code=$?
 printf '%s\n' "$report"
-# Where a sweep runs is no setting of it. Versions and the processor matter once cells differ.
+# The host, ranks and threads are not settings. Versions and the processor are reported only if cells differ.
 ignored='hardware/(host|ranks|threads)'
 ((code != 0)) || ignored='(hardware|versions)/'
 first=$(grep -E '^(setting|cell) ' <<<"$report" | grep -m 1 -vE "^setting +$ignored")

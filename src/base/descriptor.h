@@ -7,7 +7,7 @@
 
 namespace circuitsweep {
 
-// An open file. Where opening failed, get() is negative and errno says why.
+// Owns a file descriptor. If opening failed, get() is negative and errno says why.
 class Descriptor {
  public:
   Descriptor(const std::filesystem::path& path, int flags)

@@ -14,8 +14,8 @@ struct XXH3_state_s;
 
 namespace circuitsweep {
 
-// XXH3-128 of a sequence of values. Strings and vectors are preceded by their length, so that no two
-// sequences run together.
+// The XXH3-128 hash of a sequence of values. Each string and vector is hashed after its length, so that
+// different sequences never give the same bytes.
 class Hasher {
  public:
   Hasher();
@@ -36,8 +36,8 @@ class Hasher {
     return add(values.size()).add_bytes(std::as_bytes(std::span(values)));
   }
 
-  std::string hex() const;     // 32 digits
-  std::uint64_t seed() const;  // the low 64 bits
+  std::string hex() const;     // The hash as 32 hexadecimal digits.
+  std::uint64_t seed() const;  // The low 64 bits of the hash.
 
  private:
   struct Free {

@@ -8,8 +8,8 @@
 namespace circuitsweep {
 namespace {
 
-// The library's parser is iterative, but copying and printing its values is not. Its callback interface
-// could count depth too, at a cost quadratic in the size of an object.
+// The library parses without recursion, but recurses to copy or print a value, so depth must be limited. Its
+// callback interface could count depth too, but at a cost that is quadratic in the size of an object.
 bool too_deep(std::string_view text) {
   int depth = 0;
   bool in_string = false;

@@ -17,7 +17,7 @@ constexpr std::string_view kClearLine = "\r\033[K";
 
 bool on_terminal() { return ::isatty(STDERR_FILENO) != 0; }
 
-// One write, so that ranks do not split each other's lines. A full disk must not end a sweep through its log.
+// One write keeps ranks from splitting each other's lines. It may fail: a full disk must not end a sweep.
 void put(const std::string& text) { static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr)); }
 
 }  // namespace

@@ -7,8 +7,7 @@
 
 namespace circuitsweep {
 
-// SplitMix64. The standard library's distributions differ between implementations, and a seed must draw
-// the same rows everywhere.
+// SplitMix64. A seed must draw the same rows everywhere, which the standard distributions do not promise.
 class Random {
  public:
   explicit Random(std::uint64_t seed) : state_(seed) {}

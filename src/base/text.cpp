@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <format>
-#include <numeric>
+#include <functional>
 #include <utility>
 #include <vector>
 
@@ -13,10 +13,10 @@ namespace circuitsweep {
 namespace {
 
 constexpr std::size_t kLongestShown = 80;
+constexpr std::size_t kLongestNumber = 24;
 
 std::size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
+  auto row = std::views::iota(0UZ, b.size() + 1) | std::ranges::to<std::vector>();
   for (const char letter : a) {
     std::size_t diagonal = row[0]++;
     for (std::size_t j = 1; j <= b.size(); ++j) {
@@ -30,9 +30,7 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 }  // namespace
 
 std::string nearest_word(std::string_view word, std::span<const std::string_view> candidates) {
-  const auto distance = [&](std::string_view other) {
-    return edit_distance(word.substr(0, kLongestShown), other);
-  };
+  const auto distance = std::bind_front(edit_distance, word.substr(0, kLongestShown));
   return std::string(*std::ranges::min_element(candidates, {}, distance));
 }
 
@@ -63,12 +61,15 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
-std::string shortest_text(double value) {
+char* put_shortest_text(char* out, double value) {
   const bool plain = value == 0 || (std::abs(value) >= 1e-4 && std::abs(value) < 1e16);
-  std::array<char, 32> digits{};
-  const auto written = std::to_chars(digits.begin(), digits.end(), value,
-                                     plain ? std::chars_format::fixed : std::chars_format::scientific);
-  return {digits.data(), written.ptr};
+  const auto format = plain ? std::chars_format::fixed : std::chars_format::scientific;
+  return std::to_chars(out, out + kLongestNumber, value, format).ptr;
+}
+
+std::string shortest_text(double value) {
+  std::array<char, kLongestNumber> digits{};
+  return {digits.data(), put_shortest_text(digits.data(), value)};
 }
 
 bool is_hex(std::string_view text, std::size_t digits) {

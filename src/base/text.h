@@ -9,16 +9,18 @@
 #include <string_view>
 #include <utility>
 
+#include "circuitsweep/error.h"
+
 namespace circuitsweep {
 
-// The candidate at the least edit distance from `word`, for "did you mean". There must be one.
+// The candidate at the least edit distance from `word`, for "did you mean". `candidates` must not be empty.
 std::string nearest_word(std::string_view word, std::span<const std::string_view> candidates);
 
-// A user's text for a message: in quotes, cut short, with control characters escaped.
+// Makes a user's text fit for a message: quoted, cut short, and with control characters escaped.
 std::string quote(std::string_view text);
 
-std::string_view trim(std::string_view text);   // of ASCII white space
-std::string lower_case(std::string_view text);  // of ASCII letters
+std::string_view trim(std::string_view text);   // Removes ASCII white space from both ends.
+std::string lower_case(std::string_view text);  // Changes only ASCII letters.
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 
 // The items of a range, each as std::format writes it, with `separator` between them.
@@ -33,10 +35,11 @@ std::string join(Range&& items, std::string_view separator) {
 // The fewest digits that read back as `value`, laid out as Python does it: with an exponent only below 1e-4
 // and from 1e16 on. std::format's "{}" would write 0.0001 as 1e-04, and 100000 as 1e+05.
 std::string shortest_text(double value);
+char* put_shortest_text(char* out, double value);  // Needs room for 24 bytes, and returns their end.
 
-bool is_hex(std::string_view text, std::size_t digits);  // in lower case, as hashes are written
+bool is_hex(std::string_view text, std::size_t digits);  // Accepts only lower case, as in a hash.
 
-// Empty unless all of `text` is one number that fits a T.
+// Empty unless the whole of `text` is a number that fits in a T.
 template <class T>
 std::optional<T> parse_number(std::string_view text) {
   T value{};
@@ -44,6 +47,15 @@ std::optional<T> parse_number(std::string_view text) {
   return error == std::errc{} && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
 }
 
-std::string environment_variable(const char* name);  // empty where it is not set
+std::string environment_variable(const char* name);  // Empty if the variable is not set.
+
+// Returns action(), and puts `origin`, such as a file's name, before the message of any InputError.
+auto with_origin(std::string_view origin, const auto& action) {
+  try {
+    return action();
+  } catch (const InputError& error) {
+    throw InputError(std::format("{}: {}", origin, error.what()));
+  }
+}
 
 }  // namespace circuitsweep

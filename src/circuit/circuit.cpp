@@ -25,18 +25,15 @@ Circuit::Circuit(const Graph& graph, Level level)
 Circuit Circuit::of_edges(const Graph& graph, std::vector<bool> edges) {
   check_mask_size(edges, graph.entries(), "edges");
   Circuit circuit(graph, Level::Edge);
-  std::size_t entry = 0;
-  for (const bool held : std::as_const(edges)) {
-    if (held) {
-      const auto [source, destination] = graph.edge(entry);
-      if (source >= graph.reach(destination)) {
-        throw InputError(std::format("the mask joins source {} to destination {}, which comes before it",
-                                     source, destination));
-      }
-      if (source != Graph::kInput) circuit.nodes_[source] = true;
-      if (destination != graph.logits()) circuit.nodes_[graph.node_of(destination)] = true;
+  for (const auto [entry, held] : std::views::enumerate(std::as_const(edges))) {
+    if (!held) continue;
+    const auto [source, destination] = graph.edge(entry);
+    if (source >= graph.reach(destination)) {
+      throw InputError(std::format("the mask joins source {} to destination {}, which comes before it",
+                                   source, destination));
     }
-    ++entry;
+    if (source != Graph::kInput) circuit.nodes_[source] = true;
+    if (destination != graph.logits()) circuit.nodes_[graph.node_of(destination)] = true;
   }
   circuit.edges_ = std::move(edges);
   return circuit;

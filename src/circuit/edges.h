@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <ranges>
 #include <vector>
 
 #include "circuitsweep/graph.h"
@@ -10,20 +12,19 @@ namespace circuitsweep {
 template <class Visit>
 void for_each_edge(const Graph& graph, const Visit& visit) {
   const int destinations = graph.destinations();
-  int first = 0;  // reach never falls, so a source is read by every destination from this one on
+  int first = 0;  // The source's first reader. Reach never falls, so all later destinations read it too.
   for (int source = 0; source < graph.sources(); ++source) {
     while (graph.reach(first) <= source) ++first;
     for (int destination = first; destination < destinations; ++destination) visit(source, destination);
   }
 }
 
-// Graph::node_of for every destination, which is too slow to call for every edge.
-inline std::vector<int> fed_nodes(const Graph& graph) {
-  std::vector<int> nodes(graph.destinations());
-  for (int destination = 0; destination < graph.destinations(); ++destination) {
-    nodes[destination] = graph.node_of(destination);
-  }
-  return nodes;
+// A table by destination of Graph::node_of or Graph::reach, which are too slow to call for every edge.
+inline std::vector<int> by_destination(const Graph& graph, int (Graph::*function)(int) const) {
+  return {std::from_range, std::views::iota(0, graph.destinations()) |
+                               std::views::transform(std::bind_front(function, graph))};
 }
+
+inline std::vector<int> fed_nodes(const Graph& graph) { return by_destination(graph, &Graph::node_of); }
 
 }  // namespace circuitsweep

@@ -10,26 +10,28 @@
 #include <vector>
 
 #include "circuit/files.h"
+#include "circuit/pickle.h"
 
 namespace circuitsweep {
 
-inline constexpr std::size_t kMaxListed = std::size_t{1} << 22;  // names; for a larger graph, its edges
-inline constexpr std::array<std::string_view, 4> kCfgKeys{"n_layers", "n_heads", "parallel_attn_mlp",
-                                                          "d_model"};
+inline constexpr std::size_t kMaxListed = 1 << 22;  // Names in a section, unless the graph has more edges.
+inline constexpr std::array kCfgKeys{"n_layers", "n_heads", "parallel_attn_mlp", "d_model"};
+inline constexpr double kNoScore = std::numeric_limits<double>::quiet_NaN();
 inline constexpr std::string_view kNoNeurons = "neuron-level circuits are not supported";
+inline constexpr std::string_view kBadNodeScores = R"("node_scores" must map each name to a number)";
 
-// What a circuit file says, before it meets a graph.
+// What a circuit file says, in any format, before its names are looked up in a graph.
 struct Listing {
   struct Item {
     std::string name;
-    double score = std::numeric_limits<double>::quiet_NaN();  // also where there is none
+    double score = kNoScore;  // A score that is not finite counts as missing.
     std::optional<bool> in_graph;
   };
   enum class Form {
     Absent,
     Names,       // ["m0"]
     Attributes,  // EAP-IG's {"m0": {"in_graph": true}}
-    Scores,      // CircuitKit's {"MLP 0": 0.4}
+    NodeScores,  // CircuitKit's {"MLP 0": 0.4}
     Removed,     // CircuitKit's ["MLP 0"]: the nodes outside the circuit
   };
   struct Section {
@@ -37,16 +39,22 @@ struct Listing {
     std::vector<Item> items;
   };
 
-  std::map<std::string, double> cfg;  // those of kCfgKeys that it has
+  std::map<std::string, double> cfg;  // The file's values for kCfgKeys.
   Section nodes;
   Section edges;
-  std::string level;      // in files that we wrote with a circuit
-  std::string other_key;  // the first top-level key that is none of the above
+  std::string level;      // Set if write_graph_json wrote a circuit to the file.
+  std::string other_key;  // The first top-level key that is none of the above.
 };
 
-// Both throw InputError, without the file's name.
-// Builds no document: one for Llama-1B would take many times the file's 28 MB.
+// The functions below throw InputError, and leave it to the caller to add the file's name.
+void check_shape(const Listing& listing, const ModelShape& model);  // Compares the file's "cfg" with `model`.
+
+// Builds no JSON document, because a document for Llama-1B would take many times the file's 28 MB.
 Listing json_listing(std::string text, const ModelShape& model);
-void check_shape(const Listing& listing, const ModelShape& model);
+
+// These read a .pt file of EAP-IG, MIB or CircuitKit, either whole or as the parts of its archive.
+bool is_torch_file(std::string_view bytes);
+Listing torch_listing(std::string_view bytes, const ModelShape& model);
+Listing pickle_listing(std::string_view pickle, const StorageReader& storage, const ModelShape& model);
 
 }  // namespace circuitsweep

@@ -1,14 +1,16 @@
 #include "circuit/names.h"
 
+#include <algorithm>
 #include <charconv>
 #include <format>
+#include <utility>
 
 namespace circuitsweep {
 namespace {
 
 constexpr std::array<std::string_view, 3> kPorts{"<q>", "<k>", "<v>"};
 
-// Takes `prefix` and a number below `bound` off the front of `text`.
+// Removes `prefix` and a number below `bound` from the front of `text`, and returns the number.
 std::optional<int> take_index(std::string_view& text, std::string_view prefix, int bound) {
   if (!text.starts_with(prefix)) return std::nullopt;
   unsigned index = 0;
@@ -18,11 +20,12 @@ std::optional<int> take_index(std::string_view& text, std::string_view prefix, i
   return static_cast<int>(index);
 }
 
+// How a tool writes the names of nodes.
 struct Spelling {
   std::string_view input;
   std::string_view mlp;    // before an MLP's layer
   std::string_view layer;  // before a head's layer
-  std::string_view head;   // before its index
+  std::string_view head;   // before a head's index
 };
 
 std::optional<int> find_spelt(const Graph& graph, std::string_view name, const Spelling& spelling) {
@@ -63,12 +66,22 @@ std::string edge_name(const Graph& graph, Edge edge) {
   return std::format("{}->{}", node_name(graph, edge.source), destination_name(graph, edge.destination));
 }
 
+std::string member_name(const Graph& graph, Level level, std::size_t member) {
+  switch (level) {
+    case Level::Edge:
+      return edge_name(graph, graph.edge(member));
+    case Level::Node:
+      return node_name(graph, static_cast<int>(member));
+  }
+  std::unreachable();
+}
+
 std::optional<int> find_node(const Graph& graph, std::string_view name) {
-  return find_spelt(graph, name, {"input", "m", "a", ".h"});
+  return find_spelt(graph, name, {.input = "input", .mlp = "m", .layer = "a", .head = ".h"});
 }
 
 std::optional<int> find_circuitkit_node(const Graph& graph, std::string_view name) {
-  return find_spelt(graph, name, {"Resid Start", "MLP ", "A", "."});
+  return find_spelt(graph, name, {.input = "Resid Start", .mlp = "MLP ", .layer = "A", .head = "."});
 }
 
 std::optional<int> find_destination(const Graph& graph, std::string_view name) {
@@ -80,10 +93,9 @@ std::optional<int> find_destination(const Graph& graph, std::string_view name) {
   const auto [kind, layer, head] = graph.place(*node);
   if (kind == Place::Kind::Mlp)
     return port_part.empty() ? std::optional(graph.mlp_input(layer)) : std::nullopt;
-  for (const Port port : {Port::Q, Port::K, Port::V}) {
-    if (port_part == kPorts[static_cast<int>(port)]) return graph.head_input(layer, head, port);
-  }
-  return std::nullopt;
+  const auto* port = std::ranges::find(kPorts, port_part);
+  if (port == kPorts.end()) return std::nullopt;
+  return graph.head_input(layer, head, static_cast<Port>(port - kPorts.begin()));
 }
 
 std::optional<Edge> find_edge(const Graph& graph, std::string_view name) {

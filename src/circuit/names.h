@@ -4,7 +4,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 
 #include "circuitsweep/circuit.h"
 #include "circuitsweep/named.h"
@@ -17,11 +16,12 @@ inline constexpr auto kLevels = std::to_array<Named<Level>>({
 });
 
 // Names are those of EAP-IG and MIB.
-std::string node_name(const Graph& graph, int source);              // input, a9.h9, m0
-std::string destination_name(const Graph& graph, int destination);  // a9.h9<q>, m0, logits
-std::string edge_name(const Graph& graph, Edge edge);               // m0->a9.h9<q>
+std::string node_name(const Graph& graph, int source);                         // input, a9.h9, m0
+std::string destination_name(const Graph& graph, int destination);             // a9.h9<q>, m0, logits
+std::string edge_name(const Graph& graph, Edge edge);                          // m0->a9.h9<q>
+std::string member_name(const Graph& graph, Level level, std::size_t member);  // an edge's or a node's
 
-// Empty where the graph has nothing of that name.
+// Each returns an empty optional if the graph has nothing of that name.
 std::optional<int> find_node(const Graph& graph, std::string_view name);
 std::optional<int> find_circuitkit_node(const Graph& graph, std::string_view name);  // A9.9, MLP 0
 std::optional<int> find_destination(const Graph& graph, std::string_view name);

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <format>
 #include <map>
+#include <ranges>
 #include <utility>
 
 #include "base/text.h"
@@ -28,18 +28,6 @@ double load(const char* bytes) {
   return static_cast<double>(value);
 }
 
-double load_bfloat16(const char* bytes) {
-  return std::bit_cast<float>(static_cast<std::uint32_t>(load<std::uint16_t>(bytes)) << 16);
-}
-
-double load_float16(const char* bytes) {
-  const auto bits = static_cast<int>(load<std::uint16_t>(bytes));
-  const int exponent = (bits >> 10) & 31;
-  if (exponent == 31) return std::nan("");
-  const double size = std::ldexp((bits & 1023) + (exponent > 0 ? 1024 : 0), std::max(exponent, 1) - 25);
-  return bits >> 15 == 0 ? size : -size;
-}
-
 struct StorageType {
   std::string_view name;
   std::size_t bytes;
@@ -47,8 +35,8 @@ struct StorageType {
 };
 constexpr std::array<StorageType, 8> kStorageTypes{{{"FloatStorage", 4, load<float>},
                                                     {"DoubleStorage", 8, load<double>},
-                                                    {"BFloat16Storage", 2, load_bfloat16},
-                                                    {"HalfStorage", 2, load_float16},
+                                                    {"BFloat16Storage", 2, load<__bf16>},
+                                                    {"HalfStorage", 2, load<_Float16>},
                                                     {"BoolStorage", 1, load<std::uint8_t>},
                                                     {"ByteStorage", 1, load<std::uint8_t>},
                                                     {"IntStorage", 4, load<std::int32_t>},
@@ -63,14 +51,14 @@ void require(bool holds) {
   if (!holds) throw InputError("the pickle in it is damaged");
 }
 
-// Pickle's stack machine, for the opcodes that protocols 2 to 5 use for plain data. Python's pickletools
-// describes them.
+// Pickle's stack machine, for the opcodes with which protocols 2 to 5 write plain data. Python's pickletools
+// module describes them. Each of push_scalar, collect and refer returns whether it knew the opcode.
 class Machine {
  public:
   Machine(std::string_view bytes, std::deque<Value>& values) : rest_(bytes), values_(values) {}
 
   const Value* run() {
-    for (std::size_t steps = 0; steps < kMaxPickleSteps; ++steps) {
+    for (std::size_t opcodes = 0; opcodes < kMaxPickleOpcodes; ++opcodes) {
       const auto opcode = static_cast<unsigned char>(take(1)[0]);
       if (opcode == '.') return pop();
       if (!push_scalar(opcode) && !collect(opcode) && !refer(opcode)) {
@@ -78,7 +66,7 @@ class Machine {
             std::format("holds more than plain data and tensors: pickle opcode {:#04x}", opcode));
       }
     }
-    throw InputError(std::format("its pickle is longer than the limit of {} opcodes", kMaxPickleSteps));
+    throw InputError(std::format("its pickle is longer than the limit of {} opcodes", kMaxPickleOpcodes));
   }
 
  private:
@@ -145,13 +133,13 @@ class Machine {
     push({Kind::Name, 0, name});
   }
 
-  // ("storage", type, key, device, elements)
+  // `id` is the tuple ("storage", type, key, device, elements).
   void push_storage(const Value& id) {
     require(id.items.size() == 5 && storage_type(id.items[1]->text) != nullptr);
     push({Kind::Storage, 0, id.items[2]->text, {id.items[1]}});
   }
 
-  // A tensor's arguments are its storage, offset, shape and strides, and then autograd's.
+  // Stands in for a call. A tensor's first arguments are its storage, offset, shape and strides.
   void push_result(const Value& callee, const Value& arguments) {
     require(callee.kind == Kind::Name);
     const auto& items = arguments.items;
@@ -212,7 +200,7 @@ class Machine {
   }
   void extend(Kind kind, const std::vector<const Value*>& items) const {
     require(top()->kind == kind && (kind == Kind::List || items.size() % 2 == 0));
-    top()->items.insert(top()->items.end(), items.begin(), items.end());
+    top()->items.append_range(items);
   }
   void remember(std::size_t key) { memo_[key] = top(); }
   void recall(std::size_t key) {
@@ -227,7 +215,7 @@ class Machine {
   std::map<std::size_t, Value*> memo_;
 };
 
-// Small enough that an offset and a few products of two cannot overflow.
+// A size, stride or offset. The bound keeps an offset plus a few products of two extents from overflowing.
 std::size_t extent(const Value* value) {
   require(value->kind == Kind::Number && value->number >= 0 && value->number <= 0x1p30);
   return static_cast<std::size_t>(value->number);
@@ -235,9 +223,7 @@ std::size_t extent(const Value* value) {
 
 std::vector<std::size_t> extents(const Value* list) {
   require(list->items.size() <= 8);
-  std::vector<std::size_t> result(list->items.size());
-  std::ranges::transform(list->items, result.begin(), extent);
-  return result;
+  return list->items | std::views::transform(extent) | std::ranges::to<std::vector>();
 }
 
 }  // namespace
@@ -261,8 +247,7 @@ std::vector<double> tensor_values(const Value& tensor, std::string_view name,
   const StorageType& type = *storage_type(tensor.items[0]->items[0]->text);
   const std::string_view bytes = storage(tensor.items[0]->text);
 
-  std::size_t elements = 1;
-  for (const std::size_t length : shape) elements *= length;
+  const std::size_t elements = std::ranges::fold_left(shape, 1UZ, std::multiplies());
   std::vector<double> values(elements);
   for (std::size_t element = 0; element < elements; ++element) {
     std::size_t at = extent(tensor.items[1]);

@@ -8,24 +8,24 @@
 
 namespace circuitsweep {
 
-inline constexpr std::size_t kMaxPickleSteps = 1'000'000;
+inline constexpr std::size_t kMaxPickleOpcodes = 1'000'000;
 
-// The plain data in a pickle that torch.save wrote. Nothing in it is imported or called: a name other than
-// those of a tensor, its storage and OrderedDict is refused. All members throw InputError.
+// The plain data in a pickle that torch.save wrote. Nothing in the pickle is imported or called, and it may
+// name only tensors, their storages and OrderedDict. Bad data throws InputError.
 class Pickle {
  public:
   enum class Kind { None, Number, Text, List, Dict, Name, Storage, Tensor };
-  // Values are shared, and may contain themselves: walk them only to a fixed depth.
+  // Values are shared and may contain themselves, so a caller must walk them only to a bounded depth.
   struct Value {
     Kind kind = Kind::None;
-    double number = 0;                // also of a flag
-    std::string_view text;            // also of a name
-    std::vector<const Value*> items;  // a dict's keys and values take turns
+    double number = 0;                // A bool is 0 or 1.
+    std::string_view text;            // Set for a Text or a Name. For a Storage, it is the key.
+    std::vector<const Value*> items;  // In a Dict, keys and values alternate.
 
-    const Value* find(std::string_view key) const;  // null where this is no dict with that key
+    const Value* find(std::string_view key) const;  // Null unless this is a Dict with that key.
   };
 
-  explicit Pickle(std::string_view bytes);  // which must outlive this
+  explicit Pickle(std::string_view bytes);  // `bytes` must outlive this object.
   Pickle(const Pickle&) = delete;
   Pickle& operator=(const Pickle&) = delete;
 
@@ -39,7 +39,7 @@ class Pickle {
 // The bytes of the storage with this key.
 using StorageReader = std::function<std::string_view(std::string_view key)>;
 
-// A tensor's elements, row-major. It must have this shape; `name` is for messages.
+// A tensor's elements in row-major order. Throws InputError, which quotes `name`, unless it has this shape.
 std::vector<double> tensor_values(const Pickle::Value& tensor, std::string_view name,
                                   const std::vector<std::size_t>& shape, const StorageReader& storage);
 

@@ -1,18 +1,17 @@
-
 #include <algorithm>
 #include <cmath>
 #include <format>
-#include <limits>
 #include <set>
 #include <span>
+#include <utility>
 
 #include "base/files.h"
+#include "base/named.h"
 #include "base/text.h"
 #include "circuit/files.h"
 #include "circuit/listing.h"
 #include "circuit/names.h"
 #include "circuit/select.h"
-#include "circuit/torch_file.h"
 #include "circuitsweep/error.h"
 
 namespace circuitsweep {
@@ -20,15 +19,21 @@ namespace {
 
 using Form = Listing::Form;
 
-// Faults are thrown without the file's name, which this adds.
-template <class Read>
-auto in_file(const std::filesystem::path& path, const ModelShape& model, const Read& read) {
+// Calls use(listing) with the file's listing, and adds the file's name to any InputError.
+template <class Use>
+auto with_listing(const std::filesystem::path& path, const ModelShape& model, const Use& use) {
   std::string bytes = read_file(path, kMaxCircuitFileBytes);
-  try {
-    return read(is_torch_file(bytes) ? torch_listing(bytes, model) : json_listing(std::move(bytes), model));
-  } catch (const InputError& error) {
-    throw InputError(std::format("{}: {}", path.string(), error.what()));
-  }
+  return with_origin(path.string(), [&] {
+    return use(is_torch_file(bytes) ? torch_listing(bytes, model) : json_listing(std::move(bytes), model));
+  });
+}
+
+[[noreturn]] void refuse_repeat(std::string_view name) {
+  throw InputError(std::format("{} is listed twice", quote(name)));
+}
+
+[[noreturn]] void refuse_unscored(std::string_view name) {
+  throw InputError(std::format("the score of {} is missing, NaN or infinite", quote(name)));
 }
 
 bool is_hand_written(const Listing& listing) {
@@ -38,15 +43,15 @@ bool is_hand_written(const Listing& listing) {
 int node_named(const Graph& graph, std::string_view name) {
   if (const auto node = find_node(graph, name)) return *node;
   throw InputError(
-      std::format("{} is not a node of this model, which has {}: a0.h0 to a{}.h{}, and m0 to m{}",
-                  quote(name), describe(graph), graph.layers - 1, graph.heads - 1, graph.layers - 1));
+      std::format("{0} is not a node of this model, which has {1}: a0.h0 to a{2}.h{3}, and m0 to m{2}",
+                  quote(name), describe(graph), graph.layers - 1, graph.heads - 1));
 }
 
 int circuitkit_node(const Graph& graph, std::string_view name) {
   if (const auto node = find_circuitkit_node(graph, name)) return *node;
   throw InputError(
-      std::format("{} is not a node of this model, which has {}: A0.0 to A{}.{}, and MLP 0 to MLP {}",
-                  quote(name), describe(graph), graph.layers - 1, graph.heads - 1, graph.layers - 1));
+      std::format("{0} is not a node of this model, which has {1}: A0.0 to A{2}.{3}, and MLP 0 to MLP {2}",
+                  quote(name), describe(graph), graph.layers - 1, graph.heads - 1));
 }
 
 // Calls visit(entry, item) for each listed edge.
@@ -65,7 +70,7 @@ void for_each_listed_edge(const Listing& listing, const Graph& graph, const Visi
           quote(item.name), describe(graph)));
     }
     const std::size_t entry = graph.entry(edge->source, edge->destination);
-    if (seen[entry]) throw InputError(std::format("{} is listed twice", quote(item.name)));
+    if (seen[entry]) refuse_repeat(item.name);
     seen[entry] = true;
     visit(entry, item);
   }
@@ -76,19 +81,19 @@ bool flagged(const Listing::Item& item) {
   return *item.in_graph;
 }
 
-bool says_something(double score) { return score != 0 && !std::isnan(score); }
+bool is_informative(double score) { return score != 0 && !std::isnan(score); }
 
-// Empty where the file scores no head or MLP.
+// Returns [sources] scores, or an empty vector if the file scores no head or MLP.
 std::vector<double> listed_node_scores(const Listing& listing, const Graph& graph) {
-  std::vector<double> scores(graph.sources(), std::numeric_limits<double>::quiet_NaN());
+  std::vector<double> scores(graph.sources(), kNoScore);
   for (const Listing::Item& item : listing.nodes.items) {
     if (item.name == "logits") continue;
-    const auto named = listing.nodes.form == Form::Scores ? circuitkit_node : node_named;
+    const auto named = listing.nodes.form == Form::NodeScores ? circuitkit_node : node_named;
     double& score = scores[named(graph, item.name)];
-    if (!std::isnan(score)) throw InputError(std::format("{} is listed twice", quote(item.name)));
+    if (!std::isnan(score)) refuse_repeat(item.name);
     score = item.score;
   }
-  if (std::ranges::none_of(std::span(scores).subspan(1), says_something)) scores.clear();
+  if (std::ranges::none_of(std::span(scores).subspan(1), is_informative)) scores.clear();
   return scores;
 }
 
@@ -96,27 +101,22 @@ Scores scores_in(const Listing& listing, const ModelShape& model, Level level) {
   if (is_hand_written(listing) || listing.nodes.form == Form::Removed) {
     throw InputError("a list of names has no scores to rank; name it with `file:` in place of `scores:`");
   }
-  if (listing.nodes.form != Form::Scores) check_shape(listing, model);
+  if (listing.nodes.form != Form::NodeScores) check_shape(listing, model);
   const Graph& graph = model.graph;
   Scores scores{graph, std::vector<double>(graph.entries()), listed_node_scores(listing, graph)};
   const bool needs_edges = level == Level::Edge || scores.nodes.empty();
   for_each_listed_edge(listing, graph, [&](std::size_t entry, const Listing::Item& item) {
-    if (needs_edges && std::isnan(item.score)) {
-      throw InputError(std::format("the score of {} is missing, NaN or infinite", quote(item.name)));
-    }
+    if (needs_edges && std::isnan(item.score)) refuse_unscored(item.name);
     scores.edges[entry] = item.score;
   });
-  if (std::ranges::none_of(scores.edges, says_something)) {
+  if (std::ranges::none_of(scores.edges, is_informative)) {
     if (scores.nodes.empty())
       throw InputError("every score is 0 or missing; a fixed circuit is named with `file:`");
     if (needs_edges) throw InputError("only nodes are scored; give this circuit `levels: node`");
     scores.edges.clear();
   }
   for (int node = Graph::kInput + 1; !needs_edges && node < graph.sources(); ++node) {
-    if (std::isnan(scores.nodes[node])) {
-      throw InputError(
-          std::format("the score of {} is missing, NaN or infinite", quote(node_name(graph, node))));
-    }
+    if (std::isnan(scores.nodes[node])) refuse_unscored(node_name(graph, node));
   }
   return scores;
 }
@@ -129,7 +129,7 @@ Circuit listed_edges(const Listing& listing, const Graph& graph) {
 }
 
 Circuit listed_nodes(const Listing& listing, const Graph& graph) {
-  std::map<int, std::set<std::string>> listed;  // each node's positions; "" stands for all of them
+  std::map<int, std::set<std::string>> listed;  // Each node's positions. "" stands for all positions.
   for (const Listing::Item& item : listing.nodes.items) {
     if (item.name == "input" || item.name == "logits" || !flagged(item)) continue;
     const std::size_t at = item.name.find('@');
@@ -140,7 +140,7 @@ Circuit listed_nodes(const Listing& listing, const Graph& graph) {
     }
     std::set<std::string>& positions = listed[node];
     const bool is_new = positions.insert(at == std::string::npos ? "" : item.name.substr(at + 1)).second;
-    if (!is_new) throw InputError(std::format("{} is listed twice", quote(item.name)));
+    if (!is_new) refuse_repeat(item.name);
     if (positions.size() > 1 && positions.contains("")) {
       throw InputError(std::format("{} is listed both with and without a position", node_name(graph, node)));
     }
@@ -169,9 +169,8 @@ Circuit hand_written_circuit(const Listing& listing, const ModelShape& model) {
     throw InputError(R"(a circuit lists either "nodes" or "edges", not both)");
   }
   const bool of_nodes = listing.nodes.form == Form::Names;
-  if (!listing.level.empty() && listing.level != (of_nodes ? "node" : "edge")) {
+  if (!listing.level.empty() && listing.level != name_in(kLevels, of_nodes ? Level::Node : Level::Edge))
     throw InputError(std::format(R"("level" is {}, which is not what the file lists)", quote(listing.level)));
-  }
   if (!listing.cfg.empty()) check_shape(listing, model);
   return of_nodes ? listed_nodes(listing, model.graph) : listed_edges(listing, model.graph);
 }
@@ -180,15 +179,15 @@ Circuit circuit_in(const Listing& listing, const ModelShape& model) {
   if (listing.nodes.form == Form::Absent && listing.edges.form == Form::Absent) {
     throw InputError(R"(has neither "nodes" nor "edges")");
   }
-  if (listing.nodes.form == Form::Scores)
+  if (listing.nodes.form == Form::NodeScores)
     throw InputError("holds CircuitKit's scores; name it with `scores:` and `levels: node`");
   if (listing.nodes.form == Form::Removed) return remaining_nodes(listing, model.graph);
   if (is_hand_written(listing)) return hand_written_circuit(listing, model);
   check_shape(listing, model);
-  if (listing.level == "node") return listed_nodes(listing, model.graph);
+  if (value_in(kLevels, listing.level) == Level::Node) return listed_nodes(listing, model.graph);
   Circuit circuit = listed_edges(listing, model.graph);
-  // The empty circuit is seldom what is meant by a file of scores, or by one that flags only nodes.
-  const auto has_score = [](const Listing::Item& item) { return says_something(item.score); };
+  // A file that has scores, or that flags only nodes, is seldom meant as the empty circuit.
+  const auto has_score = [](const Listing::Item& item) { return is_informative(item.score); };
   if (listing.level.empty() && count_edges(circuit) == 0 &&
       (std::ranges::any_of(listing.edges.items, has_score) ||
        std::ranges::any_of(listing.nodes.items, has_score) ||
@@ -202,11 +201,11 @@ Circuit circuit_in(const Listing& listing, const ModelShape& model) {
 }  // namespace
 
 Scores read_scores(const std::filesystem::path& path, const ModelShape& model, Level level) {
-  return in_file(path, model, [&](const Listing& listing) { return scores_in(listing, model, level); });
+  return with_listing(path, model, [&](const Listing& listing) { return scores_in(listing, model, level); });
 }
 
 Circuit read_circuit(const std::filesystem::path& path, const ModelShape& model) {
-  return in_file(path, model, [&](const Listing& listing) { return circuit_in(listing, model); });
+  return with_listing(path, model, [&](const Listing& listing) { return circuit_in(listing, model); });
 }
 
 }  // namespace circuitsweep

@@ -31,12 +31,12 @@ bool looks_negated(const Scores& scores) {
 
 void negate(Scores& scores) {
   for (std::vector<double>* values : {&scores.edges, &scores.nodes}) {
-    for (double& score : *values) score = 0 - score;  // which leaves no -0
+    for (double& score : *values) score = 0 - score;  // Unlike -score, this never gives -0.
   }
 }
 
 Scores random_scores(const Graph& graph, std::uint64_t seed) {
-  Random random(Hasher().add("random scores").add(seed).seed());  // unrelated to the rows that the seed draws
+  Random random(Hasher().add("random scores").add(seed).seed());  // Independent of the seed's rows.
   Scores scores{graph, std::vector<double>(graph.entries()), std::vector<double>(graph.sources())};
   for (double& score : scores.nodes) score = random.uniform();
   for_each_edge(graph, [&](int source, int destination) {

@@ -7,12 +7,12 @@
 
 namespace circuitsweep {
 
-// How much each edge and node matters. Positive means that it helps the task.
+// How much each edge and node matters. A positive score means that the edge or node helps the task.
 struct Scores {
   Graph graph;
-  std::vector<double> edges;  // [sources, destinations]; empty where only nodes were scored
-  // [sources]; empty where a node's score is the sum over its outgoing edges. A NaN marks a node that
-  // another tool left unscored.
+  std::vector<double> edges;  // [sources, destinations]; empty if only nodes were scored
+  // [sources]; empty if a node's score is the sum over its outgoing edges. NaN means that a file had no
+  // score.
   std::vector<double> nodes;
 
   bool operator==(const Scores&) const = default;
@@ -20,15 +20,15 @@ struct Scores {
 
 std::vector<double> node_scores(const Scores& scores);  // [sources]
 
-// Files do not record whether positive means helpful. The edges into logits add up to about the metric's
-// whole change, or else the nodes' scores do, so a negative total suggests that it does not.
+// Files do not record whether a positive score means helpful. The scores of the edges into logits, or else of
+// the nodes, add up to about the metric's whole change, so a negative total suggests the opposite sign.
 bool looks_negated(const Scores& scores);
 void negate(Scores& scores);
 
 // Independent draws for every edge and every node, so that no layer is favoured at either level.
 Scores random_scores(const Graph& graph, std::uint64_t seed);
 
-// `magnitudes` is [sources]. An edge scores the product of its two ends', with 1 for logits.
+// `magnitudes` is [sources]. An edge's score is the product of the magnitudes at its ends, with 1 for logits.
 Scores magnitude_scores(const Graph& graph, const std::vector<double>& magnitudes);
 
 }  // namespace circuitsweep

@@ -3,8 +3,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <string_view>
-#include <utility>
 #include <vector>
 
 #include "circuit/scores.h"
@@ -21,7 +19,7 @@ inline constexpr auto kRankings = std::to_array<Named<Ranking>>({
     {"greedy", Ranking::Greedy},
 });
 
-// What a size is a share of: every edge, or every head and MLP.
+// The number of possible members of a circuit: all edges, or all heads and MLPs.
 std::size_t member_count(const Graph& graph, Level level);
 
 // Every edge, or every head and MLP, best first. Rank once, then take any number of sizes.
@@ -31,17 +29,17 @@ struct Order {
   std::vector<std::uint32_t> members;  // Graph::entry of each edge, or the source index of each node
 };
 
-// Ties go to the lower index. Every node has an edge to logits, so at node level `greedy` is `absolute`.
-// Throws NumericError on a score that is not finite, and InputError where edges were not scored.
+// Ties go to the lower index. Every node has an edge to logits, so at node level `greedy` equals `absolute`.
+// Throws NumericError if a score is not finite, and InputError if the level's members were not scored.
 Order rank(const Scores& scores, Level level, Ranking ranking);
 
-// What each member is ranked by, the best being the least, in the order of Graph::entry or of the sources.
+// The key by which each member is ranked, in the order of the members' indices. The best key is the least.
 std::vector<double> ranking_keys(const Scores& scores, Level level, Ranking ranking);
 
-// The best `count` members. An edge-level circuit is then pruned.
+// The circuit of the best `count` members. At edge level, it is then pruned.
 Circuit top(const Order& order, std::size_t count);
 
-// The `nodes` and `edges` columns of sweep.csv: heads and MLPs, and edges. At node level, the edges are
+// The `nodes` and `edges` columns of sweep.csv. Nodes are heads and MLPs. At node level, the edges are all
 // those between the circuit's nodes, `input` and `logits`.
 std::size_t count_nodes(const Circuit& circuit);
 std::size_t count_edges(const Circuit& circuit);

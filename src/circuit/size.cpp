@@ -1,8 +1,10 @@
 #include "circuit/size.h"
 
 #include <algorithm>
+#include <array>
 #include <format>
 #include <optional>
+#include <ranges>
 
 #include "base/text.h"
 #include "circuitsweep/error.h"
@@ -44,15 +46,13 @@ Size Size::parse(std::string_view text, std::string_view origin) {
 }
 
 std::vector<Size> Size::mib() {
-  std::vector<Size> sizes;
-  for (const char* text : {"0.1%", "0.2%", "0.5%", "1%", "2%", "5%", "10%", "20%", "50%", "100%"}) {
-    sizes.push_back(parse(text, "mib"));
-  }
-  return sizes;
+  constexpr std::array kTexts{"0.1%", "0.2%", "0.5%", "1%", "2%", "5%", "10%", "20%", "50%", "100%"};
+  return {std::from_range, kTexts | std::views::transform([](auto text) { return parse(text, "mib"); })};
 }
 
 std::size_t Size::count(std::size_t total, std::string_view origin) const {
-  if (percentage_) return total / kWhole * units_ + total % kWhole * units_ / kWhole;  // neither overflows
+  // Neither product overflows.
+  if (percentage_) return total / kWhole * units_ + total % kWhole * units_ / kWhole;
   if (units_ > total) {
     throw InputError(
         std::format("{}: the size {} is above the {} that there are to choose from; 100% takes all", origin,

@@ -1,7 +1,7 @@
 #include "circuit/variants.h"
 
-#include <algorithm>
 #include <optional>
+#include <ranges>
 #include <utility>
 
 #include "base/random.h"
@@ -20,13 +20,13 @@ class ConnectedCircuit {
         random_(random),
         edges_(graph.entries()),
         connected_(graph.sources() + 1),
-        fed_(fed_nodes(graph)) {
-    for (int destination = 0; destination < graph.destinations(); ++destination)
-      reach_.push_back(graph.reach(destination));
+        fed_(fed_nodes(graph)),
+        reach_(by_destination(graph, &Graph::reach)) {
     connected_[Graph::kInput] = connected_.back() = true;
   }
 
-  // Adds the edge, and one more for each end that is new, if that makes at most `room`. Returns how many.
+  // Adds the edge, and a connecting edge for each of its ends that is new to the circuit. Does nothing if
+  // that takes more than `room` edges. Returns the number of edges added.
   std::size_t add(Edge edge, std::size_t room) {
     const int target = fed_[edge.destination];
     const std::size_t needed = 1 + (connected_[edge.source] ? 0 : 1) + (connected_[target] ? 0 : 1);
@@ -64,11 +64,11 @@ class ConnectedCircuit {
   Random& random_;
   std::vector<bool> edges_;
   std::vector<bool> connected_;  // by node, with logits last
-  std::vector<int> fed_;         // this and the next by destination
-  std::vector<int> reach_;
+  std::vector<int> fed_;         // Graph::node_of, by destination
+  std::vector<int> reach_;       // Graph::reach, by destination
 };
 
-// Takes edges in a random order. None in the rare case that the last few find no place.
+// Takes `count` edges in a random order. Returns nothing in the rare case that the last few edges do not fit.
 std::optional<Circuit> grow(const Graph& graph, std::vector<Edge>& edges, std::size_t count, Random& random) {
   ConnectedCircuit grown(graph, random);
   for (std::size_t before = 0; count > 0 && count != before;) {
@@ -111,37 +111,54 @@ Circuit random_nodes(const Circuit& circuit, Random& random) {
   return Circuit::of_nodes(graph, std::move(nodes), std::move(positions));
 }
 
+// The mask that the indices of a circuit's members refer to.
+const std::vector<bool>& member_mask(const Circuit& circuit) {
+  switch (circuit.level()) {
+    case Level::Edge:
+      return circuit.edges();
+    case Level::Node:
+      return circuit.nodes();
+  }
+  std::unreachable();
+}
+
 }  // namespace
 
 std::vector<std::uint32_t> members_of(const Circuit& circuit) {
   std::vector<std::uint32_t> members;
-  std::uint32_t index = 0;
-  for (const bool held : circuit.level() == Level::Edge ? circuit.edges() : circuit.nodes()) {
+  for (const auto [index, held] : std::views::enumerate(member_mask(circuit))) {
     if (held) members.push_back(index);
-    ++index;
   }
   return members;
 }
 
 std::string member_name(const Circuit& circuit, std::uint32_t member) {
-  const Graph& graph = circuit.graph();
-  return circuit.level() == Level::Node ? node_name(graph, static_cast<int>(member))
-                                        : edge_name(graph, graph.edge(member));
+  return member_name(circuit.graph(), circuit.level(), member);
 }
 
 Circuit without_member(const Circuit& circuit, std::uint32_t member) {
-  std::vector<bool> members = circuit.level() == Level::Edge ? circuit.edges() : circuit.nodes();
+  std::vector<bool> members = member_mask(circuit);
   members[member] = false;
-  if (circuit.level() == Level::Edge) return Circuit::of_edges(circuit.graph(), std::move(members));
-  Circuit::Positions positions = circuit.positions();
-  positions.erase(static_cast<int>(member));
-  return Circuit::of_nodes(circuit.graph(), std::move(members), std::move(positions));
+  switch (circuit.level()) {
+    case Level::Edge:
+      return Circuit::of_edges(circuit.graph(), std::move(members));
+    case Level::Node:
+      Circuit::Positions positions = circuit.positions();
+      positions.erase(static_cast<int>(member));
+      return Circuit::of_nodes(circuit.graph(), std::move(members), std::move(positions));
+  }
+  std::unreachable();
 }
 
 Circuit random_like(const Circuit& circuit, std::uint64_t seed) {
   Random random(seed);
-  return circuit.level() == Level::Edge ? random_edges(circuit.graph(), count_edges(circuit), random)
-                                        : random_nodes(circuit, random);
+  switch (circuit.level()) {
+    case Level::Edge:
+      return random_edges(circuit.graph(), count_edges(circuit), random);
+    case Level::Node:
+      return random_nodes(circuit, random);
+  }
+  std::unreachable();
 }
 
 }  // namespace circuitsweep

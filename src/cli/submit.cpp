@@ -1,19 +1,13 @@
 #include "cli/submit.h"
 
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <cstdlib>
 #include <format>
 #include <map>
 #include <print>
 #include <sstream>
 #include <string_view>
-#include <system_error>
 #include <utility>
 
 #include "base/files.h"
@@ -27,7 +21,7 @@
 #include "run/prepare.h"
 #include "run/sweep.h"
 
-// What users type reaches sbatch and the batch script as arguments, and is never part of a script's text.
+// What users type reaches sbatch and the batch script only as arguments, and never becomes part of a script.
 namespace circuitsweep {
 namespace fs = std::filesystem;
 namespace {
@@ -45,16 +39,25 @@ constexpr auto kArrayScript = std::to_array<char>({
 #embed "../../slurm/array.sbatch"
 });
 
+// These scripts also run from a checkout, so they have lines that `submit` replaces. The build checks them.
+constexpr std::string_view kSourceLine = "source \"${CIRCUITSWEEP_ROOT:-.}/slurm/launch.sh\" || exit 2\n";
+constexpr std::string_view kOneGpuLine = "#SBATCH --gpus-per-node=1 --ntasks-per-node=1\n";
+static_assert(std::ranges::contains_subrange(kGpuScript, kOneGpuLine));
+static_assert(std::ranges::contains_subrange(kGpuScript, kSourceLine));
+static_assert(std::ranges::contains_subrange(kCpuScript, kSourceLine));
+static_assert(std::ranges::contains_subrange(kArrayScript, kSourceLine));
+
 using Words = std::vector<std::string>;
 
-// sbatch's options by long name, with their values. It would take a word that follows none for the script.
-class Request {
+// The options for sbatch, by long name, with their values. A word that belongs to no option is refused,
+// because sbatch would take it for the script.
+class SbatchOptions {
  public:
-  explicit Request(const Words& words) {
+  explicit SbatchOptions(const Words& words) {
     for (const auto& [variable, name] : kVariables) {
       if (const char* value = std::getenv(variable)) values_[name] = value;
     }
-    std::string open;  // an option that the next word may belong to
+    std::string open;  // The option that the next word may be the value of.
     for (const std::string& word : words) {
       if (word.starts_with('-') && word != "-" && word != "--") {
         open = add(word);
@@ -78,7 +81,7 @@ class Request {
        {"SBATCH_GPUS_PER_TASK", "gpus-per-task"},
        {"SBATCH_GRES", "gres"}}};
 
-  // Returns the option's name where its value is yet to come.
+  // Records an option. Returns its name if its value is yet to come, and otherwise an empty string.
   std::string add(const std::string& word) {
     const bool is_long = word.starts_with("--");
     const std::size_t end = is_long ? std::min(word.find('='), word.size()) : 2;
@@ -93,7 +96,8 @@ class Request {
   std::map<std::string, std::string> values_;
 };
 
-// The GPUs in a list such as "a100:2,v100:1" or "gpu:a100:2,scratch:1", of the entries with this first field.
+// Counts the GPUs in a list such as "a100:2,v100:1" or "gpu:a100:2,scratch:1". Given a `resource`, it counts
+// only the entries whose first field is that resource.
 int count_gpus(const std::string& list, std::string_view resource = "") {
   int gpus = 0;
   std::istringstream entries(list);
@@ -104,40 +108,36 @@ int count_gpus(const std::string& list, std::string_view resource = "") {
   return gpus;
 }
 
-int gpus_a_node(const Request& request) {
-  return std::max(count_gpus(request.value("gpus-per-node")), count_gpus(request.value("gres"), "gpu"));
+int gpus_per_node(const SbatchOptions& sbatch) {
+  return std::max(count_gpus(sbatch.value("gpus-per-node")), count_gpus(sbatch.value("gres"), "gpu"));
 }
 
-bool asks_for_gpus(const Request& request) {
-  return gpus_a_node(request) > 0 || count_gpus(request.value("gpus")) > 0 || request.has("gpus-per-task") ||
-         request.has("gpus-per-socket");
+bool asks_for_gpus(const SbatchOptions& sbatch) {
+  return gpus_per_node(sbatch) > 0 || count_gpus(sbatch.value("gpus")) > 0 || sbatch.has("gpus-per-task") ||
+         sbatch.has("gpus-per-socket");
 }
 
-// The options that give each GPU a task, unless the tasks are given.
-Words task_options(const Request& request, int ranks, bool on_gpus) {
+// The options that give each GPU a Slurm task, unless the user has chosen the tasks.
+Words gpu_task_options(const SbatchOptions& sbatch, int ranks) {
   Words words;
-  const bool by_default = on_gpus && !asks_for_gpus(request);
+  const bool by_default = !asks_for_gpus(sbatch);
   if (by_default) words.push_back(std::format("--gpus-per-node={}", std::max(ranks, 1)));
-  if (ranks > 0) {
-    words.push_back(std::format("--ntasks={}", ranks));
-    return words;
-  }
   for (const char* name : {"ntasks", "ntasks-per-node", "ntasks-per-gpu", "gpus-per-task"}) {
-    if (!on_gpus || request.has(name)) return words;
+    if (ranks > 0 || sbatch.has(name)) return words;
   }
-  const int a_node = by_default ? 1 : gpus_a_node(request);
-  words.push_back(a_node > 0 ? std::format("--ntasks-per-node={}", a_node) : "--ntasks-per-gpu=1");
+  const int per_node = by_default ? 1 : gpus_per_node(sbatch);
+  words.push_back(per_node > 0 ? std::format("--ntasks-per-node={}", per_node) : "--ntasks-per-gpu=1");
   return words;
 }
 
-void check_request(const Request& request, const RunOptions& run) {
+void check_sbatch_options(const SbatchOptions& sbatch, const RunOptions& run) {
   for (const char* name : {"wrap", "no-requeue"}) {
-    if (request.has(name)) throw InputError(std::format("--{} cannot be used with `submit`", name));
+    if (sbatch.has(name)) throw InputError(std::format("--{} cannot be used with `submit`", name));
   }
-  if (run.ranks > 0 && request.has("ntasks")) throw InputError("give --ranks or --ntasks, not both");
-  if (!request.has("array")) return;
+  if (run.ranks > 0 && sbatch.has("ntasks")) throw InputError("give --ranks or --ntasks, not both");
+  if (!sbatch.has("array")) return;
   if (run.shards > 1) throw InputError("give --array or --shard, not both: each array task is a shard");
-  const std::string array = request.value("array");
+  const std::string array = sbatch.value("array");
   if (array.find_first_of(",:") != std::string::npos) {
     throw InputError(std::format(
         "--array must be one range, such as 0-15, not {}; tasks that have finished before end at once",
@@ -145,12 +145,12 @@ void check_request(const Request& request, const RunOptions& run) {
   }
 }
 
-// A cache on the nodes' own disks is often named by a variable that is set only there.
+// Reads the job on a login node, where a variable that names a cache on the nodes' disks may not be set.
 Job read_without_nodes(const JobOptions& options) {
   try {
     return read_job(options.file, options.overrides);
   } catch (const InputError& error) {
-    if (std::string_view(error.what()).find("the environment variable") == std::string_view::npos) throw;
+    if (!std::string_view(error.what()).contains("the environment variable")) throw;
     Words overrides = options.overrides;
     overrides.emplace_back("cache=off");
     Job job = read_job(options.file, overrides);
@@ -159,19 +159,20 @@ Job read_without_nodes(const JobOptions& options) {
   }
 }
 
-// Whether the ranks will compute on GPUs.
-bool uses_gpus(const Job& job, const Request& request) {
-  if (job.device == DeviceKind::Cpu || (!job.device && !asks_for_gpus(request))) return false;
-  if (built_with_cuda()) return true;
+// The kind of device that the ranks will compute on.
+DeviceKind device_of(const Job& job, const SbatchOptions& sbatch) {
+  if (job.device == DeviceKind::Cpu || (!job.device && !asks_for_gpus(sbatch))) return DeviceKind::Cpu;
+  if (built_with_cuda()) return DeviceKind::Cuda;
   throw InputError(
       "GPUs are asked for, but this build has no CUDA support; use the CUDA build, or say `device: cpu`");
 }
 
-// `run`'s checks, but for those of the compute nodes' memory and GPUs, which a login node cannot make.
-void check_job(const Group& group, Job job, const RunOptions& run, bool on_gpus) {
+// Makes the checks of `run`, except those of the compute nodes' memory and GPUs, which a login node cannot
+// make.
+void check_job(const Group& group, Job job, const RunOptions& run, DeviceKind device) {
   job.device = DeviceKind::Cpu;
   Plan plan = prepare(group, run.job.file, [&] { return job; }, MissingWeights::Fetch);
-  if (on_gpus) return;  // results from a GPU have other keys
+  if (device != DeviceKind::Cpu) return;  // Results from a GPU have other keys than this plan's.
   settle(plan, run.folder());
   check_stored_cells(plan, Results(plan, run.folder()), run.folder());
 }
@@ -184,18 +185,12 @@ void check_folder(const fs::path& out) {
   }
 }
 
-// With launch.sh in place of the line that reads it, and without the default of one GPU.
-std::string whole_script(std::string_view script) {
-  std::string text;
-  std::istringstream lines{std::string(script)};
-  for (std::string line; std::getline(lines, line);) {
-    if (line.starts_with("#SBATCH --gpus")) continue;
-    text += line.starts_with("source ") ? std::string(std::from_range, kLaunchScript) : line + '\n';
-  }
-  return text;
+// The script with the text of launch.sh included, and without its default of one GPU.
+std::string standalone(std::string_view script) {
+  return replace_all(replace_all(script, kOneGpuLine, ""), kSourceLine, std::string_view(kLaunchScript));
 }
 
-// Paths are absolute, so that --chdir does not move them.
+// The batch script's arguments. Paths are absolute, so that sbatch's --chdir does not affect them.
 Words script_arguments(const RunOptions& run, const std::string& launcher) {
   Words words{"--program", fs::read_symlink("/proc/self/exe"), "--mpirun", mpirun_path()};
   if (!launcher.empty()) words.insert(words.end(), {"--launcher", launcher});
@@ -205,50 +200,36 @@ Words script_arguments(const RunOptions& run, const std::string& launcher) {
   return words;
 }
 
-int call(Words command) {
-  std::vector<char*> words(command.size() + 1);
-  std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
-  pid_t child = 0;
-  if (const int error = ::posix_spawnp(&child, words.front(), nullptr, nullptr, words.data(), environ);
-      error != 0) {
-    throw std::system_error(error, std::generic_category(), "cannot start " + command.front());
-  }
-  int status = 0;
-  while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  return status == 0 ? 0 : kExitFailure;
-}
-
 }  // namespace
 
 int submit_command(const Group& group, const RunOptions& run, const SubmitOptions& options) {
   if (group.size() > 1) throw GroupError("`submit` is for one process, not for mpirun or srun", true);
-  const Request request(options.sbatch);
-  check_request(request, run);
+  const SbatchOptions sbatch(options.sbatch);
+  check_sbatch_options(sbatch, run);
   const Job job = read_without_nodes(run.job);
-  const bool on_gpus = uses_gpus(job, request);
-  check_job(group, job, run, on_gpus);
+  const DeviceKind device = device_of(job, sbatch);
+  check_job(group, job, run, device);
 
-  const bool gets_gpus = on_gpus || asks_for_gpus(request);
-  const std::string script = whole_script(
-      gets_gpus ? std::string_view(kGpuScript)
-                : (request.has("array") ? std::string_view(kArrayScript) : std::string_view(kCpuScript)));
-  const ScratchFolder scratch;  // sbatch keeps a copy of the script
+  const bool gets_gpus = device == DeviceKind::Cuda || asks_for_gpus(sbatch);
+  const auto cpu_script = sbatch.has("array") ? std::string_view(kArrayScript) : std::string_view(kCpuScript);
+  const std::string script = standalone(gets_gpus ? std::string_view(kGpuScript) : cpu_script);
+  const ScratchFolder scratch;  // sbatch keeps a copy of the script, so the file need not last.
   const fs::path file = scratch.path() / "circuitsweep.sbatch";
   Words command{"sbatch", "--job-name=" + run.job.file.stem().string()};
-  for (const Words& words : {task_options(request, run.ranks, gets_gpus), options.sbatch, Words{file},
-                             script_arguments(run, options.launcher)}) {
-    command.insert(command.end(), words.begin(), words.end());
-  }
+  if (gets_gpus) command.append_range(gpu_task_options(sbatch, run.ranks));
+  if (run.ranks > 0) command.push_back(std::format("--ntasks={}", run.ranks));
+  command.append_range(options.sbatch);
+  command.push_back(file);
+  command.append_range(script_arguments(run, options.launcher));
   if (options.dry_run) {
-    std::print("{}# {}\n", script, command);  // quoted, with line breaks escaped
+    std::print("{}# {}\n", script, command);  // Each word is quoted and escaped, so this is one comment line.
     return 0;
   }
   check_folder(run.folder());
   write_file(file, script);
   // Compute nodes may have no network, and a restart must not find a later commit of a model.
   ::setenv("HF_HUB_OFFLINE", "1", 1);
-  return call(std::move(command));
+  return run_program(std::move(command)) ? 0 : kExitFailure;
 }
 
 }  // namespace circuitsweep

@@ -8,9 +8,9 @@
 namespace circuitsweep {
 
 struct SubmitOptions {
-  std::string launcher;  // srun or mpirun; empty: the batch script chooses
+  std::string launcher;  // srun or mpirun. If empty, the batch script chooses.
   bool dry_run = false;
-  std::vector<std::string> sbatch;  // the words that are not this program's options
+  std::vector<std::string> sbatch;  // The arguments that are not this program's options, for sbatch.
 };
 
 // Checks the job, fetches its models, and queues it with one of the scripts in slurm/ (docs/slurm.md).

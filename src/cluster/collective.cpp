@@ -16,7 +16,7 @@ void sum_tables(Collective& collective, std::span<const std::span<std::int64_t>>
       collective.sum(tables.front());
     } else {
       packet.clear();
-      for (const auto table : tables.first(count)) packet.insert(packet.end(), table.begin(), table.end());
+      for (const auto table : tables.first(count)) packet.append_range(table);
       collective.sum(packet);
       auto next = packet.begin();
       for (const auto table : tables.first(count))

@@ -32,7 +32,7 @@ DeviceKind choose_kind(const GpuAccess& access) {
 int choose_gpu(const GpuAccess& access, int node_rank) {
   if (access.visible == 0)
     throw InputError(std::format("device: the job asks for cuda, but {}", why_no_gpu(access)));
-  return node_rank % access.visible;  // check_distinct finds ranks beyond the last GPU
+  return node_rank % access.visible;  // check_distinct refuses more ranks than GPUs.
 }
 
 void check_distinct(std::span<const std::string> uuid_by_rank) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Which device each rank computes on. A job that was given GPUs never runs on the CPU unasked.
+// Chooses each rank's device. A job that was given GPUs runs on the CPU only if it asks to.
 
 #include <span>
 #include <string>
@@ -16,14 +16,13 @@ struct GpuAccess {
 };
 bool slurm_allocated_gpus();
 
-// For `device: auto`. Throws InputError in a GPU allocation that it cannot use.
+// Resolves `device: auto`. Throws InputError if Slurm allocated GPUs that this process cannot use.
 DeviceKind choose_kind(const GpuAccess& access);
 
-// One rank a GPU: the only visible one, or else the one with the rank's number on its node.
-// Throws InputError where there is none.
+// The only visible GPU, or else the GPU numbered `node_rank`. Throws InputError if no GPU is visible.
 int choose_gpu(const GpuAccess& access, int node_rank);
 
-// Throws InputError where two ranks have the same GPU, on which NCCL would hang.
+// Throws InputError if two ranks have the same GPU, because NCCL would hang.
 void check_distinct(std::span<const std::string> uuid_by_rank);
 
 }  // namespace circuitsweep

@@ -9,17 +9,17 @@
 
 namespace circuitsweep {
 
+// Work items that do not depend on each other, and the callbacks that run them.
 struct Phase {
-  std::span<const Task> tasks;
-  std::function<void(std::size_t task)> run;       // on whichever rank is given the task. Must not throw
-  std::function<void(std::size_t task)> finished;  // on rank 0, from either of its threads, one at a time
-  std::function<bool()> should_stop;               // asked on every rank
-  // Optional. Told before `run` of the block that this rank is likely to get next.
-  std::function<void(int block)> expect;
+  std::span<const WorkItem> tasks;
+  std::function<void(std::size_t item)> run;  // Called on the rank that gets the item. It must not throw.
+  std::function<void(std::size_t item)> finished;  // Called on rank 0, by one of its two threads at a time.
+  std::function<bool()> should_stop;               // Called on every rank.
+  std::function<void(int block)> expect;  // Optional. Before `run`, names the rank's likely next block.
 };
 
-// Runs each task once, on some rank. Rank 0 hands tasks out from a thread of its own and works as well.
-// Once any rank should stop, no further task starts. Every rank calls this, and learns whether all tasks ran.
+// Runs each item once, on some rank. Rank 0 hands out items from a second thread, and also runs items. Once
+// any rank should stop, no further item starts. Every rank calls this, and it returns whether all items ran.
 bool dispatch(const Group& group, Scheduler& scheduler, const Phase& phase);
 
 }  // namespace circuitsweep

@@ -2,11 +2,11 @@
 
 #include <mpi.h>
 
-#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <format>
 #include <numeric>
+#include <ranges>
 #include <stdexcept>
 #include <utility>
 
@@ -18,13 +18,12 @@
 namespace circuitsweep {
 namespace {
 
-// MPI counts in `int`.
+// Calls action(start, count) for each piece of `items`, because MPI's counts must fit in an int.
 template <class T, class Action>
 void in_pieces(std::span<T> items, Action action) {
   constexpr std::size_t kPiece = (std::size_t{1} << 24) / sizeof(T);
-  for (std::size_t start = 0; start < items.size(); start += kPiece) {
-    action(items.data() + start, static_cast<int>(std::min(kPiece, items.size() - start)));
-  }
+  for (const auto piece : items | std::views::chunk(kPiece))
+    action(piece.data(), static_cast<int>(piece.size()));
 }
 
 void broadcast_bytes(std::span<std::byte> bytes, MPI_Comm communicator) {
@@ -64,8 +63,8 @@ Group::Group() {
     mpi_ = std::make_unique<Communicators>();
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &mpi_->node);
     for (const Scope scope : {Scope::World, Scope::Node}) {
-      MPI_Comm_rank(mpi_->of(scope), &mpi_->ranks.at(static_cast<int>(scope)));
-      MPI_Comm_size(mpi_->of(scope), &mpi_->sizes.at(static_cast<int>(scope)));
+      MPI_Comm_rank(mpi_->of(scope), &mpi_->ranks.at(std::to_underlying(scope)));
+      MPI_Comm_size(mpi_->of(scope), &mpi_->sizes.at(std::to_underlying(scope)));
     }
     MPI_Comm_split(MPI_COMM_WORLD, rank(Scope::Node) == 0 ? 0 : MPI_UNDEFINED, 0, &mpi_->leaders);
   }
@@ -78,10 +77,10 @@ Group::~Group() {
   MPI_Finalize();
 }
 
-int Group::rank(Scope scope) const { return mpi_ ? mpi_->ranks[static_cast<int>(scope)] : 0; }
-int Group::size(Scope scope) const { return mpi_ ? mpi_->sizes[static_cast<int>(scope)] : 1; }
+int Group::rank(Scope scope) const { return mpi_ ? mpi_->ranks[std::to_underlying(scope)] : 0; }
+int Group::size(Scope scope) const { return mpi_ ? mpi_->sizes[std::to_underlying(scope)] : 1; }
 
-// The other collectives start with this one, so that they block only once every rank has arrived.
+// The other collectives start with this sleeping barrier, so that MPI spins only once every rank has arrived.
 void Group::barrier(Scope scope) const {
   if (!mpi_) return;
   MPI_Request request = MPI_REQUEST_NULL;
@@ -115,9 +114,8 @@ std::vector<std::string> Group::all_gather(std::string_view text, Scope scope) c
   std::string joined(starts.back() + lengths.back(), '\0');
   MPI_Allgatherv(text.data(), length, MPI_CHAR, joined.data(), lengths.data(), starts.data(), MPI_CHAR,
                  mpi_->of(scope));
-  std::vector<std::string> texts(lengths.size());
-  for (std::size_t i = 0; i < texts.size(); ++i) texts[i] = joined.substr(starts[i], lengths[i]);
-  return texts;
+  const auto part = [&](int start, int count) { return joined.substr(start, count); };
+  return {std::from_range, std::views::zip_transform(part, starts, lengths)};
 }
 
 void Group::sum(std::span<std::int64_t> values) const {
@@ -159,16 +157,18 @@ void Group::abort(int exit_code) const {
 }
 
 void together(const Group& group, const std::function<void()>& action) {
-  std::string failure;
+  enum Outcome : std::int64_t { Succeeded, BadInput, Failed };
+  std::vector<std::int64_t> outcomes(group.size(), Succeeded);  // by rank
+  std::string message;
   try {
     action();
-  } catch (const InputError& error) {
-    failure = std::format("i{}", error.what());
   } catch (const std::exception& error) {
-    failure = std::format("f{}", error.what());
+    outcomes[group.rank()] = dynamic_cast<const InputError*>(&error) ? BadInput : Failed;
+    message = error.what();
   }
-  for (const std::string& text : group.all_gather(failure)) {
-    if (!text.empty()) throw GroupError(text.substr(1), text.front() == 'i');
+  group.sum(outcomes);
+  for (const auto [rank, outcome] : std::views::enumerate(outcomes)) {
+    if (outcome != Succeeded) throw GroupError(group.all_gather(message)[rank], outcome == BadInput);
   }
 }
 

@@ -6,15 +6,18 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <cerrno>
-#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <format>
 #include <fstream>
+#include <functional>
 #include <system_error>
-#include <vector>
+#include <tuple>
+#include <utility>
 
 #include "base/descriptor.h"
 #include "base/text.h"
@@ -29,7 +32,7 @@ constexpr const char* kExitCodeVariable = "CIRCUITSWEEP_EXIT_CODE_FILE";
 std::atomic<pid_t> launcher = 0;
 std::atomic<bool> forwarded = false;
 
-// mpirun kills its ranks on SIGINT and SIGTERM, but passes SIGUSR1 on.
+// mpirun kills its ranks on SIGINT and SIGTERM but passes SIGUSR1 on, so only a second Ctrl-C sends SIGTERM.
 void forward(int number) {
   const bool again = forwarded.exchange(true);
   ::kill(launcher, again && number == SIGINT ? SIGTERM : SIGUSR1);
@@ -41,25 +44,48 @@ void set_environment() {
   ::setenv("OMPI_MCA_btl", "^tcp,uct,ofi,openib,usnic,smcuda", 0);
   ::setenv("OMPI_MCA_accelerator", "null", 0);
   ::setenv("UCX_MEM_EVENTS", "no", 0);
-  // With these, mpirun would spread the ranks over a Slurm allocation.
+  // If these variables were set, mpirun would spread the ranks over a Slurm allocation.
   for (const char* name : {"SLURM_JOBID", "SLURM_JOB_ID", "SLURM_NODELIST"}) ::unsetenv(name);
   if (const char* terminal = ::ttyname(STDERR_FILENO)) ::setenv(kTerminalVariable, terminal, 1);
 }
 
-[[noreturn]] void become_mpirun(std::vector<char*>& words, const std::string& code_path) {
-  ::setenv(kExitCodeVariable, code_path.c_str(), 1);
-  ::setpgid(0, 0);                     // out of the terminal's reach: Ctrl-C comes through forward()
-  ::prctl(PR_SET_PDEATHSIG, SIGTERM);  // no rank outlives the command
-  ::execv(words.front(), words.data());
-  std::perror(words.front());
-  std::_Exit(EXIT_FAILURE);
+// Starts a program, after calling `prepare` in the new process. Throws std::system_error if it cannot start.
+pid_t start_process(std::vector<std::string> command, const std::function<void()>& prepare) {
+  std::vector<char*> words(command.size() + 1);
+  std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
+  std::array<int, 2> pipe{};  // It closes if the program starts, and otherwise carries the errno.
+  const pid_t child = ::pipe2(pipe.data(), O_CLOEXEC) == 0 ? ::fork() : -1;
+  if (child == 0) {
+    prepare();
+    ::execvp(words.front(), words.data());
+    std::ignore = ::write(pipe[1], &errno, sizeof errno);
+    std::_Exit(EXIT_FAILURE);
+  }
+  int error = errno;
+  if (child > 0) {
+    ::close(pipe[1]);
+    if (::read(pipe[0], &error, sizeof error) <= 0) error = 0;
+    ::close(pipe[0]);
+  }
+  if (error != 0) throw std::system_error(error, std::generic_category(), "cannot start " + command.front());
+  return child;
+}
+
+int wait_status(pid_t child) {
+  int status = 0;
+  TEMP_FAILURE_RETRY(::waitpid(child, &status, 0));
+  return status;
 }
 
 }  // namespace
 
+bool run_program(std::vector<std::string> command) {
+  return wait_status(start_process(std::move(command), [] {})) == 0;
+}
+
 std::string mpirun_path() {
   if (std::filesystem::exists(CIRCUITSWEEP_MPIRUN)) return CIRCUITSWEEP_MPIRUN;
-  // An archive that was unpacked into an environment on another machine.
+  // This program was unpacked from an archive into an environment on another machine.
   return std::filesystem::read_symlink("/proc/self/exe").replace_filename("mpirun");
 }
 
@@ -67,25 +93,23 @@ int launch_ranks(int ranks, std::span<const std::string> arguments) {
   std::vector<std::string> command{mpirun_path(), "--allow-run-as-root", "--oversubscribe"};
   command.insert(command.end(), {"--bind-to", "none", "--stdin", "none", "-n", std::to_string(ranks)});
   command.push_back(std::filesystem::read_symlink("/proc/self/exe"));
-  command.insert(command.end(), arguments.begin(), arguments.end());
-  std::vector<char*> words(command.size() + 1);
-  for (std::size_t i = 0; i < command.size(); ++i) words[i] = command[i].data();
+  command.append_range(arguments);
   set_environment();
   const int code_file = ::memfd_create("exit code", MFD_CLOEXEC);
   const std::string code_path = std::format("/proc/{}/fd/{}", ::getpid(), code_file);
 
-  launcher = ::fork();
-  if (launcher == 0) become_mpirun(words, code_path);
-  if (launcher < 0) throw std::system_error(errno, std::generic_category(), "cannot start mpirun");
+  launcher = start_process(std::move(command), [&] {
+    ::setenv(kExitCodeVariable, code_path.c_str(), 1);
+    ::setpgid(0, 0);                     // The terminal's Ctrl-C now reaches mpirun only through forward().
+    ::prctl(PR_SET_PDEATHSIG, SIGTERM);  // No rank outlives this command.
+  });
   for (const int number : kStopSignals) static_cast<void>(std::signal(number, forward));
-  int status = 0;
-  while (::waitpid(launcher, &status, 0) < 0 && errno == EINTR) {
-  }
+  const int status = wait_status(launcher);
   unsigned char handed_over = 0;
   if (status == 0 && ::read(code_file, &handed_over, 1) == 1) return handed_over;
   const int code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
   if (code <= 2 || code == kExitStopped) return code;
-  return forwarded ? kExitStopped : EXIT_FAILURE;  // a signal ended a rank
+  return forwarded ? kExitStopped : EXIT_FAILURE;  // Any other code means that a signal ended a rank.
 }
 
 int hand_over_exit_code(int code) {

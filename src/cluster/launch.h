@@ -2,21 +2,25 @@
 
 #include <span>
 #include <string>
+#include <vector>
 
 namespace circuitsweep {
 
-// The mpirun of the MPI that this program is linked with.
+// Runs a program that is found on PATH, and returns whether it succeeded. Throws if it cannot be started.
+bool run_program(std::vector<std::string> command);
+
+// The path of the mpirun of the MPI that this program is linked with.
 std::string mpirun_path();
 
-// Runs this program as `ranks` local ranks, through the mpirun of the MPI that it is linked with, and returns
-// their exit code. Stop signals reach the ranks as a request to stop cleanly.
+// Runs this program as local ranks, and returns their exit code. A stop signal asks the ranks to stop
+// cleanly.
 int launch_ranks(int ranks, std::span<const std::string> arguments);
 
-// What a rank should exit with, once all ranks have agreed on `code`. That is 0 where launch_ranks or a batch
-// script could be told the code itself, since mpirun and srun would add a report of their own.
+// Passes the ranks' agreed exit code to launch_ranks or a batch script, and returns the code for this rank to
+// exit with. That is 0 if the code was passed on, because mpirun and srun complain about any other code.
 int hand_over_exit_code(int code);
 
-// In a rank of launch_ranks: shows progress on the launching terminal, which mpirun would hide behind a pipe.
+// In a rank that launch_ranks started, sends stderr to the user's terminal, which mpirun hides behind a pipe.
 void adopt_launcher_terminal();
 
 }  // namespace circuitsweep

@@ -12,6 +12,7 @@
 #include <fstream>
 #include <limits>
 #include <map>
+#include <ranges>
 #include <set>
 #include <string_view>
 
@@ -40,15 +41,13 @@ std::vector<double> limits_in(const fs::path& path) {
   return numbers;
 }
 
-// This process's control groups for one controller, and their ancestors, in versions 1 and 2.
+// The folders of this process's control groups for a controller, and of their ancestors, in cgroup v1 and v2.
 std::vector<fs::path> control_groups(const fs::path& root, std::string_view controller) {
   std::vector<fs::path> folders;
   std::ifstream file(root / "proc/self/cgroup");
   for (std::string id, names, path;
        std::getline(file, id, ':') && std::getline(file, names, ':') && std::getline(file, path);) {
-    if (!names.empty() &&
-        std::format(",{},", names).find(std::format(",{},", controller)) == std::string::npos)
-      continue;
+    if (!names.empty() && !std::format(",{},", names).contains(std::format(",{},", controller))) continue;
     folders.push_back(root / "sys/fs/cgroup" / names);
     for (const fs::path& part : fs::path(path).relative_path()) folders.push_back(folders.back() / part);
   }
@@ -59,22 +58,18 @@ double cpu_quota() {
   double cpus = std::numeric_limits<double>::infinity();
   for (const fs::path& folder : control_groups("/", "cpu")) {
     std::vector<double> numbers;  // quota, period
-    for (const char* name : {"cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"}) {
-      for (const double number : limits_in(folder / name)) numbers.push_back(number);
-    }
+    for (const char* name : {"cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"})
+      numbers.append_range(limits_in(folder / name));
     if (numbers.size() == 2) cpus = std::min(cpus, numbers[0] / numbers[1]);
   }
   return cpus;
 }
 
-std::vector<int> own_cpus() {
+std::vector<int> allowed_cpus() {
   cpu_set_t set{};
   ::sched_getaffinity(0, sizeof set, &set);
-  std::vector<int> cpus;
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (CPU_ISSET(cpu, &set)) cpus.push_back(cpu);
-  }
-  return cpus;
+  const auto allowed = [&](int cpu) { return CPU_ISSET(cpu, &set) != 0; };
+  return std::views::iota(0, CPU_SETSIZE) | std::views::filter(allowed) | std::ranges::to<std::vector>();
 }
 
 // The CPUs that the job has on this node, whatever its ranks are pinned to.
@@ -110,29 +105,26 @@ std::uint64_t available_memory(const fs::path& root) {
 
 int fair_threads(std::span<const std::vector<int>> cpus_by_rank, int rank) {
   std::map<int, int> users;
-  for (const std::vector<int>& cpus : cpus_by_rank) {
-    for (const int cpu : cpus) ++users[cpu];
-  }
-  double share = 1e-6;  // three thirds make a whole CPU
-  for (const int cpu : cpus_by_rank[rank]) share += 1.0 / users[cpu];
-  return std::max(1, static_cast<int>(share));
+  for (const int cpu : std::views::join(cpus_by_rank)) ++users[cpu];
+  double portion = 1e-6;  // Starts above 0, so that three rounded thirds make a whole CPU.
+  for (const int cpu : cpus_by_rank[rank]) portion += 1.0 / users[cpu];
+  return std::max(1, static_cast<int>(portion));
 }
 
 Cores rank_cores(const Group& group) {
-  const std::vector<int> own = own_cpus();
+  const std::vector<int> allowed = allowed_cpus();
   std::vector<std::vector<int>> cpus_by_rank;
   std::set<int> used;
-  for (const std::string& text : group.all_gather(Json(own).dump(), Group::Scope::Node)) {
+  for (const std::string& text : group.all_gather(Json(allowed).dump(), Group::Scope::Node)) {
     const std::vector<int>& cpus = cpus_by_rank.emplace_back(Json::parse(text).get<std::vector<int>>());
-    used.insert(cpus.begin(), cpus.end());
+    used.insert_range(cpus);
   }
   double threads = fair_threads(cpus_by_rank, group.rank(Group::Scope::Node));
   threads = std::min(threads, std::ceil(cpu_quota() / group.size(Group::Scope::Node)));
-  if (const auto asked = environment_number("OMP_NUM_THREADS"); asked > 0) {
-    threads = std::min(threads, static_cast<double>(asked.value_or(1)));
-  }
+  if (const auto asked = environment_number("OMP_NUM_THREADS").value_or(0); asked > 0)
+    threads = std::min(threads, static_cast<double>(asked));
   Cores cores{.threads = static_cast<int>(threads)};
-  const bool one_core = own.size() <= (limits_in("/sys/devices/system/cpu/smt/active").empty() ? 1U : 2U);
+  const bool one_core = allowed.size() <= (limits_in("/sys/devices/system/cpu/smt/active").empty() ? 1U : 2U);
   if (one_core && std::ssize(used) < job_cpus()) {
     cores.warning = std::format(
         "rank {} is pinned to one core, and the ranks on {} use {} of its {} CPUs; start more ranks, or pass "

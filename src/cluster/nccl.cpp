@@ -3,9 +3,9 @@
 #include <cuda_runtime_api.h>
 #include <nccl.h>
 
-#include <algorithm>
 #include <cstring>
 #include <format>
+#include <ranges>
 #include <stdexcept>
 
 #include "cluster/wait.h"
@@ -23,8 +23,8 @@ void check_nccl(ncclResult_t result) {
   }
 }
 
-// Works on the default stream, behind whatever wrote the weights. The communicator does not block, and
-// every wait is a poll: an operation whose peer has died never ends, and only an abort frees it.
+// Uses the default stream, so that transfers run after whatever wrote the weights. The communicator does not
+// block and every wait polls, because an operation whose peer has died ends only if it is aborted.
 class NcclCollective final : public Collective {
  public:
   NcclCollective(const Group& group, int gpu, std::chrono::seconds timeout)
@@ -50,8 +50,7 @@ class NcclCollective final : public Collective {
   void sum(std::span<std::int64_t> values) override {
     begin();
     void* staged = staging_.get();
-    for (std::size_t first = 0; first < values.size(); first += kPiece) {
-      const std::span<std::int64_t> piece = values.subspan(first, std::min(kPiece, values.size() - first));
+    for (const std::span<std::int64_t> piece : values | std::views::chunk(kPiece)) {
       check_cuda(cudaMemcpy(staged, piece.data(), piece.size_bytes(), cudaMemcpyHostToDevice));
       finish(ncclAllReduce(staged, staged, piece.size(), ncclInt64, ncclSum, communicator_.get(), nullptr));
       check_cuda(cudaMemcpy(piece.data(), staged, piece.size_bytes(), cudaMemcpyDeviceToHost));
@@ -67,20 +66,20 @@ class NcclCollective final : public Collective {
  private:
   static constexpr std::size_t kPiece = std::size_t{1} << 21;
 
-  struct Abort {  // unlike ncclCommDestroy, it waits for no peer
+  struct Abort {  // Unlike ncclCommDestroy, ncclCommAbort waits for no peer.
     void operator()(ncclComm_t communicator) const { ncclCommAbort(communicator); }
   };
   struct Free {
     void operator()(void* memory) const { cudaFree(memory); }
   };
 
-  // A rank may be hours behind the others; the time-out is for the transfer alone.
+  // A rank may be hours behind the others, so ranks meet here before the time-out of a transfer starts.
   void begin() const {
     group_.barrier();
     check_cuda(cudaSetDevice(gpu_));
   }
 
-  // The abort comes first: unwinding would wait for the device, and so for the operation that is stuck.
+  // On failure, aborts before unwinding, which would wait for the device and so for the stuck operation.
   void finish(ncclResult_t started) {
     try {
       wait_for(started);

@@ -7,8 +7,8 @@
 
 namespace circuitsweep {
 
-// Between ranks that have a GPU each, and their weights in its memory. Every rank calls this. A transfer
-// that fails, or takes longer than `timeout` once all ranks have reached it, throws std::runtime_error.
+// The collective for ranks that each hold the weights on a GPU. Every rank must call this. A transfer throws
+// std::runtime_error if it fails, or takes longer than `timeout` once all ranks have reached it.
 std::unique_ptr<Collective> nccl_collective(const Group& group, int gpu,
                                             std::chrono::seconds timeout = std::chrono::minutes(10));
 

@@ -13,8 +13,6 @@
 
 namespace circuitsweep {
 
-void NodeMemory::Detach::operator()(std::byte* start) const { ::shmdt(start); }
-
 NodeMemory::NodeMemory(const Group& group, std::size_t size) : size_(size) {
   int error = 0;
   const auto attach = [&](int segment) {
@@ -22,7 +20,7 @@ NodeMemory::NodeMemory(const Group& group, std::size_t size) : size_(size) {
     if (start == nullptr || reinterpret_cast<std::intptr_t>(start) == -1) {
       error = errno;
     } else {
-      start_.reset(static_cast<std::byte*>(start));
+      start_.reset(static_cast<std::byte*>(start), ::shmdt);
     }
   };
   const bool creates = group.rank(Group::Scope::Node) == 0;
@@ -30,8 +28,9 @@ NodeMemory::NodeMemory(const Group& group, std::size_t size) : size_(size) {
   if (creates) {
     segment = ::shmget(IPC_PRIVATE, size, IPC_CREAT | 0600);
     attach(segment);
-    if (segment >= 0) ::shmctl(segment, IPC_RMID, nullptr);  // Linux lets the others attach even so
+    if (segment >= 0) ::shmctl(segment, IPC_RMID, nullptr);  // Linux still lets the other ranks attach.
   }
+  // The creator sends the segment's id, or its negated errno.
   segment = std::stoi(group.broadcast(std::to_string(error == 0 ? segment : -error), Group::Scope::Node));
   if (segment < 0) error = -segment;
   if (!creates && error == 0) attach(segment);
@@ -40,7 +39,7 @@ NodeMemory::NodeMemory(const Group& group, std::size_t size) : size_(size) {
     throw std::system_error(error, std::generic_category(),
                             std::format("cannot share {} between the ranks of a node", format_bytes(size)));
   }
-  ::madvise(start_.get(), size, MADV_HUGEPAGE);  // advice only
+  ::madvise(start_.get(), size, MADV_HUGEPAGE);  // This is only advice, so it may fail.
 }
 
 }  // namespace circuitsweep

@@ -8,20 +8,17 @@
 
 namespace circuitsweep {
 
-// Zeroed memory that the ranks of a node share. It is a System V segment, which the size of /dev/shm does
-// not limit and which the kernel frees with its last user, however that one ends.
+// Zeroed memory that the ranks of a node share. It is a System V segment, so the size of /dev/shm does not
+// limit it, and the kernel frees it when its last user ends, even by a kill.
 class NodeMemory {
  public:
-  // Every rank of the node calls this. Throws std::system_error on those that cannot have the memory.
+  // Every rank of the node must call this. Throws std::system_error on each rank that cannot get the memory.
   NodeMemory(const Group& group, std::size_t size);
 
   std::span<std::byte> bytes() const { return {start_.get(), size_}; }
 
  private:
-  struct Detach {
-    void operator()(std::byte* start) const;
-  };
-  std::unique_ptr<std::byte, Detach> start_;
+  std::shared_ptr<std::byte> start_;
   std::size_t size_;
 };
 

@@ -5,26 +5,26 @@
 
 namespace circuitsweep {
 
-void Scheduler::start_phase(std::span<const Task> tasks) {
-  tasks_.assign(tasks.begin(), tasks.end());
+void Scheduler::start_phase(std::span<const WorkItem> items) {
+  items_.assign_range(items);
   blocks_.clear();
   fresh_.clear();
   unfinished_.clear();
   cost_left_ = 0;
-  for (std::size_t i = 0; i < tasks.size(); ++i) {
-    blocks_[tasks[i].block].tasks.push_back(i);
-    blocks_[tasks[i].block].cost += tasks[i].cost;
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    blocks_[items[i].block].items.push_back(i);
+    blocks_[items[i].block].cost += items[i].cost;
   }
   std::set<int> held;
   for (Rank& rank : ranks_) {
     rank.returning = std::exchange(rank.blocks, {});
-    held.insert(rank.returning.begin(), rank.returning.end());
+    held.insert_range(rank.returning);
   }
   for (auto& [id, block] : blocks_) {
-    std::ranges::stable_sort(block.tasks, {}, [&](std::size_t i) { return tasks[i].cost; });
+    std::ranges::stable_sort(block.items, {}, [&](std::size_t i) { return items[i].cost; });
     unfinished_.emplace(block.cost, id);
     cost_left_ += block.cost;
-    if (!held.contains(id)) fresh_[tasks[block.tasks.front()].model].emplace(block.cost, id);
+    if (!held.contains(id)) fresh_[items[block.items.front()].model].emplace(block.cost, id);
   }
 }
 
@@ -33,21 +33,21 @@ std::optional<std::size_t> Scheduler::next(int rank) {
   const std::optional<int> id = choose_block(taker);
   if (!id) return std::nullopt;
   Block& block = blocks_[*id];
-  const std::size_t index = block.tasks.back();
-  const Task& task = tasks_[index];
+  const std::size_t index = block.items.back();
+  const WorkItem& item = items_[index];
 
-  fresh_[task.model].erase({block.cost, *id});
+  fresh_[item.model].erase({block.cost, *id});
   unfinished_.erase({block.cost, *id});
-  block.cost -= task.cost;
-  cost_left_ -= task.cost;
-  block.tasks.pop_back();
-  if (block.tasks.empty()) {
+  block.cost -= item.cost;
+  cost_left_ -= item.cost;
+  block.items.pop_back();
+  if (block.items.empty()) {
     blocks_.erase(*id);
   } else {
     unfinished_.emplace(block.cost, *id);
   }
 
-  taker.model = task.model;
+  taker.model = item.model;
   if (taker.blocks.empty() || taker.blocks.back() != *id) {
     taker.blocks.push_back(*id);
     taker.returning.push_back(*id);

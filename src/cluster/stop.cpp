@@ -28,7 +28,7 @@ void request_stop() {
   ::alarm(kGraceSeconds);
 }
 
-// SIGALRM marks first the deadline and then the end of the grace.
+// The first SIGALRM marks the deadline. After a stop is requested, SIGALRM marks the end of the grace period.
 void on_signal(int number) {
   if (!deferred || (requested && (number == SIGALRM || number == SIGINT))) std::_Exit(kExitStopped);
   if (requested) return;
@@ -48,7 +48,7 @@ void watch_for_stop() {
   action.sa_flags = SA_RESTART;
   for (const int number : kStopSignals) ::sigaction(number, &action, nullptr);
   ::sigaction(SIGALRM, &action, nullptr);
-  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));  // a file size limit fails the write, like a full disk
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));  // A file size limit now fails a write, like a full disk.
 
   if (const std::int64_t end = environment_number("SLURM_JOB_END_TIME").value_or(0); end > 0) {
     const std::int64_t left = end - std::time(nullptr);

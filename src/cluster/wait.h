@@ -6,8 +6,8 @@
 
 namespace circuitsweep {
 
-// Polls `done` until it holds or `timeout` has passed, and says which. The waits of MPI and CUDA spin,
-// which would take a core from the ranks that still work.
+// Polls `done` until it is true or `timeout` has passed, and returns whether it became true. MPI and CUDA
+// wait by spinning, which would take a core from the ranks that are still working.
 template <class Test>
 bool sleep_until(Test done, std::chrono::duration<double> timeout = std::chrono::duration<double>::max()) {
   using std::chrono::microseconds;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <format>
-#include <utility>
 
 #include "base/text.h"
 #include "tokenizer/unicode.h"
@@ -12,10 +11,6 @@ namespace {
 
 using Tokens = std::vector<Token>;
 
-bool starts_with(const Tokens& tokens, const Tokens& prefix) {
-  return std::ranges::mismatch(tokens, prefix).in2 == prefix.end();
-}
-
 Tokens common_prefix(const std::vector<Tokens>& sequences) {
   Tokens prefix = sequences.front();
   for (const Tokens& tokens : sequences)
@@ -24,7 +19,7 @@ Tokens common_prefix(const std::vector<Tokens>& sequences) {
 }
 
 void add_once(Tokens& tokens, Token token) {
-  if (std::ranges::find(tokens, token) == tokens.end()) tokens.push_back(token);
+  if (!std::ranges::contains(tokens, token)) tokens.push_back(token);
 }
 
 std::string shown(const Answer& answer) {
@@ -39,8 +34,8 @@ Tokens continuation(const std::string& prompt, const Tokens& prompt_tokens, cons
         "the answer {} would join the prompt's last word; write {}, or give token ids if that is meant",
         quote(answer), quote(" " + answer)));
   }
-  Tokens tokens = tokenizer.encode(prompt + answer);
-  const bool kept = starts_with(tokens, prompt_tokens);
+  const Tokens tokens = tokenizer.encode(prompt + answer);
+  const bool kept = std::ranges::starts_with(tokens, prompt_tokens);
   if (prompt.ends_with(' ') && (!kept || answer.starts_with(' '))) {
     throw InputError(std::format("the prompt ends in a space; remove it, and write the answer as {}",
                                  quote(" " + std::string(trim(answer)))));
@@ -51,8 +46,7 @@ Tokens continuation(const std::string& prompt, const Tokens& prompt_tokens, cons
                     "`correct_idx` or `incorrect_idx`",
                     quote(answer)));
   }
-  tokens.erase(tokens.begin(), tokens.begin() + std::ssize(prompt_tokens));
-  return tokens;
+  return {tokens.begin() + std::ssize(prompt_tokens), tokens.end()};
 }
 
 }  // namespace
@@ -66,7 +60,7 @@ bool joins_last_word(std::string_view prompt, std::string_view answer) {
 
 AnswerTokens encode_answers(const Row& row, const std::string* prompt, Tokenizer* tokenizer) {
   std::vector<Answer> answers = row.correct;
-  answers.insert(answers.end(), row.incorrect.begin(), row.incorrect.end());
+  answers.append_range(row.incorrect);
   if (answers.empty()) return {};
   const Tokens prompt_tokens = prompt ? tokenizer->encode(*prompt) : Tokens();
   std::vector<Tokens> sequences;
@@ -85,7 +79,7 @@ AnswerTokens encode_answers(const Row& row, const std::string* prompt, Tokenizer
   for (std::size_t i = 0; i < answers.size(); ++i) {
     const bool correct = i < row.correct.size();
     if (sequences[i].size() == parting ||
-        (!correct && std::ranges::count(tokens.correct, sequences[i][parting]) > 0)) {
+        (!correct && std::ranges::contains(tokens.correct, sequences[i][parting]))) {
       throw InputError(std::format("no one token tells the correct answers from the incorrect: see {}",
                                    shown(answers[i])));
     }
@@ -106,9 +100,10 @@ Century::Century(Tokenizer& tokenizer, std::string_view digits) {
   for (int year = 0; year < 100; ++year) {
     whole.push_back(after("year", std::format("{}{:02}", digits, year)));
     if (const auto token = tokenizer.find(std::format("{:02}", year))) years_.push_back(*token);
-    if (whole.back().size() == stem_.size() + 1 && starts_with(whole.back(), stem_)) ++in_two_parts;
+    if (whole.back().size() == stem_.size() + 1 && std::ranges::starts_with(whole.back(), stem_))
+      ++in_two_parts;
   }
-  // GPT-2's kind has a token for every two digits, though it writes a few common years whole.
+  // A tokenizer like GPT-2's has a token for every two digits, though it writes a few common years whole.
   if (years_.size() == whole.size() && in_two_parts > 0) return;
   stem_ = common_prefix(whole);
   years_.clear();
@@ -119,7 +114,7 @@ Century::Century(Tokenizer& tokenizer, std::string_view digits) {
 }
 
 AnswerTokens Century::answers(int start_year) const {
-  // A token that starts years on both sides, such as the start year's decade, counts for neither.
+  // A token that starts both earlier and later years, such as the start year's decade, counts as neither.
   const auto boundary = years_.begin() + start_year + 1;
   AnswerTokens tokens{.shared = stem_};
   for (auto year = years_.begin(); year != years_.end(); ++year) {

@@ -1,26 +1,53 @@
 #include "data/dataset.h"
 
 #include <algorithm>
+#include <array>
 #include <format>
-#include <iterator>
+#include <ranges>
 #include <tuple>
+#include <unordered_set>
+#include <utility>
 
 #include "base/text.h"
 #include "circuitsweep/error.h"
 #include "readers/pair_file.h"
-#include "readers/questions.h"
 #include "readers/records.h"
-#include "tasks/generator.h"
-#include "tasks/tasks.h"
+#include "tasks/built_in.h"
 
 namespace circuitsweep {
 namespace {
 
-bool reads_files(const DatasetSpec& spec) { return spec.task.empty() || spec.task == "mmlu"; }
+// A built-in task. A new task needs a row in kTasks, and its options need rows in check_options.
+struct TaskTraits {
+  std::string_view name;
+  Metric metric = Metric::LogitDiff;
+  Generator (*generator)(const DatasetSpec&) = nullptr;  // Null if the rows are read from `path`.
+};
+
+constexpr auto kTasks = std::to_array<TaskTraits>({
+    {.name = "ioi",
+     .generator =
+         [](const auto& spec) { return ioi_task(spec.corruption.empty() ? "abc" : spec.corruption); }},
+    {.name = "greater-than",
+     .metric = Metric::ProbDiff,
+     .generator = [](const auto&) { return greater_than_task(); }},
+    {.name = "sva", .generator = [](const auto&) { return sva_task(); }},
+    {.name = "mmlu"},
+    {.name = "template",
+     .generator = [](const auto& spec) { return template_generator(spec.templates, spec.words); }},
+});
+
+// A file of pairs has no task, and gets the default traits.
+TaskTraits task_traits(std::string_view name) {
+  const auto* task = std::ranges::find(kTasks, name, &TaskTraits::name);
+  return task == kTasks.end() ? TaskTraits() : *task;
+}
+
+bool reads_files(const DatasetSpec& spec) { return task_traits(spec.task).generator == nullptr; }
 
 void check_options(const DatasetSpec& spec) {
   const std::vector<std::string_view> tasks = task_names();
-  if (!spec.task.empty() && std::ranges::count(tasks, spec.task) == 0) {
+  if (!spec.task.empty() && !std::ranges::contains(tasks, spec.task)) {
     throw InputError(std::format("there is no task {}; did you mean `{}`?", quote(spec.task),
                                  nearest_word(spec.task, tasks)));
   }
@@ -39,11 +66,23 @@ void check_options(const DatasetSpec& spec) {
   if (spec.task == "template" && spec.templates.empty()) throw InputError("it needs `templates`");
 }
 
-Generator generator_for(const DatasetSpec& spec) {
-  if (spec.task == "ioi") return ioi_task(spec.corruption.empty() ? "abc" : spec.corruption);
-  if (spec.task == "greater-than") return greater_than_task();
-  if (spec.task == "sva") return sva_task();
-  return template_generator(spec.templates, spec.words);
+// Fills a dataset with kGeneratedRows rows whose clean prompts differ, or with as many as the task has.
+void generate_rows(const Generator& generator, Dataset& dataset) {
+  constexpr std::size_t kMostTries = 16 * kGeneratedRows;  // By then a small task has shown all its prompts.
+  std::vector<std::size_t> indices;                        // The generator's index for each row.
+  std::unordered_set<std::string> seen;
+  for (std::size_t index = 0; indices.size() < kGeneratedRows && index < kMostTries; ++index) {
+    Row row = generator(index, 0, {});
+    if (!seen.insert(std::get<std::string>(row.clean)).second) continue;
+    row.record = std::ssize(indices);
+    indices.push_back(index);
+    dataset.rows.push_back(std::move(row));
+  }
+  dataset.substitute = [generator, indices](std::size_t record, int attempt, const WordLength& length) {
+    Row row = generator(indices.at(record), attempt, length);
+    row.record = static_cast<std::int64_t>(record);
+    return row;
+  };
 }
 
 std::vector<Row> read_rows(const DatasetSpec& spec, const std::filesystem::path& path) {
@@ -52,28 +91,22 @@ std::vector<Row> read_rows(const DatasetSpec& spec, const std::filesystem::path&
 
 }  // namespace
 
-std::vector<std::string_view> task_names() { return {"ioi", "greater-than", "sva", "mmlu", "template"}; }
-
-Metric default_metric(std::string_view task) {
-  return task == "greater-than" ? Metric::ProbDiff : Metric::LogitDiff;
+std::vector<std::string_view> task_names() {
+  return {std::from_range, kTasks | std::views::transform(&TaskTraits::name)};
 }
+
+Metric default_metric(std::string_view task) { return task_traits(task).metric; }
 
 Dataset read_dataset(const DatasetSpec& spec) {
   Dataset dataset{.spec = spec};
-  try {
+  with_origin("dataset " + quote(spec.name), [&] {
     check_options(spec);
-    if (!reads_files(spec)) {
-      auto [rows, substitute] = generate_rows(generator_for(spec));
-      dataset.rows = std::move(rows);
-      dataset.substitute = std::move(substitute);
-    }
-  } catch (const InputError& error) {
-    throw InputError(std::format("dataset {}: {}", quote(spec.name), error.what()));
-  }
+    if (!reads_files(spec)) generate_rows(task_traits(spec.task).generator(spec), dataset);
+  });
   if (reads_files(spec)) dataset.rows = read_rows(spec, spec.path);
   dataset.main_rows = dataset.rows.size();
   if (!spec.discover_path.empty())
-    std::ranges::move(read_rows(spec, spec.discover_path), std::back_inserter(dataset.rows));
+    dataset.rows.append_range(read_rows(spec, spec.discover_path) | std::views::as_rvalue);
   return dataset;
 }
 

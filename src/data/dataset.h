@@ -10,10 +10,9 @@
 
 #include "circuitsweep/metric.h"
 #include "readers/row.h"
-#include "tasks/generator.h"
+#include "tasks/templates.h"
 
-// Data goes through three steps: read_dataset (once), Encoder::encode (once a model; encoder.h) and
-// draw_rows (once a seed; draw.h).
+// Data goes through read_dataset once, Encoder::encode once per model, and draw_rows once per seed.
 namespace circuitsweep {
 
 // A dataset as a job describes it. read_dataset refuses an option that does not apply to it.
@@ -34,14 +33,13 @@ struct DatasetSpec {
 };
 
 std::vector<std::string_view> task_names();
-Metric default_metric(std::string_view task);  // logit_diff where `task` is empty
+Metric default_metric(std::string_view task);  // logit_diff if `task` is empty
 
 struct Dataset {
   DatasetSpec spec;
-  std::vector<Row> rows;      // those of `path` or the task, then those of `discover_path`
-  std::size_t main_rows = 0;  // how many are not from `discover_path`
-  // Generated tasks only: another row for this index, for a tokenizer under which the first does not align.
-  Generator substitute;
+  std::vector<Row> rows;      // The rows of `path` or the task, then the rows of `discover_path`.
+  std::size_t main_rows = 0;  // The number of rows that are not from `discover_path`.
+  Generator substitute;  // For a generated task: redraws a row whose prompts a tokenizer does not line up.
 };
 
 // Throws InputError, which lists the bad rows.
@@ -49,7 +47,7 @@ Dataset read_dataset(const DatasetSpec& spec);
 
 bool needs_tokenizer(const Dataset& dataset);
 
-// For messages: "pairs.csv, line 7", "pairs.parquet, row 7" or "ioi, row 7".
+// A row's place, for messages: "pairs.csv, line 7", "pairs.parquet, row 7" or "ioi, row 7".
 std::string row_origin(const Dataset& dataset, std::size_t index);
 
 }  // namespace circuitsweep

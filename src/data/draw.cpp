@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <format>
 #include <map>
-#include <numeric>
+#include <ranges>
 
 #include "base/hash.h"
 #include "base/random.h"
@@ -14,17 +14,13 @@ namespace circuitsweep {
 namespace {
 
 RowIndices range(std::size_t begin, std::size_t end) {
-  RowIndices rows(end - begin);
-  std::iota(rows.begin(), rows.end(), begin);
-  return rows;
+  return {std::from_range, std::views::iota(begin, end)};
 }
 
-// Evaluation takes from the front of the seed's order and discovery from the back, so that neither moves
-// with the other's count.
-RowIndices take(RowIndices rows, std::size_t count, bool from_back, std::uint64_t seed) {
+// The `count` rows from place `first` on in the seed's order of `rows`, sorted.
+RowIndices take(RowIndices rows, std::uint64_t seed, std::size_t first, std::size_t count) {
   Random(Hasher().add(std::string_view("rows")).add(seed).seed()).shuffle(rows);
-  if (from_back) std::ranges::reverse(rows);
-  RowIndices taken(rows.begin(), rows.begin() + static_cast<std::ptrdiff_t>(count));
+  RowIndices taken(std::from_range, std::span(rows).subspan(first, count));
   std::ranges::sort(taken);
   return taken;
 }
@@ -35,7 +31,7 @@ Draw draw_rows(const Dataset& dataset, const Examples& examples, std::uint64_t s
   const bool separate = dataset.main_rows < dataset.rows.size();
   const RowIndices evaluation = range(0, dataset.main_rows);
   const RowIndices discovery = separate ? range(dataset.main_rows, dataset.rows.size()) : evaluation;
-  if (examples.all) return {discovery, evaluation};
+  if (examples.all) return {.discover = discovery, .evaluate = evaluation};
   if (examples.evaluate > evaluation.size() ||
       examples.discover > discovery.size() - (separate ? 0 : examples.evaluate)) {
     throw InputError(std::format(
@@ -45,7 +41,9 @@ Draw draw_rows(const Dataset& dataset, const Examples& examples, std::uint64_t s
         separate ? std::format(" and {} in `discover_path`", discovery.size()) : "", examples.evaluate,
         examples.discover));
   }
-  return {take(discovery, examples.discover, true, seed), take(evaluation, examples.evaluate, false, seed)};
+  // The draws start from opposite ends of the seed's order, so that neither moves with the size of the other.
+  return {.discover = take(discovery, seed, discovery.size() - examples.discover, examples.discover),
+          .evaluate = take(evaluation, seed, 0, examples.evaluate)};
 }
 
 std::vector<Pair> select_pairs(const EncodedDataset& dataset, std::span<const std::size_t> rows) {
@@ -66,8 +64,8 @@ std::vector<Pair> mean_population(const EncodedDataset& dataset, std::span<const
   std::map<std::string, std::vector<const Pair*>> groups;
   for (const Pair& pair : pairs) groups[pair.group].push_back(&pair);
   std::erase_if(groups, [](const auto& group) { return group.second.size() >= kSmallestMeanGroup; });
-  for (auto other = dataset.pairs.begin(); other != dataset.pairs.end() && !groups.empty(); ++other) {
-    const std::optional<Pair>& pair = *other;
+  for (const std::optional<Pair>& pair : dataset.pairs) {
+    if (groups.empty()) break;
     if (!pair) continue;
     const auto group = groups.find(pair->group);
     const auto same = [&](const Pair* member) { return *member == *pair; };

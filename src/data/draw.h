@@ -13,7 +13,7 @@ namespace circuitsweep {
 
 // The job's `examples`. Set `discover` to 0 for a dataset on which nothing is discovered.
 struct Examples {
-  bool all = false;  // every row for both
+  bool all = false;  // Every row is used both to discover and to evaluate.
   std::size_t discover = 100;
   std::size_t evaluate = 256;
 };
@@ -25,18 +25,18 @@ struct Draw {
   RowIndices evaluate;
 };
 
-// Disjoint draws that depend on the number of rows and the seed alone. Neither changes with the other's
-// count. Throws InputError where there are too few rows.
+// Draws disjoint rows for discovery and evaluation. The draws depend only on the seed and the number of rows,
+// and neither draw changes with the size of the other. Throws InputError if there are too few rows.
 Draw draw_rows(const Dataset& dataset, const Examples& examples, std::uint64_t seed);
 
-// The drawn rows, less those dropped as misaligned: rows.size() minus the result's size counts these.
-// They are not replaced, since that would make the draw depend on the model. Throws InputError if all are.
+// The pairs of the drawn rows, without the rows that were dropped as misaligned. Dropped rows are not
+// replaced, since that would make the draw depend on the model. Throws InputError if every row was dropped.
 std::vector<Pair> select_pairs(const EncodedDataset& dataset, std::span<const std::size_t> rows);
 
 inline constexpr std::size_t kSmallestMeanGroup = 5;
 
-// What means are taken over: `pairs`, and then for each of their groups that is too small, the dataset's
-// first other pairs of that group. Throws InputError where there are not enough.
+// The pairs that means are taken over: `pairs`, and for each of their groups that is too small, the dataset's
+// first other pairs of that group. Throws InputError if a group is still too small.
 std::vector<Pair> mean_population(const EncodedDataset& dataset, std::span<const Pair> pairs);
 
 }  // namespace circuitsweep

@@ -21,13 +21,15 @@ namespace {
 using Tokens = std::vector<Token>;
 
 constexpr std::size_t kMaxConfigBytes = 64 << 20;
+constexpr std::string_view kTokenizerFile = "tokenizer.json";
 constexpr int kMaxSubstitutes = 1024;
-constexpr std::size_t kCenturyBytes = 3;  // " 17"
+constexpr std::size_t kAnswersPerJoiningId = 20;  // Up to 5% of answer ids may join the prompt's last word.
+constexpr std::size_t kCenturyBytes = 3;          // " 17"
 
 Token find_bos(const ModelInput& model, const Tokenizer& tokenizer) {
   const auto path = model.folder / "tokenizer_config.json";
   const Json config = std::filesystem::exists(path) ? read_json(path, kMaxConfigBytes) : Json::object();
-  // A missing key leaves the choice to config.json, and only a null one means EOS.
+  // A missing `bos_token` leaves the choice to config.json. A null `bos_token` means the EOS token.
   Json name = config.contains("bos_token") ? config["bos_token"] : Json();
   if (name.is_null() && config.contains("bos_token") && config.contains("eos_token"))
     name = config["eos_token"];
@@ -71,8 +73,7 @@ class RowEncoder {
                                    answers.correct.empty() ? "correct" : "incorrect"));
     }
     pair.has_bos = !pair.clean.empty() && pair.clean.front() == bos_;
-    for (Tokens* prompt : {&pair.clean, &pair.corrupted})
-      prompt->insert(prompt->end(), answers.shared.begin(), answers.shared.end());
+    for (Tokens* prompt : {&pair.clean, &pair.corrupted}) prompt->append_range(answers.shared);
     pair.correct = std::move(answers.correct);
     pair.incorrect = std::move(answers.incorrect);
     check_tokens(pair);
@@ -81,14 +82,14 @@ class RowEncoder {
   }
 
  private:
-  // The model's `before` and then `text`, without any BOS that either starts with.
+  // The model's `prompt.before` followed by `text`, each without any BOS at its start.
   std::string opening(std::string_view text) const {
     const auto without_bos = [&](std::string_view part) {
       while (spec_.bos && !bos_text_.empty() && part.starts_with(bos_text_))
         part.remove_prefix(bos_text_.size());
       return part;
     };
-    // Some chat formats open every turn with the BOS token, so after `before` it may be meant.
+    // Some chat formats open every turn with BOS, so a BOS after `prompt.before` cannot just be dropped.
     if (!model_.prompt.before.empty() && without_bos(text) != text)
       throw InputError(
           "the prompt starts with BOS, which would follow the model's `prompt.before`; move it there");
@@ -109,7 +110,7 @@ class RowEncoder {
     std::string corrupted = opening(other) + model_.prompt.after;
     AnswerTokens answers;
     if (row.start_year) {
-      // The years' own tokens take the place of the century, which some tokenizers write another way alone.
+      // The century is taken from the years' tokens, because some tokenizers split it differently on its own.
       const std::string digits = written.substr(written.size() - kCenturyBytes);
       if (!model_.prompt.after.empty() || !corrupted.ends_with(digits))
         throw InputError("both greater-than prompts must end in the century, with no `prompt.after`");
@@ -144,12 +145,12 @@ class RowEncoder {
 
   void check_tokens(const Pair& pair) const {
     for (const Tokens* tokens : {&pair.clean, &pair.corrupted, &pair.correct, &pair.incorrect}) {
-      for (const Token token : *tokens) {
-        if (token >= 0 && token < model_.vocab) continue;
-        throw InputError(
-            std::format("token id {} is outside the model's vocabulary of {}; is it another model's?", token,
-                        model_.vocab));
-      }
+      const auto outside =
+          std::ranges::find_if(*tokens, [&](Token id) { return id < 0 || id >= model_.vocab; });
+      if (outside == tokens->end()) continue;
+      throw InputError(
+          std::format("token id {} is outside the model's vocabulary of {}; is it another model's?", *outside,
+                      model_.vocab));
     }
     if (pair.clean.empty()) throw InputError("a prompt is empty");
     if (pair.clean.size() != pair.corrupted.size()) {
@@ -170,8 +171,7 @@ class RowEncoder {
   int position_at(std::string_view text, std::size_t offset, const Tokens& tokens) const {
     std::string before = opening(text.substr(0, offset));
     before.resize(before.find_last_not_of(' ') + 1);
-    const auto index = std::ranges::mismatch(tokens, tokens_of(before)).in1 - tokens.begin();
-    return static_cast<int>(index);
+    return static_cast<int>(std::ranges::mismatch(tokens, tokens_of(before)).in1 - tokens.begin());
   }
 
   void add_positions(const Row& row, Pair& pair) const {
@@ -198,14 +198,15 @@ class RowEncoder {
 
   const ModelInput& model_;
   const DatasetSpec& spec_;
-  Tokenizer* tokenizer_;  // null where all is token ids
+  Tokenizer* tokenizer_;  // Null if the dataset has only token ids.
   std::optional<Token> bos_;
   std::string bos_text_;
   std::map<std::string, Century> centuries_;
 };
 
-// Answer ids of another tokenizer are often inside this one's vocabulary. Read here they are arbitrary
-// pieces, many of which run into the prompt's last word. A task of word endings does so in every row.
+// Detects answer ids from another tokenizer, which are often inside this model's vocabulary too. Here they
+// stand for arbitrary pieces, many of which run into the prompt's last word. If every answer does so and none
+// is capitalised, the task is taken to be about word endings, and passes.
 void check_answer_ids(const Dataset& dataset, const ModelInput& model, const Tokenizer& tokenizer,
                       RowErrors& errors) {
   std::size_t answers = 0;
@@ -226,10 +227,9 @@ void check_answer_ids(const Dataset& dataset, const ModelInput& model, const Tok
       }
     }
   }
-  if (20 * joining.size() <= answers || (joining.size() == answers && !capitals)) return;
-  for (const auto& answer : joining) {
-    const std::size_t index = answer.first;
-    const Token id = answer.second;
+  const bool few = kAnswersPerJoiningId * joining.size() <= answers;
+  if (few || (joining.size() == answers && !capitals)) return;
+  for (const auto& [index, id] : joining) {
     errors.add(index, [&] {
       return std::format(
           "{}: the answer id {} is {} here, which would join the prompt's last word; is it another "
@@ -239,7 +239,7 @@ void check_answer_ids(const Dataset& dataset, const ModelInput& model, const Tok
   }
 }
 
-// The first substitute for a generated row that aligns and repeats no other row's clean prompt.
+// Finds a generated row's first substitute that lines up and does not repeat another row's clean prompt.
 std::optional<Pair> substitute(const Dataset& dataset, std::size_t index, RowEncoder& encoder,
                                Tokenizer& tokenizer, std::unordered_set<std::string>& taken) {
   const WordLength length = [&](const std::string& word) { return tokenizer.encode(" " + word).size(); };
@@ -270,13 +270,12 @@ std::optional<Pair> substitute(const Dataset& dataset, std::size_t index, RowEnc
 Encoder::Encoder(ModelInput model) : model_(std::move(model)) {}
 
 Tokenizer& Encoder::tokenizer() {
-  if (!tokenizer_) tokenizer_ = std::make_shared<Tokenizer>(model_.folder / "tokenizer.json");
+  if (!tokenizer_) tokenizer_ = std::make_shared<Tokenizer>(model_.folder / kTokenizerFile);
   return *tokenizer_;
 }
 
 std::string Encoder::token_text(Token token) {
-  return tokenizer_ || std::filesystem::exists(model_.folder / "tokenizer.json") ? tokenizer().text(token)
-                                                                                 : "";
+  return tokenizer_ || std::filesystem::exists(model_.folder / kTokenizerFile) ? tokenizer().text(token) : "";
 }
 
 EncodedDataset Encoder::encode(const Dataset& dataset) {

@@ -23,7 +23,7 @@ struct PromptFormat {
 // What encoding needs to know of a model.
 struct ModelInput {
   std::string name;
-  std::filesystem::path folder;  // with tokenizer.json and tokenizer_config.json, where there is text
+  std::filesystem::path folder;  // Has tokenizer.json and tokenizer_config.json, if text is to be encoded.
   int vocab = 0;
   int context = 0;
   std::optional<Token> config_bos;  // config.json's bos_token_id
@@ -32,19 +32,19 @@ struct ModelInput {
 
 struct EncodedDataset {
   std::string name;
-  std::vector<std::optional<Pair>> pairs;  // one for each of Dataset::rows; empty where dropped as misaligned
-  std::size_t substituted = 0;             // rows of a generated task that were redrawn for this tokenizer
+  std::vector<std::optional<Pair>> pairs;  // One per row of the Dataset; empty if dropped as misaligned.
+  std::size_t substituted = 0;             // How many generated rows were redrawn for this tokenizer.
 };
 
-// Turns datasets into one model's tokens. It loads the tokenizer when first needed. For one thread at a time.
+// Turns datasets into a model's tokens, loading the tokenizer when it is first needed. It is not thread-safe.
 class Encoder {
  public:
   explicit Encoder(ModelInput model);
 
-  // Checks every row. Throws InputError, which lists the bad ones.
+  // Encodes and checks every row. Throws an InputError that lists the bad rows.
   EncodedDataset encode(const Dataset& dataset);
 
-  // The bytes that a token stands for, which may be part of a character. Empty without a tokenizer.
+  // The bytes that a token stands for, which may be part of a character. Empty if the model has no tokenizer.
   std::string token_text(Token token);
 
  private:

@@ -7,9 +7,11 @@
 #include <array>
 #include <format>
 #include <map>
+#include <ranges>
 #include <set>
 #include <string>
 #include <tuple>
+#include <utility>
 
 #include "base/text.h"
 #include "circuitsweep/error.h"
@@ -60,9 +62,14 @@ Shape weight_shape(const Architecture& model, Parameter parameter) {
       return {model.d_mlp, model.d_model};
     case Down:
       return {model.d_model, model.d_mlp};
-    default:
+    case FinalNorm:
+    case AttentionNorm:
+    case PostAttentionNorm:
+    case MlpNorm:
+    case PostMlpNorm:
       return {model.d_model};
   }
+  std::unreachable();
 }
 
 bool has_bias(const Config& config, Parameter parameter) {
@@ -79,12 +86,11 @@ std::vector<fs::path> find_weight_files(const fs::path& folder) {
         std::format("{}: has neither {} nor {}; transformers' save_pretrained converts .bin weights",
                     folder.string(), kWeightsFile, kWeightsIndex));
   }
-  std::vector<fs::path> files;
-  for (const std::string& name : read_shard_names(folder / kWeightsIndex)) files.push_back(folder / name);
-  return files;
+  const auto in_folder = [&](const std::string& name) { return folder / name; };
+  return {std::from_range, read_shard_names(folder / kWeightsIndex) | std::views::transform(in_folder)};
 }
 
-// By name, less the family's root.
+// The tensors of all files, by name. The family's root is removed from each name.
 StoredTensors read_headers(const std::vector<fs::path>& files, std::string_view root) {
   StoredTensors tensors;
   for (const fs::path& file : files) {
@@ -114,7 +120,7 @@ struct Checkpoint::State {
   Config config;
   std::vector<fs::path> weight_files;
   StoredTensors tensors;
-  std::map<std::tuple<Parameter, int, Part>, std::string> names;  // of every parameter that the model has
+  std::map<std::tuple<Parameter, int, Part>, std::string> names;  // The tensor of each parameter, by layer.
 
   explicit State(const fs::path& path)
       : folder(path),
@@ -135,8 +141,8 @@ struct Checkpoint::State {
   }
 
   // As in transformers, a stored unembedding is used even where the config ties it.
-  void find_unembedding(std::string_view own_name) {
-    const std::string module(tensors.contains("lm_head.weight") ? "lm_head" : own_name);
+  void find_unembedding(std::string_view family_name) {
+    const std::string module(tensors.contains("lm_head.weight") ? "lm_head" : family_name);
     bool& tied = config.model.architecture.tied_embeddings;
     tied = tied && !tensors.contains(module + ".weight");
     find(Unembedding, 0, tied ? std::string(config.family->names.modules.at(Embedding)) : module);
@@ -166,10 +172,9 @@ struct Checkpoint::State {
     return name;
   }
 
-  // An adapter, a quantisation scale or a bias that we left out would silently give another model.
+  // Ignoring an adapter, a quantisation scale or a bias would silently compute another model.
   void refuse_unused() const {
-    std::set<std::string_view> used;
-    for (const auto& [key, name] : names) used.insert(name);
+    const std::set<std::string_view> used(std::from_range, std::views::values(names));
     for (const auto& [name, stored] : tensors) {
       const bool buffer = std::ranges::any_of(kBuffers, [&](const char* end) { return name.ends_with(end); });
       const bool computes = name.starts_with(config.family->names.layers) || name.starts_with("lm_head.");
@@ -188,11 +193,11 @@ struct Checkpoint::State {
     if (layout.transposed && in_layer(parameter)) tensor = tensor.t();
     if (is_qkv(parameter) && layout.qkv != QkvLayout::Separate) {
       const int runs = layout.qkv == QkvLayout::Interleaved ? config.model.architecture.heads : 1;
-      const int third = static_cast<int>(parameter) - static_cast<int>(Query);
+      const int third = std::to_underlying(parameter) - std::to_underlying(Query);
       tensor = tensor.unflatten(0, {runs, 3, -1}).select(1, third).flatten(0, 1);
     }
     const bool norm = part == Part::Weight && tensor.dim() == 1;
-    return norm && config.family->gemma ? tensor.to(at::kFloat).add(1) : tensor;
+    return norm && config.family->norms_add_one ? tensor.to(at::kFloat).add(1) : tensor;
   }
 };
 

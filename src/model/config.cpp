@@ -5,6 +5,7 @@
 #include <cmath>
 #include <format>
 #include <numbers>
+#include <ranges>
 #include <string>
 #include <utility>
 
@@ -15,7 +16,7 @@
 namespace circuitsweep {
 namespace {
 
-// Each is above any published model's.
+// These limits are above the sizes of any published model.
 constexpr std::size_t kMaxConfigBytes = 4 << 20;
 constexpr int kMaxLayers = 512;
 constexpr int kMaxHeads = 512;
@@ -25,12 +26,20 @@ constexpr int kMaxMlpWidth = 1 << 20;
 constexpr int kMaxVocab = 1 << 22;
 constexpr int kMaxContext = 1 << 25;
 
-// Any value but null, false or an empty one asks for a model that we do not compute. (Gemma-3 stores an
-// attention cap that transformers never applies, so it is unclear what one would mean.)
+// Unless a family obeys one of these keys, any value but null, false or an empty list or object asks for a
+// model that is not implemented. Gemma-3 stores an attention cap, but transformers never applies it.
 constexpr std::array kRefusedUnlessObeyed{"quantization_config", "use_bidirectional_attention",
                                           "add_cross_attention", "pruned_heads", "attn_logit_softcapping"};
 
-// A value in config.json, which knows its place. A missing one is null.
+// If a family does not obey a key, the key has this value whatever the file says. Any other key is null.
+const ConfigValues kUnobeyedValues{{"use_parallel_residual", false},
+                                   {"scale_attn_weights", true},
+                                   {"scale_attn_by_inverse_layer_idx", false},
+                                   {"use_sliding_window", true},
+                                   {"max_window_layers", 0}};
+const Json kNull;
+
+// A value in config.json, with its place for error messages. A missing value is null.
 class Setting {
  public:
   Setting(const Json& value, std::string place) : value_(&value), place_(std::move(place)) {}
@@ -40,7 +49,6 @@ class Setting {
   Setting otherwise(const Setting& other) const { return given() ? *this : other; }
 
   Setting member(std::string_view key, std::string_view separator = ".") const {
-    static const Json kNull;
     if (given() && !value_->is_object()) expected("an object");
     return {value_->contains(key) ? (*value_)[key] : kNull, std::format("{}{}{}", place_, separator, key)};
   }
@@ -82,12 +90,10 @@ class Setting {
 };
 
 const Family& find_family(const Setting& model_type) {
-  std::vector<std::string_view> known;
-  for (const Family& family : families()) {
-    if (model_type.text() == family.model_type) return family;
-    known.push_back(family.model_type);
-  }
-  model_type.fail(std::format("not implemented; the families are {}", join(known, ", ")));
+  const auto family = std::ranges::find(families(), model_type.text(), &Family::model_type);
+  if (family != families().end()) return *family;
+  model_type.fail(std::format("not implemented; the families are {}",
+                              join(families() | std::views::transform(&Family::model_type), ", ")));
 }
 
 // config.json as its family reads it.
@@ -96,31 +102,24 @@ class Settings {
   explicit Settings(const std::filesystem::path& file)
       : origin_(file.string()),
         file_(read_json(file, kMaxConfigBytes)),
-        family_(&find_family(written("model_type"))),
-        defaults_(Json::parse(family_->settings)),
-        common_(Json::parse(kCommonSettings)) {}
+        family_(&find_family(written("model_type"))) {}
 
   const Family& family() const { return *family_; }
-  bool obeys(std::string_view key) const { return defaults_.contains(key); }
-  Setting written(std::string_view key) const { return in(file_, key); }
+  bool obeys(std::string_view key) const { return family_->defaults.contains(key); }
+  Setting written(std::string_view key) const { return Setting(file_, origin_).member(key, ": "); }
 
-  // A missing key takes its default; an explicit null does not.
+  // The value of a key, given in Llama's spelling. A missing key takes its default, but a null does not.
   Setting operator[](std::string_view key) const {
-    if (const auto own = family_->spellings.find(key); own != family_->spellings.end()) key = own->second;
-    if (!obeys(key)) return in(common_, key);
-    return in(file_.contains(key) ? file_ : defaults_, key);
+    const std::string_view spelt = family_->spellings.contains(key) ? family_->spellings.at(key) : key;
+    if (obeys(key) && file_.contains(spelt)) return written(spelt);
+    const ConfigValues& values = obeys(key) ? family_->defaults : kUnobeyedValues;
+    return {values.contains(key) ? values.at(key) : kNull, std::format("{}: {}", origin_, spelt)};
   }
 
  private:
-  Setting in(const Json& object, std::string_view key) const {
-    return Setting(object, origin_).member(key, ": ");
-  }
-
   std::string origin_;
   Json file_;
   const Family* family_;
-  Json defaults_;
-  Json common_;
 };
 
 void read_sizes(const Settings& settings, Architecture& model) {
@@ -146,13 +145,13 @@ void read_sizes(const Settings& settings, Architecture& model) {
 Activation read_activation(const Settings& settings) {
   const Setting setting = settings["hidden_act"];
   const std::string name = setting.text();
-  if (name == "gelu") return settings.family().gemma ? Activation::GeluTanh : Activation::GeluErf;
+  if (name == "gelu") return settings.family().gelu;
   if (name == "gelu_new" || name == "gelu_pytorch_tanh" || name == "gelu_fast") return Activation::GeluTanh;
   if (name == "silu" || name == "swish") return Activation::Silu;
   setting.fail("not implemented; the activations are gelu, gelu_new, gelu_pytorch_tanh, gelu_fast and silu");
 }
 
-// Long wavelengths are stretched, short ones are kept, and those between are blended.
+// Llama 3 stretches long wavelengths, keeps short wavelengths, and blends the two rules in between.
 double llama3_frequency(double frequency, const Setting& rope) {
   const double low = rope.member("low_freq_factor").positive();
   const double high = rope.member("high_freq_factor").positive();
@@ -172,8 +171,8 @@ double scaled_frequency(double frequency, const Setting& rope) {
 }
 
 std::vector<double> rotary_frequencies(const Settings& settings, int d_head, bool sliding) {
-  // transformers 5 writes rope_parameters, and 4 wrote rope_scaling and top-level keys. Gemma-3's sliding
-  // layers have parameters of their own, which rope_scaling leaves alone.
+  // transformers 5 writes rope_parameters, while transformers 4 wrote rope_scaling and top-level keys.
+  // Gemma-3's sliding layers have separate parameters, to which rope_scaling does not apply.
   const bool two_bases = settings.obeys("rope_local_base_freq");
   const bool local = two_bases && sliding;
   Setting rope = settings.written("rope_parameters");
@@ -188,15 +187,15 @@ std::vector<double> rotary_frequencies(const Settings& settings, int d_head, boo
   if (!local && !settings.written("rope_scaling").empty()) rope = settings.written("rope_scaling");
   const double theta = rope.member("rope_theta").otherwise(base).positive();
 
-  const bool partial = settings.obeys("rotary_pct");
-  const Setting share =
-      rope.member("partial_rotary_factor")
-          .otherwise(partial ? settings["partial_rotary_factor"] : settings.written("partial_rotary_factor"));
-  const double fraction = share.given() ? share.positive() : 1;
-  if (fraction > 1 || (!partial && fraction != 1)) share.fail("not implemented for this family");
+  constexpr std::string_view kPartial = "partial_rotary_factor";
+  const bool partial = settings.obeys(kPartial);
+  const Setting rotated =
+      rope.member(kPartial).otherwise(partial ? settings[kPartial] : settings.written(kPartial));
+  const double fraction = rotated.given() ? rotated.positive() : 1;
+  if (fraction > 1 || (!partial && fraction != 1)) rotated.fail("not implemented for this family");
   const int width = static_cast<int>(d_head * fraction);
   if (width == 0 || width % 2 != 0)
-    share.otherwise(settings["hidden_size"])
+    rotated.otherwise(settings["hidden_size"])
         .fail(std::format("{} elements of a head cannot be rotated in pairs", width));
 
   std::vector<double> frequencies(width / 2);
@@ -248,7 +247,7 @@ Architecture read_architecture(const Settings& settings) {
                      .attention_cap = cap("attn_logit_softcapping"),
                      .logit_cap = cap("final_logit_softcapping")};
   read_sizes(settings, model);
-  if (family.gemma) model.embedding_scale = std::sqrt(model.d_model);
+  if (family.scales_embeddings) model.embedding_scale = std::sqrt(model.d_model);
   for (int layer = 0; layer < model.layers; ++layer)
     model.attention.push_back(read_attention(settings, model, layer));
   return model;
@@ -267,12 +266,10 @@ Config read_config(const std::filesystem::path& file) {
   const auto bias = [&](std::string_view key) {
     return settings[key].given() ? settings[key].flag() : settings.family().norm == Norm::Layer;
   };
-  Config config;
-  config.model.architecture = read_architecture(settings);
-  config.family = &settings.family();
+  Config config{.model = {.architecture = read_architecture(settings)}, .family = &settings.family()};
   config.attention_bias = bias("attention_bias");
   config.mlp_bias = bias("mlp_bias");
-  // Small models often keep their class's default, past the end of their own vocabulary.
+  // Small models often keep their class's default BOS, even if it lies past the end of their vocabulary.
   if (const Setting bos = settings["bos_token_id"]; bos.given()) {
     const Token token = bos.whole(kMaxVocab, -1);
     if (token >= 0 && token < config.model.architecture.vocab) config.model.bos_token = token;

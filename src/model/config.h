@@ -7,7 +7,7 @@
 
 namespace circuitsweep {
 
-// config.json, with what is needed to find the weights.
+// The contents of config.json, including what is needed to find the weights.
 struct Config {
   ModelConfig model;
   const Family* family = nullptr;

@@ -6,6 +6,7 @@
 #include <array>
 #include <cerrno>
 #include <format>
+#include <ranges>
 #include <stdexcept>
 #include <system_error>
 #include <thread>
@@ -20,10 +21,9 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr int kRetries = 4;
-constexpr std::uint64_t kQuietBytes = 5'000'000;  // a smaller file shows no progress
+constexpr std::uint64_t kQuietBytes = 5'000'000;  // A smaller file shows no progress bar.
 
-// The file that grows into a blob. Bytes go to their own offsets, so two writers agree even on a file
-// system that ignores locks.
+// A growing blob. Bytes are written at their offsets, so two writers agree even if locks are ignored.
 class PartialFile {
  public:
   explicit PartialFile(const fs::path& blob)
@@ -86,7 +86,7 @@ void receive(const Download& job, const PartialFile& partial, HubConnection& con
     }
   };
   const HubResponse response = with_retries(hub, [&]() -> HubResponse {
-    while (!size || partial.size() < *size) {  // an attempt that made progress is not counted
+    while (!size || partial.size() < *size) {  // An attempt that made progress is not counted.
       const std::uint64_t before = partial.size();
       HubResponse attempt = connection.get(job.url, size ? before : 0, sink);
       if (!attempt.transient || partial.size() == before) return attempt;
@@ -114,7 +114,7 @@ HubResponse with_retries(const HubSettings& hub, const std::function<HubResponse
 void download(const Download& job, HubConnection& connection, const HubSettings& hub) {
   fs::create_directories(job.blob.parent_path());
   fs::create_directories(job.lock.parent_path());
-  const Descriptor lock(job.lock, O_RDWR | O_CREAT);  // only saves work, so failing to take it is no error
+  const Descriptor lock(job.lock, O_RDWR | O_CREAT);  // The lock only saves work, so it may fail.
   if (::flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     log_line(std::format("{}: waiting for another process that is downloading it", job.label));
     ::flock(lock.get(), LOCK_EX);

@@ -19,7 +19,7 @@ using std::chrono::milliseconds;
 constexpr int kMaxRedirects = 20;
 constexpr milliseconds kConnectTimeout{10'000};
 
-// "scheme://host:port", or nothing where `url` is not one.
+// The "scheme://host:port" of `url`, or an empty string if `url` is not a valid URL.
 std::string origin(const std::string& url) {
   const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
   if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK) return {};
@@ -75,7 +75,7 @@ HubResponse failed(CURLcode code, const std::string& url) {
 
 struct HubConnection::Transfer {
   CURL* curl = nullptr;
-  const Sink* sink = nullptr;  // none: a HEAD request
+  const Sink* sink = nullptr;  // Null for a HEAD request.
   std::uint64_t from = 0;
   std::uint64_t received = 0;
   std::exception_ptr error;
@@ -83,14 +83,14 @@ struct HubConnection::Transfer {
   static std::size_t receive(const char* bytes, std::size_t /*one*/, std::size_t count, void* self) {
     Transfer& transfer = *static_cast<Transfer*>(self);
     const long code = status(transfer.curl);
-    if (code != 200 && code != 206) return count;  // the text of a redirect or an error
+    if (code != 200 && code != 206) return count;  // Skips the body of a redirect or an error.
     try {
       if (code == 206 && transfer.received == 0 &&
           !header(transfer.curl, "Content-Range").starts_with(std::format("bytes {}-", transfer.from))) {
         return 0;
       }
       (*transfer.sink)((code == 206 ? transfer.from : 0) + transfer.received, {bytes, count});
-    } catch (...) {  // it must not unwind through libcurl
+    } catch (...) {  // An exception must not unwind through libcurl.
       transfer.error = std::current_exception();
       return 0;
     }
@@ -138,7 +138,7 @@ HubResponse HubConnection::follow(std::string url, Transfer& transfer, milliseco
 
 void HubConnection::configure(const std::string& url, Transfer& transfer, milliseconds limit) const {
   CURL* curl = transfer.curl;
-  curl_easy_reset(curl);  // keeps the connection
+  curl_easy_reset(curl);  // This keeps the connection open.
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
   const bool secure = origin(settings_.endpoint).starts_with("https");
   curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, secure ? "https" : "http,https");
@@ -152,7 +152,7 @@ void HubConnection::configure(const std::string& url, Transfer& transfer, millis
   if (!settings_.ca_folder.empty()) curl_easy_setopt(curl, CURLOPT_CAPATH, settings_.ca_folder.c_str());
 
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);  // a time-out does not wait for a name lookup to end
+  curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);  // A time-out does not wait for a name lookup.
   curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, static_cast<long>(limit.count()));
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(kConnectTimeout.count()));
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);

@@ -12,11 +12,11 @@
 
 namespace circuitsweep {
 
-// What the hub says about a file. Headers that it did not send are empty.
+// What the hub says about a file. A field is empty if the hub did not send its header.
 struct HubResponse {
-  long status = 0;         // 0: no complete response came
-  std::string problem;     // empty on success; never holds a URL, which may be signed
-  bool transient = false;  // the problem may pass
+  long status = 0;         // 0 if no complete response came.
+  std::string problem;     // Empty on success. It never holds a URL, which may be signed.
+  bool transient = false;  // The problem may pass, so the request is worth repeating.
   std::string error_code;
   std::string commit;
   std::string etag;
@@ -24,17 +24,17 @@ struct HubResponse {
   std::optional<std::uint64_t> size;
 };
 
-// Requests over one connection. Redirects are followed here, so that each hop decides about the token.
+// Makes requests over one connection, and follows redirects itself to decide which hosts get the token.
 class HubConnection {
  public:
-  // Takes a body's bytes, and their place in the file.
+  // Receives the next bytes of a body, and their offset in the file.
   using Sink = std::function<void(std::uint64_t offset, std::string_view bytes)>;
 
   explicit HubConnection(HubSettings settings);
 
-  // Stops at the redirect to a file's storage, which describes the file. A `limit` of 0 is none.
+  // Stops at the redirect to a file's storage, whose headers describe the file. A `limit` of 0 is ignored.
   HubResponse head(const std::string& url, std::chrono::milliseconds limit = {});
-  // A server that ignores `from` starts again at 0.
+  // Asks for the bytes from the offset `from` on. A server that ignores the offset starts again at 0.
   HubResponse get(const std::string& url, std::uint64_t from, const Sink& sink);
 
  private:

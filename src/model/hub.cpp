@@ -23,7 +23,7 @@ constexpr std::size_t kMaxNameBytes = 200;
 
 bool is_commit(std::string_view text) { return is_hex(text, 40); }
 
-// Safe as one part of a path.
+// Whether `text` is safe to use as one component of a path.
 bool is_plain_name(std::string_view text) {
   return !text.empty() && text.size() <= kMaxNameBytes && !text.starts_with('.') &&
          std::ranges::all_of(text, [](unsigned char c) {
@@ -37,7 +37,7 @@ bool is_plain_path(const fs::path& path) {
 }
 
 bool is_hub_id(std::string_view id) {
-  return is_plain_path(id) && std::ranges::count(id, '/') <= 1 && id.find("--") == std::string_view::npos;
+  return is_plain_path(id) && std::ranges::count(id, '/') <= 1 && !id.contains("--");
 }
 
 // One model's part of the cache, and the requests that fill it.
@@ -73,13 +73,13 @@ class Repository {
 
   bool has(std::string_view file) const { return fs::exists(model_.folder / file); }
 
-  // False where the commit has no such file or, offline, where the cache has none.
+  // Returns false if the commit has no such file or, when offline, if the cache lacks the file.
   bool fetch(std::string_view file) {
     if (has(file)) return true;
     const fs::path marker = root() / ".no_exist" / model_.commit / file;
     if (hub_.offline || fs::exists(marker)) return false;
     const HubResponse response = head(url(model_.commit, file));
-    if (response.error_code == "EntryNotFound") {  // a mirror's bare 404 may not last
+    if (response.error_code == "EntryNotFound") {  // A mirror's bare 404 may pass, so is not recorded.
       std::error_code read_only;
       fs::create_directories(marker.parent_path(), read_only);
       const std::ofstream empty(marker);
@@ -105,9 +105,7 @@ class Repository {
   std::string label() const { return std::format("{}@{}", model_.repository, model_.revision); }
   fs::path ref() const { return root() / "refs" / model_.revision; }
   fs::path root() const {
-    std::string name = model_.repository;
-    if (const auto slash = name.find('/'); slash != std::string::npos) name.replace(slash, 1, "--");
-    return fs::absolute(hub_.cache) / ("models--" + name);
+    return fs::absolute(hub_.cache) / ("models--" + replace_all(model_.repository, "/", "--"));
   }
   std::string url(std::string_view revision, std::string_view file) const {
     return std::format("{}/{}/resolve/{}/{}", hub_.endpoint, model_.repository, percent_encoded(revision),
@@ -154,8 +152,7 @@ class Repository {
     }
     if (!is_commit(response.commit) || !is_plain_name(response.etag)) {
       throw std::runtime_error(
-          std::format("{}: the answer for {} has no valid commit and ETag; check HF_ENDPOINT "
-                      "and any proxy",
+          std::format("{}: the answer for {} has no valid commit and ETag; check HF_ENDPOINT and any proxy",
                       label(), file));
     }
   }
@@ -171,7 +168,7 @@ class Repository {
               .lock = hub_.cache / ".locks" / root().filename() / (response.etag + ".lock")},
              connection_, hub_);
     fs::create_directories(model_.folder);
-    if (has(file)) return;  // another process was first, or a dangling link has its blob again
+    if (has(file)) return;  // Another process made the link, or a dangling link has its blob again.
     publish_file(model_.folder / file, [&](const fs::path& temporary) {
       std::error_code no_links;
       fs::create_symlink("../.." / blob, temporary, no_links);
@@ -201,7 +198,7 @@ ModelLocation locate_model(std::string_view name, const fs::path& base, const Hu
   }
   Repository repository(model, hub);
   repository.pin();
-  // In this order, a cache that has the tokenizer also has the file that names its BOS.
+  // The config comes first, so that a cache with the tokenizer also has the file that names the BOS token.
   repository.fetch("tokenizer_config.json");
   repository.fetch("tokenizer.json");
   return repository.model();
@@ -218,7 +215,7 @@ void fetch_weights(const ModelLocation& model, const HubSettings& hub) {
       if (!repository.fetch(shard)) repository.fail_without(shard);
     }
   }
-  // Only now does a branch move on, so that offline nodes always find a whole model.
+  // A branch moves to the new commit only now, so that offline nodes always find a whole model.
   repository.record_commit();
 }
 

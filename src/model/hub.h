@@ -9,38 +9,38 @@ namespace circuitsweep {
 
 struct HubSettings {
   std::string endpoint = "https://huggingface.co";
-  std::filesystem::path cache;  // laid out as Python's huggingface_hub lays it out
-  std::string token;            // sent to the endpoint's own scheme, host and port, and nowhere else
+  std::filesystem::path cache;  // The layout is that of Python's huggingface_hub.
+  std::string token;            // Sent only to the endpoint's scheme, host and port.
   bool offline = false;
-  std::string ca_file;    // empty: the system's certificates
-  std::string ca_folder;  // likewise
+  std::string ca_file;  // If both are empty, the system's certificates are used.
+  std::string ca_folder;
 
-  // The wait for the one request that asks whether a cached model is still current.
+  // How long to wait for the request that asks whether a cached model is still current.
   std::chrono::milliseconds refresh_timeout{3'000};
-  // The wait for the next bytes, where the cache cannot stand in.
+  // How long to wait for the next bytes of a file that is not in the cache.
   std::chrono::milliseconds stall_timeout{30'000};
-  std::chrono::milliseconds first_retry_delay{500};  // doubled each time
+  std::chrono::milliseconds first_retry_delay{500};  // It doubles with each retry.
 
-  static HubSettings from_environment();  // HF_HOME, HF_TOKEN and the others of docs/models.md
+  static HubSettings from_environment();  // Reads the variables that docs/models.md lists.
 };
 
-// All but the folder are empty for a user's own folder.
+// Where a model's files are. For a model that is not from the hub, only `folder` is set.
 struct ModelLocation {
   std::filesystem::path folder;
-  std::string repository;  // the hub id as typed
-  std::string commit;      // the 40 digits that every file is pinned to
-  std::string revision;    // what named that commit: a branch, a tag or the commit itself
+  std::string repository;  // The hub id, as the user typed it.
+  std::string commit;      // The 40 digits of the commit that every file is taken from.
+  std::string revision;    // The branch, tag or commit that the user named.
 };
 
-// `name` is a folder (relative to `base`) or, where there is no such folder, `ID[@REVISION]`. On return the
-// folder holds config.json and whichever of tokenizer.json and tokenizer_config.json the model has, so a job
-// can be checked before any weights are fetched. A cached model costs one request, or none when it is named
-// by its commit. Throws InputError for a model that does not exist, is refused or is not cached while
-// offline, and std::runtime_error when the network or the disk fails.
+// `name` is a folder relative to `base` or, if there is no such folder, `ID[@REVISION]`. On return the folder
+// holds config.json, and tokenizer.json and tokenizer_config.json if the model has them, so a job can be
+// checked before weights are fetched. A cached model costs one request, or none if it is named by its commit.
+// Throws InputError if the model does not exist, is refused, or is not cached while offline. Throws
+// std::runtime_error if the network or the disk fails.
 ModelLocation locate_model(std::string_view name, const std::filesystem::path& base,
                            const HubSettings& hub = HubSettings::from_environment());
 
-// Completes the folder with the safetensors files. Makes no request where they are all there.
+// Adds the safetensors files to the model's folder. Makes no request if they are all there.
 void fetch_weights(const ModelLocation& model, const HubSettings& hub = HubSettings::from_environment());
 
 }  // namespace circuitsweep

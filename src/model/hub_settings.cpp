@@ -15,7 +15,7 @@ namespace {
 constexpr std::size_t kMaxTokenBytes = 1 << 16;
 constexpr double kLongestWaitSeconds = 3600;
 
-// The first of these variables that is set and not empty.
+// The value of the first of these environment variables that is set and not empty.
 std::string variable(std::initializer_list<const char*> names) {
   for (const char* name : names) {
     if (std::string value = environment_variable(name); !value.empty()) return value;
@@ -45,7 +45,7 @@ std::string read_token(const fs::path& home) {
   if (flag_variable({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return {};
   std::string token = variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
   const fs::path file = path_variable({"HF_TOKEN_PATH"}, home / "token");
-  // Where a group shares HF_HOME, the token file there may be another member's.
+  // If a group shares HF_HOME, the token file may belong to another member and be unreadable.
   if (token.empty() && ::access(file.c_str(), R_OK) == 0) token = read_file(file, kMaxTokenBytes);
   return std::string(trim(token));
 }

@@ -10,6 +10,7 @@
 #include <fstream>
 #include <limits>
 #include <system_error>
+#include <tuple>
 #include <utility>
 
 #include "base/descriptor.h"
@@ -30,7 +31,7 @@ constexpr std::uint64_t kMaxCount = std::numeric_limits<std::int64_t>::max();
   throw InputError(std::format("{}: {}", file.string(), cause));
 }
 
-// 0 for an unknown type. Checkpoints hold masks and counters beside their weights.
+// Returns 0 for an unknown type. Integer types are known because checkpoints also hold masks and counters.
 std::uint64_t element_bytes(std::string_view dtype) {
   static const std::map<std::string_view, std::uint64_t> kBytes{
       {"BOOL", 1}, {"U8", 1},   {"I8", 1},  {"F8_E4M3", 1}, {"F8_E5M2", 1},
@@ -77,15 +78,14 @@ StoredTensor read_entry(const fs::path& file, const std::string& name, const Jso
 
 void check_coverage(const fs::path& file, const StoredTensors& tensors, std::uint64_t data_start,
                     std::uint64_t file_bytes) {
-  std::vector<const StoredTensors::value_type*> ordered;
-  for (const auto& named : tensors) ordered.push_back(&named);
-  std::ranges::sort(ordered, {},
-                    [](const auto* named) { return std::pair(named->second.offset, named->second.bytes); });
+  std::vector<std::tuple<std::uint64_t, std::uint64_t, std::string_view>> extents;
+  for (const auto& [name, tensor] : tensors) extents.emplace_back(tensor.offset, tensor.bytes, name);
+  std::ranges::sort(extents);
   std::uint64_t end = data_start;
-  for (const auto* named : ordered) {
-    if (named->second.offset != end)
-      fail(file, std::format("tensor {} does not start where the one before it ends", quote(named->first)));
-    end += named->second.bytes;
+  for (const auto& [offset, bytes, name] : extents) {
+    if (offset != end)
+      fail(file, std::format("tensor {} does not start where the one before it ends", quote(name)));
+    end += bytes;
   }
   if (end != file_bytes) {
     fail(file, std::format("{}: it has {} bytes and its header describes {}",
@@ -149,12 +149,9 @@ std::set<std::string> read_shard_names(const fs::path& index) {
 }
 
 std::shared_ptr<std::byte> map_tensor(const StoredTensor& tensor) {
-  const auto unreadable = [&] {
-    return std::system_error(errno, std::generic_category(),
-                             std::format("cannot map {}", tensor.file.string()));
-  };
+  const std::string failure = "cannot map " + tensor.file.string();
   const Descriptor file(tensor.file, O_RDONLY);
-  if (file.get() < 0) throw unreadable();
+  if (file.get() < 0) throw std::system_error(errno, std::generic_category(), failure);
   // Touching a page past the end of a file would kill the process.
   if (std::cmp_less(::lseek(file.get(), 0, SEEK_END), tensor.offset + tensor.bytes))
     fail(tensor.file, "truncated since it was opened");
@@ -163,7 +160,7 @@ std::shared_ptr<std::byte> map_tensor(const StoredTensor& tensor) {
   const std::size_t length = lead + tensor.bytes;
   void* pages = ::mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE, file.get(),
                        static_cast<off_t>(tensor.offset - lead));
-  if (pages == MAP_FAILED) throw unreadable();
+  if (pages == MAP_FAILED) throw std::system_error(errno, std::generic_category(), failure);
   return {static_cast<std::byte*>(pages) + lead, [pages, length](std::byte*) { ::munmap(pages, length); }};
 }
 

@@ -14,7 +14,7 @@ namespace circuitsweep {
 
 inline constexpr std::string_view kWeightsFile = "model.safetensors";
 inline constexpr std::string_view kWeightsIndex = "model.safetensors.index.json";
-inline constexpr std::size_t kMaxHeaderBytes = 16 << 20;  // of a file's header, and of the index
+inline constexpr std::size_t kMaxHeaderBytes = 16 << 20;  // Limits a file's header, and the index.
 
 struct StoredTensor {
   std::filesystem::path file;
@@ -28,10 +28,10 @@ using StoredTensors = std::map<std::string, StoredTensor>;
 // Reads the header, and checks that its tensors exactly fill the rest of the file.
 StoredTensors read_safetensors_header(const std::filesystem::path& file);
 
-// The files that an index lists. Each is a plain name, without folders.
+// The names of the files that an index lists. A name with a folder in it is refused.
 std::set<std::string> read_shard_names(const std::filesystem::path& index);
 
-// A private mapping of the tensor's bytes alone, which ends with the last copy of the pointer.
+// Maps the tensor's bytes privately. They are unmapped with the last copy of the pointer.
 std::shared_ptr<std::byte> map_tensor(const StoredTensor& tensor);
 
 }  // namespace circuitsweep

@@ -5,21 +5,21 @@
 
 #include "base/json.h"
 
-// Finds and reads the values in one record of a data file. `field` is for the message of an InputError.
+// Finds and reads the values in a record of a data file. `field` names the value in error messages.
 namespace circuitsweep {
 
-// A column's name without its case and padding, and with underscores for spaces and hyphens.
+// A column's name, trimmed, in lower case, and with underscores for spaces and hyphens.
 std::string column_key(std::string_view name);
 
-// The value of a column, dotted where it is nested; nullptr where there is no such column.
+// The value of a column, or null if there is no such column. The name of a nested column is dotted.
 const Json* find_column(const Json& fields, std::string_view name);
 
-std::string plain(const Json& value);  // text as it is, and anything else as JSON
+std::string plain(const Json& value);  // A string as it is, and any other value as JSON.
 
-// The JSON in a CSV cell, which pandas writes with Python's quotes.
+// Parses the JSON in a CSV cell. It may have Python's single quotes, as pandas writes it.
 Json parse_cell(const std::string& cell, std::string_view field);
 
-// From 0, as a number or as text. pandas writes 7.0 for 7 in a column that has a gap.
+// Reads a whole number from 0 up, from a number or text. pandas writes 7.0 for 7 if a column has a gap.
 int whole_number(const Json& value, std::string_view field);
 
 }  // namespace circuitsweep

@@ -2,6 +2,7 @@
 
 #include <format>
 #include <optional>
+#include <ranges>
 #include <utility>
 
 #include "base/text.h"
@@ -30,19 +31,19 @@ class PairRecord {
   PairRecord(const Record& record, const Columns& columns) : record_(record), columns_(columns) {}
 
   Row row() const {
-    Row row{.clean = prompt("clean"), .corrupted = prompt("corrupted")};
+    Row row{.record = record_.index, .line = record_.line};
+    row.clean = prompt("clean");
+    row.corrupted = prompt("corrupted");
     row.correct = answers("correct", "correct_idx");
     row.incorrect = answers("incorrect", "incorrect_idx");
     if (row.correct.empty() && row.incorrect.empty()) add_implied_answers(row);
     if (const Json* group = field("group")) row.group = trim(plain(*group));
     row.positions = positions();
-    row.record = record_.index;
-    row.line = record_.line;
     return row;
   }
 
  private:
-  // Both give nullptr where there is no value.
+  // column() and field() return null if the record has no such value.
   const Json* column(std::string_view name) const {
     const Json* value = find_column(record_.fields, name);
     return value != nullptr && !value->is_null() ? value : nullptr;
@@ -72,30 +73,30 @@ class PairRecord {
     if (value == nullptr) fail_missing(name);
     if (value->is_string()) return value->get<std::string>();
     if (!value->is_array()) throw InputError(std::format("`{}` must be text or a list of token ids", name));
-    std::vector<Token> ids;
-    for (const Json& id : *value) ids.push_back(whole_number(id, name));
-    return ids;
+    const auto token = [&](const Json& id) { return whole_number(id, name); };
+    return *value | std::views::transform(token) | std::ranges::to<std::vector>();
   }
 
-  Json list(const Json& value, std::string_view name, bool of_ids) const {
+  // The value as a list. A CSV cell may hold a list, but a text answer such as "[1]" is not taken for a list.
+  Json list(const Json& value, std::string_view name) const {
     if (value.is_array()) return value;
     if (record_.from_csv) {
       const std::string cell(trim(plain(value)));
       const bool of_text = cell.starts_with("[\"") || cell.starts_with("['");
-      if (cell.starts_with('[') && cell.ends_with(']') && (of_ids || of_text)) return parse_cell(cell, name);
+      if (cell.starts_with('[') && cell.ends_with(']') && (name.ends_with("_idx") || of_text))
+        return parse_cell(cell, name);
     }
     return Json::array({value});
   }
 
-  // Where a row has both text and ids, a mapping decides, and otherwise the text, which suits any model.
+  // If a row has both text and ids, `columns` decides. By default the text wins, since it suits any model.
   std::vector<Answer> answers(const std::string& text_name, const std::string& id_name) const {
     const Json* text =
         columns_.contains(id_name) && !columns_.contains(text_name) ? nullptr : field(text_name);
     const Json* ids = text == nullptr ? field(id_name) : nullptr;
     std::vector<Answer> found;
-    for (const Json& id : ids ? list(*ids, id_name, true) : Json())
-      found.emplace_back(whole_number(id, id_name));
-    for (const Json& answer : text ? list(*text, text_name, false) : Json()) {
+    for (const Json& id : ids ? list(*ids, id_name) : Json()) found.emplace_back(whole_number(id, id_name));
+    for (const Json& answer : text ? list(*text, text_name) : Json()) {
       if (!answer.is_string()) {
         throw InputError(
             std::format("`{}` holds {:.80}, which is not text; put it in quotes, or token ids in `{}`",
@@ -118,7 +119,7 @@ class PairRecord {
     return found;
   }
 
-  // MIB's multiple choice: the label of the right option.
+  // In MIB's multiple-choice layout, the label of the correct option.
   std::optional<std::string> chosen_label(const std::string& prefix) const {
     const Json* labels = column(prefix + "choices.label");
     const Json* key = column(prefix + "answerKey");
@@ -134,7 +135,7 @@ class PairRecord {
     return value ? std::optional(std::string(prefix) + plain(*value)) : std::nullopt;
   }
 
-  // The answers of MIB's three layouts, and of EAP-IG's greater-than file.
+  // Finds the answers in MIB's IOI, multiple-choice and arithmetic files, and in EAP-IG's greater-than file.
   void add_implied_answers(Row& row) const {
     for (const auto& [right, wrong] :
          {std::pair(text("metadata.indirect_object", " "), text("metadata.subject", " ")),
@@ -150,7 +151,7 @@ class PairRecord {
     if (!label || label->empty() || label->size() > 2 || clean == nullptr || clean->size() < 3) return;
     const std::string year = std::format("{}{:0>2}", clean->substr(clean->size() - 3), *label);
     if (year[0] == ' ' && year.find_first_not_of("0123456789", 1) == std::string::npos &&
-        clean->find(year) != std::string::npos) {
+        clean->contains(year)) {
       row.start_year = std::stoi(*label);
     }
   }
@@ -162,9 +163,7 @@ class PairRecord {
 }  // namespace
 
 std::vector<Row> read_pairs(const std::filesystem::path& path, const Columns& columns) {
-  std::vector<std::string_view> fields;
-  fields.reserve(kFields.size());
-  for (const auto& field : kFields) fields.push_back(field.first);
+  const std::vector<std::string_view> fields(std::from_range, std::views::keys(kFields));
   for (const auto& [field, column] : columns) {
     if (kFields.contains(field)) continue;
     throw InputError(std::format("{}: `columns` maps {}, which is not a field; did you mean `{}`?",

@@ -9,10 +9,10 @@
 
 namespace circuitsweep {
 
-using Columns = std::map<std::string, std::string>;
+using Columns = std::map<std::string, std::string>;  // a field -> the file's column that holds it
 
-// Pairs, under this project's column names or those of EAP-IG, CircuitKit, auto-circuit or MIB.
-// `columns` is the dataset's mapping. Throws InputError.
+// Reads a file of pairs, whose columns have this project's names, those of EAP-IG, CircuitKit, auto-circuit
+// or MIB, or the names in `columns`. Throws InputError.
 std::vector<Row> read_pairs(const std::filesystem::path& path, const Columns& columns);
 
 }  // namespace circuitsweep

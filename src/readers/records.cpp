@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <format>
+#include <ranges>
 #include <utility>
 
 #include "base/files.h"
 #include "base/text.h"
 #include "circuitsweep/error.h"
-#include "readers/arrow_tables.h"
+#include "readers/csv.h"
 #include "readers/fields.h"
 #include "readers/row_errors.h"
 #include "tokenizer/unicode.h"
@@ -17,7 +18,7 @@ namespace {
 
 constexpr int kMaxTitleLines = 20;
 
-// Takes a function that makes a record's fields, so that a fault in making them is a bad row like any other.
+// Receives a record. A function makes its fields, so that an error in them marks only that row as bad.
 using Emit = std::function<void(std::int64_t line, const std::function<Json()>& fields)>;
 
 std::string_view take_line(std::string_view& text) {
@@ -41,7 +42,7 @@ struct CsvLayout {
   Cells columns;
   char delimiter;
   std::string_view body;
-  std::int64_t line;  // the body's first
+  std::int64_t line;  // The line on which the body starts.
 };
 
 Cells split_line(std::string_view line, char delimiter) {
@@ -49,24 +50,27 @@ Cells split_line(std::string_view line, char delimiter) {
   try {
     read_csv(line, delimiter, 1, [&](Cells row, std::int64_t) { cells = std::move(row); });
   } catch (const InputError&) {
-    return {};  // quoted for another delimiter
+    return {};  // The line may be quoted for another delimiter.
   }
   return cells;
 }
 
+// Finds the header below any title lines, and takes the delimiter that splits the header into known columns.
 CsvLayout find_layout(std::string_view text, const CsvHeader& header, char usual_delimiter) {
   const auto known = [&](const std::string& cell) {
-    return std::ranges::count(header.any_of, column_key(cell)) > 0;
+    return std::ranges::contains(header.any_of, column_key(cell));
   };
   std::string_view rest = text;
   for (int line = 1; line <= kMaxTitleLines + 1 && !rest.empty(); ++line) {
     const std::string_view candidate = take_line(rest);
     for (const char delimiter : {',', '\t', ';', '|'}) {
       const Cells cells = split_line(candidate, delimiter);
-      if (cells.size() > 1 && std::ranges::any_of(cells, known)) return {cells, delimiter, rest, line + 1};
+      if (cells.size() > 1 && std::ranges::any_of(cells, known))
+        return {.columns = cells, .delimiter = delimiter, .body = rest, .line = line + 1};
     }
   }
-  if (!header.if_missing.empty()) return {header.if_missing, usual_delimiter, text, 1};
+  if (!header.if_missing.empty())
+    return {.columns = header.if_missing, .delimiter = usual_delimiter, .body = text, .line = 1};
   throw InputError(
       std::format("no header with a column `{}`; the first line is {}. `columns` maps other names",
                   join(header.any_of, "` or `"), quote(take_line(text))));
@@ -86,15 +90,14 @@ Json csv_fields(const Cells& columns, const Cells& keys, Cells& cells) {
   }
   cells.resize(columns.size());
   Json fields = Json::object();
-  for (std::size_t i = 0; i < cells.size(); ++i)
-    fields[keys[i]] = cells[i].empty() ? Json() : Json(std::move(cells[i]));
+  for (auto [key, cell] : std::views::zip(keys, cells))
+    fields[key] = cell.empty() ? Json() : Json(std::move(cell));
   return fields;
 }
 
 void emit_csv(std::string_view text, const CsvHeader& header, char usual_delimiter, const Emit& emit) {
   const CsvLayout layout = find_layout(text, header, usual_delimiter);
-  Cells keys;
-  for (const std::string& column : layout.columns) keys.push_back(column_key(column));
+  const Cells keys(std::from_range, layout.columns | std::views::transform(column_key));
   Cells named = keys;
   std::erase(named, "");
   std::ranges::sort(named);
@@ -122,7 +125,7 @@ void emit_lines(std::string_view text, const Emit& emit) {
   }
 }
 
-// A list of rows, or auto-circuit's object: the rows under `prompts`, and their positions under `word_idxs`.
+// Reads a list of rows, or auto-circuit's object, which has rows in `prompts` and positions in `word_idxs`.
 void emit_document(Json document, const Emit& emit) {
   const Json positions = document.is_object() ? document.value("word_idxs", Json()) : Json();
   Json rows = document.contains("prompts") ? std::move(document["prompts"]) : std::move(document);
@@ -134,7 +137,7 @@ void emit_document(Json document, const Emit& emit) {
   }
 }
 
-// Each of the two JSON formats is often saved under the other's extension.
+// JSON and JSON Lines are often saved under each other's extension, so the text decides the format.
 void emit_json(std::string_view text, const Emit& emit) {
   std::string_view rest = trim(text);
   const std::string_view first = trim(take_line(rest));
@@ -149,16 +152,12 @@ void emit_json(std::string_view text, const Emit& emit) {
 
 [[noreturn]] void refuse_rows() { throw InputError(std::format("more than the limit of {} rows", kMaxRows)); }
 
-// Passes on a file's text, unless it plainly has too many rows: parsing up to the limit takes a gigabyte.
-std::string_view within_row_limit(std::string_view text, bool csv) {
-  std::size_t lines = 0;
-  bool quoted = false;
+// Refuses a file that plainly has too many rows, because parsing up to the limit would take a gigabyte.
+std::string_view within_row_limit(std::string_view text,
+                                  const std::function<bool(std::string_view line)>& starts_row) {
+  std::size_t rows = 0;
   for (std::string_view rest = text; !rest.empty();) {
-    const std::string_view line = take_line(rest);
-    const bool starts_row =
-        csv ? !quoted && line.find_first_not_of(" \t\r,;|") != std::string_view::npos : line.starts_with('{');
-    if (starts_row && ++lines > kMaxRows + kMaxTitleLines + 1) refuse_rows();
-    if (csv && std::ranges::count(line, '"') % 2 == 1) quoted = !quoted;
+    if (starts_row(take_line(rest)) && ++rows > kMaxRows + kMaxTitleLines + 1) refuse_rows();
   }
   return text;
 }
@@ -180,26 +179,30 @@ void for_each_record(const std::filesystem::path& path, const CsvHeader& header,
   const Emit emit = [&](std::int64_t line, const std::function<Json()>& fields) {
     if (count == kMaxRows) refuse_rows();
     try {
-      visit({fields(), csv, count, line});
+      visit({.fields = fields(), .from_csv = csv, .index = count, .line = line});
     } catch (const InputError& error) {
       errors.add(count, [&] { return record_origin(path, count, line) + ": " + error.what(); });
     }
     ++count;
   };
-  try {
+  const auto starts_json_row = [](std::string_view line) { return line.starts_with('{'); };
+  const auto starts_csv_row = [quoted = false](std::string_view line) mutable {
+    const bool was_quoted = std::exchange(quoted, quoted != (std::ranges::count(line, '"') % 2 == 1));
+    return !was_quoted && line.find_first_not_of(" \t\r,;|") != std::string_view::npos;
+  };
+  with_origin(path.string(), [&] {
     if (csv) {
-      emit_csv(within_row_limit(as_text(bytes), csv), header, extension == ".csv" ? ',' : '\t', emit);
+      emit_csv(within_row_limit(as_text(bytes), starts_csv_row), header, extension == ".csv" ? ',' : '\t',
+               emit);
     } else if (extension == ".json" || extension == ".jsonl" || extension == ".ndjson") {
-      emit_json(within_row_limit(as_text(bytes), csv), emit);
+      emit_json(within_row_limit(as_text(bytes), starts_json_row), emit);
     } else if (extension == ".parquet") {
       read_parquet(bytes, [&](Json row) { emit(0, [&] { return with_column_keys(std::move(row)); }); });
     } else {
       throw InputError("the name must end in .csv, .tsv, .json, .jsonl or .parquet");
     }
     if (count == 0) throw InputError("no rows");
-  } catch (const InputError& error) {
-    throw InputError(std::format("{}: {}", path.string(), error.what()));
-  }
+  });
   errors.throw_if_any(path.string());
 }
 

@@ -15,7 +15,7 @@ namespace circuitsweep {
 using Prompt = std::variant<std::string, std::vector<Token>>;
 using Answer = std::variant<std::string, Token>;
 
-// A named place in a task's text prompts, in bytes. The encoder makes it a position.
+// A named byte offset in each of a generated row's prompts. The encoder turns it into a token position.
 struct Mark {
   std::string name;
   std::size_t clean = 0;
@@ -28,12 +28,12 @@ struct Row {
   Prompt corrupted;
   std::vector<Answer> correct;
   std::vector<Answer> incorrect;
-  std::optional<int> start_year;  // greater-than, in place of answers: the two digits to exceed
+  std::optional<int> start_year;  // For greater-than, which has no answers: the two digits to exceed.
   std::string group;
   std::map<std::string, int> positions;  // not counting BOS
   std::vector<Mark> marks;
-  std::int64_t record = 0;  // in its file, from 0
-  std::int64_t line = 0;    // in its file, from 1; 0 where the format has no lines
+  std::int64_t record = 0;  // The row's index in its file, from 0.
+  std::int64_t line = 0;    // The row's line in its file, from 1; 0 if the format has no lines.
 };
 
 }  // namespace circuitsweep

@@ -15,7 +15,7 @@ class RowErrors {
  public:
   static constexpr std::size_t kListed = 20;
 
-  // Keeps a row's first fault. `describe` gives its line of the message, and is called only if it is listed.
+  // Records a row's first fault. `describe` returns its line of the message, and is called only if needed.
   template <class Describe>
   void add(std::size_t row, const Describe& describe) {
     if (rows_.insert(row).second && rows_.size() <= kListed) list_ += "\n  " + describe();

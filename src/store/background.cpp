@@ -5,16 +5,8 @@
 
 namespace circuitsweep {
 
-Background::Background(std::size_t byte_limit) : byte_limit_(byte_limit), thread_([this] { serve(); }) {}
-
-Background::~Background() {
-  {
-    const std::scoped_lock lock(mutex_);
-    closing_ = true;
-  }
-  changed_.notify_all();
-  thread_.join();
-}
+Background::Background(std::size_t byte_limit)
+    : byte_limit_(byte_limit), thread_([this](const std::stop_token& closing) { serve(closing); }) {}
 
 void Background::post(std::size_t bytes, std::function<void()> action) {
   std::unique_lock lock(mutex_);
@@ -34,11 +26,9 @@ std::string Background::failure() const {
   return failure_;
 }
 
-void Background::serve() {
+void Background::serve(const std::stop_token& closing) {
   std::unique_lock lock(mutex_);
-  while (true) {
-    changed_.wait(lock, [&] { return closing_ || !queue_.empty(); });
-    if (queue_.empty()) return;
+  while (changed_.wait(lock, closing, [&] { return !queue_.empty(); })) {
     std::function<void()> action = std::move(queue_.front().action);
     std::string failure = failure_;
     lock.unlock();
@@ -47,7 +37,7 @@ void Background::serve() {
     } catch (const std::exception& error) {
       failure = error.what();
     }
-    action = nullptr;
+    action = nullptr;  // Frees the action's memory before its bytes are subtracted.
     lock.lock();
     failure_ = std::move(failure);
     bytes_ -= queue_.front().bytes;

@@ -10,35 +10,31 @@
 
 namespace circuitsweep {
 
-// Does writes behind the computation, in order, on a thread of its own. After one fails the rest are dropped,
-// since they may rest on it.
+// Runs writes in order on a separate thread, while the computation goes on. After a write fails, the later
+// writes are dropped, since they may depend on it. The destructor finishes the writes that were posted.
 class Background {
  public:
   explicit Background(std::size_t byte_limit);
-  Background(const Background&) = delete;
-  Background& operator=(const Background&) = delete;
-  ~Background();  // finishes what was posted
 
-  // `bytes` is the memory that the action keeps alive. Waits until it fits the limit or is alone.
+  // Queues an action that keeps `bytes` of memory alive, once those fit in the limit or no others are held.
   void post(std::size_t bytes, std::function<void()> action);
   void wait();
-  std::string failure() const;  // empty while there is none
+  std::string failure() const;  // The message of the first failure, or an empty string.
 
  private:
   struct Entry {
     std::size_t bytes = 0;
     std::function<void()> action;
   };
-  void serve();
+  void serve(const std::stop_token& closing);
 
   std::size_t byte_limit_;
   mutable std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<Entry> queue_;  // the front one is in progress
+  std::condition_variable_any changed_;
+  std::deque<Entry> queue_;  // The front entry is in progress.
   std::size_t bytes_ = 0;
   std::string failure_;
-  bool closing_ = false;
-  std::thread thread_;
+  std::jthread thread_;  // Declared last, so that it ends before the other members do.
 };
 
 }  // namespace circuitsweep

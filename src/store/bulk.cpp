@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <future>
 #include <memory>
+#include <ranges>
 #include <system_error>
 #include <vector>
 
@@ -19,9 +20,9 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr std::size_t kTileBytes = std::size_t{4} << 20;
-constexpr int kReaders = 4;  // the computation waits for a read, so several are kept in flight
+constexpr int kReaders = 4;  // The computation waits for reads, so several run at once.
 
-// Direct transfers need aligned memory. A tile that is not goes by way of this.
+// Direct transfers need aligned memory, so an unaligned tile is copied through this buffer.
 struct alignas(kBulkAlignment) Buffer {
   std::array<std::byte, kTileBytes> bytes;
 };
@@ -30,8 +31,7 @@ class BulkFile {
  public:
   BulkFile(const fs::path& path, int mode) : plain_(path, mode), direct_(path, mode | O_DIRECT) {}
 
-  // `call` is pread or pwrite. What the file system refuses to move directly, such as an unaligned tail, goes
-  // through the page cache.
+  // `call` is pread or pwrite. Bytes that cannot move directly, such as an odd tail, use the page cache.
   template <class Call>
   void transfer(Call call, std::span<std::byte> bytes, std::uint64_t offset) const {
     const std::size_t size = bytes.size();
@@ -48,15 +48,14 @@ class BulkFile {
   Descriptor direct_;
 };
 
-// Calls move(tile, aligned) for every tile of the extents, and then hashes `aligned`: the tile's own memory
-// where that can be moved directly, and else a buffer of its size.
+// Calls move(tile, aligned) for every tile, where `aligned` is the tile's memory if that is aligned, and
+// otherwise a buffer of the same size. Returns a hash of the bytes that `aligned` then holds.
 template <class Move>
 std::string move_tiles(std::span<const Extent> extents, int threads, Move move) {
   std::vector<Extent> tiles;
   for (const auto& [offset, memory] : extents) {
-    for (std::size_t start = 0; start < memory.size(); start += kTileBytes) {
-      tiles.push_back({offset + start, memory.subspan(start, std::min(kTileBytes, memory.size() - start))});
-    }
+    for (const std::span<std::byte> tile : memory | std::views::chunk(kTileBytes))
+      tiles.push_back({.offset = offset + (tile.data() - memory.data()), .memory = tile});
   }
   std::vector<std::uint64_t> hashes(tiles.size());
   std::atomic<std::size_t> next = 0;

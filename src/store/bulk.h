@@ -6,11 +6,11 @@
 #include <span>
 #include <string>
 
-// Large arrays to and from a file, past the page cache where the file system allows it. Filling gigabytes of
-// page cache costs a core more than the disk takes to do the writing, and pushes out the checkpoints.
+// Moves large arrays to and from a file, bypassing the page cache if the file system allows it. Filling
+// gigabytes of page cache takes longer than the disk takes to write them, and evicts the checkpoints.
 namespace circuitsweep {
 
-// Of an offset, for the page cache to be passed by; of memory, for no copy to be made.
+// A file offset needs this alignment to bypass the page cache, and memory needs it to avoid a copy.
 inline constexpr std::size_t kBulkAlignment = 4096;
 
 struct Extent {

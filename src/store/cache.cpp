@@ -4,7 +4,7 @@
 #include <chrono>
 #include <format>
 #include <optional>
-#include <random>
+#include <ranges>
 #include <stdexcept>
 #include <system_error>
 #include <utility>
@@ -21,12 +21,12 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr std::size_t kKeyDigits = 32;
-constexpr std::size_t kFolderDigits = 2;  // keeps folders small
+constexpr std::size_t kFolderDigits = 2;  // A key's first digits name its subfolder, to keep folders small.
 constexpr std::string_view kExtension = ".h5";
-constexpr std::uint64_t kMetadataBytes = 1 << 16;  // allowed for in each file
+constexpr std::uint64_t kMetadataBytes = 1 << 16;  // The allowance for HDF5's metadata in a file.
 constexpr auto kAbandonedAfter = std::chrono::hours(1);
 
-// Other processes add and remove files meanwhile, so errors only shorten the list.
+// Lists a folder. Other processes add and remove files meanwhile, so an error only shortens the list.
 std::vector<fs::path> children(const fs::path& folder) {
   std::vector<fs::path> paths;
   std::error_code error;
@@ -51,11 +51,10 @@ std::optional<CacheFile> as_cache_file(const fs::path& path) {
 }
 
 std::vector<Extent> extents_in(const Hdf5File& file, const HostActivations& activations) {
-  std::vector<Extent> extents(activations.arrays.size());
-  std::ranges::transform(activations.arrays, extents.begin(), [&](const HostActivations::Array& array) {
-    return Extent{file.offset(array.name), std::as_writable_bytes(array.values)};
-  });
-  return extents;
+  const auto extent = [&](const HostActivations::Array& array) {
+    return Extent{.offset = file.offset(array.name), .memory = std::as_writable_bytes(array.values)};
+  };
+  return {std::from_range, activations.arrays | std::views::transform(extent)};
 }
 
 std::string checksum(const std::string& key, const HostActivations& activations,
@@ -64,9 +63,7 @@ std::string checksum(const std::string& key, const HostActivations& activations,
   hasher.add(key).add(kCacheFormat).add(values_hash);
   for (const auto& rows : activations.clean_rows) hasher.add(rows);
   for (const auto& rows : activations.corrupted_rows) hasher.add(rows);
-  for (const HostActivations::Array& array : activations.arrays) {
-    hasher.add(array.name).add(array.shape);
-  }
+  for (const HostActivations::Array& array : activations.arrays) hasher.add(array.name).add(array.shape);
   return hasher.hex();
 }
 
@@ -76,7 +73,7 @@ void write_padded(Hdf5File& file, const std::string& name,
   for (const auto& row : rows) width = std::max(width, row.size());
   std::vector<std::int32_t> table;
   for (const auto& row : rows) {
-    table.insert(table.end(), row.begin(), row.end());
+    table.append_range(row);
     table.insert(table.end(), width - row.size(), -1);
   }
   file.write<std::int32_t>(name, {rows.size(), width}, table);
@@ -89,9 +86,7 @@ void write_activations(const fs::path& path, const std::string& key, const std::
   file.set_attribute("model", model);
   write_padded(file, "clean_rows", activations.clean_rows);
   write_padded(file, "corrupted_rows", activations.corrupted_rows);
-  for (const HostActivations::Array& array : activations.arrays) {
-    file.create<float>(array.name, array.shape);
-  }
+  for (const HostActivations::Array& array : activations.arrays) file.create<float>(array.name, array.shape);
   file.set_attribute("checksum", checksum(key, activations, write_bulk(path, extents_in(file, activations))));
   file.flush();
 }
@@ -111,9 +106,7 @@ std::vector<CacheFile> list_cache(const fs::path& folder) {
 }
 
 std::uint64_t total_bytes(const std::vector<CacheFile>& files) {
-  std::uint64_t bytes = 0;
-  for (const CacheFile& file : files) bytes += file.bytes;
-  return bytes;
+  return std::ranges::fold_left(files | std::views::transform(&CacheFile::bytes), 0UL, std::plus());
 }
 
 std::string cached_model(const CacheFile& file) {
@@ -131,7 +124,7 @@ std::vector<CacheFile> prune_cache(const fs::path& folder, std::uint64_t limit) 
   std::erase_if(files, [&](const CacheFile& file) {
     if (file.complete ? bytes <= limit : file.used > abandoned_before) return false;
     std::error_code error;
-    fs::remove(file.path, error);  // a process that is reading it keeps its copy
+    fs::remove(file.path, error);  // A process that has the file open can still read it.
     if (!error) bytes -= file.bytes;
     return !error;
   });
@@ -169,13 +162,12 @@ void ActivationCache::write(const std::string& key, const std::string& model, Ho
   std::uint64_t bytes = kMetadataBytes;
   for (const HostActivations::Array& array : activations.arrays) bytes += array.values.size_bytes();
   writer_.post(bytes, [this, key, model, bytes, held = std::move(activations)] {
-    const fs::path temporary =
-        std::format("{}.{:08x}{}", path(key).string(), std::random_device()(), kTemporarySuffix);
+    const fs::path temporary = temporary_name(path(key));
     try {
       if (!reserve(bytes)) return;
       fs::create_directories(temporary.parent_path());
       write_activations(temporary, key, model, held);
-      fs::rename(temporary, path(key));  // with no fsync: the checksum finds what a crash leaves unwritten
+      fs::rename(temporary, path(key));  // The checksum detects a crash's damage, so no fsync is needed.
     } catch (const std::exception& error) {
       log_line(std::format("the cache in {} cannot be written, so the run goes on without adding to it: {}",
                            folder_.string(), error.what()));

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <string>
@@ -17,31 +16,30 @@ struct CacheFile {
   std::filesystem::path path;
   std::uint64_t bytes = 0;
   std::filesystem::file_time_type used;
-  bool complete = true;  // false while it is being written, or where its writer was killed
+  bool complete = true;  // False if the file is still being written, or its writer was killed.
 };
 
-// Least recently used first. Files that the cache did not name are neither listed nor ever removed.
+// Lists the cache's files, least recently used first. Files with other names are never listed or removed.
 std::vector<CacheFile> list_cache(const std::filesystem::path& folder);
 std::uint64_t total_bytes(const std::vector<CacheFile>& files);
-std::string cached_model(const CacheFile& file);  // its name, or "?" where the file cannot be read
+std::string cached_model(const CacheFile& file);  // The model's name, or "?" if the file is unreadable.
 
-// Removes abandoned temporary files, and the least recently used files until at most `limit` bytes are left.
-// Returns what is left.
+// Removes abandoned temporaries, and the least recently used files beyond `limit` bytes. Returns the rest.
 std::vector<CacheFile> prune_cache(const std::filesystem::path& folder, std::uint64_t limit);
 
-// Reference activations on disk, one HDF5 file a block, which any number of processes may share. It is only
-// an optimisation: no failure of it ends a run, and a file that fails its checksum counts as absent.
+// Reference activations on disk, in one HDF5 file per block, which any number of processes may share. The
+// cache only saves time, so its failures never end a run, and a file with a bad checksum counts as absent.
 class ActivationCache {
  public:
-  // `writers` ranks share the room that is left, so that they seldom need to list the folder.
+  // The free room is divided among `writers` ranks, so that each rank seldom needs to list the folder.
   ActivationCache(std::filesystem::path folder, std::uint64_t limit, int writers);
 
   // `key` is 32 hexadecimal digits.
   std::filesystem::path path(const std::string& key) const;
   bool contains(const std::string& key) const;
-  bool read(const std::string& key, const HostActivations& blank) const;  // whether it filled the arrays
+  bool read(const std::string& key, const HostActivations& blank) const;  // True if it filled `blank`.
 
-  // Returns once the last write is over; this one goes on behind the computation.
+  // Waits for the previous write to end, and then starts this write in the background.
   void write(const std::string& key, const std::string& model, HostActivations activations);
   void wait() { writer_.wait(); }
 
@@ -51,7 +49,7 @@ class ActivationCache {
   std::filesystem::path folder_;
   std::uint64_t limit_;
   std::uint64_t writers_;
-  std::uint64_t room_ = 0;  // what this process may write before it looks again
+  std::uint64_t room_ = 0;  // The bytes that this process may write before it lists the folder again.
   Background writer_{0};
 };
 

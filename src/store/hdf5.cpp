@@ -16,9 +16,9 @@ namespace {
 std::unique_lock<std::mutex> enter_library() {
   static std::mutex mutex;
   std::unique_lock lock(mutex);
-  // A file that could not be closed, on a full disk, would crash the library's own exit handler.
+  // The library's exit handler would crash on a file that could not be closed, as happens on a full disk.
   [[maybe_unused]] static const herr_t no_exit_handler = H5dont_atexit();
-  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);  // errors arrive as exceptions
+  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);  // Errors arrive as exceptions, and need not be printed.
   return lock;
 }
 
@@ -28,12 +28,12 @@ struct NoLocks {
 struct AlignLarge {
   static void apply(hid_t list) { H5Pset_alignment(list, 16 * kBulkAlignment, kBulkAlignment); }
 };
-// Buffered values would be written when their dataset closes. Where that fails, on a full disk, the library
-// keeps a dangling dataset and crashes on closing the file.
+// Buffered values would be written when their dataset closes. If that fails, as it does on a full disk, the
+// library keeps a dangling dataset and crashes when it closes the file.
 struct Unbuffered {
   static void apply(hid_t list) { H5Pset_sieve_buf_size(list, 0); }
 };
-// A dataset has its place in the file from the start, and nothing is written there but its values.
+// Gives a dataset its place in the file at once, and writes no fill values or timestamps.
 struct PlainDataset {
   static void apply(hid_t list) {
     H5Pset_obj_track_times(list, false);
@@ -98,7 +98,7 @@ void Hdf5File::write_texts(const std::string& name, const std::vector<std::strin
   state_->file.createDataSet(name, texts);
 }
 
-// Of fixed length, since strings of variable length lie in a heap that has no checksum.
+// The string has a fixed length, because strings of variable length lie in a heap that has no checksum.
 void Hdf5File::set_attribute(const std::string& name, const std::string& text) {
   const auto lock = enter_library();
   const HighFive::FixedLengthStringType type(text.size() + 1, HighFive::StringPadding::NullTerminated,

@@ -10,20 +10,18 @@
 
 namespace circuitsweep {
 
-// The little of HDF5 that the cache and results.h5 need. Files are in the 1.8 format, whose metadata is
-// checksummed, and are never locked: a file has one writer, or only readers. Any thread may use one.
-// T is float, double, std::int32_t or std::int64_t. Failures throw std::runtime_error.
+// The parts of HDF5 that the cache and results.h5 need. Files are in the 1.8 format, whose metadata is
+// checksummed. They are never locked, because a file has either one writer or only readers. Any thread may
+// use this class. T is float, double, std::int32_t or std::int64_t. Failures throw std::runtime_error.
 class Hdf5File {
  public:
   enum class Mode { Create, Read };
   using Shape = std::vector<std::size_t>;
 
   Hdf5File(const std::filesystem::path& path, Mode mode);
-  Hdf5File(const Hdf5File&) = delete;
-  Hdf5File& operator=(const Hdf5File&) = delete;
   ~Hdf5File();
 
-  void flush();  // a writer's last call: unlike closing, it reports a failure
+  void flush();  // A writer calls this last, because the destructor cannot report a failure.
 
   // A name may hold groups, as in "scores/0", which are made as needed.
   template <class T>
@@ -36,7 +34,7 @@ class Hdf5File {
     write_rows(name, 0, values);
   }
   void write_texts(const std::string& name, const std::vector<std::string>& texts);
-  void set_attribute(const std::string& name, const std::string& text);  // of the root
+  void set_attribute(const std::string& name, const std::string& text);  // Of the root group.
 
   template <class T>
   void read(const std::string& name, std::span<T> values) const;  // the whole dataset
@@ -45,9 +43,9 @@ class Hdf5File {
   template <class T>
   std::vector<T> read_row(const std::string& name, std::size_t row) const;  // T is double or std::int64_t
   std::string read_text(const std::string& name, std::size_t row) const;
-  // Where a dataset's values lie in the file, in one run, for moving them without the library.
+  // The offset in the file of a dataset's contiguous values, for moving them without the library.
   std::uint64_t offset(const std::string& name) const;
-  std::string attribute(const std::string& name) const;  // of the root
+  std::string attribute(const std::string& name) const;  // Of the root group.
 
  private:
   struct State;

@@ -1,7 +1,6 @@
 #include "store/record.h"
 
 #include <bit>
-#include <cerrno>
 #include <format>
 #include <fstream>
 #include <span>
@@ -26,21 +25,16 @@ std::string checksum(const fs::path& path, int format, const StoredRecord& recor
   return hasher.add(record.values).hex();
 }
 
-std::streamsize value_bytes(const StoredRecord& record) {
-  return std::ssize(std::as_bytes(std::span(record.values)));
-}
+std::streamsize value_bytes(const StoredRecord& record) { return std::span(record.values).size_bytes(); }
 
 }  // namespace
 
 void write_record(const fs::path& path, const StoredRecord& record) {
-  publish_file(path, [&](const fs::path& temporary) {
-    std::ofstream file(temporary, std::ios::binary);
+  publish_stream(path, [&](std::ostream& file) {
     file << std::format("{} {} {} {} {}\n", kMagic, kRecordFormat, checksum(path, kRecordFormat, record),
                         record.words.size(), record.values.size());
     for (const std::string& word : record.words) file << word << '\n';
     file.write(reinterpret_cast<const char*>(record.values.data()), value_bytes(record));
-    file.close();
-    if (!file) throw std::system_error(errno, std::generic_category(), "cannot write " + path.string());
   });
 }
 

@@ -3,6 +3,7 @@
 #include <format>
 #include <functional>
 #include <queue>
+#include <ranges>
 #include <tuple>
 #include <utility>
 
@@ -15,7 +16,7 @@ namespace {
 
 constexpr Token kMergedAway = -1;
 
-std::uint64_t pair_key(Token left, Token right) {
+std::uint64_t merge_key(Token left, Token right) {
   return static_cast<std::uint64_t>(left) << 32 | static_cast<std::uint32_t>(right);
 }
 
@@ -24,8 +25,8 @@ std::uint64_t pair_key(Token left, Token right) {
 Bpe::Bpe(std::vector<std::string> tokens, Options options)
     : tokens_(std::move(tokens)), options_(std::move(options)) {
   ids_.reserve(tokens_.size());
-  for (std::size_t id = 0; id < tokens_.size(); ++id) {
-    if (!tokens_[id].empty()) ids_[tokens_[id]] = static_cast<Token>(id);
+  for (const auto [id, token] : std::views::enumerate(tokens_)) {
+    if (!token.empty()) ids_[token] = static_cast<Token>(id);
   }
 }
 
@@ -40,11 +41,12 @@ Token Bpe::require(std::string_view token) const {
 }
 
 void Bpe::add_merge(std::string_view left, std::string_view right) {
-  merges_[pair_key(require(left), require(right))] = {next_rank_++, require(std::string(left).append(right))};
+  merges_[merge_key(require(left), require(right))] = {next_rank_++,
+                                                       require(std::string(left).append(right))};
 }
 
 const Bpe::Merge* Bpe::find_merge(Token left, Token right) const {
-  const auto found = merges_.find(pair_key(left, right));
+  const auto found = merges_.find(merge_key(left, right));
   return found == merges_.end() ? nullptr : &found->second;
 }
 
@@ -87,12 +89,12 @@ void Bpe::encode(std::string_view piece, std::vector<Token>& out) const {
     out.push_back(*whole);
     return;
   }
-  // A linked list of symbols and a heap of possible merges, since a piece can be a whole paragraph.
+  // A piece can be a whole paragraph, so the symbols are a linked list and the possible merges are a heap.
   std::vector<Token> symbols = characters(piece);
   const int size = static_cast<int>(symbols.size());
   std::vector<int> previous(size);
   std::vector<int> next(size);
-  using Candidate = std::tuple<int, int, Token>;  // rank, the left symbol, result
+  using Candidate = std::tuple<int, int, Token>;  // (rank, index of the left symbol, merged token)
   std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> heap;
   const auto merge_at = [&](int i) {
     return i >= 0 && next[i] < size ? find_merge(symbols[i], symbols[next[i]]) : nullptr;

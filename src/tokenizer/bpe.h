@@ -16,19 +16,18 @@ namespace circuitsweep {
 class Bpe {
  public:
   struct Options {
-    std::string unknown;         // the token for a character outside the vocabulary; empty: it vanishes
-    bool fuse_unknown = false;   // one such token for a run of them
-    bool byte_fallback = false;  // "<0xHH>" tokens come before `unknown`
-    bool ignore_merges = false;  // a piece that is a token is taken whole
+    std::string unknown;         // The token for a character outside the vocabulary. If empty, it is dropped.
+    bool fuse_unknown = false;   // A run of unknown characters gives one token.
+    bool byte_fallback = false;  // "<0xHH>" tokens are tried before `unknown`.
+    bool ignore_merges = false;  // A piece that is itself a token is taken whole.
   };
 
-  Bpe(std::vector<std::string> tokens, Options options);  // `tokens` by id; an unused id is empty
+  Bpe(std::vector<std::string> tokens, Options options);  // `tokens` is by id, with "" for an unused id.
   Bpe(const Bpe&) = delete;
   Bpe& operator=(const Bpe&) = delete;
-  ~Bpe() = default;
 
   void reserve_merges(std::size_t count) { merges_.reserve(count); }
-  void add_merge(std::string_view left, std::string_view right);  // in order of rank
+  void add_merge(std::string_view left, std::string_view right);  // Merges must be added best first.
   void encode(std::string_view piece, std::vector<Token>& out) const;
 
   std::optional<Token> find(std::string_view token) const;

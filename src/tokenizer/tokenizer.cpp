@@ -14,7 +14,8 @@ namespace {
 constexpr std::size_t kLongestRemembered = 64;  // bytes
 constexpr std::size_t kMostRemembered = 1 << 17;
 
-// Appends the added tokens in `text` to `out`, and calls between(stretch, first) for the text around them.
+// Appends the added tokens in `text` to `out`, and calls between(stretch, first) for each stretch of text
+// around them. `first` says whether a stretch starts the whole text.
 template <class Trie, class Between>
 void cut_out(const Trie& added, std::string_view text, bool first, std::vector<Token>& out,
              const Between& between) {
@@ -62,7 +63,7 @@ std::optional<Tokenizer::Trie::Match> Tokenizer::Trie::find(std::string_view tex
       const auto child = children_.find((256 * node) + static_cast<unsigned char>(text[at]));
       if (child == children_.end()) break;
       node = child->second;
-      if (ids_[node] >= 0) longest = {begin, at + 1, ids_[node]};
+      if (ids_[node] >= 0) longest = {.begin = begin, .end = at + 1, .id = ids_[node]};
     }
     if (longest) return longest;
   }
@@ -117,20 +118,19 @@ void Tokenizer::encode_words(std::string_view text, bool first, std::vector<Toke
     words.push_back({at, tokens.size()});
   }
   finish_word(text.size());
-  out.insert(out.end(), tokens.begin(), tokens.end());
+  out.append_range(tokens);
 }
 
 void Tokenizer::encode_word(std::string_view word, bool first, std::vector<Token>& out) {
-  const auto append = [&](const std::vector<Token>& ids) { out.insert(out.end(), ids.begin(), ids.end()); };
   if (word.size() > kLongestRemembered) {
-    append(run_pipeline(word, first));
+    out.append_range(run_pipeline(word, first));
     return;
   }
   auto& seen = seen_[first ? 1 : 0];
   if (seen.size() > kMostRemembered) seen.clear();
   auto found = seen.find(std::string(word));
   if (found == seen.end()) found = seen.emplace(word, run_pipeline(word, first)).first;
-  append(found->second);
+  out.append_range(found->second);
 }
 
 std::vector<Token> Tokenizer::run_pipeline(std::string_view word, bool first) const {

@@ -14,7 +14,7 @@
 
 namespace circuitsweep {
 
-// A tokenizer.json, run as written. It remembers the words it has seen, so it is for one thread at a time.
+// Runs a tokenizer.json as written. It remembers the words that it has seen, so only one thread may use it.
 class Tokenizer {
  public:
   explicit Tokenizer(const std::filesystem::path& path);
@@ -22,11 +22,11 @@ class Tokenizer {
   // The ids that the `tokenizers` library gives with add_special_tokens=False.
   std::vector<Token> encode(std::string_view text);
 
-  std::optional<Token> find(std::string_view token) const;  // spelt as in the file
-  std::string text(Token token) const;                      // its bytes; empty for an unused id
+  std::optional<Token> find(std::string_view token) const;  // `token` is spelt as in the file.
+  std::string text(Token token) const;                      // The token's bytes; empty for an unused id.
 
  private:
-  // Finds added tokens: the leftmost, and of those the longest.
+  // Finds the leftmost added token in a text. If several start there, it finds the longest.
   class Trie {
    public:
     struct Match {
@@ -41,17 +41,17 @@ class Tokenizer {
    private:
     std::array<bool, 256> starts_{};
     std::unordered_map<std::size_t, std::size_t> children_;  // 256 · node + byte -> node
-    std::vector<Token> ids_{-1};                             // by node; -1 where no token ends
+    std::vector<Token> ids_{-1};                             // by node; -1 if no token ends there
   };
 
   struct WordStart {
     std::size_t byte = 0;
     std::size_t token = 0;
   };
-  // Text between added tokens.
+  // A stretch of text between added tokens, with its tokens.
   struct Stretch {
     std::string text;
-    bool first = false;  // it starts the whole text
+    bool first = false;  // The stretch starts the whole text.
     std::vector<Token> tokens;
     std::vector<WordStart> words{WordStart()};
   };
@@ -64,8 +64,9 @@ class Tokenizer {
   TokenizerFile file_;
   Trie raw_added_;
   Trie normalized_added_;
-  std::array<std::unordered_map<std::string, std::vector<Token>>, 2> seen_;  // by whether a word is first
-  // A row's prompts, with and without its answers, start alike. Each goes on from where it leaves the last.
+  // Words' tokens. Index 1 has the words that start a text.
+  std::array<std::unordered_map<std::string, std::vector<Token>>, 2> seen_;
+  // A row's prompts and answers start alike, so each text reuses the words that it shares with the last text.
   Stretch last_;
 };
 

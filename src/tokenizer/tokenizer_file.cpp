@@ -24,8 +24,8 @@ constexpr std::size_t kMaxFileBytes = 256 << 20;
 constexpr std::size_t kMaxDepth = 64;
 constexpr std::uint64_t kMaxTokens = 1 << 22;
 
-// The patterns of GPT-2, Llama 3 and Qwen. None looks behind, or joins a space to a visible character
-// before it.
+// The patterns of GPT-2, Llama 3 and Qwen. None of them looks behind, or joins a space to the visible
+// character before it, so text can be cut before such a space.
 constexpr std::array<std::string_view, 3> kWordPatterns{
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)",
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)",
@@ -35,7 +35,7 @@ constexpr std::array<std::string_view, 3> kWordPatterns{
   throw InputError(std::format("the {} {} is not supported", kind, quote(name)));
 }
 
-// Empty where the key is missing or null.
+// Returns an empty optional if the key is missing or null.
 template <class T>
 std::optional<T> find(element object, std::string_view key) {
   element value;
@@ -63,23 +63,17 @@ Token token_id(std::uint64_t id) {
   return static_cast<Token>(id);
 }
 
-// The components under `key` in order, with Sequences opened.
-std::vector<element> components(element root, std::string_view key, std::string_view sequence_key) {
+// A component as a flat list, in which each Sequence is replaced by its parts.
+std::vector<element> flattened(element component, std::string_view parts_key) {
+  if (text(component, "type") != "Sequence") return {component};
   std::vector<element> found;
-  std::vector<element> stack;
-  if (find<simdjson::dom::object>(root, key)) stack.push_back(root[key]);
-  while (!stack.empty()) {
-    const element component = stack.back();
-    stack.pop_back();
-    if (text(component, "type") != "Sequence") {
-      found.push_back(component);
-      continue;
-    }
-    const auto rest = std::ssize(stack);
-    for (const element part : require<Array>(component, sequence_key)) stack.push_back(part);
-    std::reverse(stack.begin() + rest, stack.end());
-  }
+  for (const element part : require<Array>(component, parts_key))
+    found.append_range(flattened(part, parts_key));
   return found;
+}
+
+std::vector<element> components(element root, std::string_view key, std::string_view parts_key) {
+  return find<simdjson::dom::object>(root, key) ? flattened(root[key], parts_key) : std::vector<element>();
 }
 
 Normalizer normalizer(element json) {
@@ -116,7 +110,7 @@ PreTokenizer split(const Regex& regex, std::string_view behavior) {
   };
 }
 
-// Writes `space` for every space, and starts a piece with one as the prepend scheme says.
+// Replaces every space by `space`, and starts a piece with `space` if the prepend scheme says so.
 PreTokenizer mark_spaces(std::string_view space, std::string_view scheme) {
   const bool always = scheme == "always";
   const bool at_first = scheme == "first";
@@ -134,50 +128,52 @@ void map_bytes(std::string_view piece, bool /*first*/, Pieces& out) {
 }
 
 void add_pre_tokenizer(element json, TokenizerFile& file) {
-  auto& steps = file.pre_tokenizers;
+  auto& parts = file.pre_tokenizers;
   const std::string_view type = text(json, "type");
   if (type == "ByteLevel") {
-    if (flag(json, "add_prefix_space")) steps.push_back(mark_spaces(" ", "always"));
-    if (flag(json, "use_regex", true)) steps.push_back(split(Regex(kWordPatterns[0]), "Isolated"));
-    steps.emplace_back(map_bytes);
+    if (flag(json, "add_prefix_space")) parts.push_back(mark_spaces(" ", "always"));
+    if (flag(json, "use_regex", true)) parts.push_back(split(Regex(kWordPatterns[0]), "Isolated"));
+    parts.emplace_back(map_bytes);
     file.byte_level = true;
   } else if (type == "Digits") {
-    steps.push_back(split(Regex(flag(json, "individual_digits") ? R"(\p{N})" : R"(\p{N}+)"), "Isolated"));
+    parts.push_back(split(Regex(flag(json, "individual_digits") ? R"(\p{N})" : R"(\p{N}+)"), "Isolated"));
   } else if (type == "Split") {
     if (flag(json, "invert")) refuse("Split option", "invert");
     const auto literal = find<std::string_view>(json["pattern"], "String");
     const Regex regex(literal ? *literal : require<std::string_view>(json["pattern"], "Regex"),
-                      literal.has_value());
-    steps.push_back(split(regex, text(json, "behavior")));
+                      literal ? Regex::Syntax::Literal : Regex::Syntax::Ruby);
+    parts.push_back(split(regex, text(json, "behavior")));
   } else if (type == "Metaspace") {
     if (text(json, "replacement") != kMetaspace) refuse("Metaspace replacement", text(json, "replacement"));
     const bool prefixed = flag(json, "add_prefix_space", true);
-    steps.push_back(mark_spaces(kMetaspace, prefixed ? text(json, "prepend_scheme", "always") : "never"));
-    if (flag(json, "split", true)) steps.push_back(split(Regex(kMetaspace, true), "MergedWithNext"));
+    parts.push_back(mark_spaces(kMetaspace, prefixed ? text(json, "prepend_scheme", "always") : "never"));
+    if (flag(json, "split", true))
+      parts.push_back(split(Regex(kMetaspace, Regex::Syntax::Literal), "MergedWithNext"));
   } else {
     refuse("pre-tokenizer", type);
   }
 }
 
-// Whether the pre-tokenizers are one of kWordPatterns and the byte mapping, with or without Digits first.
-bool splits_words(std::vector<element> steps) {
-  if (!steps.empty() && text(steps.front(), "type") == "Digits") steps.erase(steps.begin());
-  if (steps.empty() || text(steps.back(), "type") != "ByteLevel" || flag(steps.back(), "add_prefix_space"))
+// Whether the pre-tokenizers are an optional Digits, a split by one of kWordPatterns, and the byte mapping.
+bool splits_words(std::vector<element> parts) {
+  if (!parts.empty() && text(parts.front(), "type") == "Digits") parts.erase(parts.begin());
+  if (parts.empty() || text(parts.back(), "type") != "ByteLevel" || flag(parts.back(), "add_prefix_space"))
     return false;
-  if (steps.size() == 1) return flag(steps[0], "use_regex", true);
-  return steps.size() == 2 && text(steps[0], "type") == "Split" && text(steps[0], "behavior") == "Isolated" &&
-         std::ranges::count(kWordPatterns, text(steps[0]["pattern"], "Regex")) > 0;
+  if (parts.size() == 1) return flag(parts[0], "use_regex", true);
+  return parts.size() == 2 && text(parts[0], "type") == "Split" && text(parts[0], "behavior") == "Isolated" &&
+         std::ranges::contains(kWordPatterns, text(parts[0]["pattern"], "Regex"));
 }
 
-WordBreaks word_breaks(const std::vector<element>& steps, element model, const Bpe& bpe) {
+WordBreaks word_breaks(const std::vector<element>& parts, element model, const Bpe& bpe) {
   WordBreaks breaks;
-  if (splits_words(steps)) {
+  if (splits_words(parts)) {
     std::fill(&breaks.after['!'], &breaks.after['~'] + 1, true);
     return breaks;
   }
-  // SentencePiece's kind merges across the whole text, but only into tokens of its vocabulary.
-  const std::string_view type = steps.size() == 1 ? text(steps[0], "type") : "";
-  const bool unsplit = steps.empty() || (type == "Split" && text(steps[0]["pattern"], "String") == " ");
+  // A SentencePiece tokenizer merges across the whole text, but only into tokens of its vocabulary. So a cut
+  // is safe after any byte that no token has before a space.
+  const std::string_view type = parts.size() == 1 ? text(parts[0], "type") : "";
+  const bool unsplit = parts.empty() || (type == "Split" && text(parts[0]["pattern"], "String") == " ");
   if ((!unsplit && type != "Metaspace") || flag(model, "ignore_merges") || !bpe.find(kMetaspace))
     return breaks;
   if (unsplit) breaks.space = kMetaspace;
@@ -230,8 +226,9 @@ AddedToken added_token(element json) {
   for (const std::string_view key : {"lstrip", "rstrip", "single_word"}) {
     if (flag(json, key)) refuse("added-token option", key);
   }
-  return {std::string(text(json, "content")), token_id(require<std::uint64_t>(json, "id")),
-          flag(json, "normalized")};
+  return {.content = std::string(text(json, "content")),
+          .id = token_id(require<std::uint64_t>(json, "id")),
+          .normalized = flag(json, "normalized")};
 }
 
 TokenizerFile interpret(element root) {
@@ -241,11 +238,11 @@ TokenizerFile interpret(element root) {
   }
   for (const element step : components(root, "normalizer", "normalizers"))
     file.normalizers.push_back(normalizer(step));
-  const std::vector<element> steps = components(root, "pre_tokenizer", "pretokenizers");
-  for (const element step : steps) add_pre_tokenizer(step, file);
+  const std::vector<element> parts = components(root, "pre_tokenizer", "pretokenizers");
+  for (const element step : parts) add_pre_tokenizer(step, file);
   require<simdjson::dom::object>(root, "model");
   file.bpe = read_bpe(root["model"]);
-  file.breaks = word_breaks(steps, root["model"], *file.bpe);
+  file.breaks = word_breaks(parts, root["model"], *file.bpe);
   return file;
 }
 
@@ -269,13 +266,11 @@ TokenizerFile read_tokenizer_file(const std::filesystem::path& path) {
   try {
     simdjson::dom::parser parser;
     if (const auto error = parser.allocate(bytes.size(), kMaxDepth)) throw simdjson::simdjson_error(error);
-    return interpret(parser.parse(bytes));
+    return with_origin(path.string(), [&] { return interpret(parser.parse(bytes)); });
   } catch (const simdjson::simdjson_error& error) {
     if (error.error() == simdjson::DEPTH_ERROR)
       throw InputError(std::format("{}: nested deeper than the limit of {}", path.string(), kMaxDepth));
     throw InputError(std::format("{}: not a tokenizer file: {}", path.string(), error.what()));
-  } catch (const InputError& error) {
-    throw InputError(std::format("{}: {}", path.string(), error.what()));
   }
 }
 

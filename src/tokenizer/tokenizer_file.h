@@ -21,21 +21,21 @@ const std::array<std::string, 256>& byte_characters();
 struct AddedToken {
   std::string content;
   Token id = 0;
-  bool normalized = false;  // it is looked for after normalization
+  bool normalized = false;  // The token is looked for in the normalized text.
 };
 
 using Normalizer = std::function<std::string(std::string_view text)>;
 // Appends what `piece` becomes to `out`. `first` says that the piece starts the whole text.
 using PreTokenizer = std::function<void(std::string_view piece, bool first, std::vector<std::string>& out)>;
 
-// Where normalized text can be cut without changing its tokens: before `space`, if the byte before it is
-// marked in `after`. That lets each word be encoded once.
+// Normalized text can be cut before `space` without changing its tokens, if the preceding byte is marked in
+// `after`. Cutting there lets the tokenizer encode each distinct word only once.
 struct WordBreaks {
   std::string_view space = " ";
   std::array<bool, 256> after{};
 };
 
-// The parts of a tokenizer.json that determine ids. The post-processor only adds a template.
+// The parts of a tokenizer.json that determine ids. The post-processor is left out: it only adds a template.
 struct TokenizerFile {
   std::vector<AddedToken> added;
   std::vector<Normalizer> normalizers;

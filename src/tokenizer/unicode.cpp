@@ -78,13 +78,14 @@ std::string nfc(std::string_view text) {
   return {result, result + length};
 }
 
-Regex::Regex(std::string_view pattern, bool literal) {
+Regex::Regex(std::string_view pattern, Syntax syntax) {
   static OnigEncoding encoding = ONIG_ENCODING_UTF8;
   [[maybe_unused]] static const int initialized = onig_initialize(&encoding, 1);
   OnigRegex compiled = nullptr;
   OnigErrorInfo info{};
-  const int code = onig_new(&compiled, bytes_of(pattern), bytes_of(pattern) + pattern.size(),
-                            ONIG_OPTION_NONE, encoding, literal ? ONIG_SYNTAX_ASIS : ONIG_SYNTAX_RUBY, &info);
+  const int code =
+      onig_new(&compiled, bytes_of(pattern), bytes_of(pattern) + pattern.size(), ONIG_OPTION_NONE, encoding,
+               syntax == Syntax::Literal ? ONIG_SYNTAX_ASIS : ONIG_SYNTAX_RUBY, &info);
   if (code != ONIG_NORMAL)
     throw InputError(std::format("bad pattern {}: {}", quote(pattern), regex_error(code, &info)));
   compiled_.reset(compiled, onig_free);

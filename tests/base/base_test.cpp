@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cmath>
+#include <cstdlib>
 #include <fstream>
 #include <map>
 #include <stdexcept>
@@ -11,6 +14,7 @@
 #include "base/hash.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "base/named.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "support/support.h"
@@ -105,6 +109,59 @@ TEST(Text, SuggestsQuotesAndAbbreviates) {
   EXPECT_EQ(quote("a\n\"b\""), R"("a\n\"b\"")");
   EXPECT_LT(quote(std::string(10'000, 'x')).size(), 100U);
   EXPECT_EQ(format_bytes(1'500'000'000), "1.5 GB");
+}
+
+TEST(Text, QuotesAnyBytesAsOnePrintableLine) {
+  for (int byte = 0; byte < 256; ++byte) {
+    // The cut at 80 bytes falls inside the last character.
+    const std::string quoted = quote(static_cast<char>(byte) + std::string(78, 'x') + "é");
+    EXPECT_TRUE(std::ranges::all_of(quoted, [](char c) { return c >= ' ' && c <= '~'; })) << quoted;
+  }
+}
+
+TEST(Text, JoinsAnyRange) {
+  EXPECT_EQ(join(std::vector<int>(), ", "), "");
+  EXPECT_EQ(join(std::array{"a"}, ", "), "a");
+  EXPECT_EQ(join(std::array{"", "{}", ""}, "-"), "-{}-");
+  EXPECT_EQ(join(std::views::iota(8, 11), ", "), "8, 9, 10");
+}
+
+// The expected texts are Python's repr, without the ".0" that it gives to whole numbers.
+TEST(Text, LaysNumbersOutAsPythonDoes) {
+  for (const char* text :
+       {"0", "-0", "0.1", "-2.5", "100000", "0.0001", "9.999e-05", "1e-05", "0.30000000000000004",
+        "9999999999999998", "1e+16", "-1.5e+300", "5e-324", "-0.00012345678901234567", "inf", "nan"}) {
+    EXPECT_EQ(shortest_text(std::strtod(text, nullptr)), text);
+  }
+}
+
+TEST(Text, ShortestTextReadsBackAsTheSameBits) {
+  Random random(7);
+  for (int trial = 0; trial < 20'000; ++trial) {
+    // Random bits seldom fall in the range that is written without an exponent.
+    const double value = trial % 2 == 0 ? std::bit_cast<double>(random.next())
+                                        : (random.uniform() - 0.5) * std::pow(10, 24 * random.uniform() - 6);
+    if (std::isnan(value)) continue;
+    const std::string text = shortest_text(value);
+    ASSERT_EQ(std::bit_cast<std::uint64_t>(std::strtod(text.c_str(), nullptr)),
+              std::bit_cast<std::uint64_t>(value))
+        << text;
+  }
+}
+
+TEST(Text, WithOriginPrefixesOnlyInputErrors) {
+  EXPECT_EQ(with_origin("a.csv", [] { return 3; }), 3);
+  EXPECT_EQ(input_error([] { with_origin("a.csv", [] { throw InputError("no rows"); }); }), "a.csv: no rows");
+  EXPECT_THROW(with_origin("a.csv", [] { throw NumericError("NaN"); }), NumericError);
+}
+
+TEST(Named, LooksUpNamesAndValues) {
+  constexpr auto kNumbers = std::to_array<Named<int>>({{"one", 1}, {"two", 2}});
+  EXPECT_EQ(name_in(kNumbers, 2), "two");
+  EXPECT_THROW(name_in(kNumbers, 3), std::logic_error);
+  EXPECT_EQ(value_in(kNumbers, "one"), 1);
+  for (const char* name : {"", "One", "on", "three"})
+    EXPECT_EQ(value_in(kNumbers, name), std::nullopt) << name;
 }
 
 TEST(Text, TrimsReplacesAndReadsOnlyWholeNumbers) {

@@ -42,7 +42,7 @@ Scores coarse_scores(Random& random) {
   return scores;
 }
 
-// The definitions, one edge at a time.
+// A slow rendering of the definitions, one edge at a time, to check against.
 std::vector<Edge> naive_order(const Scores& scores, Ranking ranking) {
   const Graph& graph = scores.graph;
   std::vector<Edge> left = all_edges(graph);

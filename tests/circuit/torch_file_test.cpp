@@ -1,4 +1,4 @@
-#include "circuit/torch_file.h"
+#include "circuit/listing.h"
 
 #include <gmock/gmock.h>
 
@@ -83,7 +83,7 @@ TEST(TorchFile, APickleIsOnlyData) {
   EXPECT_THAT(pickle_error("(ibuiltins\nprint\n."), HasSubstr("opcode 0x69"));
   EXPECT_THAT(pickle_error("]q\0h\0a."s), HasSubstr("names of nodes"));  // a list that holds itself
   EXPECT_THAT(pickle_error("X\xff\xff\xff\x7f"), HasSubstr("damaged"));
-  EXPECT_THAT(pickle_error(std::string(kMaxPickleSteps + 1, ']')), HasSubstr("limit"));
+  EXPECT_THAT(pickle_error(std::string(kMaxPickleOpcodes + 1, ']')), HasSubstr("limit"));
 }
 
 TEST(TorchFile, ATensorStaysInsideItsStorage) {

@@ -20,7 +20,7 @@ TEST(Devices, AutoTakesAVisibleGpuAndNeverWastesAnAllocation) {
 
 TEST(Devices, EachRankOfANodeTakesItsOwnGpu) {
   EXPECT_EQ(choose_gpu({true, 4}, 3), 3);
-  EXPECT_EQ(choose_gpu({true, 1}, 3), 0);  // Slurm binds one to each task
+  EXPECT_EQ(choose_gpu({true, 1}, 3), 0);  // Slurm binds one GPU to each task.
   EXPECT_THAT(input_error([] { choose_gpu({true, 0}, 0); }), HasSubstr("asks for cuda"));
 }
 

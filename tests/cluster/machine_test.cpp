@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "cluster/launch.h"
 #include "support/support.h"
 
 namespace circuitsweep {
@@ -37,6 +38,12 @@ TEST(AvailableMemory, IsTheLeastOfTheNodeItsControlGroupsAndSlurm) {
   ::setenv("SLURM_MEM_PER_CPU", "100", 1);
   ::setenv("SLURM_CPUS_ON_NODE", "4", 1);
   EXPECT_EQ(available_memory(root.path()), 400 << 20);
+}
+
+TEST(RunProgram, TellsFailureFromAMissingProgram) {
+  EXPECT_TRUE(run_program({"sh", "-c", "test \"$0\" = 'a b'", "a b"}));
+  EXPECT_FALSE(run_program({"sh", "-c", "exit 3"}));
+  EXPECT_THROW(run_program({"/no/such/program"}), std::system_error);
 }
 
 }  // namespace

@@ -91,15 +91,15 @@ TEST_F(Ranks, AllLearnOfOneRanksError) {
                                    ::testing::Field(&GroupError::bad_input, true))));
 }
 
-TEST_F(Ranks, RunEveryTaskOnce) {
+TEST_F(Ranks, RunEveryItemOnce) {
   Scheduler scheduler(world->size());
   for (const std::size_t count : {0, 1, 2, 50}) {
-    std::vector<Task> tasks(count);
-    for (std::size_t i = 0; i < count; ++i) tasks[i] = {0, static_cast<int>(i % 7), 1};
+    std::vector<WorkItem> items(count);
+    for (std::size_t i = 0; i < count; ++i) items[i] = {0, static_cast<int>(i % 7), 1};
     std::vector<std::int64_t> runs(count);
     std::size_t reported = 0;
     EXPECT_TRUE(dispatch(*world, scheduler,
-                         {tasks, [&](std::size_t task) { ++runs[task]; }, [&](std::size_t) { ++reported; },
+                         {items, [&](std::size_t item) { ++runs[item]; }, [&](std::size_t) { ++reported; },
                           [] { return false; }}));
     world->sum(runs);
     EXPECT_THAT(runs, ::testing::Each(1));
@@ -109,9 +109,9 @@ TEST_F(Ranks, RunEveryTaskOnce) {
 
 TEST_F(Ranks, AllLearnOfAStop) {
   Scheduler scheduler(world->size());
-  const std::vector<Task> tasks(5);
+  const std::vector<WorkItem> items(5);
   const auto never = [](std::size_t) { ADD_FAILURE(); };
-  EXPECT_FALSE(dispatch(*world, scheduler, {tasks, never, never, [] { return world->is_root(); }}));
+  EXPECT_FALSE(dispatch(*world, scheduler, {items, never, never, [] { return world->is_root(); }}));
 }
 
 }  // namespace

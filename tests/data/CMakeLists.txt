@@ -1,1 +1,4 @@
-circuitsweep_test(data SOURCES encoder_test.cpp reading_test.cpp LIBRARIES cs_data)
+# The tests of readers, tasks and data share one program, because each program takes long to build.
+circuitsweep_test(data
+  SOURCES draw_test.cpp encoder_test.cpp ../readers/readers_test.cpp ../tasks/tasks_test.cpp
+  LIBRARIES cs_data)

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/files.h"
+#include "circuit/listing.h"
 #include "circuit/select.h"
-#include "circuit/torch_file.h"
 #include "model/config.h"
 #include "model/safetensors.h"
 #include "support/support.h"
@@ -14,7 +14,7 @@ namespace circuitsweep::testing {
 namespace fs = std::filesystem;
 namespace {
 
-constexpr ModelShape kModel{{2, 3}, 8};  // that of tests/circuit/fixtures
+constexpr ModelShape kModel{{2, 3}, 8};  // The shape of the files in tests/circuit/fixtures.
 
 fs::path as_file(std::string_view bytes) {
   static const TemporaryFolder folder;
@@ -74,7 +74,7 @@ std::vector<FuzzTarget> fuzz_targets() {
     const std::size_t start = archive.find("\x80\x02");
     pickles.push_back(archive.substr(start, archive.find("PK", start) - start));
   }
-  // Small, so that a change is likely to fall in the header.
+  // This file is small, so that a change is likely to fall in its header.
   const std::string header =
       R"({"__metadata__":{"format":"pt"},"a":{"dtype":"F32","shape":[2,1],"data_offsets":[0,8]},)"
       R"("b":{"dtype":"BF16","shape":[2],"data_offsets":[8,12]}})";

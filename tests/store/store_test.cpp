@@ -71,6 +71,23 @@ TEST(Lru, DropsTheLeastRecentlyUsedAndKeepsTheNewest) {
   EXPECT_EQ(*held.find("huge"), 4);
 }
 
+TEST(Lru, TakesATupleAsItsKey) {
+  Lru<char, std::pair<int, int>> held(10);
+  held.insert({1, 23}, 'a', 1);
+  held.insert({12, 3}, 'b', 1);
+  EXPECT_EQ(*held.find({1, 23}), 'a');
+  EXPECT_FALSE(held.contains({1, 3}));
+}
+
+TEST(Background, FinishesPostedWritesBeforeItIsDestroyed) {
+  int done = 0;
+  {
+    Background writer(0);
+    for (int i = 0; i < 1000; ++i) writer.post(0, [&] { ++done; });
+  }
+  EXPECT_EQ(done, 1000);
+}
+
 TEST(Background, RunsInOrderUntilAFailure) {
   std::vector<int> done;
   Background writer(10);

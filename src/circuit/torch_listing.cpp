@@ -1,15 +1,16 @@
-#include "circuit/torch_file.h"
-
 #include <zip.h>
 
 #include <cmath>
 #include <format>
 #include <map>
 #include <memory>
+#include <ranges>
 #include <string>
+#include <utility>
 
 #include "base/text.h"
 #include "circuit/edges.h"
+#include "circuit/listing.h"
 #include "circuit/names.h"
 #include "circuitsweep/error.h"
 
@@ -24,7 +25,7 @@ constexpr std::string_view kZipMagic = "PK\x03\x04";
 constexpr std::string_view kPickleMagic = "\x80";
 constexpr std::size_t kLongestName = 64;
 
-// What torch.save writes: one folder with data.pkl, and a file for each storage under data/.
+// The zip archive that torch.save writes. Its one folder has data.pkl, and a file in data/ for each storage.
 class Archive {
  public:
   explicit Archive(std::string_view bytes) : unread_(bytes.size()) {
@@ -52,8 +53,9 @@ class Archive {
     if (entry.size > unread_)
       throw InputError("the archive is compressed or damaged; save it with torch.save");
     unread_ -= entry.size;
-    std::string bytes(entry.size + 1, '\0');  // reading past the end checks the CRC
-    const std::unique_ptr<zip_file_t, Close> file(zip_fopen(zip_.get(), path.c_str(), 0));
+    std::string bytes(entry.size + 1, '\0');  // Reading past the end checks the CRC.
+    const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(zip_fopen(zip_.get(), path.c_str(), 0),
+                                                                  zip_fclose);
     if (!file || zip_fread(file.get(), bytes.data(), bytes.size()) != std::ssize(bytes) - 1 ||
         zip_fread(file.get(), &bytes.back(), 1) != 0) {
       throw InputError(std::format("{} in the archive is damaged", quote(name)));
@@ -63,17 +65,13 @@ class Archive {
   }
 
  private:
-  struct Close {
-    void operator()(zip_t* zip) const { zip_discard(zip); }
-    void operator()(zip_file_t* file) const { zip_fclose(file); }
-  };
-  std::unique_ptr<zip_t, Close> zip_;
+  std::unique_ptr<zip_t, decltype(&zip_discard)> zip_{nullptr, zip_discard};
   std::string folder_;
   std::size_t unread_;
   std::map<std::string, std::string> parts_;
 };
 
-double finite_or_nan(double score) { return std::isfinite(score) ? score : std::nan(""); }
+double finite_or_nan(double score) { return std::isfinite(score) ? score : kNoScore; }
 
 std::string name_of(const Value& value) {
   if (value.kind != Kind::Text || value.text.size() > kLongestName)
@@ -82,35 +80,33 @@ std::string name_of(const Value& value) {
 }
 
 Listing removed_nodes(const Value& list) {
-  Listing listing;
-  listing.nodes.form = Form::Removed;
+  Listing listing{.nodes = {.form = Form::Removed}};
   for (const Value* item : list.items) listing.nodes.items.push_back({name_of(*item)});
   return listing;
 }
 
 Listing scored_nodes(const Value& scores, const StorageReader& storage) {
-  if (scores.kind != Kind::Dict) throw InputError(R"("node_scores" must map each name to a number)");
-  Listing listing;
-  listing.nodes.form = Form::Scores;
-  for (std::size_t i = 0; i < scores.items.size(); i += 2) {
-    const std::string name = name_of(*scores.items[i]);
-    const Value& score = *scores.items[i + 1];
-    listing.nodes.items.push_back(
-        {name, finite_or_nan(score.kind == Kind::Number ? score.number
-                                                        : tensor_values(score, name, {}, storage)[0])});
+  if (scores.kind != Kind::Dict) throw InputError(std::string(kBadNodeScores));
+  Listing listing{.nodes = {.form = Form::NodeScores}};
+  for (const auto entry : scores.items | std::views::chunk(2)) {
+    const std::string name = name_of(*entry[0]);
+    const Value& score = *entry[1];
+    const double value =
+        score.kind == Kind::Number ? score.number : tensor_values(score, name, {}, storage)[0];
+    listing.nodes.items.push_back({.name = name, .score = finite_or_nan(value)});
   }
   return listing;
 }
 
 Listing graph_listing(const Value& root, const StorageReader& storage, const ModelShape& model) {
-  Listing listing;
+  Listing listing{.nodes = {.form = Form::Attributes}, .edges = {.form = Form::Attributes}};
   const Value* cfg = root.find("cfg");
   for (const std::string_view key : kCfgKeys) {
     const Value* setting = cfg ? cfg->find(key) : nullptr;
     if (setting && setting->kind == Kind::Number && std::isfinite(setting->number))
       listing.cfg[std::string(key)] = setting->number;
   }
-  check_shape(listing, model);  // so that memory follows from the model, not from the file
+  check_shape(listing, model);  // Now the model, and not the file, decides how much memory is taken.
   const Graph& graph = model.graph;
   const auto tensor = [&](std::string_view key, const std::vector<std::size_t>& shape) {
     const Value* value = root.find(key);
@@ -121,12 +117,11 @@ Listing graph_listing(const Value& root, const StorageReader& storage, const Mod
   const std::size_t sources = graph.sources();
   const std::vector<double> kept = tensor("nodes_in_graph", {sources});
   const std::vector<double> of_nodes =
-      root.find("nodes_scores") ? tensor("nodes_scores", {sources}) : std::vector(sources, std::nan(""));
-  listing.nodes.form = listing.edges.form = Form::Attributes;
+      root.find("nodes_scores") ? tensor("nodes_scores", {sources}) : std::vector(sources, kNoScore);
   for (int node = 0; node < graph.sources(); ++node)
     listing.nodes.items.push_back({node_name(graph, node), finite_or_nan(of_nodes[node]), kept[node] != 0});
 
-  // The matrices have entries that are no edges, and node-level masks set some of them.
+  // Only the entries that are edges are read, because node-level masks also set other entries.
   const std::vector<std::size_t> shape{sources, static_cast<std::size_t>(graph.destinations())};
   const std::vector<double> scores = tensor("edges_scores", shape);
   const std::vector<double> flags = tensor("edges_in_graph", shape);

@@ -1,13 +1,14 @@
-#include "tasks/tasks.h"
+#include "tasks/built_in.h"
 
 #include <array>
 #include <format>
-#include <sstream>
+#include <ranges>
 #include <string>
 #include <vector>
 
 #include "base/text.h"
 #include "circuitsweep/error.h"
+#include "tasks/templates.h"
 
 namespace circuitsweep {
 namespace {
@@ -25,7 +26,7 @@ constexpr std::string_view kThings =
     "bag ball basket book bottle box camera card coin cup flower gift hat key lamp letter map pen ring "
     "ticket";
 
-// "{first} and {second}" are the two people, and {subject} is one of them again.
+// {first} and {second} are the two people, and {subject} is the second mention of one of them.
 constexpr std::array<std::string_view, 14> kIoiFrames{
     "When {first} and {second} got to the {place}, {subject} gave a {thing} to",
     "After {first} and {second} left the {place}, {subject} handed a {thing} to",
@@ -60,10 +61,7 @@ constexpr std::string_view kAdjectives =
     "tired young";
 
 std::vector<std::string> split_words(std::string_view list) {
-  std::istringstream stream{std::string(list)};
-  std::vector<std::string> words;
-  for (std::string word; stream >> word;) words.push_back(word);
-  return words;
+  return list | std::views::split(' ') | std::ranges::to<std::vector<std::string>>();
 }
 
 std::vector<Word> word_list(std::string_view list) {
@@ -72,14 +70,20 @@ std::vector<Word> word_list(std::string_view list) {
   return words;
 }
 
-// The slots name the indirect object, the subject's first mention and its second.
-std::string ioi_prompt(std::string_view frame, bool object_first,
-                       const std::array<std::string_view, 3>& slots) {
-  const std::string object = std::format("{{{}@IO}}", slots[0]);
-  const std::string subject = std::format("{{{}@S1}}{{@S1+1}}", slots[1]);
-  std::string prompt = replace_all(frame, "{first}", object_first ? object : subject);
-  prompt = replace_all(prompt, "{second}", object_first ? subject : object);
-  return replace_all(prompt, "{subject}", std::format("{{{}@S2}}", slots[2]));
+// The placeholders for the three names of a prompt.
+struct IoiNames {
+  std::string_view object = "name1";
+  std::string_view subject = "name2";
+  std::string_view repeat = "name2";  // The subject's second mention.
+};
+
+// `order` is ABBA if the indirect object comes first, and BABA if the subject does.
+std::string ioi_prompt(std::string_view frame, std::string_view order, const IoiNames& names) {
+  const std::string object = std::format("{{{}@IO}}", names.object);
+  const std::string subject = std::format("{{{}@S1}}{{@S1+1}}", names.subject);
+  std::string prompt = replace_all(frame, "{first}", order == "ABBA" ? object : subject);
+  prompt = replace_all(prompt, "{second}", order == "ABBA" ? subject : object);
+  return replace_all(prompt, "{subject}", std::format("{{{}@S2}}", names.repeat));
 }
 
 }  // namespace
@@ -87,17 +91,17 @@ std::string ioi_prompt(std::string_view frame, bool object_first,
 Generator ioi_task(std::string_view corruption) {
   if (corruption != "abc" && corruption != "swap")
     throw InputError(std::format("`corruption` is {}, and must be abc or swap", quote(corruption)));
-  using Slots = std::array<std::string_view, 3>;
-  const Slots corrupted =
-      corruption == "abc" ? Slots{"name3", "name4", "name5"} : Slots{"name1", "name2", "name1"};
+  const IoiNames corrupted = corruption == "abc"
+                                 ? IoiNames{.object = "name3", .subject = "name4", .repeat = "name5"}
+                                 : IoiNames{.repeat = "name1"};
   std::vector<Template> templates;
-  for (std::size_t i = 0; i < kIoiFrames.size(); ++i) {
-    for (const bool object_first : {true, false}) {
-      templates.push_back({.clean = ioi_prompt(kIoiFrames[i], object_first, {"name1", "name2", "name2"}),
-                           .corrupted = ioi_prompt(kIoiFrames[i], object_first, corrupted),
+  for (const auto [number, frame] : std::views::enumerate(kIoiFrames)) {
+    for (const std::string_view order : {"ABBA", "BABA"}) {
+      templates.push_back({.clean = ioi_prompt(frame, order, {}),
+                           .corrupted = ioi_prompt(frame, order, corrupted),
                            .correct = {" {name1}"},
                            .incorrect = {" {name2}"},
-                           .group = std::format("{}{}", object_first ? "ABBA" : "BABA", i)});
+                           .group = std::format("{}{}", order, number)});
     }
   }
   return template_generator(
@@ -109,7 +113,7 @@ Generator greater_than_task() {
     Random random = row_stream(index, attempt);
     const std::string& span = spans[random.below(spans.size())];
     const std::size_t century = 11 + random.below(7);
-    // From 11 to 88, so that there are years on both sides even where a token holds only the decade.
+    // The year is from 11 to 88, so that there are years on both sides even if a token holds only the decade.
     const int year = 11 + static_cast<int>(random.below(78));
     const auto prompt = [&](int start) {
       return std::format("The {0} lasted from the year {1}{2:02} to the year {1}", span, century, start);
@@ -122,7 +126,7 @@ Generator greater_than_task() {
 
 Generator sva_task() {
   std::vector<Word> people = word_list(kPeople);
-  // These can keep their length where a tokenizer splits off every plural s.
+  // These nouns keep their length in tokens even if a tokenizer splits off every plural s.
   people.push_back({{"", "person"}, {"plural", "people"}});
   people.push_back({{"", "wife"}, {"plural", "wives"}});
   people.push_back({{"", "man"}, {"plural", "men"}});
@@ -139,7 +143,7 @@ Generator sva_task() {
                              .corrupted = prompt(!many),
                              .correct = {many ? " are" : " is"},
                              .incorrect = {many ? " is" : " are"},
-                             .group = std::string(link)});  // both numbers, so that a mean has neither
+                             .group = std::string(link)});  // It has both numbers, so its mean has neither.
       }
     }
   }

@@ -1,4 +1,4 @@
-#include "readers/questions.h"
+#include "tasks/built_in.h"
 
 #include <format>
 #include <string>
@@ -55,7 +55,7 @@ std::string ask(const Question& asked, std::size_t rotation) {
 std::vector<Row> read_questions(const std::filesystem::path& path, int shots) {
   std::vector<Row> rows;
   std::string solved;
-  const CsvHeader header{{"question"}, {"question", "a", "b", "c", "d", "answer"}};
+  const CsvHeader header{.any_of = {"question"}, .if_missing = {"question", "a", "b", "c", "d", "answer"}};
   for_each_record(path, header, [&](const Record& record) {
     const Question asked = question(record.fields);
     if (record.index < shots) {

@@ -1,14 +1,11 @@
-#include "tasks/generator.h"
+#include "tasks/templates.h"
 
 #include <algorithm>
-#include <cstdint>
 #include <format>
 #include <map>
 #include <memory>
 #include <string>
 #include <string_view>
-#include <unordered_set>
-#include <utility>
 
 #include "base/random.h"
 #include "base/text.h"
@@ -17,12 +14,9 @@
 namespace circuitsweep {
 namespace {
 
-// Generation stops after this many tries a row. A task with few prompts has by then shown them all.
-constexpr std::size_t kTriesPerRow = 16;
+constexpr int kTriesForLength = 64;  // Draws of a word before any length is accepted.
 
-constexpr int kTriesForLength = 64;
-
-// Literal text, then a slot: "{name2.plural@S1}" has the variable "name2", a form and a mark.
+// Literal text and the placeholder after it. "{name2.plural@S1}" has a variable, a form and a mark.
 struct Part {
   std::string literal;
   int variable = -1;
@@ -48,32 +42,34 @@ class Filler {
   }
 
   Row fill(std::size_t index, int attempt, const WordLength& length) const {
+    // The first attempts, and every fourth later attempt, keep the clean prompt and redraw the other words.
     const bool same_prompt = attempt < 4 || attempt % 4 == 0;
     Random for_clean = row_stream(index, same_prompt ? 0 : 2 * attempt);
     Random for_rest = row_stream(index, (2 * attempt) + 1);
     std::vector<const Word*> chosen;
     for (const Variable& variable : variables_) {
       const bool in_clean = chosen.size() < clean_variables_;
-      const bool free = in_clean ? same_prompt : attempt == 0;
-      chosen.push_back(choose(variable, chosen, in_clean ? for_clean : for_rest, free ? nullptr : &length));
+      const bool any_length = in_clean ? same_prompt : attempt == 0;
+      chosen.push_back(
+          choose(variable, chosen, in_clean ? for_clean : for_rest, any_length ? nullptr : &length));
     }
     std::map<std::string, std::size_t> clean_marks;
     std::map<std::string, std::size_t> other_marks;
     Row row{.clean = render(clean_, chosen, clean_marks),
-            .corrupted = render(corrupted_, chosen, other_marks)};
+            .corrupted = render(corrupted_, chosen, other_marks),
+            .group = group_};
     for (const auto& [name, offset] : clean_marks) {
-      const auto other = other_marks.find(name);
-      row.marks.push_back(
-          {name, offset, other == other_marks.end() ? std::nullopt : std::optional(other->second)});
+      row.marks.push_back({.name = name, .clean = offset});
+      if (other_marks.contains(name)) row.marks.back().corrupted = other_marks.at(name);
     }
     for (const Pattern& answer : correct_) row.correct.emplace_back(render(answer, chosen, other_marks));
     for (const Pattern& answer : incorrect_) row.incorrect.emplace_back(render(answer, chosen, other_marks));
-    row.group = group_;
     return row;
   }
 
  private:
-  // A word not yet chosen; if there is a `length`, preferably one as long as the first from the same list.
+  // Draws a word that is not yet chosen. Given a `length`, it prefers a word that has as many tokens as the
+  // first word that was chosen from the same list.
   const Word* choose(const Variable& variable, const std::vector<const Word*>& chosen, Random& random,
                      const WordLength* length) const {
     const auto first = std::ranges::find(variables_, variable.words, &Variable::words) - variables_.begin();
@@ -81,7 +77,7 @@ class Filler {
     for (int tries = 0;; ++tries) {
       const Word* word = &(*variable.words)[random.below(variable.words->size())];
       const bool any_length = length == nullptr || first == std::ssize(chosen) || tries >= kTriesForLength;
-      if (std::ranges::count(chosen, word) == 0 && (any_length || tokens(word) == tokens(chosen[first])))
+      if (!std::ranges::contains(chosen, word) && (any_length || tokens(word) == tokens(chosen[first])))
         return word;
     }
   }
@@ -105,33 +101,34 @@ class Filler {
       } else if (at + 1 < text.size() && text[at + 1] == text[at]) {
         pattern.back().literal += text[at++];
       } else if (const auto end = text.find('}', at); end != std::string_view::npos && end > at + 1) {
-        parse_slot(text.substr(at + 1, end - at - 1), lists, pattern.back());
+        parse_placeholder(text.substr(at + 1, end - at - 1), lists, pattern.back());
         pattern.emplace_back();
         at = end;
       } else {
-        throw InputError(std::format("a brace in {} opens no slot; write it twice to keep it", quote(text)));
+        throw InputError(
+            std::format("a brace in {} opens no placeholder; write it twice to keep it", quote(text)));
       }
     }
     return pattern;
   }
 
-  void parse_slot(std::string_view slot, const WordLists& lists, Part& part) {
+  void parse_placeholder(std::string_view placeholder, const WordLists& lists, Part& part) {
     const auto cut_suffix = [&](char sign) {
-      const std::size_t at = std::min(slot.find(sign), slot.size());
-      std::string suffix(slot.substr(std::min(at + 1, slot.size())));
-      slot = slot.substr(0, at);
+      const std::size_t at = std::min(placeholder.find(sign), placeholder.size());
+      std::string suffix(placeholder.substr(std::min(at + 1, placeholder.size())));
+      placeholder = placeholder.substr(0, at);
       return suffix;
     };
     part.mark = cut_suffix('@');
     part.form = cut_suffix('.');
-    if (slot.empty() && !part.mark.empty()) return;
-    const std::string name(slot);
+    if (placeholder.empty() && !part.mark.empty()) return;
+    const std::string name(placeholder);
     part.variable =
         static_cast<int>(std::ranges::find(variables_, name, &Variable::name) - variables_.begin());
     if (part.variable == std::ssize(variables_)) add_variable(name, lists);
     const auto has_form = [&](const Word& word) { return word.contains(part.form); };
     if (!std::ranges::all_of(*variables_[part.variable].words, has_form)) {
-      throw InputError(std::format("not every word for the slot {} has {}", quote(name),
+      throw InputError(std::format("not every word for the placeholder {} has {}", quote(name),
                                    part.form.empty() ? "a plain form" : "the form " + quote(part.form)));
     }
   }
@@ -140,14 +137,14 @@ class Filler {
     auto list = lists.find(name);
     if (list == lists.end()) list = lists.find(name.substr(0, name.find_last_not_of("0123456789") + 1));
     if (list == lists.end())
-      throw InputError(std::format("`words` has no list for the slot {}", quote(name)));
+      throw InputError(std::format("`words` has no list for the placeholder {}", quote(name)));
     variables_.push_back({name, &list->second});
     if (std::ranges::count(variables_, &list->second, &Variable::words) > std::ssize(list->second))
-      throw InputError(std::format("the list {} has fewer words than slots", quote(list->first)));
+      throw InputError(std::format("the list {} has fewer words than placeholders", quote(list->first)));
   }
 
   std::string group_;
-  std::vector<Variable> variables_;  // those of the clean prompt first
+  std::vector<Variable> variables_;  // The clean prompt's variables come first.
   std::size_t clean_variables_ = 0;
   Pattern clean_;
   Pattern corrupted_;
@@ -157,38 +154,14 @@ class Filler {
 
 }  // namespace
 
-Random row_stream(std::size_t index, int stream) {
-  return Random(Random((static_cast<std::uint64_t>(stream) << 32) + index).next());
-}
-
 Generator template_generator(const std::vector<Template>& templates, const WordLists& words) {
-  const auto lists = std::make_shared<const WordLists>(words);  // the fillers point into it
+  const auto lists = std::make_shared<const WordLists>(words);  // The fillers point into these lists.
   std::vector<Filler> fillers;
   fillers.reserve(templates.size());
   for (const Template& source : templates) fillers.emplace_back(source, *lists, fillers.size());
   return [lists, fillers](std::size_t index, int attempt, const WordLength& length) {
     return fillers[index % fillers.size()].fill(index, attempt, length);
   };
-}
-
-GeneratedRows generate_rows(const Generator& generator) {
-  GeneratedRows generated;
-  std::vector<std::size_t> indices;
-  std::unordered_set<std::string> seen;
-  for (std::size_t index = 0; indices.size() < kGeneratedRows && index < kTriesPerRow * kGeneratedRows;
-       ++index) {
-    Row row = generator(index, 0, {});
-    if (!seen.insert(std::get<std::string>(row.clean)).second) continue;
-    row.record = std::ssize(indices);
-    indices.push_back(index);
-    generated.rows.push_back(std::move(row));
-  }
-  generated.substitute = [generator, indices](std::size_t record, int attempt, const WordLength& length) {
-    Row row = generator(indices.at(record), attempt, length);
-    row.record = static_cast<std::int64_t>(record);
-    return row;
-  };
-  return generated;
 }
 
 }  // namespace circuitsweep
