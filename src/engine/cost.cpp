@@ -97,7 +97,7 @@ BlockCost block_cost(const Architecture& model, DeviceKind device, std::span<con
   const std::int64_t shared_start =
       std::ranges::max(std::views::zip_transform(std::minus{}, lengths, ablated));
 
-  // Means that are aligned at the end give the largest constant stream. Each batch has a stream of its own.
+  // Means that are aligned at the end give the largest constant stream. Each batch computes a new stream.
   const MeanSlots from_end(block, {.positional = true, .align_end = true});
   const std::size_t constant_bytes = activation_bytes(
       model, std::min(std::ssize(ConstantRows(block, &from_end).bins), tuning.pass_rows + packing.longest));

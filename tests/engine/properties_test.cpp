@@ -170,7 +170,7 @@ TEST(Engine, BlocksSumToTheWhole) {
     means.add(engine.mean_share(reference, means.slots));
   }
   std::vector<std::size_t> all(pairs.size());
-  std::iota(all.begin(), all.end(), 0);
+  std::ranges::iota(all, 0);
   EXPECT_THAT(seen, ::testing::WhenSorted(all));
 
   const Reference whole = engine.run_reference(pairs);
