@@ -17,6 +17,7 @@
 #include "circuitsweep/error.h"
 #include "cli/scratch.h"
 #include "cluster/launch.h"
+#include "job/setting.h"
 #include "results/stages.h"
 #include "run/prepare.h"
 #include "run/sweep.h"
@@ -149,8 +150,7 @@ void check_sbatch_options(const SbatchOptions& sbatch, const RunOptions& run) {
 Job read_without_nodes(const JobOptions& options) {
   try {
     return read_job(options.file, options.overrides);
-  } catch (const InputError& error) {
-    if (!std::string_view(error.what()).contains("the environment variable")) throw;
+  } catch (const UnsetVariable& error) {
     Words overrides = options.overrides;
     overrides.emplace_back("cache=off");
     Job job = read_job(options.file, overrides);

@@ -84,50 +84,28 @@ std::string model_source(const Setting& setting) {
 
 Keys<ModelEntry> model_keys() {
   const Keys<PromptFormat> prompt{
-      {.name = "before",
-       .help = "Text before every prompt",
-       .value = member(&PromptFormat::before, any_text())},
-      {.name = "after", .help = "Text after every prompt", .value = member(&PromptFormat::after, any_text())},
+      key("before", "Text before every prompt", member(&PromptFormat::before, any_text())),
+      key("after", "Text after every prompt", member(&PromptFormat::after, any_text())),
   };
   return {
-      {.name = "name",
-       .help = "Its name in the results",
-       .value = member(&ModelEntry::name, any_text()),
-       .effect = NoResult},
-      {.name = "path",
-       .help = "A folder, or a hub id: ID or ID@REVISION",
-       .value = member(&ModelEntry::source, scalar<std::string>({{"type", "string"}}, model_source)),
-       .effect = HashedByPlan},
-      {.name = "dtype",
-       .help = "The precision of the weights",
-       .value = member(&ModelEntry::dtype, choice(kPrecisions)),
-       .effect = HashedByPlan},
-      {.name = "prompt",
-       .help = "Text around every prompt, for chat formats",
-       .value = member(&ModelEntry::prompt, object(prompt)),
-       .effect = HashedByPlan},
+      key("name", "Its name in the results", member(&ModelEntry::name, any_text()), NoResult),
+      key("path", "A folder, or a hub id: ID or ID@REVISION",
+          member(&ModelEntry::source, scalar<std::string>({{"type", "string"}}, &model_source)),
+          HashedByPlan),
+      key("dtype", "The precision of the weights", member(&ModelEntry::dtype, choice(kPrecisions)),
+          HashedByPlan),
+      key("prompt", "Text around every prompt, for chat formats", member(&ModelEntry::prompt, object(prompt)),
+          HashedByPlan),
   };
 }
 
 Syntax<Template> template_syntax() {
   return object<Template>({
-      {.name = "clean",
-       .help = "The clean prompt",
-       .value = member(&Template::clean, any_text()),
-       .required = true},
-      {.name = "corrupted",
-       .help = "The corrupted prompt",
-       .value = member(&Template::corrupted, any_text()),
-       .required = true},
-      {.name = "correct",
-       .help = "The correct answers",
-       .value = member(&Template::correct, axis(any_text()))},
-      {.name = "incorrect",
-       .help = "The incorrect answers",
-       .value = member(&Template::incorrect, axis(any_text()))},
-      {.name = "group",
-       .help = "The group that means are taken in",
-       .value = member(&Template::group, optional_text())},
+      key("clean", "The clean prompt", member(&Template::clean, any_text())).required(),
+      key("corrupted", "The corrupted prompt", member(&Template::corrupted, any_text())).required(),
+      key("correct", "The correct answers", member(&Template::correct, axis(any_text()))),
+      key("incorrect", "The incorrect answers", member(&Template::incorrect, axis(any_text()))),
+      key("group", "The group that means are taken in", member(&Template::group, optional_text())),
   });
 }
 
@@ -144,88 +122,51 @@ Syntax<Word> word_syntax() {
 
 Syntax<std::string> task_syntax() {
   const auto parse = [](const Setting& setting) { return task_names()[setting.choice(task_names())]; };
-  return scalar<std::string>({{"enum", task_names()}}, parse, unless_empty);
+  return scalar<std::string>({{"enum", task_names()}}, parse, &unless_empty);
 }
 
 // read_dataset checks that the options suit the task.
 Keys<DatasetEntry> dataset_keys() {
+  const Restriction<DatasetEntry> no_control{.holds = std::not_fn(&DatasetEntry::control),
+                                             .refusal = std::string(kNotOnControls)};
   const auto in_spec = [](auto field, const auto& value) {
     return member(&DatasetEntry::spec, member(field, value));
   };
   return {
-      {.name = "name",
-       .help = "Its name in the results",
-       .value = member(&DatasetEntry::name, any_text()),
-       .effect = NoResult},
-      {.name = "task",
-       .help = "A built-in task",
-       .value = in_spec(&DatasetSpec::task, task_syntax()),
-       .effect = HashedByPlan},
-      {.name = "path",
-       .help = "A file of pairs, or mmlu's questions",
-       .value = in_spec(&DatasetSpec::path, file_path()),
-       .effect = HashedByPlan},
-      {.name = "discover_path",
-       .help = "A separate file for discovery",
-       .value = in_spec(&DatasetSpec::discover_path, file_path()),
-       .effect = HashedByPlan,
-       .only_if = {.holds = std::not_fn(&DatasetEntry::control), .refusal = std::string(kNotOnControls)}},
-      {.name = "columns",
-       .help = "Other names for the file's columns",
-       .value = in_spec(&DatasetSpec::columns, map_of(any_text())),
-       .effect = HashedByPlan},
-      {.name = "bos",
-       .help = "Whether a text prompt starts with BOS",
-       .value = in_spec(&DatasetSpec::bos, flag()),
-       .effect = HashedByPlan},
-      {.name = "misaligned",
-       .help = "What to do with a pair whose prompts differ in token count",
-       .value = in_spec(&DatasetSpec::drop_misaligned, either("error", "drop")),
-       .effect = Selects},
-      {.name = "corruption",
-       .help = "The corruption of ioi: abc or swap",
-       .value = in_spec(&DatasetSpec::corruption, optional_text()),
-       .effect = HashedByPlan},
-      {.name = "shots",
-       .help = "The solved questions before each of mmlu's",
-       .value = in_spec(&DatasetSpec::shots, if_given(whole_number(0, kMaxShots))),
-       .effect = HashedByPlan},
-      {.name = "templates",
-       .help = "The patterns of the task `template`",
-       .value = in_spec(&DatasetSpec::templates, list(template_syntax())),
-       .effect = HashedByPlan},
-      {.name = "words",
-       .help = "The word lists that fill the templates",
-       .value = in_spec(&DatasetSpec::words, map_of(list(word_syntax()))),
-       .effect = HashedByPlan},
-      {.name = "metric",
-       .help = "The metric that drives discovery",
-       .value = member(&DatasetEntry::metric, choice(kMetrics)),
-       .effect = HashedByPlan},
-      {.name = "metrics",
-       .help = "The metrics that are evaluated",
-       .value = member(&DatasetEntry::metrics, axis(choice(kMetrics))),
-       .effect = HashedByPlan},
-      {.name = "mean_over",
-       .help = "The prompts that means are taken over",
-       .value = member(&DatasetEntry::mean_over_corrupted, either("clean", "corrupted")),
-       .effect = HashedByPlan},
-      {.name = "align",
-       .help = "Where mean-positional counts positions from",
-       .value = member(&DatasetEntry::align_end, either("start", "end")),
-       .effect = HashedByPlan},
-      {.name = "keep",
-       .help = "Every row, or only the rows that the model gets right",
-       .value = member(&DatasetEntry::keep_correct, either("all", "correct")),
-       .effect = Selects},
-      {.name = "role",
-       .help = "A control is scored with other datasets' circuits",
-       .value = member(&DatasetEntry::control, either("task", "control")),
-       .effect = Selects},
-      {.name = "models",
-       .help = "Only these models, by name",
-       .value = member(&DatasetEntry::models, names_in(&Job::models)),
-       .effect = Selects},
+      key("name", "Its name in the results", member(&DatasetEntry::name, any_text()), NoResult),
+      key("task", "A built-in task", in_spec(&DatasetSpec::task, task_syntax()), HashedByPlan),
+      key("path", "A file of pairs, or mmlu's questions", in_spec(&DatasetSpec::path, file_path()),
+          HashedByPlan),
+      key("discover_path", "A separate file for discovery", in_spec(&DatasetSpec::discover_path, file_path()),
+          HashedByPlan)
+          .only_if(no_control),
+      key("columns", "Other names for the file's columns", in_spec(&DatasetSpec::columns, map_of(any_text())),
+          HashedByPlan),
+      key("bos", "Whether a text prompt starts with BOS", in_spec(&DatasetSpec::bos, flag()), HashedByPlan),
+      key("misaligned", "What to do with a pair whose prompts differ in token count",
+          in_spec(&DatasetSpec::drop_misaligned, either("error", "drop")), Selects),
+      key("corruption", "The corruption of ioi: abc or swap",
+          in_spec(&DatasetSpec::corruption, optional_text()), HashedByPlan),
+      key("shots", "The solved questions before each of mmlu's",
+          in_spec(&DatasetSpec::shots, if_given(whole_number(0, kMaxShots))), HashedByPlan),
+      key("templates", "The patterns of the task `template`",
+          in_spec(&DatasetSpec::templates, list(template_syntax())), HashedByPlan),
+      key("words", "The word lists that fill the templates",
+          in_spec(&DatasetSpec::words, map_of(list(word_syntax()))), HashedByPlan),
+      key("metric", "The metric that drives discovery", member(&DatasetEntry::metric, choice(kMetrics)),
+          HashedByPlan),
+      key("metrics", "The metrics that are evaluated", member(&DatasetEntry::metrics, axis(choice(kMetrics))),
+          HashedByPlan),
+      key("mean_over", "The prompts that means are taken over",
+          member(&DatasetEntry::mean_over_corrupted, either("clean", "corrupted")), HashedByPlan),
+      key("align", "Where mean-positional counts positions from",
+          member(&DatasetEntry::align_end, either("start", "end")), HashedByPlan),
+      key("keep", "Every row, or only the rows that the model gets right",
+          member(&DatasetEntry::keep_correct, either("all", "correct")), Selects),
+      key("role", "A control is scored with other datasets' circuits",
+          member(&DatasetEntry::control, either("task", "control")), Selects),
+      key("models", "Only these models, by name", member(&DatasetEntry::models, names_in(&Job::models)),
+          Selects),
   };
 }
 
@@ -257,94 +198,50 @@ Keys<CircuitEntry> circuit_keys() {
       .refusal = "applies only to " +
                  join(names_of(kMethods | std::views::filter(&MethodTraits::has_steps)), " and ")};
   const Keys<Entry> found_on{
-      {.name = "model",
-       .help = "A model, by name",
-       .value = member(&Entry::found_model, if_given(index_in(&Job::models)))},
-      {.name = "dataset",
-       .help = "A dataset, by name",
-       .value = member(&Entry::found_dataset, if_given(index_in(&Job::datasets)))},
+      key("model", "A model, by name", member(&Entry::found_model, if_given(index_in(&Job::models)))),
+      key("dataset", "A dataset, by name", member(&Entry::found_dataset, if_given(index_in(&Job::datasets)))),
   };
   return {
-      {.name = "name",
-       .help = "Its name in the results",
-       .value = member(&Entry::name, any_text()),
-       .effect = NoResult},
-      {.name = "method",
-       .help = "How the circuit is found",
-       .value = member(&Entry::method, choice(kMethods)),
-       .effect = HashedByPlan},
-      {.name = "steps",
-       .help = "Integration steps",
-       .value = member(&Entry::steps, whole_number(1, kMaxSteps)),
-       .effect = HashedByPlan,
-       .only_if = stepped},
-      {.name = "against",
-       .help = "What attribution compares the clean run with",
-       .value = member(&Entry::against, choice(kAgainst)),
-       .effect = HashedByPlan,
-       .only_if = discovered},
-      {.name = "found_on",
-       .help = "Where the circuit is discovered",
-       .value = object(found_on, check_found_on),
-       .effect = HashedByPlan,
-       .only_if = discovered},
-      {.name = "scores",
-       .help = "Another tool's scores, to rank",
-       .value = file_of(Method::Scores),
-       .effect = HashedByPlan},
-      {.name = "helpful",
-       .help = "The sign of helpful edges in those scores",
-       .value = member(&Entry::negated, if_given(either("positive", "negative"))),
-       .effect = HashedByPlan,
-       .only_if = imported},
-      {.name = "file",
-       .help = "A file that holds the circuit",
-       .value = file_of(Method::File),
-       .effect = HashedByPlan},
-      {.name = "minimality",
-       .help = "Also score the circuit without each member in turn",
-       .value = member(&Entry::minimality, flag()),
-       .effect = Selects},
-      {.name = "models",
-       .help = "Only these models, by name",
-       .value = member(&Entry::models, names_in(&Job::models)),
-       .effect = Selects},
-      {.name = "datasets",
-       .help = "Only these datasets, by name",
-       .value = member(&Entry::datasets, names_in(&Job::datasets)),
-       .effect = Selects},
-      {.name = "levels",
-       .help = "In place of the job's",
-       .value = member(&Entry::levels, axis(choice(kLevels))),
-       .effect = HashedByPlan,
-       .only_if = ranked},
-      {.name = "sizes",
-       .help = "In place of the job's",
-       .value = member(&Entry::sizes, size_list()),
-       .effect = HashedByPlan,
-       .only_if = ranked},
-      {.name = "random_circuits",
-       .help = "In place of the job's",
-       .value = member(&Entry::random_circuits, whole_number(0, kMaxRandomCircuits)),
-       .effect = Selects},
+      key("name", "Its name in the results", member(&Entry::name, any_text()), NoResult),
+      key("method", "How the circuit is found", member(&Entry::method, choice(kMethods)), HashedByPlan),
+      key("steps", "Integration steps", member(&Entry::steps, whole_number(1, kMaxSteps)), HashedByPlan)
+          .only_if(stepped),
+      key("against", "What attribution compares the clean run with",
+          member(&Entry::against, choice(kAgainst)), HashedByPlan)
+          .only_if(discovered),
+      key("found_on", "Where the circuit is discovered", object(found_on, check_found_on), HashedByPlan)
+          .only_if(discovered),
+      key("scores", "Another tool's scores, to rank", file_of(Method::Scores), HashedByPlan),
+      key("helpful", "The sign of helpful edges in those scores",
+          member(&Entry::negated, if_given(either("positive", "negative"))), HashedByPlan)
+          .only_if(imported),
+      key("file", "A file that holds the circuit", file_of(Method::File), HashedByPlan),
+      key("minimality", "Also score the circuit without each member in turn",
+          member(&Entry::minimality, flag()), Selects),
+      key("models", "Only these models, by name", member(&Entry::models, names_in(&Job::models)), Selects),
+      key("datasets", "Only these datasets, by name", member(&Entry::datasets, names_in(&Job::datasets)),
+          Selects),
+      key("levels", "In place of the job's", member(&Entry::levels, axis(choice(kLevels))), HashedByPlan)
+          .only_if(ranked),
+      key("sizes", "In place of the job's", member(&Entry::sizes, size_list()), HashedByPlan).only_if(ranked),
+      key("random_circuits", "In place of the job's",
+          member(&Entry::random_circuits, whole_number(0, kMaxRandomCircuits)), Selects),
   };
 }
 
 Syntax<Examples> examples_syntax() {
   const Syntax<Examples> counts = object<Examples>({
-      {.name = "discover",
-       .help = "Rows to discover circuits on",
-       .value = member(&Examples::discover, whole_number(0UZ, kMaxExamples))},
-      {.name = "evaluate",
-       .help = "Rows to evaluate circuits on",
-       .value = member(&Examples::evaluate, whole_number(1UZ, kMaxExamples))},
+      key("discover", "Rows to discover circuits on",
+          member(&Examples::discover, whole_number(0UZ, kMaxExamples))),
+      key("evaluate", "Rows to evaluate circuits on",
+          member(&Examples::evaluate, whole_number(1UZ, kMaxExamples))),
   });
   return {.read =
               [=](const Setting& setting, Examples& examples, const Job& job) {
-                if (setting.kind != Setting::Kind::Text) return counts.read(setting, examples, job);
-                if (setting.scalar != "all")
+                examples.all = setting.kind == Setting::Kind::Text;
+                if (!examples.all) counts.read(setting, examples, job);
+                if (examples.all && setting.scalar != "all")
                   setting.fail("expected `all`, or counts as in {discover: 100, evaluate: 256}");
-                examples.all = true;
               },
           .write = [=](const Examples& examples,
                        const Job& job) { return examples.all ? Json("all") : counts.write(examples, job); },
@@ -354,20 +251,17 @@ Syntax<Examples> examples_syntax() {
 Syntax<std::optional<CacheSettings>> cache_syntax() {
   using Cache = std::optional<CacheSettings>;
   const Syntax<Cache> place = if_given(object<CacheSettings>({
-      {.name = "path",
-       .help = "The cache's folder",
-       .value = member(&CacheSettings::path, file_path()),
-       .required = true},
-      {.name = "limit",
-       .help = "Its largest size, such as 50GB",
-       .value = member(&CacheSettings::limit,
-                       scalar<std::uint64_t>({{"type", {"string", "integer"}}}, &Setting::bytes))},
+      key("path", "The cache's folder", member(&CacheSettings::path, file_path())).required(),
+      key("limit", "Its largest size, such as 50GB",
+          member(&CacheSettings::limit,
+                 scalar<std::uint64_t>({{"type", {"string", "integer"}}}, &Setting::bytes))),
   }));
   return {.read =
               [=](const Setting& setting, Cache& cache, const Job& job) {
-                if (setting.kind != Setting::Kind::Text) return place.read(setting, cache, job);
                 // A YAML 1.1 tool that rewrites the job turns `off` into `false`.
-                if (setting.scalar != "off" && setting.scalar != "false")
+                if (setting.kind != Setting::Kind::Text)
+                  place.read(setting, cache, job);
+                else if (setting.scalar != "off" && setting.scalar != "false")
                   setting.fail("expected `off`, or a place as in {path: cache, limit: 50GB}");
               },
           .write = [=](const Cache& cache,
@@ -420,77 +314,49 @@ Keys<Job> Tables::job_keys() const {
     return [=](const Setting& setting, Job& read, const Job&) { read.*origin = setting.origin(); };
   };
   return {
-      {.name = "levels",
-       .help = "What a circuit is made of",
-       .value = in_defaults(&EntryDefaults::levels, axis(choice(kLevels))),
-       .effect = HashedByPlan,
-       .in_manifest = false},
-      {.name = "rankings",
-       .help = "How scores are ordered",
-       .value = member(&Job::rankings, axis(choice(kRankings))),
-       .effect = HashedByPlan},
-      {.name = "sizes",
-       .help = "Counts, percentages, mib or smallest",
-       .value = then(in_defaults(&EntryDefaults::sizes, size_list()), note_origin(&Job::sizes_origin)),
-       .effect = HashedByPlan,
-       .in_manifest = false},
-      {.name = "interventions",
-       .help = "Which edges are fixed, and to what",
-       .value = member(&Job::interventions, axis(choice(kInterventions))),
-       .effect = HashedByPlan},
-      {.name = "seeds",
-       .help = "Each seed draws its own rows",
-       .value = member(&Job::seeds,
-                       axis(whole_number<std::uint64_t>(0, std::numeric_limits<std::int64_t>::max()))),
-       .effect = HashedByPlan},
-      {.name = "examples",
-       .help = "Disjoint draws for each seed, or every row for both",
-       .value = then(member(&Job::examples, examples_syntax()), note_origin(&Job::examples_origin)),
-       .effect = HashedByPlan},
-      {.name = "random_circuits",
-       .help = "How many random circuits of the same size each circuit is tested against",
-       .value = in_defaults(&EntryDefaults::random_circuits, whole_number(0, kMaxRandomCircuits)),
-       .effect = Selects,
-       .in_manifest = false},
-      {.name = "threshold",
-       .help = "The fraction that a verdict tests",
-       .value = then(member(&Job::threshold, scalar<double>({{"type", "number"}}, threshold_of)),
-                     [](const Setting&, Job& read, const Job&) { read.default_threshold = false; }),
-       .effect = NoResult},
-      {.name = "criterion",
-       .help = "What must meet the threshold",
-       .value = member(&Job::criterion, choice(kCriteria)),
-       .effect = NoResult},
-      {.name = "dtype",
-       .help = "The precision of the weights",
-       .value = in_defaults(&EntryDefaults::dtype, choice(kPrecisions)),
-       .effect = HashedByPlan,
-       .in_manifest = false},
-      {.name = "device",
-       .help = "Where to compute",
-       .value = member(&Job::device, choice(kDevices)),
-       .effect = HashedByPlan},
-      {.name = "cache",
-       .help = "Where activations are kept for later jobs",
-       .value = member(&Job::cache, cache_syntax()),
-       .effect = NoResult},
-      {.name = "models",
-       .help = "Hub ids or folders",
-       .value =
-           member(&Job::models, entry_list(object(model, complete_model), kMaxEntries, {{"type", "string"}})),
-       .effect = HashedByPlan,
-       .required = true},
-      {.name = "datasets",
-       .help = "Built-in tasks or files of pairs",
-       .value = member(&Job::datasets,
-                       entry_list(object(dataset, complete_dataset), kMaxEntries, {{"type", "string"}})),
-       .effect = HashedByPlan,
-       .required = true},
-      {.name = "circuits",
-       .help = "Methods, or files of scores or of circuits",
-       .value = member(&Job::circuits,
-                       entry_list(object(circuit, complete_circuit), kMaxCells, choice(kMethods).schema)),
-       .effect = HashedByPlan},
+      key("levels", "What a circuit is made of", in_defaults(&EntryDefaults::levels, axis(choice(kLevels))),
+          HashedByPlan)
+          .not_in_manifest(),
+      key("rankings", "How scores are ordered", member(&Job::rankings, axis(choice(kRankings))),
+          HashedByPlan),
+      key("sizes", "Counts, percentages, mib or smallest",
+          then(in_defaults(&EntryDefaults::sizes, size_list()), note_origin(&Job::sizes_origin)),
+          HashedByPlan)
+          .not_in_manifest(),
+      key("interventions", "Which edges are fixed, and to what",
+          member(&Job::interventions, axis(choice(kInterventions))), HashedByPlan),
+      key("seeds", "Each seed draws its own rows",
+          member(&Job::seeds, axis(whole_number<std::uint64_t>(0, std::numeric_limits<std::int64_t>::max()))),
+          HashedByPlan),
+      key("examples", "Disjoint draws for each seed, or every row for both",
+          then(member(&Job::examples, examples_syntax()), note_origin(&Job::examples_origin)), HashedByPlan),
+      key("random_circuits", "How many random circuits of the same size each circuit is tested against",
+          in_defaults(&EntryDefaults::random_circuits, whole_number(0, kMaxRandomCircuits)), Selects)
+          .not_in_manifest(),
+      key("threshold", "The fraction that a verdict tests",
+          then(member(&Job::threshold, scalar<double>({{"type", "number"}}, &threshold_of)),
+               [](const Setting&, Job& read, const Job&) { read.default_threshold = false; }),
+          NoResult),
+      key("criterion", "What must meet the threshold", member(&Job::criterion, choice(kCriteria)), NoResult),
+      key("dtype", "The precision of the weights", in_defaults(&EntryDefaults::dtype, choice(kPrecisions)),
+          HashedByPlan)
+          .not_in_manifest(),
+      key("device", "Where to compute", member(&Job::device, choice(kDevices)), HashedByPlan),
+      key("cache", "Where activations are kept for later jobs", member(&Job::cache, cache_syntax()),
+          NoResult),
+      key("models", "Hub ids or folders",
+          member(&Job::models, entry_list(object(model, complete_model), kMaxEntries, {{"type", "string"}})),
+          HashedByPlan)
+          .required(),
+      key("datasets", "Built-in tasks or files of pairs",
+          member(&Job::datasets,
+                 entry_list(object(dataset, complete_dataset), kMaxEntries, {{"type", "string"}})),
+          HashedByPlan)
+          .required(),
+      key("circuits", "Methods, or files of scores or of circuits",
+          member(&Job::circuits,
+                 entry_list(object(circuit, complete_circuit), kMaxCells, choice(kMethods).schema)),
+          HashedByPlan),
   };
 }
 
@@ -535,8 +401,8 @@ void hash_keys(Hasher& hasher, const Job& job, const CircuitEntry& circuit) {
 std::vector<DeclaredKey> declared_keys() {
   std::vector<DeclaredKey> declared;
   const auto add = [&](std::string_view prefix, const auto& keys) {
-    for (const auto& key : keys)
-      declared.push_back({.name = std::format("{}{}", prefix, key.name), .effect = key.effect});
+    for (const auto& row : keys)
+      declared.push_back({.name = std::format("{}{}", prefix, row.name), .effect = row.effect});
   };
   add("", syntax::tables().job);
   add("models.", syntax::tables().model);

@@ -15,7 +15,8 @@ namespace circuitsweep {
 // in kMethods.
 enum class Method { Eap, EapIg, Random, Scores, File, EapIgActivations, Exact, Magnitude };
 
-// Where the scores that a method ranks come from. The planner has one case for each.
+// Where the scores that a method ranks come from. The planner has one case for each. The values start at 1,
+// so that a row of kMethods which leaves this out does not compile.
 enum class ScoreKind {
   Attribution = 1,  // the engine computes them on the discovery rows
   Imported,         // another tool's file holds them
@@ -62,7 +63,8 @@ constexpr const MethodTraits& traits(Method method) { return kMethods.at(std::to
 
 static_assert(std::ranges::all_of(kMethods,
                                   [](const MethodTraits& row) {
-                                    return &traits(row.value) == &row && row.scores != ScoreKind{} &&
+                                    return &traits(row.value) == &row &&
+                                           std::to_underlying(row.scores) != 0 &&
                                            row.attribution.has_value() ==
                                                (row.scores == ScoreKind::Attribution);
                                   }),

@@ -17,7 +17,8 @@ namespace {
 // An empty variable would turn $SCRATCH/cache into /cache.
 std::string variable(const Setting& setting, const std::string& name) {
   std::string value = environment_variable(name.c_str());
-  if (value.empty()) setting.fail(std::format("the environment variable {} is not set", quote(name)));
+  if (value.empty())
+    throw UnsetVariable(setting.message(std::format("the environment variable {} is not set", quote(name))));
   return value;
 }
 
@@ -53,9 +54,11 @@ std::string Setting::origin() const {
   return line > 0 ? std::format("{}:{}", source->name, line) : source->name;
 }
 
-void Setting::fail(std::string_view cause) const {
-  throw InputError(std::format("{}: {:.80}{}{}", origin(), key, key.empty() ? "" : ": ", cause));
+std::string Setting::message(std::string_view cause) const {
+  return std::format("{}: {:.80}{}{}", origin(), key, key.empty() ? "" : ": ", cause);
 }
+
+void Setting::fail(std::string_view cause) const { throw InputError(message(cause)); }
 
 const std::string& Setting::text() const {
   if (kind == Kind::Null) fail("has no value");

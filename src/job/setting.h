@@ -10,12 +10,18 @@
 #include <vector>
 
 #include "base/json.h"
+#include "circuitsweep/error.h"
 
 namespace circuitsweep {
 
 inline constexpr std::size_t kMaxJobBytes = 1 << 20;
 inline constexpr std::size_t kMaxJobDepth = 16;
 inline constexpr std::size_t kMaxJobValues = 1'000'000;  // with aliases expanded
+
+// A path names an environment variable that is not set, although it may be on a cluster's nodes.
+struct UnsetVariable : InputError {
+  using InputError::InputError;
+};
 
 // One value of a job as it was written, with the place for messages. Each accessor throws InputError if
 // the value is of another kind.
@@ -34,7 +40,8 @@ struct Setting {
   int line = 0;  // from 1; 0 if the source has no lines
 
   void set_key(const std::string& name);
-  std::string origin() const;  // such as "job.yaml:7"
+  std::string origin() const;                         // such as "job.yaml:7"
+  std::string message(std::string_view cause) const;  // `cause`, after the origin and the key
   [[noreturn]] void fail(std::string_view cause) const;
 
   const std::string& text() const;

@@ -41,22 +41,42 @@ struct Key {
   std::string_view name;
   std::string_view help;
   Syntax<Entry> value;
-  KeyEffect effect = KeyEffect::HashedByTable;  // a key inside another key's value has that key's effect
-  Restriction<Entry> only_if;
-  bool required = false;
+  KeyEffect effect;
+  Restriction<Entry> restriction;
+  bool is_required = false;
   bool in_manifest = true;
+
+  Key only_if(this Key self, const Restriction<Entry>& condition) {
+    self.restriction = condition;
+    return self;
+  }
+  Key required(this Key self) {
+    self.is_required = true;
+    return self;
+  }
+  Key not_in_manifest(this Key self) {
+    self.in_manifest = false;
+    return self;
+  }
 };
+
+// A row of a table of keys. A key inside another key's value has the outer key's effect, and gives none.
+template <class Entry>
+Key<Entry> key(std::string_view name, std::string_view help, Syntax<Entry> value,
+               KeyEffect effect = KeyEffect::HashedByTable) {
+  return {.name = name, .help = help, .value = std::move(value), .effect = effect};
+}
 
 template <class Entry>
 using Keys = std::vector<Key<Entry>>;
 
 // A value that `parse` makes from one setting, and that the manifest holds as `print` gives it.
 template <class T, class Parse, class Print = std::identity>
-Syntax<T> scalar(Json schema, Parse parse, Print print = {}) {
+Syntax<T> scalar(const Json& schema, const Parse& parse, const Print& print = {}) {
   return {
       .read = [parse](const Setting& setting, T& value, const Job&) { value = std::invoke(parse, setting); },
       .write = [print](const T& value, const Job&) { return Json(std::invoke(print, value)); },
-      .schema = std::move(schema)};
+      .schema = schema};
 }
 
 // YAML calls 007 a number, and the job reads it as text.
@@ -67,10 +87,10 @@ inline Syntax<bool> flag() { return scalar<bool>({{"type", "boolean"}}, &Setting
 
 inline Json unless_empty(const std::string& text) { return text.empty() ? Json() : Json(text); }
 inline Syntax<std::string> optional_text() {
-  return scalar<std::string>(text_schema(), &Setting::text, unless_empty);
+  return scalar<std::string>(text_schema(), &Setting::text, &unless_empty);
 }
 inline Syntax<std::filesystem::path> file_path() {
-  return scalar<std::filesystem::path>({{"type", "string"}}, &Setting::path, unless_empty);
+  return scalar<std::filesystem::path>({{"type", "string"}}, &Setting::path, &unless_empty);
 }
 
 template <class T>
@@ -146,7 +166,7 @@ Syntax<std::vector<T>> list(const Syntax<T>& item) {
 
 // The same syntax, and then `after(setting, value, job)`, which checks or completes the value that was read.
 template <class T, class After>
-Syntax<T> then(Syntax<T> syntax, After after) {
+Syntax<T> then(Syntax<T> syntax, const After& after) {
   syntax.read = [read = std::move(syntax.read), after](const Setting& setting, T& value, const Job& job) {
     read(setting, value, job);
     after(setting, value, job);
@@ -188,27 +208,27 @@ Syntax<std::map<std::string, T>> map_of(const Syntax<T>& item) {
 template <class Entry>
 Syntax<Entry> object(const Keys<Entry>& keys, const decltype(Syntax<Entry>::read)& complete = {}) {
   Json schema{{"type", "object"}, {"additionalProperties", false}};
-  for (const Key<Entry>& key : keys) {
-    Json& property = schema["properties"][key.name] = key.value.schema;
-    property["description"] = key.help;
-    if (key.required) schema["required"].push_back(key.name);
+  for (const Key<Entry>& row : keys) {
+    Json& property = schema["properties"][row.name] = row.value.schema;
+    property["description"] = row.help;
+    if (row.is_required) schema["required"].push_back(row.name);
   }
   const auto read = [=, names = names_of(keys)](const Setting& map, Entry& entry, const Job& job) {
     map.allow_keys(names);
-    for (const Key<Entry>& key : keys) {
-      if (key.required || map.find(key.name) != nullptr) key.value.read(map.at(key.name), entry, job);
+    for (const Key<Entry>& row : keys) {
+      if (row.is_required || map.find(row.name) != nullptr) row.value.read(map.at(row.name), entry, job);
     }
     if (complete) complete(map, entry, job);
-    for (const Key<Entry>& key : keys) {
-      if (map.find(key.name) != nullptr && !key.only_if.holds(entry))
-        map.at(key.name).fail(key.only_if.refusal);
+    for (const Key<Entry>& row : keys) {
+      if (map.find(row.name) != nullptr && !row.restriction.holds(entry))
+        map.at(row.name).fail(row.restriction.refusal);
     }
   };
   const auto write = [=](const Entry& entry, const Job& job) {
     Json map = Json::object();
-    for (const Key<Entry>& key : keys) {
-      if (!key.in_manifest || !key.only_if.holds(entry)) continue;
-      if (Json value = key.value.write(entry, job); !value.empty()) map[key.name] = std::move(value);
+    for (const Key<Entry>& row : keys) {
+      if (!row.in_manifest || !row.restriction.holds(entry)) continue;
+      if (Json value = row.value.write(entry, job); !value.empty()) map[row.name] = std::move(value);
     }
     return map;
   };
@@ -219,10 +239,10 @@ Syntax<Entry> object(const Keys<Entry>& keys, const decltype(Syntax<Entry>::read
 // nothing, so that the results which were stored before a key existed keep their keys.
 template <class Entry>
 void hash_keys(Hasher& hasher, const Keys<Entry>& keys, const Entry& entry, const Job& job) {
-  for (const Key<Entry>& key : keys) {
-    if (key.effect != KeyEffect::HashedByTable) continue;
-    const Json value = key.value.write(entry, job);
-    if (value != key.value.write(Entry{}, job)) hasher.add(key.name).add(Json::to_cbor(value));
+  for (const Key<Entry>& row : keys) {
+    if (row.effect != KeyEffect::HashedByTable) continue;
+    const Json value = row.value.write(entry, job);
+    if (value != row.value.write(Entry{}, job)) hasher.add(row.name).add(Json::to_cbor(value));
   }
 }
 

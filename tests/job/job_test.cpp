@@ -173,9 +173,9 @@ TEST(JobKeys, AKeyThatDeclaresNoEffectIsHashedUnlessItHasItsDefault) {
   };
   const auto number = syntax::whole_number(0, 100);
   const syntax::Keys<Entry> keys{
-      {.name = "batch", .value = syntax::member(&Entry::batch, number)},
-      {.name = "epochs", .value = syntax::member(&Entry::epochs, number)},
-      {.name = "label", .value = syntax::member(&Entry::label, number), .effect = KeyEffect::NoResult}};
+      syntax::key("batch", "", syntax::member(&Entry::batch, number)),
+      syntax::key("epochs", "", syntax::member(&Entry::epochs, number)),
+      syntax::key("label", "", syntax::member(&Entry::label, number), KeyEffect::NoResult)};
   const auto hash = [&](const Entry& entry) {
     Hasher hasher;
     syntax::hash_keys(hasher, keys, entry, Job{});
@@ -296,7 +296,7 @@ TEST_F(JobFile, HasLimits) {
   EXPECT_THAT(error(doubling), HasSubstr("aliases expand past the limit"));
 
   std::vector<int> many(4000);
-  std::iota(many.begin(), many.end(), 0);
+  std::ranges::iota(many, 0);
   const std::string seeds = std::format("{}seeds: {}\n", kLeast, many);
   EXPECT_EQ(count_cells(read(seeds)), 40'000U);
   EXPECT_THAT(error(std::format("{}sizes: {}", seeds, many)), HasSubstr("limit of 10000000 cells"));
