@@ -3,7 +3,9 @@
 #include <array>
 #include <format>
 
-#include "page/words.h"
+#include "base/named.h"
+#include "page/escape.h"
+#include "page/numbers.h"
 
 namespace circuitsweep::page {
 namespace {
@@ -15,6 +17,9 @@ constexpr auto kScript = std::to_array<char>({
 #embed "report.js"
 });
 
+constexpr auto kToneClasses = std::to_array<Named<Tone>>(
+    {{"strong", Tone::Strong}, {"good", Tone::Good}, {"bad", Tone::Bad}, {"doubtful", Tone::Doubtful}});
+
 struct HtmlWriter {
   std::string body;
   std::string contents;
@@ -25,13 +30,11 @@ struct HtmlWriter {
   }
 
   void add_row(const char* tag, const std::vector<Entry>& entries) {
-    constexpr std::array kClasses{"", "strong", "good", "bad", "doubtful"};
     body += "<tr>";
     for (const Entry& entry : entries) {
       std::string text = escape_markup(entry.text);
       if (entry.tone != Tone::Plain)
-        text =
-            std::format(R"(<b class="{}">{}</b>)", kClasses.at(static_cast<std::size_t>(entry.tone)), text);
+        text = std::format(R"(<b class="{}">{}</b>)", name_in(kToneClasses, entry.tone), text);
       if (!entry.note.empty()) text += "<small>" + escape_markup(entry.note) + "</small>";
       body += std::format("<{0}>{1}</{0}>", tag, text);
     }
@@ -85,7 +88,7 @@ struct MarkdownWriter {
       const char* mark = entry.tone == Tone::Plain || entry.text.empty() ? "" : "**";
       text += std::format("| {0}{1}{0} ", mark, escape_markdown(entry.text));
       const std::string note = escape_markdown(entry.note);
-      if (!note.empty()) text += note.find('(') == std::string::npos ? "(" + note + ") " : "· " + note + ' ';
+      if (!note.empty()) text += note.contains('(') ? "· " + note + ' ' : "(" + note + ") ";
     }
     text += "|\n";
   }
@@ -113,11 +116,11 @@ struct MarkdownWriter {
 
 }  // namespace
 
-void note_omitted(Document& document, std::size_t shown, std::size_t total, const std::string& things,
-                  const std::string& file) {
+void note_omitted(Document& document, std::size_t shown, std::size_t total, std::string_view things,
+                  std::string_view file) {
   if (shown >= total) return;
-  document.emplace_back(Paragraph{std::format("This shows {} of the {} {}; {} has the rest.",
-                                              count_text(shown), count_text(total), things, file)});
+  append(document, Paragraph{std::format("This shows {} of the {} {}; {} has the rest.", count_text(shown),
+                                         count_text(total), things, file)});
 }
 
 std::string to_html(const Document& document) {

@@ -2,17 +2,20 @@
 
 #include <cstddef>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <variant>
 #include <vector>
 
-// A report as plain text in blocks, which is written as HTML and as Markdown. Only they escape it.
+// A report as blocks of plain text. The text is escaped only when it is written as HTML or as Markdown.
 namespace circuitsweep::page {
 
 enum class Tone { Plain, Strong, Good, Bad, Doubtful };
 
+// A cell of a table.
 struct Entry {
   std::string text;
-  std::string note;  // in small print beneath it
+  std::string note;  // in small print beneath the text
   Tone tone = Tone::Plain;
 };
 
@@ -49,9 +52,11 @@ struct FoldEnd {};
 using Block = std::variant<Heading, Paragraph, Notes, Table, Figures, Fold, FoldEnd>;
 using Document = std::vector<Block>;  // the first block is the title's Heading
 
-// Says that only `shown` of `total` things are in the report, unless all are.
-void note_omitted(Document& document, std::size_t shown, std::size_t total, const std::string& things,
-                  const std::string& file);
+void append(Document& document, auto... blocks) { (document.emplace_back(std::move(blocks)), ...); }
+
+// If `shown` is less than `total`, adds a paragraph which says so and names the file that has the rest.
+void note_omitted(Document& document, std::size_t shown, std::size_t total, std::string_view things,
+                  std::string_view file);
 
 std::string to_html(const Document& document);
 std::string to_markdown(const Document& document);  // without figures

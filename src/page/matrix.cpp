@@ -4,14 +4,15 @@
 #include <cmath>
 #include <format>
 
+#include "page/numbers.h"
 #include "page/svg.h"
-#include "page/words.h"
 
 namespace circuitsweep::page {
 namespace {
 
-constexpr Point kCell{72, 36};
+constexpr Point kCellSize{72, 36};
 constexpr std::size_t kLongestLabel = 56;
+constexpr std::size_t kMaxMatrices = 36;
 constexpr std::size_t kOpenMatrices = 6;
 
 std::vector<std::string> labels_of(const std::vector<std::string>& names) {
@@ -29,31 +30,29 @@ double widest(const std::vector<std::string>& labels) {
 
 void draw_cell(Svg& svg, Point corner, const Matrix::Cell& cell) {
   const double depth = 0.6 * std::clamp(cell.value, -1.0, 1.0);  // light enough to read dark text on
-  svg.box({corner.x + 1, corner.y + 1}, {kCell.x - 2, kCell.y - 2},
+  svg.box({corner.x + 1, corner.y + 1}, {kCellSize.x - 2, kCellSize.y - 2},
           {.stroke = cell.outlined ? kInk : "none", .width = 2, .fill = shade(depth)});
-  svg.text({corner.x + kCell.x / 2, corner.y + 13}, decimal(cell.value, 2), {.size = 12, .bold = true});
-  svg.text({corner.x + kCell.x / 2, corner.y + 26}, cell.note, {.size = 9});
+  svg.text({corner.x + kCellSize.x / 2, corner.y + 13}, decimal(cell.value, 2), {.size = 12, .bold = true});
+  svg.text({corner.x + kCellSize.x / 2, corner.y + 26}, cell.note, {.size = 9});
 }
-
-}  // namespace
 
 Figure draw_matrix(const Matrix& matrix) {
   const std::vector<std::string> rows = labels_of(matrix.rows);
   const std::vector<std::string> columns = labels_of(matrix.columns);
-  const bool slanted = widest(columns) > kCell.x;
+  const bool slanted = widest(columns) > kCellSize.x;
   const Point origin{widest(rows) + 12, 60 + (slanted ? widest(columns) / 2 : 0)};
   const auto corner = [&](std::size_t row, std::size_t column) {
-    return Point{origin.x + kCell.x * static_cast<double>(column),
-                 origin.y + kCell.y * static_cast<double>(row)};
+    return Point{origin.x + kCellSize.x * static_cast<double>(column),
+                 origin.y + kCellSize.y * static_cast<double>(row)};
   };
   Svg svg;
   svg.heading(matrix.title, matrix.subtitle);
   for (std::size_t column = 0; column < columns.size(); ++column) {
-    svg.text({corner(0, column).x + kCell.x / (slanted ? 3 : 2), origin.y - 9}, columns[column],
+    svg.text({corner(0, column).x + kCellSize.x / (slanted ? 3 : 2), origin.y - 9}, columns[column],
              slanted ? Lettering{.anchor = "start", .angle = -30} : Lettering());
   }
   for (std::size_t row = 0; row < rows.size(); ++row)
-    svg.text({origin.x - 6, corner(row, 0).y + kCell.y / 2}, rows[row], {.anchor = "end"});
+    svg.text({origin.x - 6, corner(row, 0).y + kCellSize.y / 2}, rows[row], {.anchor = "end"});
   for (const auto& [at, cell] : matrix.cells) {
     if (at.first < rows.size() && at.second < columns.size())
       draw_cell(svg, corner(at.first, at.second), cell);
@@ -66,17 +65,19 @@ Figure draw_matrix(const Matrix& matrix) {
               : ""};
 }
 
-void add_matrices(Document& document, const std::vector<Matrix>& matrices, const std::string& file) {
+}  // namespace
+
+void add_matrices(Document& document, const std::vector<Matrix>& matrices, std::string_view file) {
   Figures first;
   Figures others;
   for (std::size_t i = 0; i < std::min(matrices.size(), kMaxMatrices); ++i)
     (i < kOpenMatrices ? first : others).items.push_back(draw_matrix(matrices[i]));
-  document.emplace_back(std::move(first));
+  append(document, std::move(first));
   if (others.items.empty()) return;
-  document.emplace_back(Fold{std::format("{} more", others.items.size())});
-  document.emplace_back(std::move(others));
+  append(document, Fold{std::format("{} more", others.items.size())});
+  append(document, std::move(others));
   note_omitted(document, kMaxMatrices, matrices.size(), "matrices", file);
-  document.emplace_back(FoldEnd{});
+  append(document, FoldEnd{});
 }
 
 }  // namespace circuitsweep::page

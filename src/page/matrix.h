@@ -26,11 +26,8 @@ struct Matrix {
   std::map<std::pair<std::size_t, std::size_t>, Cell> cells;  // by row and column; others are blank
 };
 
-// Draws the first kMaxMatrixSide rows and columns, and says so in the caption if there are more.
-Figure draw_matrix(const Matrix& matrix);
-
-// The first few figures under an open fold, and the others, up to a limit, under a closed one.
-void add_matrices(Document& document, const std::vector<Matrix>& matrices, const std::string& file);
-inline constexpr std::size_t kMaxMatrices = 36;
+// Draws a limited number of matrices, of which all but the first few are folded away. Only the first
+// kMaxMatrixSide rows and columns of a matrix are drawn. `file` is named as the place that has the rest.
+void add_matrices(Document& document, const std::vector<Matrix>& matrices, std::string_view file);
 
 }  // namespace circuitsweep::page

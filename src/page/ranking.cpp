@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <format>
-#include <limits>
+#include <ranges>
 
+#include "page/numbers.h"
 #include "page/sections.h"
-#include "page/words.h"
 
 namespace circuitsweep::page {
 namespace {
@@ -14,124 +14,128 @@ namespace {
 constexpr std::size_t kMaxTaskColumns = 12;
 constexpr std::size_t kMaxMethods = 40;
 
-const Columns kCurveColumns{"model", "dataset", "circuit", "level", "ranking", "intervention", "metric"};
+constexpr auto kMeasureTitles = std::to_array<Named<Measure>>({{"Score (higher is better)", Measure::Score},
+                                                               {"CPR (higher is better)", Measure::Cpr},
+                                                               {"CMD (lower is better)", Measure::Cmd}});
 
 // One method's value on one task.
-struct Entrant {
-  const Row* row;  // of summary.csv
-  std::string measure;
-  std::string sizes;
+struct MethodValue {
+  const Row* row = nullptr;
+  Measure measure = Measure::Score;
+  std::string sizes;  // equal for methods that have the same sizes
   Estimate value;
 
-  double loss() const { return measure == "cmd" ? value.value : -value.value; }
+  double loss() const { return measure == Measure::Cmd ? value.value : -value.value; }
 };
+using MethodValues = std::vector<const MethodValue*>;
 
-std::vector<Entrant> entrants(const Runs& runs) {
-  Rows ranked = all_rows(runs, &Run::summary);
+constexpr auto kCurveKey = [](const auto& row) { return series_key(row) + variant_key(row); };
+
+std::vector<MethodValue> method_values(const Runs& runs) {
+  Rows ranked = all_rows<Row>(runs);
   std::erase_if(ranked, [](const Row* row) {
-    return !is_listed_size(*row) || kind_of(*row) == TestKind::PatchingIn ||
-           row->run->control_datasets.contains((*row)["dataset"]);
+    return !is_listed_size(*row) || kind_of(row->intervention) == TestKind::PatchingIn ||
+           row->is_on_control();
   });
-  const RowIndex curves(all_rows(runs, &Run::curves), kCurveColumns);
-  std::vector<Entrant> found;
-  for (const Rows& points : group_by(ranked, kCurveColumns)) {
-    const Row& row = *points.front();
-    std::set<std::string> sizes;
-    for (const Row* point : points) sizes.insert(point->key({"size"}));
-    std::string joined;
-    for (const std::string& size : sizes) joined += size;
-    const Rows& areas = curves.all(row.key(kCurveColumns));  // the mean over seeds is last
-    if (points.size() == 1) found.push_back({&row, "score", joined, row.estimate("score")});
-    if (points.size() == 1 || areas.empty()) continue;
-    for (const char* area : {"cmd", "cpr"})
-      found.push_back({&row, area, joined, areas.back()->estimate(area)});
+  const RowIndex curves(all_rows<CurveRow>(runs), kCurveKey);
+  std::vector<MethodValue> values;
+  for (const Rows& points : group_by(ranked, kCurveKey)) {
+    const Row* row = points.front();
+    const std::string sizes =
+        join(points | std::views::transform(&Row::size) | std::ranges::to<std::set>(), " ");
+    if (points.size() == 1) {
+      values.push_back({row, Measure::Score, sizes, row->score});
+    } else if (const auto& areas = curves.all(kCurveKey(*row)); !areas.empty()) {
+      values.push_back({row, Measure::Cmd, sizes, areas.back()->cmd});  // the last row is the mean over seeds
+      values.push_back({row, Measure::Cpr, sizes, areas.back()->cpr});
+    }
   }
-  std::erase_if(found, [](const Entrant& entrant) { return std::isnan(entrant.value.value); });
-  return found;
+  std::erase_if(values, [](const MethodValue& it) { return std::isnan(it.value.value); });
+  return values;
 }
 
-double rank_among(const Entrant& entrant, const std::vector<double>& sorted_losses) {
-  const auto tied = std::ranges::equal_range(sorted_losses, entrant.loss());
-  return static_cast<double>(tied.begin() - sorted_losses.begin()) + static_cast<double>(tied.size() + 1) / 2;
-}
-
-// Paired comparisons, by each of their two sides.
+// The rows of differences.csv, by the curve of circuit a and by the curve of circuit b.
 struct Comparisons {
-  RowIndex as_a;
-  RowIndex as_b;
+  RowIndex<DifferenceRow> as_a;
+  RowIndex<DifferenceRow> as_b;
 };
 
-void count_comparisons(Standing& standing, const Entrant& entrant, const Comparisons& comparisons) {
-  const std::string key = entrant.row->key(kCurveColumns);
-  for (const auto& [side, index] : {std::pair("a", &comparisons.as_a), std::pair("b", &comparisons.as_b)}) {
-    for (const Row* row : index->all(key)) {
-      if ((*row)["measure"] != entrant.measure) continue;
-      const std::string better = (*row)["better"];
-      ++(better == side ? standing.won : better == "a" || better == "b" ? standing.lost : standing.undecided);
+Comparisons index_comparisons(const Runs& runs) {
+  const auto by_side = [&](auto circuit, auto ranking) {
+    return RowIndex(all_rows<DifferenceRow>(runs), [&](const DifferenceRow& row) {
+      return series_key({row.model, row.dataset, row.*circuit, row.level, row.*ranking}) +
+             variant_key(row.variant);
+    });
+  };
+  return {.as_a = by_side(&DifferenceRow::circuit_a, &DifferenceRow::ranking_a),
+          .as_b = by_side(&DifferenceRow::circuit_b, &DifferenceRow::ranking_b)};
+}
+
+void count_outcomes(RankedMethod& method, const MethodValue& value, const Comparisons& comparisons) {
+  for (const auto& [side, index] :
+       {std::pair(Winner::A, &comparisons.as_a), {Winner::B, &comparisons.as_b}}) {
+    for (const DifferenceRow* row : index->all(kCurveKey(*value.row))) {
+      if (row->measure != value.measure) continue;
+      ++(row->better == side ? method.won : row->better == Winner::Neither ? method.undecided : method.lost);
     }
   }
 }
 
-League league_of(const std::vector<Entrant>& all, const Comparisons& comparisons) {
-  auto contests =
-      group_by(all, [](const Entrant& it) { return it.row->key({"model", "dataset", "metric"}) + it.sizes; });
-  std::erase_if(contests, [](const auto& contest) { return contest.size() < 2; });
-  League league{(*all.front().row)["level"], (*all.front().row)["intervention"], all.front().measure};
-  std::map<std::string, Standing> standings;
-  for (std::size_t task = 0; task < contests.size(); ++task) {
-    league.tasks.push_back(contests[task].front().row);
-    std::vector<double> losses;
-    for (const Entrant& entrant : contests[task]) losses.push_back(entrant.loss());
+MethodRanking ranking_of(const MethodValues& values, const Comparisons& comparisons) {
+  const MethodValue& first = *values.front();
+  MethodRanking ranking{
+      .level = first.row->level, .intervention = first.row->intervention, .measure = first.measure};
+  const auto task_key = [](const MethodValue& it) {
+    return key_from(it.row->model, it.row->dataset, it.row->metric);
+  };
+  std::map<std::string, RankedMethod> methods;
+  for (const MethodValues& on_task : group_by(values, task_key, &MethodValue::sizes)) {
+    if (on_task.size() < 2) continue;
+    auto losses = on_task | std::views::transform(&MethodValue::loss) | std::ranges::to<std::vector>();
     std::ranges::sort(losses);
-    for (const Entrant& entrant : contests[task]) {
-      Standing& standing = standings[method_name(*entrant.row)];
-      standing.values.resize(contests.size());
-      standing.ranks.resize(contests.size(), std::numeric_limits<double>::quiet_NaN());
-      standing.values[task] = entrant.value;
-      standing.ranks[task] = rank_among(entrant, losses);
-      standing.mean_rank += standing.ranks[task];
-      count_comparisons(standing, entrant, comparisons);
+    for (const MethodValue* value : on_task) {
+      const auto tied = std::ranges::equal_range(losses, value->loss());
+      const auto better = tied.begin() - losses.begin();
+      RankedMethod& method = methods[method_name(*value->row)];
+      method.results[ranking.tasks.size()] = {.value = value->value,
+                                              .rank = better + (std::ssize(tied) + 1) / 2.0};
+      count_outcomes(method, *value, comparisons);
     }
+    ranking.tasks.push_back(on_task.front()->row);
   }
-  for (auto& [method, standing] : standings) {
-    standing.method = method;
-    standing.mean_rank /= static_cast<double>(
-        std::ranges::count_if(standing.values, [](const auto& it) { return it.has_value(); }));
-    league.standings.push_back(std::move(standing));
+  for (auto& [name, method] : methods) {
+    method.name = name;
+    method.mean_rank = mean_of(method.results | std::views::values, &RankedMethod::Result::rank);
+    ranking.methods.push_back(std::move(method));
   }
-  std::ranges::stable_sort(league.standings, {}, &Standing::mean_rank);
-  return league;
+  std::ranges::stable_sort(ranking.methods, {}, &RankedMethod::mean_rank);
+  return ranking;
 }
 
-Table league_table(const League& league) {
-  const std::size_t tasks = std::min(league.tasks.size(), kMaxTaskColumns);
+Table ranking_table(const MethodRanking& ranking) {
+  const auto tasks = std::span(ranking.tasks) | std::views::take(kMaxTaskColumns);
   Table table{{{"Method"},
-               {"Mean rank", "over " + counted(league.tasks.size(), "task")},
+               {"Mean rank", "over " + counted(ranking.tasks.size(), "task")},
                {"Paired comparisons", "won / undecided / lost"}}};
-  for (const Row* row : std::span(league.tasks).first(tasks)) {
-    table.header.push_back(
-        {(*row)["dataset"], (*row)["model"] + " · " + (*row)["metric"] +
-                                (league.measure == "score" ? " · " + (*row)["size"] : "")});
+  for (const Row* row : tasks) {
+    const std::string size = ranking.measure == Measure::Score ? " · " + row->size : "";
+    table.header.push_back({row->dataset, row->model + " · " + field_text(row->metric) + size});
   }
-  const auto is_small = [](const std::optional<Estimate>& it) { return !it || std::abs(it->value) < 0.1; };
-  const int digits = std::ranges::all_of(league.standings.front().values, is_small) ? 4 : 3;
-  for (const Standing& standing : league.standings) {
-    if (table.rows.size() == kMaxMethods) break;
-    const std::size_t absent =
-        std::ranges::count_if(standing.ranks, [](double rank) { return std::isnan(rank); });
+  const auto is_small = [](const auto& result) { return std::abs(result.second.value.value) < 0.1; };
+  const int digits = std::ranges::all_of(ranking.methods.front().results, is_small) ? 4 : 3;
+  for (const RankedMethod& method : ranking.methods | std::views::take(kMaxMethods)) {
+    const std::size_t entered = method.results.size();
+    const bool compared = method.won + method.undecided + method.lost > 0;
     std::vector<Entry> row{
-        {standing.method, "", Tone::Strong},
-        {decimal(standing.mean_rank, 2),
-         absent == 0 ? "" : "on only " + counted(league.tasks.size() - absent, "task")},
-        {standing.won + standing.undecided + standing.lost == 0
-             ? "–"
-             : std::format("{} / {} / {}", standing.won, standing.undecided, standing.lost)}};
-    for (std::size_t task = 0; task < tasks; ++task) {
-      const std::optional<Estimate>& value = standing.values[task];
-
-      row.push_back(value ? Entry{decimal(value->value, digits), interval(*value, digits),
-                                  standing.ranks[task] == 1 ? Tone::Strong : Tone::Plain}
-                          : Entry{"–"});
+        {method.name, "", Tone::Strong},
+        {decimal(method.mean_rank, 2),
+         entered == ranking.tasks.size() ? "" : "on only " + counted(entered, "task")},
+        {compared ? std::format("{} / {} / {}", method.won, method.undecided, method.lost) : "–"}};
+    for (std::size_t task = 0; task < tasks.size(); ++task) {
+      Entry& entry = row.emplace_back("–");
+      if (!method.results.contains(task)) continue;
+      const auto& [value, rank] = method.results.at(task);
+      entry = {decimal(value.value, digits), interval(value, digits), rank == 1 ? Tone::Strong : Tone::Plain};
     }
     table.rows.push_back(std::move(row));
   }
@@ -140,43 +144,38 @@ Table league_table(const League& league) {
 
 }  // namespace
 
-std::vector<League> rank_methods(const Runs& runs) {
-  const Rows differences = all_rows(runs, &Run::differences);
-  const Comparisons comparisons{RowIndex(differences, {"model", "dataset", "circuit_a", "level", "ranking_a",
-                                                       "intervention", "metric"}),
-                                RowIndex(differences, {"model", "dataset", "circuit_b", "level", "ranking_b",
-                                                       "intervention", "metric"})};
-  std::vector<League> leagues;
-  for (const auto& group : group_by(entrants(runs), [](const Entrant& it) {
-         return it.row->key({"level", "intervention"}) + it.measure;
-       })) {
-    League league = league_of(group, comparisons);
-    if (!league.tasks.empty()) leagues.push_back(std::move(league));
+std::vector<MethodRanking> rank_methods(const Runs& runs) {
+  const Comparisons comparisons = index_comparisons(runs);
+  const std::vector<MethodValue> values = method_values(runs);
+  const auto pointers = values | std::views::transform([](const MethodValue& it) { return &it; });
+  const auto test_key = [](const MethodValue& it) { return key_from(it.row->level, it.row->intervention); };
+  std::vector<MethodRanking> rankings;
+  for (const MethodValues& group :
+       group_by(std::ranges::to<std::vector>(pointers), test_key, &MethodValue::measure)) {
+    MethodRanking ranking = ranking_of(group, comparisons);
+    if (!ranking.tasks.empty()) rankings.push_back(std::move(ranking));
   }
-  return leagues;
+  return rankings;
 }
 
 void add_ranking(Document& document, const Runs& runs) {
-  const std::vector<League> leagues = rank_methods(runs);
-  if (leagues.empty()) return;
-  document.emplace_back(Heading{2, "Ranking of methods"});
-  document.emplace_back(Paragraph{
-      "Methods are ranked on each task against those with the same sizes. CPR is the area under the score "
-      "over the job's sizes, and CMD that under its distance from 1. A rank ignores the intervals; a paired "
-      "comparison, made within one folder, is won only where the interval of the difference excludes zero."});
-  for (const League& league : leagues) {
-    const char* measure = league.measure == "cmd"   ? "CMD (lower is better)"
-                          : league.measure == "cpr" ? "CPR (higher is better)"
-                                                    : "Score (higher is better)";
+  const std::vector<MethodRanking> rankings = rank_methods(runs);
+  if (rankings.empty()) return;
+  append(document, Heading{2, "Ranking of methods"},
+         Paragraph{"Methods are ranked on each task against those with the same sizes. CPR is the area under "
+                   "the score over the job's sizes, and CMD that under its distance from 1. A rank ignores "
+                   "the intervals; a paired comparison, made within one folder, is won only where the "
+                   "interval of the difference excludes zero."});
+  for (const MethodRanking& ranking : rankings) {
+    const std::string title = std::format("{}, {} level, {}", name_in(kMeasureTitles, ranking.measure),
+                                          field_text(ranking.level), field_text(ranking.intervention));
     const bool open =
-        league.level == leagues.front().level && league.intervention == leagues.front().intervention;
-    document.emplace_back(
-        Fold{std::format("{}, {} level, {}", measure, league.level, league.intervention), open});
-    document.emplace_back(league_table(league));
-    const char* file = league.measure == "score" ? "summary.csv" : "curves.csv";
-    note_omitted(document, kMaxMethods, league.standings.size(), "methods", file);
-    note_omitted(document, kMaxTaskColumns, league.tasks.size(), "tasks", file);
-    document.emplace_back(FoldEnd{});
+        ranking.level == rankings.front().level && ranking.intervention == rankings.front().intervention;
+    append(document, Fold{.title = title, .open = open}, ranking_table(ranking));
+    const std::string_view file = ranking.measure == Measure::Score ? SummaryRow::kFile : CurveRow::kFile;
+    note_omitted(document, kMaxMethods, ranking.methods.size(), "methods", file);
+    note_omitted(document, kMaxTaskColumns, ranking.tasks.size(), "tasks", file);
+    append(document, FoldEnd{});
   }
 }
 

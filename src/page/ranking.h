@@ -1,36 +1,40 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
+#include <map>
 #include <string>
 #include <vector>
 
-#include "page/runs.h"
+#include "page/run.h"
 
 namespace circuitsweep::page {
 
-struct Standing {
-  std::string method;
-  std::vector<std::optional<Estimate>> values;  // by task
-  std::vector<double> ranks;  // by task: 1 is best, and ties share; NaN where it took no part
+struct RankedMethod {
+  struct Result {
+    Estimate value;
+    double rank = 0;  // 1 is best, and tied methods get the mean of their ranks
+  };
+
+  std::string name;
+  std::map<std::size_t, Result> results;  // by index into MethodRanking::tasks, if the method has that task
   double mean_rank = 0;
-  // Its paired comparisons in differences.csv.
+  // The outcomes of its paired comparisons in differences.csv.
   std::size_t won = 0;
   std::size_t lost = 0;
   std::size_t undecided = 0;
 };
 
-// Methods against each other, by one measure, at one level and under one intervention. They meet on a task
-// where they have the same sizes, whichever folder they are from.
-struct League {
-  std::string level;
-  std::string intervention;
-  std::string measure;              // cmd or cpr for curves; score for a single size
-  Rows tasks;                       // a row of summary.csv for each
-  std::vector<Standing> standings;  // best first
+// Ranks methods by one measure, at one level and under one intervention. Methods are compared on a task if
+// they have the same sizes there, whichever folders they come from.
+struct MethodRanking {
+  Level level = Level::Edge;
+  Intervention intervention;
+  Measure measure = Measure::Score;   // an area for methods with several sizes, and else the score
+  Rows tasks;                         // one of the rows of each task
+  std::vector<RankedMethod> methods;  // best first
 };
 
-// Patching-in and control tasks rank nothing.
-std::vector<League> rank_methods(const Runs& runs);
+// Patching-in and control datasets are left out.
+std::vector<MethodRanking> rank_methods(const Runs& runs);
 
 }  // namespace circuitsweep::page

@@ -1,64 +1,57 @@
 #include "page/report.h"
 
 #include <format>
+#include <ranges>
 
 #include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "circuitsweep/error.h"
+#include "page/numbers.h"
 #include "page/sections.h"
-#include "page/words.h"
 
 namespace circuitsweep {
 namespace fs = std::filesystem;
 namespace page {
 namespace {
 
-Document opening(const Runs& runs) {
-  Fields names;
-  for (const Run& run : runs) names.push_back(run.name);
-  const Rows rows = all_rows(runs, &Run::summary);
-  const auto distinct = [&](const char* column) { return counted(group_by(rows, {column}).size(), column); };
-  return {
-      Heading{1, std::format("Circuit report: {}", join(names, ", "))},
-      Paragraph{std::format("{}, {} and {}, in {}.", distinct("model"), distinct("dataset"),
-                            distinct("intervention"), counted(all_rows(runs, &Run::sweep).size(), "cell"))}};
+void add_opening(Document& document, const Runs& runs) {
+  const Rows rows = all_rows<Row>(runs);
+  append(document, Heading{1, "Circuit report: " + join(runs | std::views::transform(&Run::name), ", ")},
+         Paragraph{std::format("{}, {} and {}, in {}.", counted(group_by(rows, &Row::model).size(), "model"),
+                               counted(group_by(rows, &Row::dataset).size(), "dataset"),
+                               counted(group_by(rows, &Row::intervention).size(), "intervention"),
+                               counted(all_rows<SweepRow>(runs).size(), "cell"))});
 }
 
-Document provenance(const Runs& runs) {
-  Document document{Heading{2, "Provenance"}};
+void add_provenance(Document& document, const Runs& runs) {
+  append(document, Heading{2, "Provenance"});
   for (const Run& run : runs) {
-    if (runs.size() > 1) document.emplace_back(Heading{3, run.name});
-    Notes notes;
-    for (const Fields& fact : run.provenance) notes.items.push_back(fact.front() + ": " + fact.back());
-    document.emplace_back(std::move(notes));
+    if (runs.size() > 1) append(document, Heading{3, run.name});
+    append(document, Notes{run.provenance});
   }
-  return document;
-}
-
-Document operator+(Document first, const Document& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
 }
 
 }  // namespace
 }  // namespace page
 
 void write_report(std::span<const fs::path> folders, const fs::path& out) {
-  using page::operator+;
   const page::Runs runs = page::read_runs(folders);
-  const std::vector<page::Task> tasks = page::judge_tasks(runs);
-  page::Document findings = page::opening(runs);
-  add_verdicts(findings, runs, tasks);
-  add_ranking(findings, runs);
-  page::Document plots;
-  add_curves(plots, tasks);
-  add_overlap(plots, runs, tasks);
-  add_transfer(plots, runs, tasks);
-  add_portraits(plots, tasks);
+  const std::vector<page::Experiment> experiments = page::judge_experiments(runs);
+  page::Document html;
+  page::add_opening(html, runs);
+  add_verdicts(html, runs, experiments);
+  add_ranking(html, runs);
+  page::Document markdown = html;  // it leaves out the sections that consist of figures
+  add_curves(html, experiments);
+  add_overlap(html, runs, experiments);
+  add_transfer(html, runs, experiments);
+  add_circuits(html, experiments);
+  page::add_provenance(html, runs);
+  page::add_provenance(markdown, runs);
   fs::create_directories(out);
-  write_file(out / "report.html", to_html(findings + plots + page::provenance(runs)));
-  write_file(out / "report.md", to_markdown(findings + page::provenance(runs)));
+  write_file(out / "report.html", to_html(html));
+  write_file(out / "report.md", to_markdown(markdown));
 }
 
 void write_run_report(const fs::path& folder) {

@@ -9,7 +9,8 @@ namespace circuitsweep {
 // InputError.
 void write_report(std::span<const std::filesystem::path> folders, const std::filesystem::path& out);
 
-// The same for a run that has just written its tables. Where they are too large, it says so and writes none.
+// Writes the report of a run that has just written its tables. If they are too large, it logs that and
+// removes any earlier report.
 void write_run_report(const std::filesystem::path& folder);
 
 }  // namespace circuitsweep

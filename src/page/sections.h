@@ -1,23 +1,19 @@
 #pragma once
 
-#include <string>
 #include <vector>
 
+#include "page/claims.h"
 #include "page/document.h"
-#include "page/verdicts.h"
 
-// The parts of a report, in their order. Each adds nothing where the runs give it nothing to show, and is
-// bounded in length however large they are.
+// The sections of a report, in their order. A section is left out if the runs give it nothing to show, and
+// its length is bounded however large the runs are.
 namespace circuitsweep::page {
 
-void add_verdicts(Document& document, const Runs& runs, const std::vector<Task>& tasks);
+void add_verdicts(Document& document, const Runs& runs, const std::vector<Experiment>& experiments);
 void add_ranking(Document& document, const Runs& runs);
-void add_curves(Document& document, const std::vector<Task>& tasks);
-void add_overlap(Document& document, const Runs& runs, const std::vector<Task>& tasks);
-void add_transfer(Document& document, const Runs& runs, const std::vector<Task>& tasks);
-void add_portraits(Document& document, const std::vector<Task>& tasks);
-
-std::string task_title(const Row& row);     // "gpt2 · ioi · logit_diff"
-std::string circuit_title(const Row& row);  // "eap-ig at 2%"
+void add_curves(Document& document, const std::vector<Experiment>& experiments);
+void add_overlap(Document& document, const Runs& runs, const std::vector<Experiment>& experiments);
+void add_transfer(Document& document, const Runs& runs, const std::vector<Experiment>& experiments);
+void add_circuits(Document& document, const std::vector<Experiment>& experiments);
 
 }  // namespace circuitsweep::page

@@ -6,7 +6,7 @@
 #include <format>
 #include <numbers>
 
-#include "page/words.h"
+#include "page/escape.h"
 #include "tables/display.h"
 
 namespace circuitsweep::page {
@@ -33,10 +33,10 @@ std::string_view colour(std::size_t index) {
   return kPalette[index % kColours];
 }
 
-std::string shade(double share) {
-  const double weight = std::isnan(share) ? 0 : std::min(std::abs(share), 1.0);
+std::string shade(double value) {
+  const double weight = std::isnan(value) ? 0 : std::min(std::abs(value), 1.0);
   std::string text = "#";
-  for (const int channel : share < 0 ? std::array{178, 24, 43} : std::array{33, 102, 172})
+  for (const int channel : value < 0 ? std::array{178, 24, 43} : std::array{33, 102, 172})
     text += std::format("{:02x}", std::lround(248 + weight * (channel - 248)));
   return text;
 }
@@ -44,6 +44,17 @@ std::string shade(double share) {
 double text_width(std::string_view text) {
   const std::size_t count = characters(text);
   return 6.0 * count + 2.5 * (text.size() - count);  // characters of several bytes tend to be wide
+}
+
+std::string shortened(std::string_view text, std::size_t most) {
+  std::vector<std::size_t> starts;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (starts_character(text[at])) starts.push_back(at);
+  }
+  if (starts.size() <= most) return std::string(text);
+  const std::size_t head = most / 3;  // more of the end is kept, because checkpoints differ there
+  return std::format("{}…{}", text.substr(0, starts[head]),
+                     text.substr(starts[starts.size() - (most - head - 1)]));
 }
 
 double Axis::operator()(double value) const {
@@ -61,14 +72,14 @@ std::vector<double> Axis::ticks() const {
   return values;
 }
 
-void Svg::path(const std::string& steps, const Paint& paint) {
-  if (!steps.empty()) marks_ += std::format(R"(<path d="{}"{}/>)", steps, attributes(paint));
+void Svg::path(const std::string& commands, const Paint& paint) {
+  if (!commands.empty()) marks_ += std::format(R"(<path d="{}"{}/>)", commands, attributes(paint));
 }
 
 void Svg::line(const std::vector<Point>& points, const Paint& paint) {
-  std::string steps;
-  for (const Point point : points) steps += (steps.empty() ? "M" : "L") + pixels(point);
-  path(steps, paint);
+  std::string commands;
+  for (const Point point : points) commands += (commands.empty() ? "M" : "L") + pixels(point);
+  path(commands, paint);
 }
 
 void Svg::curve(Point from, Point to, double bow, const Paint& paint) {
@@ -78,11 +89,11 @@ void Svg::curve(Point from, Point to, double bow, const Paint& paint) {
        paint);
 }
 
-// Each is a very short line with round ends, which is far less markup than a circle.
+// A dot is a very short line with round ends, which takes far less markup than a circle.
 void Svg::dots(const std::vector<Point>& points, double diameter, std::string_view fill, double opacity) {
-  std::string steps;
-  for (const Point point : points) steps += "M" + pixels(point) + "h.01";
-  path(steps, {.stroke = fill, .width = diameter, .opacity = opacity});
+  std::string commands;
+  for (const Point point : points) commands += "M" + pixels(point) + "h.01";
+  path(commands, {.stroke = fill, .width = diameter, .opacity = opacity});
 }
 
 void Svg::box(Point corner, Point size, const Paint& paint, std::string_view tooltip) {
@@ -111,9 +122,9 @@ void Svg::heading(std::string_view title, std::string_view subtitle) {
   label_ = std::format("{}: {}", title, subtitle);
 }
 
-void Svg::key(Point at, const Paint& paint, std::string_view words) {
+void Svg::legend(Point at, const Paint& paint, std::string_view words) {
   line({at, {at.x + 18, at.y}}, paint);
-  text({at.x + 25, at.y}, shortened(words, kLongestKey), {.anchor = "start"});
+  text({at.x + 25, at.y}, shortened(words, kLongestLegend), {.anchor = "start"});
 }
 
 std::string Svg::finish(Point size) const {
@@ -121,7 +132,8 @@ std::string Svg::finish(Point size) const {
       R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0}" height="{1}" viewBox="0 0 {0} {1}" role="img" )"
       R"(aria-label="{2}" font-family="Helvetica, Arial, sans-serif" font-size="11" fill="none" )"
       R"(stroke-linecap="round" stroke-linejoin="round"><rect width="{0}" height="{1}" fill="#fff"/>{3}</svg>)",
-      std::ceil(std::max(size.x, right_)), std::ceil(size.y), escape_markup(label_), marks_);
+      std::lround(std::ceil(std::max(size.x, right_))), std::lround(std::ceil(size.y)), escape_markup(label_),
+      marks_);
 }
 
 }  // namespace circuitsweep::page

@@ -1,111 +1,175 @@
-
 #include <algorithm>
 #include <cmath>
 #include <format>
+#include <ranges>
 
 #include "base/text.h"
+#include "page/numbers.h"
 #include "page/sections.h"
-#include "page/words.h"
 
+// Puts the claims (claims.h) into words and tables.
 namespace circuitsweep::page {
 namespace {
 
-constexpr std::size_t kMaxTasks = 100;
-constexpr std::size_t kMaxSeries = 500;          // in all, shared between the tasks
+constexpr std::size_t kMaxExperiments = 100;
+constexpr std::size_t kMaxSeries = 500;          // in all, divided between the experiments
 constexpr std::size_t kMaxDetailedTests = 2000;  // past this, only featured sizes are detailed
 constexpr std::size_t kMaxNamedMembers = 12;
 
+constexpr auto kConclusions = std::to_array<Named<Conclusion>>({
+    {"sufficient", Conclusion::Sufficient},
+    {"depends on the test", Conclusion::DependsOnTest},
+    {"patches in", Conclusion::PatchesIn},
+    {"not sufficient", Conclusion::NotSufficient},
+    {"inconclusive", Conclusion::Inconclusive},
+    {"open", Conclusion::Open},
+    {"no claim", Conclusion::NoClaim},
+    {"no score", Conclusion::NoScore},
+});
+
+template <class T>
+struct Explained {
+  std::string_view name;
+  T value;
+  std::string_view explanation;
+};
+
+constexpr auto kFlags = std::to_array<Explained<Flag>>({
+    {"tests disagree", Flag::TestsDisagree,
+     "Patching-in and a circuit-only pass give different verdicts. Patching-in is far easier to pass, since "
+     "one restored edge can carry the whole answer; rely on the circuit-only pass."},
+    {"score and share disagree", Flag::RatioDisagrees,
+     "A circuit-only pass meets the threshold as a score or as a share of the full model, but not as both. "
+     "The score starts from the empty circuit's metric, and the share from zero."},
+    {"patching-in has no baseline", Flag::NoBaseline,
+     "Patching-in met the threshold, but random circuits of this size may do so too. It is no evidence "
+     "until the job sets random_circuits."},
+    {"random circuits do as much", Flag::LikeRandom,
+     "A test met the threshold, but random circuits of the same size reach it too, or the lead over them is "
+     "not clear of zero. That test does not single out this circuit."},
+    {"not held out", Flag::SharedRows,
+     "Some evaluated rows also served to discover the circuit or to choose its size."},
+    {"whole graph", Flag::WholeGraph, "This is the whole graph, which meets any threshold by definition."},
+});
+
+// The explanation is what a job needs in order to test the property.
+constexpr auto kProperties = std::to_array<Explained<Property>>({
+    {"sufficiency", Property::Sufficiency, "a circuit-only pass, such as patching"},
+    {"necessity", Property::Necessity, "a knockout intervention"},
+    {"specificity", Property::Specificity, "a dataset with role: control"},
+});
+
+std::string names_in(const auto& table, const auto& values, std::string_view separator) {
+  return join(values | std::views::transform([&](auto value) { return name_in(table, value); }), separator);
+}
+
+std::string verdict_text(Verdict verdict) {
+  return verdict == Verdict::None ? "no score" : field_text(verdict);
+}
+
+Tone tone_of(Verdict verdict) {
+  switch (verdict) {
+    case Verdict::None:
+      return Tone::Plain;
+    case Verdict::Met:
+      return Tone::Good;
+    case Verdict::NotMet:
+      return Tone::Bad;
+    case Verdict::Inconclusive:
+      return Tone::Doubtful;
+  }
+  std::unreachable();
+}
+
 Entry verdict_entry(Verdict verdict, std::string note) {
-  const Tone tone = verdict == Verdict::Met      ? Tone::Good
-                    : verdict == Verdict::NotMet ? Tone::Bad
-                                                 : Tone::Doubtful;
-  return {std::string(text_of(verdict)), std::move(note), verdict == Verdict::None ? Tone::Plain : tone};
+  return {verdict_text(verdict), std::move(note), tone_of(verdict)};
 }
 
 Entry test_entry(const Test& test, std::string note) {
-  Entry entry = verdict_entry(test.verdict, std::move(note));
+  Entry entry = verdict_entry(test.row->verdict, std::move(note));
   const bool needs_baseline = test.kind == TestKind::PatchingIn || test.random != nullptr;
-  if (needs_baseline && test.verdict == Verdict::Met && !test.beats_random())
+  if (needs_baseline && test.row->verdict == Verdict::Met && !test.beats_random())
     return {test.random == nullptr ? "met, no baseline" : "met, so is random", entry.note, Tone::Doubtful};
   return entry;
 }
 
 Entry conclusion_entry(const Claim& claim) {
-  std::vector<std::string_view> flags;
-  flags.reserve(claim.flags.size());
-  for (const Flag flag : claim.flags) flags.push_back(text_of(flag));
-  const Tone tone = claim.conclusion == Conclusion::Sufficient && flags.empty() ? Tone::Good
-                    : claim.conclusion == Conclusion::NotSufficient             ? Tone::Bad
-                                                                                : Tone::Doubtful;
-  return {std::string(text_of(claim.conclusion)), join(flags, "; "), tone};
+  Entry entry{std::string(name_in(kConclusions, claim.conclusion)), names_in(kFlags, claim.flags, "; "),
+              Tone::Doubtful};
+  if (claim.conclusion == Conclusion::Sufficient && claim.flags.empty()) entry.tone = Tone::Good;
+  if (claim.conclusion == Conclusion::NotSufficient) entry.tone = Tone::Bad;
+  return entry;
 }
 
 Entry estimate_entry(const Estimate& estimate) { return {decimal(estimate.value), interval(estimate)}; }
 
 std::string members_text(const Row& row) {
-  if (row["edges"].empty()) return "";
-  const std::string nodes = counted(row.number("nodes"), "node");
-  return level_of(row) == Level::Node ? nodes : counted(row.number("edges"), "edge") + ", " + nodes;
+  if (std::isnan(row.edges)) return "";
+  const std::string nodes = counted(row.nodes, "node");
+  return row.level == Level::Node ? nodes : counted(row.edges, "edge") + ", " + nodes;
 }
 
-Entry size_entry(const Row& row) { return {row["size"].empty() ? "fixed" : row["size"], members_text(row)}; }
+Entry size_entry(const Row& row) { return {row.size.empty() ? "fixed" : row.size, members_text(row)}; }
 
 std::string origin_text(const Row& row) {
-  const bool elsewhere = !row["found_model"].empty() &&
-                         row.key({"found_model", "found_dataset"}) != row.key({"model", "dataset"});
-  return row["level"] + " level" +
-         (elsewhere ? std::format(", found on {} · {}", row["found_model"], row["found_dataset"]) : "");
+  const bool elsewhere =
+      !row.found_model.empty() && (row.found_model != row.model || row.found_dataset != row.dataset);
+  return field_text(row.level) + " level" +
+         (elsewhere ? std::format(", found on {} · {}", row.found_model, row.found_dataset) : "");
 }
 
 std::string judged_value(const Test& test) {
-  return test.verdict == Verdict::None ? "" : with_interval(test.row->estimate(test.criterion()));
+  return test.row->verdict == Verdict::None ? "" : with_interval(test.row->under(test.row->criterion()));
 }
 
 Entry specificity_entry(const Claim& claim) {
   const Control* worst = claim.worst_control();
   if (worst == nullptr) return {"–"};
-  const Estimate ratio = worst->row->estimate("specificity");
+  const Estimate ratio = worst->row->specificity;
   return verdict_entry(worst->verdict, std::format("{} ({} to {}), {}", brief(ratio.value), brief(ratio.low),
-                                                   brief(ratio.high), (*worst->row)["intervention"]));
+                                                   brief(ratio.high), field_text(worst->row->intervention)));
 }
 
-// A job's circuits all take the same tests.
-std::vector<Test> distinct_tests(const Series& series) {
+// One test for each intervention, which gives the overview its columns. All circuits of a job take the same
+// tests.
+std::vector<Test> distinct_tests(const SeriesClaims& series) {
   std::vector<Test> tests;
-  for (const Claim& claim : series.claims) tests.insert(tests.end(), claim.tests.begin(), claim.tests.end());
+  for (const Claim& claim : series.claims) tests.append_range(claim.tests);
   std::ranges::sort(tests, {}, [](const Test& test) { return std::pair(test.kind, test.row); });
   std::set<std::string> seen;
-  std::erase_if(tests, [&](const Test& test) { return !seen.insert((*test.row)["intervention"]).second; });
+  std::erase_if(tests,
+                [&](const Test& test) { return !seen.insert(field_text(test.row->intervention)).second; });
   return tests;
 }
 
 Entry column_entry(const Claim& claim, const Test& column) {
   for (const Test& test : claim.tests) {
-    if ((*test.row)["intervention"] == (*column.row)["intervention"])
-      return test_entry(test, judged_value(test));
+    if (test.row->intervention == column.row->intervention) return test_entry(test, judged_value(test));
   }
   return {"–", "has its own smallest circuit"};
 }
 
-Table overview(std::span<const Series> shown) {
+Table overview(std::span<const SeriesClaims> shown) {
   Table table{{{"Circuit"}, {"Size"}, {"Sufficiency"}}};
   const std::vector<Test> columns = distinct_tests(shown.front());
   for (const Test& test : columns)
     table.header.push_back(
-        {(*test.row)["intervention"], std::format("{}, by {}", text_of(test.kind), test.criterion())});
+        {field_text(test.row->intervention), std::format("{}, by {}", name_in(kTestKinds, test.kind),
+                                                         name_in(kCriteria, test.row->criterion()))});
   const bool controlled =
-      std::ranges::any_of(shown, [](const Series& it) { return !it.claim().controls.empty(); });
+      std::ranges::any_of(shown, [](const SeriesClaims& it) { return !it.featured().controls.empty(); });
   if (controlled)
-    table.header.push_back({"Specificity", std::format("least on-task / off-task ≥ {}", kLeastSpecificity)});
+    table.header.push_back(
+        {"Specificity", std::format("least on-task / off-task ≥ {}", shortest_text(kLeastSpecificity))});
   table.header.push_back({"Open criteria"});
-  for (const Series& series : shown) {
-    const Claim& claim = series.claim();
+  for (const SeriesClaims& series : shown) {
+    const Claim& claim = series.featured();
     std::vector<Entry> row{{method_name(claim.row()), origin_text(claim.row()), Tone::Strong},
                            size_entry(claim.row()),
                            conclusion_entry(claim)};
     for (const Test& column : columns) row.push_back(column_entry(claim, column));
     if (controlled) row.push_back(specificity_entry(claim));
-    row.push_back({claim.open.empty() ? "none" : join(claim.open, ", ")});
+    row.push_back({claim.untested.empty() ? "none" : names_in(kProperties, claim.untested, ", ")});
     table.rows.push_back(std::move(row));
   }
   return table;
@@ -113,9 +177,9 @@ Table overview(std::span<const Series> shown) {
 
 Entry random_entry(const Test& test) {
   if (test.random == nullptr) return {"–"};
-  const Row& row = *test.random;
-  return {std::format("{}, p = {}", decimal(row.number("random_mean")), brief(row.number("p_value"))),
-          std::format("{} drawn; gap {}", row["random_circuits"], with_interval(row.estimate("gap")))};
+  const BaselineRow& row = *test.random;
+  return {std::format("{}, p = {}", decimal(row.random_mean), brief(row.p_value)),
+          std::format("{} drawn; gap {}", row.random_circuits, with_interval(row.gap))};
 }
 
 Table details(std::span<const Claim> claims) {
@@ -133,16 +197,16 @@ Table details(std::span<const Claim> claims) {
     for (const Test& test : claim.tests) {
       const Row& row = *test.row;
       const std::string twice =
-          test.as_share == Verdict::None
+          test.as_ratio == Verdict::None
               ? ""
-              : std::format("score {}; share {}", text_of(test.as_score), text_of(test.as_share));
+              : std::format("score {}; share {}", verdict_text(test.as_score), verdict_text(test.as_ratio));
       table.rows.push_back({&test == &claim.tests.front() ? size_entry(row) : Entry(),
-                            {row["intervention"], std::string(text_of(test.kind))},
-                            test_entry(test, row["status"] == "ok" ? twice : row["status"]),
-                            {brief(row.number("raw")), "empty " + brief(row.number("empty"))},
-                            estimate_entry(row.estimate("score")),
-                            estimate_entry(row.estimate("score_vs_corrupt")),
-                            estimate_entry(row.estimate("ratio"))});
+                            {field_text(row.intervention), std::string(name_in(kTestKinds, test.kind))},
+                            test_entry(test, row.status == kOkStatus ? twice : row.status),
+                            {brief(row.raw), "empty " + brief(row.empty)},
+                            estimate_entry(row.score),
+                            estimate_entry(row.score_vs_corrupt),
+                            estimate_entry(row.ratio)});
       if (randoms) table.rows.back().push_back(random_entry(test));
     }
   }
@@ -151,13 +215,13 @@ Table details(std::span<const Claim> claims) {
 
 std::string minimality_text(const Claim& claim) {
   std::vector<std::string> spare;
-  const Rows first_seed = group_by(claim.members, {"seed"}).front();
-  for (const Row* row : first_seed) {
-    if ((*row)["needed"] != "yes") spare.push_back((*row)["member"]);
+  const auto first_seed = group_by(claim.members, &MinimalityRow::seed).front();
+  for (const MinimalityRow* row : first_seed) {
+    if (row->needed != true) spare.push_back(row->member);
   }
   std::string text = std::format(
       "Minimality of {}, under {} and seed {}: leaving a member out clearly lowers the score for {} of {}.",
-      circuit_title(claim.row()), claim.row()["intervention"], (*first_seed.front())["seed"],
+      circuit_title(claim.row()), field_text(claim.row().intervention), first_seed.front()->seed,
       first_seed.size() - spare.size(), first_seed.size());
   if (spare.empty()) return text;
   const bool more = spare.size() > kMaxNamedMembers;
@@ -169,82 +233,88 @@ std::string minimality_text(const Claim& claim) {
 Notes flag_notes(std::span<const Claim> claims) {
   std::map<Flag, Fields> sizes;
   for (const Claim& claim : claims) {
-    const std::string search = is_searched(claim.row()) ? " under " + claim.row()["intervention"] : "";
-    for (const Flag flag : claim.flags) sizes[flag].push_back(claim.row()["size"] + search);
+    const std::string search =
+        is_searched(claim.row()) ? " under " + field_text(claim.row().intervention) : "";
+    for (const Flag flag : claim.flags) sizes[flag].push_back(claim.row().size + search);
   }
   Notes notes{.warning = true};
-  for (const auto& [flag, at] : sizes) {
-    if (flag == Flag::WholeGraph && claims.size() > 1) continue;
+  for (const auto& [name, flag, explanation] : kFlags) {
+    const Fields& at = sizes[flag];
+    if (at.empty() || (flag == Flag::WholeGraph && claims.size() > 1)) continue;
     const std::string where = claims.size() == 1           ? ""
                               : at.size() == claims.size() ? "At every size: "
                                                            : std::format("At {}: ", join(at, ", "));
-    notes.items.push_back(where + std::string(explanation(flag)));
+    notes.items.push_back(where + std::string(explanation));
   }
   return notes;
 }
 
-Notes other_criteria(std::span<const Claim> claims, const Claim& featured) {
+Notes property_notes(std::span<const Claim> claims, const Claim& featured) {
   Notes notes;
   for (const Control& control : featured.controls) {
-    const Row& row = *control.row;
+    const TransferRow& row = *control.row;
     notes.items.push_back(std::format(
         "Specificity of {} against {}, under {}: {}. It scores {} there, an on-task to off-task ratio of {}.",
-        circuit_title(featured.row()), task_title(row), row["intervention"], text_of(control.verdict),
-        with_interval(row.estimate("score")), with_interval(row.estimate("specificity"))));
+        circuit_title(featured.row()), experiment_title(row), field_text(row.intervention),
+        verdict_text(control.verdict), with_interval(row.score), with_interval(row.specificity)));
   }
   for (const Claim& claim : claims) {
     if (!claim.members.empty()) notes.items.push_back(minimality_text(claim));
   }
-  for (const std::string_view criterion : featured.open) {
-    const char* remedy = criterion == "sufficiency" ? "a circuit-only pass, such as patching"
-                         : criterion == "necessity" ? "a knockout intervention"
-                                                    : "a dataset with role: control";
-    notes.items.push_back(
-        std::format("Open criterion: {}. It needs {}{}.", criterion, remedy,
-                    criterion == "necessity" && is_searched(featured.row()) ? ", at a stated size" : ""));
+  for (const auto& [name, property, remedy] : kProperties) {
+    if (!std::ranges::contains(featured.untested, property)) continue;
+    const bool needs_size = property == Property::Necessity && is_searched(featured.row());
+    notes.items.push_back(std::format("Open criterion: {}. It needs {}{}.", name, remedy,
+                                      needs_size ? ", at a stated size" : ""));
   }
   return notes;
 }
 
-std::string baseline_text(const Row& row) {
-  if (row["clean"].empty()) return "Nothing was measured.";
+std::string full_model_text(const Row& row) {
+  if (std::isnan(row.clean.value)) return "Nothing was measured.";
   return std::format("Mean {}: {} for the full model, and {} on the corrupted prompts, over {} of {}.",
-                     row["metric"], row["metric"] == "kl" ? "0" : with_interval(row.estimate("clean")),
-                     decimal(row.number("corrupt")), counted(row.number("seeds"), "seed"),
-                     counted(row.number("n"), "example"));
+                     field_text(row.metric),
+                     traits(row.metric).chance == Chance::None ? "0" : with_interval(row.clean),
+                     decimal(row.corrupt), counted(row.seeds, "seed"), counted(row.examples, "example"));
 }
 
 std::string left_out_text(const Row& row) {
   std::string text;
-  if (row.number("dropped") > 0)
-    text += std::format(" Left out as misaligned: {} a seed.", counted(row.number("dropped"), "row"));
-  if (row.number("incorrect") > 0)
-    text += std::format(" Left out because the model gets them wrong: {} a seed.",
-                        counted(row.number("incorrect"), "row"));
+  if (row.dropped > 0)
+    text += std::format(" Left out as misaligned: {} a seed.", counted(row.dropped, "row"));
+  if (row.incorrect > 0)
+    text +=
+        std::format(" Left out because the model gets them wrong: {} a seed.", counted(row.incorrect, "row"));
   return text;
 }
 
-void add_task(Document& document, const Task& task, std::size_t most_series, bool every_size, bool open) {
-  const auto shown = std::span(task.series).first(std::min(most_series, task.series.size()));
-  const std::string rule =
-      task.control ? " Other tasks' circuits are scored on it, for their specificity."
-                   : std::format(" Threshold: {} ≥ {}.", task.row->run->criterion, task.row->run->threshold);
-  document.emplace_back(Paragraph{baseline_text(*task.row) + left_out_text(*task.row) + rule});
-  document.emplace_back(Notes{task.caveats, true});
-  if (task.control) return;
-  document.emplace_back(overview(shown));
-  note_omitted(document, shown.size(), task.series.size(), "circuits", "summary.csv");
-  for (const Series& series : shown) {
-    const Row& row = series.claim().row();
-    const auto claims = every_size ? std::span(series.claims) : std::span(&series.claim(), 1);
-    document.emplace_back(Fold{
+// How much of an experiment is shown.
+struct Detail {
+  std::size_t most_series = 0;
+  bool every_size = true;
+  bool open = false;  // whether its folds start open
+};
+
+void add_experiment(Document& document, const Experiment& experiment, const Detail& detail) {
+  const auto shown = std::span(experiment.series) | std::views::take(detail.most_series);
+  const Run& run = *experiment.row->run;
+  const std::string rule = experiment.row->is_on_control()
+                               ? " Other tasks' circuits are scored on it, for their specificity."
+                               : std::format(" Threshold: {} ≥ {}.", name_in(kCriteria, run.criterion),
+                                             shortest_text(run.threshold));
+  append(document, Paragraph{full_model_text(*experiment.row) + left_out_text(*experiment.row) + rule},
+         Notes{.items = experiment.caveats, .warning = true});
+  if (experiment.row->is_on_control()) return;
+  append(document, overview(shown));
+  note_omitted(document, shown.size(), experiment.series.size(), "circuits", SummaryRow::kFile);
+  for (const SeriesClaims& series : shown) {
+    const Row& row = series.featured().row();
+    const auto claims = detail.every_size ? std::span(series.claims) : std::span(&series.featured(), 1);
+    const std::string title =
         std::format("{}, {} level: every test{}", claims.size() > 1 ? method_name(row) : circuit_title(row),
-                    row["level"], claims.size() > 1 ? " at every size" : ""),
-        open});
-    document.emplace_back(details(claims));
-    document.emplace_back(flag_notes(claims));
-    document.emplace_back(other_criteria(claims, series.claim()));
-    document.emplace_back(FoldEnd{});
+                    field_text(row.level), claims.size() > 1 ? " at every size" : "");
+    append(document, Fold{.title = title, .open = detail.open}, details(claims), flag_notes(claims),
+           property_notes(claims, series.featured()), FoldEnd{});
   }
 }
 
@@ -255,39 +325,33 @@ void add_thresholds(Document& document, const Runs& runs) {
       if (is_threshold_suspect(run) == suspect)
         notes.items.push_back((runs.size() > 1 ? run.name + ": " : "") + threshold_history(run));
     }
-    document.emplace_back(std::move(notes));
+    append(document, std::move(notes));
   }
 }
 
 }  // namespace
 
-std::string task_title(const Row& row) { return task_name(row) + " · " + row["metric"]; }
-
-std::string circuit_title(const Row& row) {
-  return method_name(row) + (row["size"].empty()   ? ""
-                             : is_listed_size(row) ? " at " + row["size"]
-                                                   : " at its smallest size");
-}
-
-void add_verdicts(Document& document, const Runs& runs, const std::vector<Task>& tasks) {
-  document.emplace_back(Heading{2, "Verdicts"});
-  document.emplace_back(Paragraph{
-      "A test is met, or not met, where its whole 95% interval lies on one side of the threshold. A circuit "
-      "is sufficient where every circuit-only pass is met. Of several sizes, a row shows the one that the "
-      "job searched for, or else the least that meets the first test, or else the one that scores best."});
-  const auto shown = std::span(tasks).first(std::min(tasks.size(), kMaxTasks));
-  const bool every_size = all_rows(runs, &Run::summary).size() <= kMaxDetailedTests;
+void add_verdicts(Document& document, const Runs& runs, const std::vector<Experiment>& experiments) {
+  append(document, Heading{2, "Verdicts"},
+         Paragraph{"A test is met, or not met, where its whole 95% interval lies on one side of the "
+                   "threshold. A circuit is sufficient where every circuit-only pass is met. Of several "
+                   "sizes, a row shows the one that the job searched for, or else the least that meets the "
+                   "first test, or else the one that scores best."});
+  const auto shown = std::span(experiments) | std::views::take(kMaxExperiments);
+  const bool every_size = all_rows<Row>(runs).size() <= kMaxDetailedTests;
   if (!every_size)
-    document.emplace_back(Paragraph{"Only that size is detailed here; summary.csv has the others."});
+    append(document, Paragraph{"Only that size is detailed here; summary.csv has the others."});
   add_thresholds(document, runs);
-  for (const Task& task : shown) {
-    const std::string folder = runs.size() > 1 ? ", in " + task.row->run->name : "";
-    document.emplace_back(
-        Heading{3, task_title(*task.row) + (task.control ? " (control task)" : "") + folder});
-    add_task(document, task, kMaxSeries / shown.size(), every_size,
-             tasks.size() == 1 && task.series.size() == 1);
+  for (const Experiment& experiment : shown) {
+    const std::string folder = runs.size() > 1 ? ", in " + experiment.row->run->name : "";
+    append(document, Heading{3, experiment_title(*experiment.row) +
+                                    (experiment.row->is_on_control() ? " (control task)" : "") + folder});
+    add_experiment(document, experiment,
+                   {.most_series = kMaxSeries / shown.size(),
+                    .every_size = every_size,
+                    .open = experiments.size() == 1 && experiment.series.size() == 1});
   }
-  note_omitted(document, shown.size(), tasks.size(), "tasks", "summary.csv");
+  note_omitted(document, shown.size(), experiments.size(), "tasks", SummaryRow::kFile);
 }
 
 }  // namespace circuitsweep::page

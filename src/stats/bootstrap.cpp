@@ -5,7 +5,6 @@
 #include <cmath>
 #include <limits>
 #include <map>
-#include <numeric>
 #include <stdexcept>
 
 #include "base/hash.h"
@@ -15,14 +14,15 @@ namespace circuitsweep {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr std::size_t kTail = (kResamples + 1) * 25 / 1000;  // an end is this order statistic, from its side
-// Resamples whose counts lie together, so that drawing them stays in cache and their sums in registers.
+// An end of a 95% interval is the replicate at this rank, counted from that end.
+constexpr std::size_t kTail = (kResamples + 1) * 25 / 1000;
+// The counts of this many resamples lie together, so that drawing stays in cache and the sums in registers.
 constexpr std::size_t kTile = 64;
 static_assert(kResamples % kTile == 0);
 
 // The kTail-th least of sign * replicate. An undefined replicate could be anything, so it counts as least.
 double lower_end(std::span<const double> replicates, double sign) {
-  std::array<double, kTail> least{};  // ascending; few replicates get in, which makes this beat a partition
+  std::array<double, kTail> least{};  // ascending; few replicates get in, so this beats a partition
   least.fill(kInfinity);
   for (const double replicate : replicates) {
     if (sign * replicate >= least.back()) continue;
@@ -70,8 +70,7 @@ Resampled Bootstrap::mean(std::span<const double> values) const {
   const auto count = static_cast<double>(values.size());
   // One example says nothing about the spread; its resamples would claim that there is none.
   const double start = values.size() > 1 ? 0 : std::numeric_limits<double>::quiet_NaN();
-  Resampled mean{std::accumulate(values.begin(), values.end(), 0.0) / count, std::vector(kResamples, start),
-                 seed_};
+  Resampled mean{mean_of(values), std::vector(kResamples, start), seed_};
   for (std::size_t first = 0; first < kResamples; first += kTile)
     add_weighted(&counts_[first * values.size()], values, &mean.replicates[first]);
   for (double& replicate : mean.replicates) replicate /= count;
@@ -104,12 +103,6 @@ Resampled mean_over_seeds(std::span<const Resampled> seeds) {
   return mean;
 }
 
-double mean_value(std::span<const Resampled> seeds) {
-  double sum = 0;
-  for (const Resampled& seed : seeds) sum += seed.value;
-  return sum / static_cast<double>(seeds.size());
-}
-
 std::optional<Estimate> mean_estimate(std::span<const Resampled> seeds) {
   if (seeds.empty()) return std::nullopt;
   return estimate(mean_over_seeds(seeds));
@@ -118,7 +111,7 @@ std::optional<Estimate> mean_estimate(std::span<const Resampled> seeds) {
 std::optional<double> standard_deviation(std::span<const double> values) {
   if (values.size() < 2) return std::nullopt;
   const auto count = static_cast<double>(values.size());
-  const double mean = std::accumulate(values.begin(), values.end(), 0.0) / count;
+  const double mean = mean_of(values);
   double squares = 0;
   for (const double value : values) squares += (value - mean) * (value - mean);
   return std::sqrt(squares / (count - 1));

@@ -20,7 +20,7 @@ struct Resampled {
   std::uint64_t rows = 0;          // identifies the rows, and so the resamples
 };
 
-// A value with its 95% percentile interval. An end is infinite where the resamples do not bound it.
+// A value with its 95% percentile interval. An end is infinite if the resamples do not bound it.
 struct Estimate {
   double value = 0;
   double low = 0;
@@ -29,7 +29,7 @@ struct Estimate {
 
 Estimate estimate(const Resampled& statistic);
 
-// function(a, b), of the rows and of each resample of them.
+// Applies function(a, b) to the two values, and to the two replicates of each resample.
 template <class Function>
 Resampled combine(const Resampled& a, const Resampled& b, const Function& function) {
   if (a.rows != b.rows) throw std::invalid_argument("terms that were measured on different rows");
@@ -39,21 +39,22 @@ Resampled combine(const Resampled& a, const Resampled& b, const Function& functi
 }
 
 // The resamples of one set of rows. They follow from the row numbers alone, so a cell's interval depends on
-// no other cell, and all that is measured on the same rows is paired. Make one for each dataset and seed,
-// and resample each baseline once: a cell then costs one call of `mean`.
+// no other cell, and all statistics of the same rows are paired. Drawing them is the costly part, so use one
+// Bootstrap for all cells of a dataset and seed.
 class Bootstrap {
  public:
   explicit Bootstrap(std::span<const std::int64_t> rows);  // Pair::row of each example; at least one
 
-  Resampled mean(std::span<const double> values) const;  // one value an example, summed in their order
+  Resampled mean(std::span<const double> values) const;  // takes one value per example
 
  private:
   std::uint64_t seed_;
-  std::vector<std::uint8_t> counts_;  // [tile, example, resample of the tile]: how often it was drawn
+  std::vector<std::uint8_t> counts_;  // [tile, example, resample of the tile]: how often each is drawn
 };
 
-// The mean of one statistic a seed. Each replicate resamples the seeds, and then each one's rows. Seeds that
-// were measured on the same rows share one resample of them, since they are no new evidence about rows.
+// The mean of one statistic per seed. Each replicate resamples the seeds, and then each drawn seed's rows.
+// Seeds that were measured on the same rows use the same resample of them, since they add no evidence about
+// rows.
 Resampled mean_over_seeds(std::span<const Resampled> seeds);
 
 // The mean of value(item) over the items, summed in their order. It is NaN if any value is.
@@ -64,9 +65,9 @@ double mean_of(const Items& items, const Value& value = {}) {
   return sum / static_cast<double>(items.size());
 }
 
-double mean_value(std::span<const Resampled> seeds);                      // that mean, without its resamples
-std::optional<Estimate> mean_estimate(std::span<const Resampled> seeds);  // none of no seeds
+inline double mean_value(std::span<const Resampled> seeds) { return mean_of(seeds, &Resampled::value); }
+std::optional<Estimate> mean_estimate(std::span<const Resampled> seeds);  // empty if there are no seeds
 
-std::optional<double> standard_deviation(std::span<const double> values);  // none of fewer than two
+std::optional<double> standard_deviation(std::span<const double> values);  // empty for fewer than two values
 
 }  // namespace circuitsweep

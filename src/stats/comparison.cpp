@@ -20,14 +20,14 @@ RandomBaseline against_random(const BySeed& circuit, std::span<const BySeed> ran
   for (std::size_t seed = 0; seed < circuit.size(); ++seed) {
     std::vector<Resampled> draws;
     for (const BySeed& draw : random) draws.push_back(draw[seed]);
-    // Draws on the same rows are resampled as seeds on the same rows are.
+    // The random circuits were measured on the same rows, so they can be resampled as if they were seeds.
     typical.push_back(mean_over_seeds(draws));
     typical.back().rows = circuit[seed].rows;
   }
   std::vector<double> means;
   for (const BySeed& draw : random) means.push_back(mean_value(draw));
-  const double own = mean_value(circuit);
-  const auto as_high = std::ranges::count_if(means, [&](double mean) { return mean >= own; });
+  const double score = mean_value(circuit);
+  const auto as_high = std::ranges::count_if(means, [&](double mean) { return mean >= score; });
   return {.mean = mean_value(typical),
           .sd = standard_deviation(means),
           .max = std::ranges::max(means),

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 #include <limits>
+#include <ranges>
 
 namespace circuitsweep {
 namespace {
@@ -14,12 +15,12 @@ bool is_finite(const Terms& terms) {
                              [](double value) { return std::isfinite(value); });
 }
 
-// What a criterion counts as 1.
+// The term that a criterion maps to 1.
 const Resampled& top_of(const Terms& terms, Criterion criterion) {
   return criterion == Criterion::Score ? terms.full : terms.clean;
 }
 
-// How far `term` lies above what the criterion counts as 0.
+// How far `term` lies above the value that the criterion maps to 0.
 Resampled above_floor(const Resampled& term, const Terms& terms, Criterion criterion) {
   if (criterion == Criterion::Ratio) return term;
   return combine(term, criterion == Criterion::Score ? terms.empty : terms.corrupt, std::minus<>());
@@ -35,30 +36,30 @@ std::optional<Resampled> normalized(const Terms& terms, Criterion criterion) {
     // Adding 0 turns -0 into 0, for the tables.
     return std::abs(whole) < least ? std::numeric_limits<double>::quiet_NaN() : above / whole + 0.0;
   };
-  Resampled share = combine(above_floor(terms.raw, terms, criterion), denominator(terms, criterion), divide);
-  if (!is_finite(terms) || std::isnan(share.value)) return std::nullopt;
-  return share;
+  Resampled quotient =
+      combine(above_floor(terms.raw, terms, criterion), denominator(terms, criterion), divide);
+  if (!is_finite(terms) || std::isnan(quotient.value)) return std::nullopt;
+  return quotient;
 }
 
-// Empty where any seed has no value.
+// The result is empty if any seed has no value.
 std::vector<Resampled> each_normalized(std::span<const Terms> seeds, Criterion criterion) {
-  std::vector<Resampled> shares;
+  std::vector<Resampled> quotients;
   for (const Terms& terms : seeds) {
-    std::optional<Resampled> share = normalized(terms, criterion);
-    if (!share) return {};
-    shares.push_back(std::move(*share));
+    std::optional<Resampled> quotient = normalized(terms, criterion);
+    if (!quotient) return {};
+    quotients.push_back(std::move(*quotient));
   }
-  return shares;
+  return quotients;
 }
 
-Verdict verdict_of(const Estimate& share, std::span<const Terms> seeds, Criterion criterion,
-                   double threshold) {
-  if (share.low < threshold && share.high >= threshold) return Verdict::Inconclusive;
+Verdict judge_seeds(const Estimate& quotient, std::span<const Terms> seeds, Criterion criterion,
+                    double threshold) {
+  // The denominator costs a resampling, and could not change this verdict.
+  if (verdict_of(quotient, threshold) == Verdict::Inconclusive) return Verdict::Inconclusive;
   std::vector<Resampled> denominators;
   for (const Terms& terms : seeds) denominators.push_back(denominator(terms, criterion));
-  const Estimate whole = estimate(mean_over_seeds(denominators));
-  if (whole.low <= 0 && whole.high >= 0) return Verdict::Inconclusive;
-  return share.low >= threshold ? Verdict::Met : Verdict::NotMet;
+  return verdict_of(quotient, threshold, mean_estimate(denominators));
 }
 
 Band band_of(double score) {
@@ -70,9 +71,22 @@ Band band_of(double score) {
 }  // namespace
 
 std::string_view status_text(ScoreStatus status) {
-  if (status == ScoreStatus::Degenerate)
-    return "no score: the full and the empty circuit give the same metric";
-  return status == ScoreStatus::NotFinite ? "failed: the metric of an example is NaN or infinite" : "ok";
+  switch (status) {
+    case ScoreStatus::Ok:
+      return kOkStatus;
+    case ScoreStatus::Degenerate:
+      return "no score: the full and the empty circuit give the same metric";
+    case ScoreStatus::NotFinite:
+      return "failed: the metric of an example is NaN or infinite";
+  }
+  std::unreachable();
+}
+
+Verdict verdict_of(const Estimate& estimate, double threshold, const std::optional<Estimate>& denominator) {
+  if (std::isnan(estimate.value)) return Verdict::None;
+  if (denominator && denominator->low <= 0 && denominator->high >= 0) return Verdict::Inconclusive;
+  if (estimate.low >= threshold) return Verdict::Met;
+  return estimate.high < threshold ? Verdict::NotMet : Verdict::Inconclusive;
 }
 
 Faithfulness faithfulness(const Terms& cell, Criterion criterion, double threshold) {
@@ -88,14 +102,11 @@ Faithfulness faithfulness(std::span<const Terms> seeds, Criterion criterion, dou
                       .ratio = mean_estimate(each_normalized(seeds, Criterion::Ratio))};
   if (result.score) {
     result.band = band_of(result.score->value);
-    std::vector<double> values(scores.size());
-    std::ranges::transform(scores, values.begin(), &Resampled::value);
-    result.score_sd = standard_deviation(values);
+    result.score_sd = standard_deviation(scores | std::views::transform(&Resampled::value) |
+                                         std::ranges::to<std::vector>());
   }
-  const std::optional<Estimate>& judged = criterion == Criterion::Score   ? result.score
-                                          : criterion == Criterion::Ratio ? result.ratio
-                                                                          : result.score_vs_corrupt;
-  if (judged) result.verdict = verdict_of(*judged, seeds, criterion, threshold);
+  if (const auto judged = by_criterion(criterion, result.score, result.score_vs_corrupt, result.ratio))
+    result.verdict = judge_seeds(*judged, seeds, criterion, threshold);
   return result;
 }
 

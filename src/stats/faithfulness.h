@@ -74,16 +74,16 @@ enum class ScoreStatus {
 
 struct Faithfulness {
   ScoreStatus status = ScoreStatus::Ok;
-  // Each is empty where its denominator vanishes, and all are under NotFinite.
+  // Each of the three is empty if its denominator vanishes. Under NotFinite, all are empty.
   std::optional<Estimate> score;             // (raw - empty) / (full - empty)
   std::optional<Estimate> score_vs_corrupt;  // (raw - corrupt) / (clean - corrupt)
   std::optional<Estimate> ratio;             // raw / clean
-  std::optional<double> score_sd;            // between seeds, where there are several
+  std::optional<double> score_sd;            // between seeds, if there are several
   Verdict verdict = Verdict::None;           // None if the criterion has no value
   Band band = Band::None;                    // of `score`
 };
 
-std::optional<Resampled> resampled_score(const Terms& cell);  // empty where Faithfulness::score is
+std::optional<Resampled> resampled_score(const Terms& cell);  // empty if Faithfulness::score is empty
 
 inline constexpr std::string_view kOkStatus = "ok";
 inline constexpr std::string_view kFailedStatus = "failed: ";  // how the status of a failure starts
@@ -91,8 +91,13 @@ inline constexpr std::string_view kFailedStatus = "failed: ";  // how the status
 // The `status` column: "ok", or the reason why there is no score.
 std::string_view status_text(ScoreStatus status);
 
-// One cell, or the same cell under several seeds. The values are then means over the seeds, and one that any
-// seed lacks is empty.
+// The one rule for verdicts. The threshold is met, or not met, only if the whole interval is on one side of
+// it. If the estimate is a quotient, it is also inconclusive if its denominator cannot be told from zero.
+Verdict verdict_of(const Estimate& estimate, double threshold,
+                   const std::optional<Estimate>& denominator = {});
+
+// Scores one cell, or the same cell under several seeds. The values are then means over the seeds, and a
+// value is empty if any seed lacks it.
 Faithfulness faithfulness(const Terms& cell, Criterion criterion, double threshold);
 Faithfulness faithfulness(std::span<const Terms> seeds, Criterion criterion, double threshold);
 
@@ -104,7 +109,7 @@ struct ScoredSize {
 enum class Area { Cpr, Cmd };
 
 // The trapezoid area under the score (Cpr) or under |1 - score| (Cmd), from the least size to the greatest.
-// `curve` is one seed's sizes, in any order. There are at least two.
+// `curve` has at least two sizes of one seed, in any order.
 Resampled area_under(std::span<const ScoredSize> curve, Area area);
 
 }  // namespace circuitsweep

@@ -11,10 +11,11 @@ namespace circuitsweep {
 namespace {
 
 constexpr std::size_t kWordBits = 64;
-constexpr double kNegligible = 1e-18;  // of a sum of probabilities
+constexpr double kNegligible = 1e-18;  // a term below this fraction of its sum is dropped
 
-// Adds the hypergeometric probabilities of start + step, start + 2 step, ..., as multiples of that of
-// `start`, to `total`, and those from `sets.shared` up to `tail` as well.
+// Walks from an intersection of size `start` in the direction `step`, which is 1 or -1. Adds each size's
+// hypergeometric probability, relative to that of `start`, to `total`, and from sets.shared up also to
+// `tail`.
 void add_probabilities(const Overlap& sets, double start, int step, double& total, double& tail) {
   const double rest = sets.universe - sets.first - sets.second;
   const auto rise = [&](double k) {  // P(k + 1) / P(k)
@@ -57,7 +58,8 @@ MemberSet& MemberSet::operator|=(const MemberSet& other) {
   return *this;
 }
 
-// Outwards from the mode, by ratios: nothing overflows, and no library function varies by processor.
+// Works outwards from the mode by the ratios of successive terms. So nothing overflows, and no library
+// function is needed whose result could vary between processors.
 double Overlap::p_value() const {
   const double mode = std::floor((first + 1) * (second + 1) / (universe + 2));
   double total = 1;

@@ -8,7 +8,7 @@
 
 namespace circuitsweep {
 
-// Some of the whole numbers below a bound.
+// A circuit's members, as a bit set of the whole numbers below a bound.
 class MemberSet {
  public:
   MemberSet(std::span<const std::uint32_t> members, std::size_t bound);
@@ -23,8 +23,8 @@ class MemberSet {
   std::vector<std::uint64_t> words_;
 };
 
-// Two sets from one universe. By chance means for uniformly drawn sets of the same sizes.
-// The three indices are NaN where both sets are empty.
+// The sizes of two sets, of their intersection and of their universe. "By chance" means for uniformly drawn
+// sets of the same sizes. The Jaccard and Dice indices are NaN if both sets are empty.
 struct Overlap {
   double first = 0;
   double second = 0;
@@ -40,10 +40,10 @@ struct Overlap {
 
 Overlap overlap(const MemberSet& first, const MemberSet& second, std::size_t universe);
 
-// The values' ranks, with ties averaged, centred and of length 1. Empty where all values are equal.
+// The values' ranks, with ties averaged, centred and of length 1. Empty if all values are equal.
 std::vector<double> unit_ranks(std::span<const double> values);
 
-// Of two results of unit_ranks; none where either is empty.
+// The rank correlation, from two results of unit_ranks. It is empty if either of them is.
 std::optional<double> spearman(std::span<const double> first, std::span<const double> second);
 
 }  // namespace circuitsweep

@@ -1,14 +1,12 @@
-
 #include <array>
 #include <cstdlib>
 #include <format>
-#include <numeric>
 
 #include "base/text.h"
 #include "circuit/select.h"
 #include "cli/program.h"
-#include "page/stored.h"
-#include "page/words.h"
+#include "page/numbers.h"
+#include "page/results_file.h"
 
 namespace circuitsweep::testing {
 namespace {
@@ -96,15 +94,17 @@ TEST_F(Report, IsOneWellFormedFileInWhichNamesStayText) {
 TEST_F(Report, DrawsTheCircuitsAndExamplesThatWereScored) {
   ASSERT_THAT(run("out"), Exits(0, ""));
   const page::Runs stored = runs("out");
-  for (const page::Row& cell : stored.front().sweep) {
-    const Circuit circuit = page::read_circuit(cell).value().circuit;
-    EXPECT_EQ(count_edges(circuit), cell.number("edges"));
-    EXPECT_EQ(count_nodes(circuit), cell.number("nodes"));
-  }
-  for (const page::Row& row : stored.front().summary) {
-    const std::vector<double> raw = page::read_examples(page::cells_of(row)).raw;
+  ASSERT_FALSE(stored.front().rows<page::Row>().empty());
+  for (const page::Row& row : stored.front().rows<page::Row>()) {
+    ASSERT_EQ(page::cells_of(row).size(), 2);
+    for (const SweepRow* cell : page::cells_of(row)) {
+      const Circuit circuit = page::read_circuit(row, *cell).value().circuit;
+      EXPECT_EQ(count_edges(circuit), cell->edges);
+      EXPECT_EQ(count_nodes(circuit), cell->nodes);
+    }
+    const std::vector<double> raw = page::read_examples(row).raw;
     ASSERT_EQ(raw.size(), 32);
-    EXPECT_NEAR(std::accumulate(raw.begin(), raw.end(), 0.0) / 32, row.number("raw"), 1e-6);
+    EXPECT_NEAR(mean(raw), row.raw, 1e-6);
   }
 }
 
@@ -122,6 +122,12 @@ TEST_F(Report, NeedsOnlyTheFolderAndSaysThatTheThresholdChanged) {
   EXPECT_THAT(call({"report", "out"}), Exits(2, "results.h5"));
   fs::remove(path("out/results.h5"));
   EXPECT_THAT(call({"report", "out"}), Exits(0, ""));
+  const std::string summary = read("out/summary.csv");
+  write("out/summary.csv", replace_all(summary, "<i>m</i>", "other"));
+  EXPECT_THAT(call({"report", "out"}), Exits(2, "which manifest.json does not describe"));
+  write("out/summary.csv", replace_all(summary, ",restore,", ",undo,"));
+  EXPECT_THAT(call({"report", "out"}),
+              AllOf(Exits(2, "summary.csv: row 2 has"), Exits(2, "under `intervention`")));
   write("out/summary.csv", "model\nm\n");
   EXPECT_THAT(call({"report", "out"}), Exits(2, "summary.csv: has no column `dataset`"));
   EXPECT_THAT(call({"report", "llama"}), Exits(2, "no manifest.json"));
@@ -158,7 +164,10 @@ TEST_F(Report, SavesEveryPlotAsSvgInChromium) {
     const std::string line = std::format("sh {:?}", path("command.sh").string());
     return std::system(line.c_str());  // NOLINT(bugprone-command-processor)
   };
-  if (shell("command -v chromium") != 0) GTEST_SKIP() << "chromium is not installed";
+  if (shell("command -v chromium") != 0) {
+    ASSERT_EQ(environment_variable("CIRCUITSWEEP_NO_SKIPS"), "") << "chromium is not installed";
+    GTEST_SKIP() << "chromium is not installed";
+  }
   ASSERT_THAT(run("out"), Exits(0, ""));
   const std::string html = read("out/report.html");
   fs::copy(source_path("tests/page/save_all.js"), path("save_all.js"));

@@ -6,10 +6,10 @@
 
 namespace circuitsweep {
 
-// Of consecutive rows.
+// The bootstrap of `count` consecutive rows.
 inline Bootstrap bootstrap_of(std::size_t count, std::int64_t first_row = 0) {
   std::vector<std::int64_t> rows(count);
-  std::iota(rows.begin(), rows.end(), first_row);
+  std::ranges::iota(rows, first_row);
   return Bootstrap(rows);
 }
 

@@ -102,6 +102,18 @@ TEST(Faithfulness, FollowsTheThreeDefinitionsUnclamped) {
   EXPECT_EQ(faithfulness(terms, Criterion::Ratio, 0.7).verdict, Verdict::NotMet);
 }
 
+TEST(Verdicts, NeedTheWholeIntervalOnOneSideAndAClearDenominator) {
+  constexpr double kUnbounded = std::numeric_limits<double>::infinity();
+  EXPECT_EQ(verdict_of({0.8, 0.7, 0.9}, 0.7), Verdict::Met);
+  EXPECT_EQ(verdict_of({0.8, 0.69, 0.9}, 0.7), Verdict::Inconclusive);
+  EXPECT_EQ(verdict_of({0.6, 0.5, 0.7}, 0.7), Verdict::Inconclusive);
+  EXPECT_EQ(verdict_of({0.6, 0.5, 0.69}, 0.7), Verdict::NotMet);
+  EXPECT_EQ(verdict_of({0.9, -kUnbounded, kUnbounded}, 0.7), Verdict::Inconclusive);
+  EXPECT_EQ(verdict_of({std::numeric_limits<double>::quiet_NaN()}, 0.7), Verdict::None);
+  EXPECT_EQ(verdict_of({0.8, 0.7, 0.9}, 0.7, Estimate{1, 0, 2}), Verdict::Inconclusive);
+  EXPECT_EQ(verdict_of({0.8, 0.7, 0.9}, 0.7, Estimate{-1, -2, -0.1}), Verdict::Met);
+}
+
 TEST(Faithfulness, BandsAndVerdictsIncludeTheirLowerBound) {
   for (const auto& [score, band] : {std::pair{0.85, Band::Strong},
                                     {0.84, Band::Moderate},

@@ -1,13 +1,13 @@
-
 #include <algorithm>
 #include <cmath>
 #include <format>
+#include <ranges>
 
+#include "page/numbers.h"
 #include "page/sections.h"
 #include "page/svg.h"
-#include "page/words.h"
 
-// Faithfulness against size.
+// The plots of faithfulness against size.
 namespace circuitsweep::page {
 namespace {
 
@@ -18,12 +18,12 @@ constexpr double kRight = 356;
 constexpr double kTop = 44;
 constexpr double kBottom = 250;
 
-using Line = std::vector<const Test*>;               // one circuit's sizes, from the least up
-using Palette = std::map<std::string, std::size_t>;  // a method has one colour in every plot, while they last
+using Tests = std::vector<const Test*>;  // a line of a plot has one circuit's sizes, from the least up
+using Palette = std::map<std::string, std::size_t>;  // gives a method the same colour in every plot
 
 const Paint kThreshold{.stroke = kInk, .dashes = "6 4"};
 
-double log_size(const Test& test) { return std::log10(size_fraction(*test.row)); }
+double log_size(const Test& test) { return std::log10(test.row->size_fraction()); }
 
 struct Frame {
   Axis x;
@@ -32,21 +32,21 @@ struct Frame {
   Point at(const Test& test, double score) const { return {x(log_size(test)), y(score)}; }
 };
 
-// Every score is inside it. An interval can be unbounded, and is cut off a little beyond them.
-Frame frame_of(std::span<const Line> lines) {
+// The frame holds every score. An interval can be unbounded, so it is cut off a little beyond its score.
+Frame frame_of(std::span<const Tests> lines) {
   Frame frame{{0, -100, kLeft, kRight}, {0, 1, kBottom, kTop}};
   const auto include = [](Axis& axis, double value) {
     axis.low = std::fmin(axis.low, value);
     axis.high = std::fmax(axis.high, value);
   };
-  for (const Line& line : lines) {
+  for (const Tests& line : lines) {
     for (const Test* test : line) {
-      const Estimate score = test->row->estimate("score");
+      const Estimate score = test->row->score;
       include(frame.x, log_size(*test));
       for (const double value : {std::fmax(score.low, score.value - 0.3),
                                  std::fmin(score.high, score.value + 0.3), test->row->run->threshold})
         include(frame.y, value);
-      if (test->random != nullptr) include(frame.y, test->random->number("random_mean"));
+      if (test->random != nullptr) include(frame.y, test->random->random_mean);
     }
   }
   const double x_margin =
@@ -76,9 +76,10 @@ void draw_axes(Svg& svg, const Frame& frame, const Row& row) {
     svg.text({kRight + 3, frame.y(score)}, name, {.anchor = "start", .fill = kFaint, .size = 9});
   }
   svg.line({{kLeft, kTop}, {kLeft, kBottom}, {kRight, kBottom}}, {.stroke = kInk});
-  svg.text({(kLeft + kRight) / 2, kBottom + 30}, std::format("size, as a share of all {}s", row["level"]));
+  svg.text({(kLeft + kRight) / 2, kBottom + 30},
+           std::format("size, as a share of all {}s", field_text(row.level)));
   svg.text({10, (kTop + kBottom) / 2},
-           kind_of(row) == TestKind::Knockout ? "score: share of the behaviour lost" : "score",
+           kind_of(row.intervention) == TestKind::Knockout ? "score: share of the behaviour lost" : "score",
            {.angle = -90});
 }
 
@@ -87,17 +88,17 @@ void draw_cross(Svg& svg, Point at, std::string_view ink) {
     svg.line({{at.x - 3, at.y - rise}, {at.x + 3, at.y + rise}}, {.stroke = ink, .width = 1.3});
 }
 
-// A size that is no point of a curve stands alone, as a square with an error bar.
-void draw_line(Svg& svg, const Frame& frame, const Line& line, std::string_view ink) {
+// A size that is not a point of a curve is drawn alone, as a square with an error bar.
+void draw_line(Svg& svg, const Frame& frame, const Tests& line, std::string_view ink) {
   const bool curved =
       std::ranges::count_if(line, [](const Test* test) { return is_listed_size(*test->row); }) > 1;
   std::vector<Point> points;
   std::vector<Point> band;
   std::vector<Point> random;
   for (const Test* test : line) {
-    const Estimate score = test->row->estimate("score");
+    const Estimate score = test->row->score;
     const Point point = frame.at(*test, score.value);
-    if (test->random != nullptr) random.push_back(frame.at(*test, test->random->number("random_mean")));
+    if (test->random != nullptr) random.push_back(frame.at(*test, test->random->random_mean));
     if (curved && is_listed_size(*test->row)) {
       points.push_back(point);
       band.insert(band.begin(), frame.at(*test, score.low));
@@ -115,99 +116,95 @@ void draw_line(Svg& svg, const Frame& frame, const Line& line, std::string_view 
   svg.dots(points, 5, ink);
 }
 
-Figure plot(std::span<const Line> lines, const Palette& palette) {
+Figure plot(std::span<const Tests> lines, const Palette& palette) {
   const Row& row = *lines.front().front()->row;
   const Frame frame = frame_of(lines);
-  const std::string subtitle = std::format("{} ({}), {} level, {}", row["intervention"],
-                                           text_of(kind_of(row)), row["level"], row["metric"]);
+  const std::string subtitle = std::format("{} ({}), {} level, {}", field_text(row.intervention),
+                                           name_in(kTestKinds, kind_of(row.intervention)),
+                                           field_text(row.level), field_text(row.metric));
   Svg svg;
   svg.heading(task_name(row), subtitle);
   draw_axes(svg, frame, row);
-  Point key{kLeft, kBottom + 50};
-  const auto add_key = [&](const Paint& paint, const std::string& words) {
-    const double width = 38 + text_width(shortened(words, kLongestKey));
-    if (key.x > kLeft && key.x + width > kRight + 40) key = {kLeft, key.y + 15};
-    svg.key(key, paint, words);
-    key.x += width;
-    return Point{key.x - width + 9, key.y};
+  Point legend{kLeft, kBottom + 50};
+  const auto add_legend = [&](const Paint& paint, const std::string& words) {
+    const double width = 38 + text_width(shortened(words, kLongestLegend));
+    if (legend.x > kLeft && legend.x + width > kRight + 40) legend = {kLeft, legend.y + 15};
+    svg.legend(legend, paint, words);
+    legend.x += width;
+    return Point{legend.x - width + 9, legend.y};
   };
   std::set<double> thresholds;
   bool randoms = false;
-  const std::string criterion = lines.front().front()->criterion();
-  for (const Line& line : lines) {
+  const std::string criterion(name_in(kCriteria, row.criterion()));
+  for (const Tests& line : lines) {
     const std::string method = method_name(*line.front()->row);
     const std::string_view ink =
         colour(palette.size() <= kColours ? palette.at(method) : &line - lines.data());
     draw_line(svg, frame, line, ink);
-    add_key({.stroke = ink, .width = 3}, method);
+    add_legend({.stroke = ink, .width = 3}, method);
     thresholds.insert(line.front()->row->run->threshold);
     randoms = randoms || line.front()->random != nullptr;
   }
-  if (randoms) draw_cross(svg, add_key({.stroke = kFaint, .dashes = "1 4"}, "size-matched random"), kFaint);
+  if (randoms)
+    draw_cross(svg, add_legend({.stroke = kFaint, .dashes = "1 4"}, "size-matched random"), kFaint);
   for (const double threshold : thresholds) {
     svg.line({{kLeft, frame.y(threshold)}, {kRight, frame.y(threshold)}}, kThreshold);
-    add_key(kThreshold, std::format("threshold {}{}", threshold,
-                                    criterion == "score" ? "" : "; verdicts use " + criterion));
+    add_legend(kThreshold,
+               std::format("threshold {}{}", shortest_text(threshold),
+                           row.criterion() == Criterion::Score ? "" : "; verdicts use " + criterion));
   }
-  return {task_name(row) + " " + subtitle, svg.finish({kRight + 20, key.y + 12})};
+  return {task_name(row) + " " + subtitle, svg.finish({kRight + 20, legend.y + 12})};
 }
 
-// Those that have a place on the axes.
-std::vector<const Test*> plotted_tests(const std::vector<Task>& tasks) {
-  std::vector<const Test*> tests;
-  for (const Task& task : tasks) {
-    for (const Series& series : task.series) {
-      for (const Claim& claim : series.claims) {
-        for (const Test& test : claim.tests) {
-          if (!task.control && std::isfinite(log_size(test)) && std::isfinite(test.row->number("score")))
-            tests.push_back(&test);
-        }
-      }
-    }
+// The tests whose size and score have a place on the axes.
+Tests plotted_tests(const std::vector<Experiment>& experiments) {
+  Tests tests;
+  for (const Test& test : all_claims(experiments) | std::views::transform(&Claim::tests) | std::views::join) {
+    if (!test.row->is_on_control() && std::isfinite(log_size(test)) && std::isfinite(test.row->score.value))
+      tests.push_back(&test);
   }
   return tests;
 }
 
-auto group_tests(const std::vector<const Test*>& tests, Columns columns) {
-  return group_by(tests, [&](const Test* test) { return test->row->key(columns); });
+std::string by_task(const Test& test) {
+  return key_from(test.row->model, test.row->dataset, test.row->metric);
 }
+std::string by_test(const Test& test) { return key_from(test.row->level, test.row->intervention); }
+std::string by_method(const Test& test) { return key_from(test.row->circuit, test.row->ranking); }
 
 }  // namespace
 
-void add_curves(Document& document, const std::vector<Task>& tasks) {
-  const std::vector<const Test*> tests = plotted_tests(tasks);
+void add_curves(Document& document, const std::vector<Experiment>& experiments) {
+  const Tests tests = plotted_tests(experiments);
   if (tests.empty()) return;
   Palette palette;
   for (const Test* test : tests) palette.try_emplace(method_name(*test->row), palette.size());
-  document.emplace_back(Heading{2, "Faithfulness against size"});
-  document.emplace_back(
-      Paragraph{"The score is 0 for the empty circuit and 1 for the full one. Bands and bars are 95% "
-                "intervals, over seeds and rows. A size is what was taken from the ranking, before pruning. "
-                "A square is a fixed circuit, a searched size or a lone one."});
-  // Side by side stand the tasks of one test, or the tests of one task: whichever are more.
-  const Columns task{"model", "dataset", "metric"};
-  const Columns test{"level", "intervention"};
-  const bool by_task = group_tests(tests, task).size() <= group_tests(tests, test).size();
+  append(document, Heading{2, "Faithfulness against size"},
+         Paragraph{"The score is 0 for the empty circuit and 1 for the full one. Bands and bars are 95% "
+                   "intervals, over seeds and rows. A size is what was taken from the ranking, before "
+                   "pruning. A square is a fixed circuit, a searched size or a lone one."});
+  // A fold has the tests of one task, or the tasks of one test, whichever makes fewer folds.
+  const bool task_folds = group_by(tests, by_task).size() <= group_by(tests, by_test).size();
   std::size_t plots = 0;
-  for (const auto& fold : group_tests(tests, by_task ? task : test)) {
+  for (const Tests& fold : group_by(tests, task_folds ? by_task : by_test)) {
     const bool open = plots < kOpenPlots;
     Figures figures;
-    for (const auto& panel : group_tests(fold, by_task ? test : task)) {
-      const std::vector<Line> lines = group_tests(panel, {"circuit", "ranking"});
-      for (std::size_t first = 0; first < lines.size(); first += kColours) {
-        if (++plots <= kMaxPlots)
-          figures.items.push_back(
-              plot(std::span(lines).subspan(first, std::min(kColours, lines.size() - first)), palette));
+    for (const Tests& panel : group_by(fold, task_folds ? by_test : by_task)) {
+      const std::vector<Tests> lines = group_by(panel, by_method);
+      for (const auto& some : lines | std::views::chunk(kColours)) {
+        if (++plots <= kMaxPlots) figures.items.push_back(plot(some, palette));
       }
     }
     if (figures.items.empty()) continue;
     const Row& row = *fold.front()->row;
-    document.emplace_back(Fold{
-        by_task ? task_title(row) : std::format("{}, {} level", row["intervention"], row["level"]), open});
-    document.emplace_back(std::move(figures));
-    document.emplace_back(FoldEnd{});
+    append(document,
+           Fold{.title = task_folds ? experiment_title(row)
+                                    : std::format("{}, {} level", field_text(row.intervention),
+                                                  field_text(row.level)),
+                .open = open},
+           std::move(figures), FoldEnd{});
   }
-  note_omitted(document, kMaxPlots, plots, "plots", "summary.csv");
+  note_omitted(document, kMaxPlots, plots, "plots", SummaryRow::kFile);
 }
 
 }  // namespace circuitsweep::page

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <cstddef>
 #include <string>
 #include <string_view>
 
 #include "stats/bootstrap.h"
 
-// Numbers as the report prints them, and users' text made harmless.
+// Numbers as the report prints them.
 namespace circuitsweep::page {
 
 std::string decimal(double value, int digits = 3);  // "−0.250"; a dash for NaN
@@ -15,11 +14,5 @@ std::string interval(const Estimate& estimate, int digits = 3);  // "0.791 to 0.
 std::string with_interval(const Estimate& estimate);             // "0.834 (0.791 to 0.872)"
 std::string count_text(double count);                            // "32,491"; a mean over seeds is rounded
 std::string counted(double count, std::string_view noun);        // "1 seed", "3 seeds"
-
-std::string shortened(std::string_view text, std::size_t most);  // with an ellipsis in the middle
-
-// Both give one line of valid UTF-8.
-std::string escape_markup(std::string_view text);  // for HTML and SVG, in an element or a quoted attribute
-std::string escape_markdown(std::string_view text);
 
 }  // namespace circuitsweep::page

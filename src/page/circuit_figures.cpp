@@ -1,14 +1,15 @@
-#include "page/drawing.h"
+#include "page/circuit_figures.h"
 
 #include <algorithm>
 #include <cmath>
 #include <format>
+#include <ranges>
+#include <utility>
 
 #include "circuit/edges.h"
 #include "circuit/names.h"
-#include "page/sections.h"
+#include "page/numbers.h"
 #include "page/svg.h"
-#include "page/words.h"
 
 namespace circuitsweep::page {
 namespace {
@@ -18,34 +19,36 @@ constexpr std::size_t kMaxNodes = 60;  // at node level
 constexpr Point kNodeSize{46, 16};
 constexpr double kMostBow = 50;
 
-std::string subtitle_of(const Row& cell) {
-  return task_name(cell) + (cell["size"].empty() ? "" : ", seed " + cell["seed"]);
+std::string subtitle_of(const SweepRow& cell) {
+  return task_name(cell) + (cell.size.empty() ? "" : ", seed " + field_text(cell.seed));
 }
 
 // A few nodes score far above the rest, so shades follow the square root.
-double root_share(double value, double most) {
+double shade_value(double value, double most) {
   return std::copysign(std::sqrt(std::abs(value) / most), value);
 }
 
 void draw_shades(Svg& svg, Point corner, double most) {
-  constexpr int kSteps = 10;
+  constexpr int kShades = 10;
   const int digits = std::clamp(1 - static_cast<int>(std::floor(std::log10(most))), 0, 6);
-  for (int step = -kSteps; step <= kSteps; ++step) {
-    const double x = corner.x + 8 * (step + kSteps);
-    svg.box({x, corner.y}, {8.3, 9}, {.fill = shade(1.0 * step / kSteps)});
-    if (step % (kSteps / 2) == 0)
-      svg.text({x + 4, corner.y + 17}, decimal(most * step * std::abs(step) / (kSteps * kSteps), digits),
+  for (int index = -kShades; index <= kShades; ++index) {
+    const double x = corner.x + 8 * (index + kShades);
+    svg.box({x, corner.y}, {8.3, 9}, {.fill = shade(1.0 * index / kShades)});
+    if (index % (kShades / 2) == 0)
+      svg.text({x + 4, corner.y + 17}, decimal(most * index * std::abs(index) / (kShades * kShades), digits),
                {.size = 9});
   }
   svg.text({corner.x + 180, corner.y + 4}, "attribution", {.anchor = "start"});
 }
 
-// What is drawn of a circuit. Node `graph.sources()` is logits.
-struct Sketch {
+// The part of a circuit that is drawn. The node graph.sources() is `logits`.
+struct Subgraph {
   std::vector<std::pair<double, Edge>> edges;  // with their scores, strongest first
   std::set<int> nodes;
+  bool scored = false;  // if not, every edge has the score 1
 };
 
+// Marks the kMaxNodes strongest nodes of the circuit, and also `input` and `logits`.
 std::vector<bool> strongest_nodes(const StoredCircuit& stored) {
   std::vector<int> held;
   for (int node = 0; node < stored.circuit.graph().sources(); ++node) {
@@ -60,27 +63,27 @@ std::vector<bool> strongest_nodes(const StoredCircuit& stored) {
   return chosen;
 }
 
-Sketch sketch_of(const StoredCircuit& stored) {
+Subgraph drawn_subgraph(const StoredCircuit& stored) {
   const Graph& graph = stored.circuit.graph();
   const bool by_nodes = stored.circuit.level() == Level::Node;
   const bool scored = !stored.scores.edges.empty();
   const std::vector<bool> allowed =
       by_nodes ? strongest_nodes(stored) : std::vector<bool>(graph.sources() + 1, true);
-  Sketch sketch{.nodes = {Graph::kInput, graph.sources()}};
+  Subgraph drawn{.nodes = {Graph::kInput, graph.sources()}, .scored = scored};
   for_each_edge(graph, [&](int source, int destination) {
     const std::size_t entry = graph.entry(source, destination);
     if (stored.circuit.edges()[entry] && (scored || !by_nodes) && allowed[source] &&
         allowed[graph.node_of(destination)])
-      sketch.edges.emplace_back(scored ? stored.scores.edges[entry] : 1, Edge{source, destination});
+      drawn.edges.emplace_back(scored ? stored.scores.edges[entry] : 1, Edge{source, destination});
   });
-  std::ranges::stable_sort(sketch.edges, {}, [](const auto& it) { return -std::abs(it.first); });
-  sketch.edges.resize(std::min(sketch.edges.size(), scored ? kMaxEdges : 4 * kMaxEdges));
-  for (const auto& [score, edge] : sketch.edges)
-    sketch.nodes.insert({edge.source, graph.node_of(edge.destination)});
+  std::ranges::stable_sort(drawn.edges, {}, [](const auto& it) { return -std::abs(it.first); });
+  drawn.edges.resize(std::min(drawn.edges.size(), scored ? kMaxEdges : 4 * kMaxEdges));
+  for (const auto& [score, edge] : drawn.edges)
+    drawn.nodes.insert({edge.source, graph.node_of(edge.destination)});
   for (int node = 0; by_nodes && node < graph.sources(); ++node) {
-    if (allowed[node]) sketch.nodes.insert(node);
+    if (allowed[node]) drawn.nodes.insert(node);
   }
-  return sketch;
+  return drawn;
 }
 
 struct Layout {
@@ -93,10 +96,9 @@ struct Layout {
 Layout lay_out(const Graph& graph, const std::set<int>& nodes) {
   std::map<int, std::vector<int>, std::greater<>> tiers;
   double widest = 4;
-  const auto is_mlp = [&](int node) { return node > 0 && node % (graph.heads + 1) == 0; };
+  const auto is_mlp = [&](int node) { return graph.place(node).kind == Place::Kind::Mlp; };
   for (const int node : nodes) {
-    const int layer = node == Graph::kInput ? -1 : (node - 1) / (graph.heads + 1);
-    std::vector<int>& tier = tiers[2 * layer + (is_mlp(node) ? 1 : 0)];
+    std::vector<int>& tier = tiers[2 * graph.place(node).layer + (is_mlp(node) ? 1 : 0)];
     tier.push_back(node);
     widest = std::max(widest, static_cast<double>(tier.size()));
   }
@@ -117,58 +119,58 @@ Layout lay_out(const Graph& graph, const std::set<int>& nodes) {
   return layout;
 }
 
-void draw_edges(Svg& svg, const Graph& graph, const Sketch& sketch, const Layout& layout, bool scored) {
+void draw_edges(Svg& svg, const Graph& graph, const Subgraph& drawn, const Layout& layout) {
   // One or two edges often dwarf the rest, so the third sets the scale.
-  const double most = std::abs(sketch.edges[std::min<std::size_t>(2, sketch.edges.size() - 1)].first);
-  for (std::size_t i = sketch.edges.size(); i-- > 0;) {
-    const auto& [score, edge] = sketch.edges[i];
-    const int port =
-        edge.destination == graph.logits() ? 3 : edge.destination % (3 * graph.heads + 1) / graph.heads;
-    const double strength = scored && most > 0 ? std::min(std::abs(root_share(score, most)), 1.2) : 0.5;
-    const Paint paint{.stroke = port < 3 ? colour(port) : kFaint,
+  const double most = std::abs(drawn.edges[std::min<std::size_t>(2, drawn.edges.size() - 1)].first);
+  for (std::size_t i = drawn.edges.size(); i-- > 0;) {
+    const auto& [score, edge] = drawn.edges[i];
+    const int target = graph.node_of(edge.destination);
+    const bool to_head = graph.place(target).kind == Place::Kind::Head;
+    const int port = std::to_underlying(graph.port(edge.destination));  // has a meaning only for a head
+    const double strength =
+        drawn.scored && most > 0 ? std::min(std::abs(shade_value(score, most)), 1.2) : 0.5;
+    const Paint paint{.stroke = to_head ? colour(port) : kFaint,
                       .width = 0.5 + 2.8 * strength * strength,
                       .dashes = score < 0 ? "4 5" : "",
                       .opacity = 0.4 + 0.4 * strength};
     const Point from = layout.centres.at(edge.source);
-    const Point to = layout.centres.at(graph.node_of(edge.destination));
-    if (from.x > layout.stream && to.x > layout.stream) {  // around the MLPs between them
+    const Point to = layout.centres.at(target);
+    if (from.x > layout.stream && to.x > layout.stream) {  // both are MLPs, so it bows around those between
       svg.curve({from.x + kNodeSize.x / 2, from.y}, {to.x + kNodeSize.x / 2, to.y},
                 std::min(kMostBow, 2.5 * std::sqrt(from.y - to.y)), paint);
     } else {
       svg.curve({from.x - (from.x > layout.stream ? kNodeSize.x / 2 : 0), from.y - kNodeSize.y / 2},
-                {to.x + (port < 3 ? 12 * (port - 1) : 0), to.y + kNodeSize.y / 2}, 0, paint);
+                {to.x + (to_head ? 12 * (port - 1) : 0), to.y + kNodeSize.y / 2}, 0, paint);
     }
   }
-  for (int port = 0; port < 4; ++port) {
-    constexpr std::array kPorts{"query", "key", "value", "MLP or logits"};
-    svg.key({6.0 + 68 * port, layout.size.y + 26}, {.stroke = port < 3 ? colour(port) : kFaint, .width = 2},
-            kPorts.at(port));
-  }
+  constexpr std::array kLegend{"query", "key", "value", "MLP or logits"};  // the first three are the Ports
+  for (const auto& [port, name] : std::views::enumerate(kLegend))
+    svg.legend({6.0 + 68 * port, layout.size.y + 26},
+               {.stroke = port < 3 ? colour(port) : kFaint, .width = 2}, name);
 }
 
-// Where every edge between the nodes is held and none stands out, they all meet in the residual stream.
+// A circuit of nodes holds every edge between them. If the edges have no scores to choose by, the nodes are
+// drawn as joined to the residual stream instead.
 void draw_stream(Svg& svg, const Layout& layout) {
   const Paint stream{.stroke = kFaint, .width = 4};
   for (const auto& [node, centre] : layout.centres)
     svg.line({centre, {layout.stream, centre.y}}, {.stroke = kFaint});
   svg.line({layout.centres.begin()->second, layout.centres.rbegin()->second}, stream);
-  svg.key({6, layout.size.y + 26}, stream, "residual stream");
+  svg.legend({6, layout.size.y + 26}, stream, "residual stream");
 }
 
-std::string wiring_caption(const Row& cell, const Sketch& sketch, bool scored) {
-  const std::string nodes =
-      std::format("{} of the {}", sketch.nodes.size() - 2, counted(cell.number("nodes"), "node"));
-  if (sketch.edges.empty())
-    return nodes +
-           (level_of(cell) == Level::Node ? ". The circuit holds every edge between its nodes." : ".");
-  return std::format("{}{} of the {}, and {}.{}", scored ? "The strongest " : "", sketch.edges.size(),
-                     counted(cell.number("edges"), "edge"), nodes,
-                     scored ? " Width follows the score; a dashed edge works against the task." : "");
+std::string wiring_caption(const SweepRow& cell, const Subgraph& drawn) {
+  const std::string nodes = std::format("{} of the {}", drawn.nodes.size() - 2, counted(cell.nodes, "node"));
+  if (drawn.edges.empty())
+    return nodes + (cell.level == Level::Node ? ". The circuit holds every edge between its nodes." : ".");
+  return std::format("{}{} of the {}, and {}.{}", drawn.scored ? "The strongest " : "", drawn.edges.size(),
+                     counted(cell.edges, "edge"), nodes,
+                     drawn.scored ? " Width follows the score; a dashed edge works against the task." : "");
 }
 
 }  // namespace
 
-Figure head_map(const Row& cell, const StoredCircuit& stored) {
+Figure head_map(const SweepRow& cell, const StoredCircuit& stored) {
   const Graph& graph = stored.circuit.graph();
   const std::vector<double> scores = node_scores(stored.scores);
   double most = 0;
@@ -186,10 +188,10 @@ Figure head_map(const Row& cell, const StoredCircuit& stored) {
     svg.text({origin.x - 4, top + side / 2}, std::to_string(layer), {.anchor = "end", .size = 9});
     for (int head = 0; head <= graph.heads; ++head) {
       const int node = graph.head(layer, head);
-      const double share = scored ? root_share(scores[node], most) : stored.circuit.nodes()[node] ? 0.6 : 0;
+      const double depth = scored ? shade_value(scores[node], most) : stored.circuit.nodes()[node] ? 0.6 : 0;
       const std::string tip =
-          std::abs(share) < 0.1 ? "" : node_name(graph, node) + (scored ? ": " + brief(scores[node]) : "");
-      svg.box({left(head), top}, {side - 1, side - 1}, {.fill = shade(share)}, tip);
+          std::abs(depth) < 0.1 ? "" : node_name(graph, node) + (scored ? ": " + brief(scores[node]) : "");
+      svg.box({left(head), top}, {side - 1, side - 1}, {.fill = shade(depth)}, tip);
       if (stored.circuit.nodes()[node]) held.push_back({left(head) + side / 2 - 0.5, top + side / 2 - 0.5});
     }
   }
@@ -207,26 +209,27 @@ Figure head_map(const Row& cell, const StoredCircuit& stored) {
               (scored ? " Blue helps the task, and red works against it." : "")};
 }
 
-Figure wiring(const Row& cell, const StoredCircuit& stored) {
+Figure wiring(const SweepRow& cell, const StoredCircuit& stored) {
   const Graph& graph = stored.circuit.graph();
-  const bool scored = !stored.scores.edges.empty();
-  const Sketch sketch = sketch_of(stored);
-  const Layout layout = lay_out(graph, sketch.nodes);
+  const Subgraph drawn = drawn_subgraph(stored);
+  const Layout layout = lay_out(graph, drawn.nodes);
   Svg svg;
   svg.heading(circuit_title(cell), subtitle_of(cell));
-  if (!sketch.edges.empty()) {
-    draw_edges(svg, graph, sketch, layout, scored);
+  if (!drawn.edges.empty()) {
+    draw_edges(svg, graph, drawn, layout);
   } else if (stored.circuit.level() == Level::Node) {
     draw_stream(svg, layout);
   }
   for (const auto& [node, centre] : layout.centres) {
     const std::string name = node == graph.sources() ? "logits" : node_name(graph, node);
     svg.box({centre.x - kNodeSize.x / 2, centre.y - kNodeSize.y / 2}, kNodeSize,
-            {.stroke = kInk, .width = 0.7, .fill = name.front() == 'a' ? "#fff" : "#eef1f4"});
+            {.stroke = kInk,
+             .width = 0.7,
+             .fill = graph.place(node).kind == Place::Kind::Head ? "#fff" : "#eef1f4"});
     svg.text(centre, name, {.size = 10});
   }
   return {subtitle_of(cell) + " " + circuit_title(cell) + " circuit",
-          svg.finish({layout.size.x, layout.size.y + 38}), wiring_caption(cell, sketch, scored)};
+          svg.finish({layout.size.x, layout.size.y + 38}), wiring_caption(cell, drawn)};
 }
 
 }  // namespace circuitsweep::page

@@ -1,30 +1,30 @@
-
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <format>
+#include <ranges>
 
 #include "base/random.h"
 #include "base/text.h"
-#include "page/drawing.h"
+#include "page/circuit_figures.h"
+#include "page/numbers.h"
 #include "page/sections.h"
 #include "page/svg.h"
-#include "page/words.h"
 
-// The featured circuits, one by one: where they are, how they are wired, and how their examples spread.
+// Shows each featured circuit: where its nodes are, how they are wired, and how its examples spread.
 namespace circuitsweep::page {
 namespace {
 
-constexpr std::size_t kMaxPortraits = 16;
-constexpr std::size_t kOpenPortraits = 2;
+constexpr std::size_t kMaxCircuits = 16;
+constexpr std::size_t kOpenCircuits = 2;
 constexpr std::size_t kMaxDots = 200;
 constexpr std::size_t kNamedRows = 3;
 
-// Dots at evenly spaced ranks, the extremes among them, under the quartiles.
+// Draws dots for the values at evenly spaced ranks, which include the extremes, and a box for the quartiles.
 void draw_strip(Svg& svg, const Axis& axis, double y, std::vector<double> values, std::string_view ink) {
   std::ranges::sort(values);
-  const auto quantile = [&](double share) {
-    return axis(values[std::lround(share * static_cast<double>(values.size() - 1))]);
+  const auto quantile = [&](double fraction) {
+    return axis(values[std::lround(fraction * static_cast<double>(values.size() - 1))]);
   };
   const std::size_t count = std::min(values.size(), kMaxDots);
   Random jitter(0);
@@ -38,6 +38,7 @@ void draw_strip(Svg& svg, const Axis& axis, double y, std::vector<double> values
   svg.line({{quantile(0.5), y - 15}, {quantile(0.5), y + 15}}, {.stroke = kInk, .width = 2});
 }
 
+// The rows of the data on which the circuit differs most from the full circuit.
 std::vector<std::int64_t> farthest_rows(const ExampleValues& values) {
   std::vector<std::pair<double, std::int64_t>> gaps;
   gaps.reserve(values.rows.size());
@@ -46,12 +47,12 @@ std::vector<std::int64_t> farthest_rows(const ExampleValues& values) {
   std::ranges::sort(gaps);
   std::vector<std::int64_t> rows;
   for (const auto& [gap, row] : gaps) {
-    if (rows.size() < kNamedRows && std::ranges::count(rows, row) == 0) rows.push_back(row);
+    if (rows.size() < kNamedRows && !std::ranges::contains(rows, row)) rows.push_back(row);
   }
   return rows;
 }
 
-Figure spread(const Row& row, const ExampleValues& values) {
+Figure example_figure(const Row& row, const ExampleValues& values) {
   std::vector<double> gaps(values.raw.size());
   std::ranges::transform(values.raw, values.full, gaps.begin(), std::minus<>());
   using Strip = std::pair<const char*, const std::vector<double>*>;
@@ -59,7 +60,7 @@ Figure spread(const Row& row, const ExampleValues& values) {
                                      {"circuit", &values.raw},
                                      {"empty", &values.empty},
                                      {"circuit − full", &gaps}}};
-  Axis axis{0, 0, 80, 350};
+  Axis axis{.low = 0, .high = 0, .from = 80, .to = 350};
   for (const auto& [name, strip] : strips) {
     axis.low = std::min(axis.low, std::ranges::min(*strip));
     axis.high = std::max(axis.high, std::ranges::max(*strip));
@@ -68,7 +69,7 @@ Figure spread(const Row& row, const ExampleValues& values) {
   axis = {axis.low - margin, axis.high + margin, axis.from, axis.to};
   constexpr double kAxisY = 228;
   Svg svg;
-  svg.heading(circuit_title(row), task_name(row) + ", " + row["intervention"]);
+  svg.heading(circuit_title(row), task_name(row) + ", " + field_text(row.intervention));
   for (const double tick : axis.ticks()) {
     svg.line({{axis(tick), 44}, {axis(tick), kAxisY}}, {.stroke = tick == 0 ? kFaint : kRule});
     svg.text({axis(tick), kAxisY + 10}, brief(tick));
@@ -78,59 +79,58 @@ Figure spread(const Row& row, const ExampleValues& values) {
     svg.text({axis.from - 6, y}, strips[i].first, {.anchor = "end"});
     draw_strip(svg, axis, y, *strips[i].second, i % 2 == 1 ? colour(i / 2) : kFaint);
   }
-  svg.text({(axis.from + axis.to) / 2, kAxisY + 27}, row["metric"] + " of each example");
+  svg.text({(axis.from + axis.to) / 2, kAxisY + 27}, field_text(row.metric) + " of each example");
   return {
       task_name(row) + " " + circuit_title(row) + " examples", svg.finish({axis.to + 12, kAxisY + 38}),
       std::format(
           "{} from {}, with quartiles. Farthest from the full circuit: rows {} of the data, counting from 0.",
-          counted(gaps.size(), "example"), counted(row.number("seeds"), "seed"),
-          join(farthest_rows(values), ", "))};
+          counted(gaps.size(), "example"), counted(row.seeds, "seed"), join(farthest_rows(values), ", "))};
 }
 
-Figures portrait(const Row& row) {
+Figures circuit_figures(const Row& row) {
   Figures figures;
-  const Rows cells = cells_of(row);
+  const std::vector<const SweepRow*> cells = cells_of(row);
   if (cells.empty()) return figures;
-  if (const std::optional<StoredCircuit> stored = read_circuit(*cells.front()))
+  if (const std::optional<StoredCircuit> stored = read_circuit(row, *cells.front()))
     figures.items = {head_map(*cells.front(), *stored), wiring(*cells.front(), *stored)};
-  const ExampleValues values = read_examples(cells);
-  if (!values.rows.empty()) figures.items.push_back(spread(row, values));
+  const ExampleValues values = read_examples(row);
+  if (!values.rows.empty()) figures.items.push_back(example_figure(row, values));
   return figures;
 }
 
-// Each task's first circuit, then each task's second, and so on, so that a limit leaves no task out.
-Rows subjects(const std::vector<Task>& tasks) {
+// Each experiment's first circuit comes first, then each experiment's second, and so on, so that the limit on
+// their number leaves no experiment out.
+Rows featured_circuits(const std::vector<Experiment>& experiments) {
   std::vector<std::pair<std::size_t, const Row*>> ordered;
   std::set<std::string> seen;  // a second metric shows the same circuit
-  for (const Task& task : tasks) {
+  for (const Experiment& experiment : experiments) {
     std::size_t place = 0;
-    for (const Series& series : task.series) {
-      const Row& row = series.claim().row();
-      if (task.control || row["score"].empty() || row.run->random_methods.contains(row["circuit"])) continue;
-      if (seen.insert(row.key({"model", "dataset", "circuit", "level", "ranking"})).second)
-        ordered.emplace_back(place++, &row);
+    for (const SeriesClaims& series : experiment.series) {
+      const Row& row = series.featured().row();
+      if (experiment.row->is_on_control() || std::isnan(row.score.value) ||
+          row.run->random_methods.contains(row.circuit))
+        continue;
+      if (seen.insert(series_key(row)).second) ordered.emplace_back(place++, &row);
     }
   }
   std::ranges::stable_sort(ordered, {}, [](const auto& it) { return it.first; });
-  Rows rows;
-  for (const auto& [place, row] : ordered) rows.push_back(row);
-  return rows;
+  return ordered | std::views::values | std::ranges::to<Rows>();
 }
 
 }  // namespace
 
-void add_portraits(Document& document, const std::vector<Task>& tasks) {
-  const Rows rows = subjects(tasks);
+void add_circuits(Document& document, const std::vector<Experiment>& experiments) {
+  const Rows rows = featured_circuits(experiments);
   std::size_t shown = 0;
-  for (const Row* row : std::span(rows).first(std::min(rows.size(), kMaxPortraits))) {
-    Figures figures = portrait(*row);
+  for (const Row* row : rows | std::views::take(kMaxCircuits)) {
+    Figures figures = circuit_figures(*row);
     if (figures.items.empty()) continue;
-    if (shown == 0) document.emplace_back(Heading{2, "Circuits and their examples"});
-    document.emplace_back(
-        Fold{std::format("{}: {}, {} level", task_name(*row), circuit_title(*row), (*row)["level"]),
-             shown++ < kOpenPortraits});
-    document.emplace_back(std::move(figures));
-    document.emplace_back(FoldEnd{});
+    if (shown == 0) append(document, Heading{2, "Circuits and their examples"});
+    append(document,
+           Fold{.title = std::format("{}: {}, {} level", task_name(*row), circuit_title(*row),
+                                     field_text(row->level)),
+                .open = shown++ < kOpenCircuits},
+           std::move(figures), FoldEnd{});
   }
   if (shown > 0) note_omitted(document, shown, rows.size(), "circuits", "results.h5");
 }

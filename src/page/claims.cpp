@@ -1,0 +1,257 @@
+#include "page/claims.h"
+
+#include <algorithm>
+#include <cmath>
+#include <format>
+#include <limits>
+#include <tuple>
+
+#include "job/job.h"
+#include "page/numbers.h"
+
+namespace circuitsweep::page {
+namespace {
+
+// A caveat is given from this fraction on: of the metric that is left with no circuit, or of wrong rows.
+constexpr double kLargeFraction = 0.25;
+
+// The rows of other tables that belong to a row of summary.csv, by its summary_key.
+struct Evidence {
+  RowIndex<BaselineRow> baselines;
+  RowIndex<MinimalityRow> minimality;
+  RowIndex<TransferRow> transfer;  // by the row of the place where the circuit was found
+};
+
+// The tables have the interval of only one denominator, which is that of `ratio`. The row's verdict was made
+// with the denominator of its criterion, so it is used if it can be.
+Verdict verdict_under(const Row& row, Criterion criterion) {
+  if (criterion == row.criterion()) return row.verdict;
+  return verdict_of(row.under(criterion), row.run->threshold,
+                    criterion == Criterion::Ratio ? std::optional(row.clean) : std::nullopt);
+}
+
+Test judge_test(const Row& row, const Evidence& evidence) {
+  Test test{
+      .row = &row, .random = evidence.baselines.first(summary_key(row)), .kind = kind_of(row.intervention)};
+  if (test.kind != TestKind::CircuitOnly) return test;
+  test.as_score = verdict_under(row, Criterion::Score);
+  test.as_ratio = verdict_under(row, Criterion::Ratio);
+  return test;
+}
+
+// The distinct verdicts of a claim's tests of one kind.
+using Verdicts = std::set<Verdict>;
+Verdicts verdicts_of(const Claim& claim, TestKind kind) {
+  Verdicts verdicts;
+  for (const Test& test : claim.tests) {
+    if (test.kind == kind) verdicts.insert(test.row->verdict);
+  }
+  return verdicts;
+}
+
+bool has_score(const Verdicts& verdicts) { return !verdicts.empty() && verdicts != Verdicts{Verdict::None}; }
+
+Conclusion conclude(const Claim& claim) {
+  if (std::ranges::any_of(claim.tests, [](const Test& test) { return test.row->capable == false; }))
+    return Conclusion::NoClaim;
+  const Test& first = claim.tests.front();
+  const Verdicts verdicts = verdicts_of(claim, first.kind);
+  if (!has_score(verdicts)) return Conclusion::NoScore;
+  if (first.kind == TestKind::Knockout) return Conclusion::Open;
+  if (!verdicts.contains(Verdict::Met))
+    return verdicts.contains(Verdict::Inconclusive) ? Conclusion::Inconclusive : Conclusion::NotSufficient;
+  if (first.kind == TestKind::PatchingIn)
+    return first.beats_random() ? Conclusion::PatchesIn : Conclusion::Open;
+  return verdicts == Verdicts{Verdict::Met} ? Conclusion::Sufficient : Conclusion::DependsOnTest;
+}
+
+bool is_whole_graph(const Claim& claim) { return claim.row().size_fraction() >= 1; }
+
+std::set<Flag> flags_of(const Claim& claim) {
+  if (is_whole_graph(claim)) return {Flag::WholeGraph};
+  std::set<Flag> flags;
+  const auto disagree = [](const Verdicts& one, const Verdicts& other) {
+    return one.contains(Verdict::Met) &&
+           (other.contains(Verdict::NotMet) || other.contains(Verdict::Inconclusive));
+  };
+  const Verdicts alone = verdicts_of(claim, TestKind::CircuitOnly);
+  const Verdicts patched_in = verdicts_of(claim, TestKind::PatchingIn);
+  if (disagree(patched_in, alone) || disagree(alone, patched_in)) flags.insert(Flag::TestsDisagree);
+  for (const Test& test : claim.tests) {
+    const bool met = test.row->verdict == Verdict::Met;
+    const bool judged_twice = test.as_ratio != Verdict::None && test.as_score != Verdict::None;
+    if (judged_twice && (test.as_score == Verdict::Met) != (test.as_ratio == Verdict::Met))
+      flags.insert(Flag::RatioDisagrees);
+    if (met && test.kind == TestKind::PatchingIn && test.random == nullptr) flags.insert(Flag::NoBaseline);
+    if (met && test.kind != TestKind::Knockout && test.random != nullptr && !test.beats_random())
+      flags.insert(Flag::LikeRandom);
+    if (test.row->verdict != Verdict::None && test.row->shared_rows > 0) flags.insert(Flag::SharedRows);
+  }
+  return flags;
+}
+
+std::vector<Property> untested_properties(const Claim& claim) {
+  const auto scored = [&](TestKind kind) { return has_score(verdicts_of(claim, kind)); };
+  std::vector<Property> untested;
+  if (!scored(TestKind::CircuitOnly) &&
+      (!scored(TestKind::PatchingIn) || claim.conclusion == Conclusion::Open))
+    untested.push_back(Property::Sufficiency);
+  if (!scored(TestKind::Knockout)) untested.push_back(Property::Necessity);
+  if (std::ranges::all_of(claim.controls, [](const Control& it) { return it.verdict == Verdict::None; }))
+    untested.push_back(Property::Specificity);
+  return untested;
+}
+
+Claim judge_claim(const Rows& rows, const Evidence& evidence) {
+  Claim claim;
+  for (const Row* row : rows) claim.tests.push_back(judge_test(*row, evidence));
+  std::ranges::stable_sort(claim.tests, {}, &Test::kind);
+  claim.members = evidence.minimality.all(summary_key(claim.row()));
+  for (const Test& test : claim.tests) {
+    for (const TransferRow* row : evidence.transfer.all(summary_key(*test.row))) {
+      if (row->role == TransferRow::Role::Control)
+        claim.controls.push_back({row, verdict_of(row->specificity, kLeastSpecificity)});
+    }
+  }
+  claim.conclusion = conclude(claim);
+  claim.flags = flags_of(claim);
+  claim.untested = untested_properties(claim);
+  return claim;
+}
+
+SeriesClaims judge_series(const Rows& rows, const Evidence& evidence) {
+  const auto or_last = [](double value) {
+    return std::isnan(value) ? std::numeric_limits<double>::infinity() : value;
+  };
+  const auto searched_under = [](const Row& row) {
+    return is_searched(row) ? field_text(row.intervention) : "";
+  };
+  SeriesClaims series;
+  for (const Rows& circuit : group_by(rows, &Row::size, searched_under))
+    series.claims.push_back(judge_claim(circuit, evidence));
+  std::ranges::stable_sort(series.claims, {},
+                           [&](const Claim& it) { return or_last(it.row().size_fraction()); });
+  // The claim with the least tuple is featured. Among equal tuples the first wins, which has the least size.
+  const auto preference = [&](const Claim& claim) {
+    const Row& row = claim.row();
+    const bool met = row.verdict == Verdict::Met;
+    const auto search = is_searched(row) ? std::ranges::find(rows, &row) : rows.end();
+    return std::tuple(claim.tests.front().kind, row.verdict == Verdict::None, search, is_whole_graph(claim),
+                      !met, met ? 0 : or_last(-row.score.value));
+  };
+  series.featured_index = std::ranges::min_element(series.claims, {}, preference) - series.claims.begin();
+  return series;
+}
+
+// Whether the row is inconclusive only because its denominator cannot be told from zero.
+bool has_unclear_denominator(const Row* row) {
+  const Verdict by_interval = verdict_of(row->under(row->criterion()), row->run->threshold);
+  return row->verdict == Verdict::Inconclusive &&
+         (by_interval == Verdict::Met || by_interval == Verdict::NotMet);
+}
+
+// The caveats about how much the model and the data leave for any circuit to explain.
+std::vector<std::string> task_caveats(const Rows& rows, const Row& typical) {
+  if (typical.capable == false) {
+    return {std::format(
+        "The model cannot do this task: its {} is {}, which is not above chance. No score here describes a "
+        "circuit for it.",
+        field_text(typical.metric), with_interval(typical.clean))};
+  }
+  std::vector<std::string> caveats;
+  const double wrong = typical.incorrect / (typical.incorrect + typical.examples);
+  if (wrong >= kLargeFraction) {
+    caveats.push_back(
+        std::format("The model gets {:.0f}% of the drawn rows wrong, and may be unable to do the task. Its "
+                    "metric and all scores describe only the others.",
+                    100 * wrong));
+  }
+  std::vector<std::string> kept;
+  std::vector<std::string> unclear;
+  for (const Rows& test : group_by(rows, &Row::intervention)) {
+    const std::string name = field_text(test.front()->intervention);
+    const auto much =
+        std::ranges::find_if(test, [](const Row* row) { return row->empty_keeps >= kLargeFraction; });
+    if (much != test.end()) kept.push_back(std::format("{:.0f}% under {}", 100 * (*much)->empty_keeps, name));
+    if (std::ranges::any_of(test, has_unclear_denominator)) unclear.push_back(name);
+  }
+  if (!kept.empty()) {
+    caveats.push_back(
+        std::format("With no circuit at work, the model keeps much of its {}: {}. A share of the full model "
+                    "counts that part for the circuit; the score does not.",
+                    field_text(typical.metric), join(kept, ", ")));
+  }
+  if (!unclear.empty()) {
+    caveats.push_back(std::format(
+        "Under {}, what there is to recover is not clear of zero, so even a narrow interval is inconclusive.",
+        join(unclear, ", ")));
+  }
+  return caveats;
+}
+
+std::vector<std::string> caveats_of(const Rows& rows, const Row& typical) {
+  std::vector<std::string> caveats = task_caveats(rows, typical);
+  if (const Row* most = std::ranges::max(rows, {}, &Row::shared_rows); most->shared_rows > 0) {
+    caveats.push_back(std::format(
+        "Discovery and evaluation rows overlap: up to {} of the {} evaluated rows also served to find the "
+        "circuit, so those scores are not held out.",
+        count_text(most->shared_rows), count_text(most->examples)));
+  }
+  for (const Rows& same : group_by(rows, &Row::status)) {
+    if (same.front()->status != kOkStatus)
+      caveats.push_back(std::format("{} of {} tests: {}.", same.size(), rows.size(), same.front()->status));
+  }
+  return caveats;
+}
+
+}  // namespace
+
+const Control* Claim::worst_control() const {
+  constexpr std::array kWorstFirst{Verdict::NotMet, Verdict::Inconclusive, Verdict::Met, Verdict::None};
+  const auto worst = std::ranges::min_element(controls, {}, [&](const Control& control) {
+    return std::pair(std::ranges::find(kWorstFirst, control.verdict), control.row->specificity.value);
+  });
+  return worst == controls.end() ? nullptr : &*worst;
+}
+
+TestKind kind_of(Intervention intervention) {
+  if (is_knockout(intervention)) return TestKind::Knockout;
+  return intervention.fill == Fill::Clean ? TestKind::PatchingIn : TestKind::CircuitOnly;
+}
+
+std::vector<Experiment> judge_experiments(const Runs& runs) {
+  const auto home_key = [](const TransferRow& row) { return summary_key(labels_at_home(row)); };
+  const Evidence evidence{.baselines{all_rows<BaselineRow>(runs), summary_key},
+                          .minimality{all_rows<MinimalityRow>(runs), summary_key},
+                          .transfer{all_rows<TransferRow>(runs), home_key}};
+  const auto run_name = [](const Row& row) { return row.run->name; };
+  std::vector<Experiment> experiments;
+  for (const Rows& rows : group_by(all_rows<Row>(runs), &Row::model, &Row::dataset, &Row::metric, run_name)) {
+    const auto measured =
+        std::ranges::find_if(rows, [](const Row* row) { return !std::isnan(row->clean.value); });
+    Experiment& experiment = experiments.emplace_back();
+    experiment.row = measured == rows.end() ? rows.front() : *measured;
+    experiment.caveats = caveats_of(rows, *experiment.row);
+    for (const Rows& series : group_by(rows, series_key))
+      experiment.series.push_back(judge_series(series, evidence));
+  }
+  return experiments;
+}
+
+bool is_threshold_suspect(const Run& run) {
+  return run.first_was_default || run.threshold != run.first_threshold;
+}
+
+std::string threshold_history(const Run& run) {
+  const std::string threshold = shortest_text(run.threshold);
+  if (run.threshold != run.first_threshold) {
+    return std::format(
+        "The threshold, {}, was changed after results existed: the folder's first run had {}{}.", threshold,
+        run.first_was_default ? "the default, " : "", shortest_text(run.first_threshold));
+  }
+  return std::format("The threshold, {}, {}.", threshold,
+                     run.first_was_default ? "is the default: the job stated none before its first run"
+                                           : "was stated before the first run");
+}
+
+}  // namespace circuitsweep::page

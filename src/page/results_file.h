@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "circuit/scores.h"
+#include "page/run.h"
+
+// Reads what results.h5 holds for a row of summary.csv. The functions throw InputError if the file is
+// damaged, and give nothing if the folder was copied without it.
+namespace circuitsweep::page {
+
+// The rows of sweep.csv that `summary` averages over, one per seed, except those that were not measured.
+std::vector<const SweepRow*> cells_of(const Row& summary);
+
+struct StoredCircuit {
+  Circuit circuit;
+  Scores scores;  // empty for a file circuit
+};
+
+// `cell` is one of cells_of(summary). A circuit that was ranked by random scores is not stored.
+std::optional<StoredCircuit> read_circuit(const Row& summary, const SweepRow& cell);
+
+// The metric of each evaluated example, under every seed.
+struct ExampleValues {
+  std::vector<std::int64_t> rows;  // in the source file
+  std::vector<double> raw;
+  std::vector<double> empty;
+  std::vector<double> full;
+};
+ExampleValues read_examples(const Row& summary);
+
+}  // namespace circuitsweep::page

@@ -1,0 +1,53 @@
+#include "page/run.h"
+
+#include <format>
+
+#include "circuit/size.h"
+#include "circuitsweep/error.h"
+#include "job/job.h"
+
+namespace circuitsweep::page {
+
+const Graph& Row::graph() const {
+  const auto found = run->graphs.find(model);
+  if (found != run->graphs.end()) return found->second;
+  throw InputError(std::format("{}: has the model {}, which manifest.json does not describe",
+                               (run->folder / kFile).string(), quote(model)));
+}
+
+Criterion Row::criterion() const { return is_knockout(intervention) ? Criterion::Score : run->criterion; }
+
+double Row::size_fraction() const {
+  const std::size_t members = member_count(graph(), level);
+  if (is_listed_size(*this)) return Size::parse(size, run->folder.string()).fraction(members);
+  const double held = level == Level::Node ? nodes : edges;
+  return (is_searched(*this) ? count : held) / static_cast<double>(members);
+}
+
+bool Row::is_on_control() const { return run->control_datasets.contains(dataset); }
+
+SummaryLabels labels_at_home(const TransferRow& row) {
+  SummaryLabels labels = static_cast<const SummaryLabels&>(row);
+  labels.model = row.found_model;
+  labels.dataset = row.found_dataset;
+  labels.metric = row.found_metric;
+  return labels;
+}
+
+std::string method_name(const SeriesLabels& labels) {
+  const bool by_default = labels.ranking.value_or(Ranking::Absolute) == Ranking::Absolute;
+  return by_default ? labels.circuit : labels.circuit + ", " + field_text(labels.ranking);
+}
+
+std::string task_name(const SeriesLabels& labels) { return labels.model + " · " + labels.dataset; }
+
+std::string experiment_title(const SummaryLabels& labels) {
+  return task_name(labels) + " · " + field_text(labels.metric);
+}
+
+std::string circuit_title(const CircuitLabels& labels) {
+  if (labels.size.empty()) return method_name(labels);
+  return method_name(labels) + " at " + (is_searched(labels) ? "its smallest size" : labels.size);
+}
+
+}  // namespace circuitsweep::page
