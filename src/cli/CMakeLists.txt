@@ -1,6 +1,7 @@
 find_package(CLI11 2.6 REQUIRED)
 
-add_executable(circuitsweep main.cpp plan.cpp run.cpp start.cpp stored.cpp submit.cpp)
+add_executable(circuitsweep
+  cache.cpp compare.cpp export.cpp fetch.cpp main.cpp plan.cpp report.cpp run.cpp start.cpp status.cpp submit.cpp tokens.cpp)
 circuitsweep_configure(circuitsweep)
 target_link_libraries(circuitsweep PRIVATE cs_page CLI11::CLI11)
 if(dnnl_FOUND)

@@ -8,7 +8,8 @@
 #include <string>
 #include <vector>
 
-// One function a command (docs/commands.md). Each returns the exit code, or throws.
+// One function per command (docs/commands.md), each in the file of that name; `verify` is in compare.cpp.
+// Each returns the exit code, or throws. Every rank calls the functions that take a Group.
 namespace circuitsweep {
 
 inline constexpr int kExitFailure = 1;
@@ -21,8 +22,8 @@ struct JobOptions {
 
 struct RunOptions {
   JobOptions job;
-  std::filesystem::path out;  // empty: out/ and the job's name
-  int ranks = 0;              // 0: however many there are
+  std::filesystem::path out;  // if empty, the job's name under out/
+  int ranks = 0;              // if 0, as many as the launcher started
   int shard = 0;
   int shards = 1;
 
@@ -31,17 +32,18 @@ struct RunOptions {
 
 struct CompareOptions {
   std::filesystem::path folder;
-  std::filesystem::path other;  // compare
+  std::filesystem::path other;  // for `compare`
   double tolerance = 0;
-  double sample = 1;  // verify
-  int ranks = 0;      // verify
+  double sample = 1;  // for `verify`: the fraction of the cells to recompute
+  int ranks = 0;      // for `verify`
 };
 
 class Group;
 struct Job;
 
 int run_command(const Group& group, const RunOptions& options);
-int run_job(const Group& group, const RunOptions& options, const std::function<Job()>& read);
+int run_job(const Group& group, const RunOptions& options,
+            const std::function<Job()>& read);  // for `eval` too
 int verify_command(const Group& group, const CompareOptions& options);
 int plan_command(const Group& group, const RunOptions& options);
 
@@ -49,10 +51,10 @@ int fetch_command(const JobOptions& options);
 int tokens_command(const JobOptions& options, std::size_t rows);
 
 int status_command(const std::filesystem::path& folder);
-// Into the folder itself, or for several into out/report, where `out` is empty.
+// If `out` is empty, the report of one folder goes into that folder, and that of several into out/report.
 int report_command(const std::vector<std::filesystem::path>& folders, std::filesystem::path out);
 int compare_command(const CompareOptions& options);
-// To stdout where `file` is empty.
+// Writes to stdout if `file` is empty.
 int export_command(const std::filesystem::path& folder, const std::vector<std::string>& filters,
                    const std::filesystem::path& file);
 

@@ -7,6 +7,7 @@
 #include "circuitsweep/checkpoint.h"
 #include "circuitsweep/error.h"
 #include "engine/magnitude.h"
+#include "plan/keys.h"
 
 namespace circuitsweep {
 namespace fs = std::filesystem;
@@ -24,16 +25,17 @@ ModelFiles read_model(const ModelEntry& entry, const ModelLocation& location) {
           .architecture = std::move(config.architecture)};
 }
 
-Scores imported_scores(const Job& job, const CircuitEntry& entry, const ModelShape& shape, Level level) {
+ScoreFile read_score_file(const Job& job, const CircuitEntry& entry, const ModelShape& shape, Level level) {
   Scores scores = read_scores(entry.path, shape, level);
-  if (!entry.negated && looks_negated(scores) && std::ranges::count(job.rankings, Ranking::Signed) > 0) {
+  if (!entry.negated && looks_negated(scores) && std::ranges::contains(job.rankings, Ranking::Signed)) {
     throw InputError(std::format(
         "{}: the scores in {} have a negative total, and `signed` ranking needs to know their sign: say "
         "`helpful: negative` or `helpful: positive`",
         entry.origin, entry.path.string()));
   }
   if (entry.negated == true) negate(scores);
-  return scores;
+  const std::string key = key_of(scores);
+  return {std::move(scores), key};
 }
 
 void read_circuit_files(Inputs& inputs, int model) {
@@ -45,12 +47,12 @@ void read_circuit_files(Inputs& inputs, int model) {
       return entry.applies_to(job.models[model], dataset);
     };
     if (std::ranges::none_of(job.datasets, applies)) continue;
-    if (entry.method == CircuitEntry::Method::File) {
-      inputs.fixed.emplace(std::pair(model, index), read_circuit(entry.path, shape));
-    } else if (entry.method == CircuitEntry::Method::Scores) {
-      for (const Level level : entry.levels) {
-        inputs.imported[{model, index, level}] = imported_scores(job, entry, shape, level);
-      }
+    if (entry.method == Method::File) {
+      const Circuit circuit = read_circuit(entry.path, shape);
+      inputs.circuit_files.emplace(std::pair(model, index), CircuitFile{circuit, key_of(circuit), index});
+    } else if (entry.method == Method::Scores) {
+      for (const Level level : entry.levels)
+        inputs.score_files[{model, index, level}] = read_score_file(job, entry, shape, level);
     }
   }
 }
@@ -63,6 +65,11 @@ ModelLocation locate(const ModelEntry& model, const fs::path& file) {
   } catch (const InputError& error) {
     throw InputError(std::format("{}: {}", model.origin, error.what()));
   }
+}
+
+std::vector<ModelLocation> locate_models(const Job& job, const fs::path& file) {
+  return {std::from_range,
+          job.models | std::views::transform([&](const ModelEntry& model) { return locate(model, file); })};
 }
 
 Inputs read_inputs(Job job, const std::vector<ModelLocation>& locations) {
@@ -83,9 +90,7 @@ Inputs read_inputs(Job job, const std::vector<ModelLocation>& locations) {
 }
 
 Inputs read_inputs(Job job, const fs::path& file) {
-  std::vector<ModelLocation> locations(job.models.size());
-  std::ranges::transform(job.models, locations.begin(),
-                         [&](const ModelEntry& model) { return locate(model, file); });
+  const std::vector<ModelLocation> locations = locate_models(job, file);
   return read_inputs(std::move(job), locations);
 }
 
@@ -102,10 +107,10 @@ GpuAccess gpu_access() {
   return {built_with_cuda(), static_cast<int>(visible_gpus().size()), slurm_allocated_gpus()};
 }
 
-void weigh_nodes(Inputs& inputs) {
+void read_needed_magnitudes(Inputs& inputs) {
   for (ModelFiles& model : inputs.models) {
     const auto needs = [&](const CircuitEntry& circuit) {
-      return circuit.method == CircuitEntry::Method::Magnitude && circuit.models.contains(model.input.name);
+      return circuit.method == Method::Magnitude && circuit.models.contains(model.input.name);
     };
     if (std::ranges::any_of(inputs.job.circuits, needs))
       model.magnitudes = read_magnitudes(model.location.folder);

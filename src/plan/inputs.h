@@ -19,34 +19,44 @@ struct ModelFiles {
   ModelLocation location;
   ModelInput input;
   Architecture architecture;
-  std::string hash;                // of config.json and the weights; empty until they have been read
-  std::string stamp;               // of their sizes and times, by which a later change is noticed
-  std::vector<double> magnitudes;  // empty until weigh_nodes has found a circuit that needs them
+  std::string hash;                // of config.json and the weights; empty until hash_weights has read them
+  std::string stamp;               // a hash of those files' sizes and times, to notice a later change
+  std::vector<double> magnitudes;  // [sources]; read only if a `magnitude` circuit needs them
 
   ModelShape shape() const { return {Graph::of(architecture), architecture.d_model}; }
 };
 
-// Everything that a job names, read and checked, but for the weights. Indices are those of the job's lists.
+struct CircuitFile {
+  Circuit circuit;
+  std::string key;
+  int entry = 0;  // the job's circuit that names the file
+};
+
+struct ScoreFile {
+  Scores scores;
+  std::string key;
+};
+
+// All that a job names except the weights, read and checked. Indices are those of the job's lists.
 struct Inputs {
   Job job;
   DeviceKind device = DeviceKind::Cpu;
   std::vector<ModelFiles> models;
   std::vector<Dataset> datasets;
-  std::map<std::pair<int, int>, EncodedDataset> encoded;   // by model and dataset
-  std::map<std::pair<int, int>, Circuit> fixed;            // by model and circuit
-  std::map<std::tuple<int, int, Level>, Scores> imported;  // by model, circuit and level
+  std::map<Site, EncodedDataset> encoded;
+  std::map<std::pair<int, int>, CircuitFile> circuit_files;      // by model and circuit
+  std::map<std::tuple<int, int, Level>, ScoreFile> score_files;  // by model, circuit and level
 };
 
 // Each of these throws InputError. `file` is where the job was read from.
 ModelLocation locate(const ModelEntry& model, const std::filesystem::path& file);
+std::vector<ModelLocation> locate_models(const Job& job, const std::filesystem::path& file);
 Inputs read_inputs(Job job, const std::vector<ModelLocation>& locations);
-Inputs read_inputs(Job job, const std::filesystem::path& file);  // locating its models too
-void hash_weights(ModelFiles& model);                            // which also checks the checkpoint's headers
+Inputs read_inputs(Job job, const std::filesystem::path& file);  // locates the models too
+void hash_weights(ModelFiles& model);                            // checks the checkpoint's headers too
+void read_needed_magnitudes(Inputs& inputs);  // of the models that a `magnitude` circuit applies to
 
 GpuAccess gpu_access();
-
-void weigh_nodes(Inputs& inputs);  // reads the weights of the models that a `magnitude` circuit applies to
-
 std::string stamp_of(const std::vector<std::filesystem::path>& files);
 
 }  // namespace circuitsweep

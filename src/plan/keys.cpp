@@ -1,31 +1,58 @@
 #include "plan/keys.h"
 
 #include "base/hash.h"
+#include "job/key_table.h"
+#include "plan/match.h"
 
 namespace circuitsweep {
+namespace {
+
+// In a trial's key, these follow the numbers of Anchor.
+constexpr int kFileCircuitTag = 4;
+constexpr int kRankedCircuitTag = 5;
+
+Hasher& add_graph(Hasher& hasher, const Graph& graph) {
+  const auto& [layers, heads, parallel_block] = graph;
+  return hasher.add(layers).add(heads).add(parallel_block);
+}
+
+void add_discovery(Hasher& hasher, const Plan& plan, const DiscoveredScores& scores) {
+  const auto& [sample, attribution, means] = scores;
+  // The job's method is hashed in place of `method`. The range of members only cuts the work into units.
+  const auto& [method, steps, metric, against, level, first_member, end_member] = attribution;
+  hasher.add(plan.samples[sample].key).add(steps).add(metric);
+  if (scores.is_exact()) hasher.add(level);
+  if (against != Fill::Corrupted) hasher.add(against);
+  if (means) hasher.add(plan.means[*means].key);
+}
+
+}  // namespace
 
 std::string model_key(const Inputs& inputs, int model) {
   const ModelFiles& files = inputs.models[model];
   Hasher hasher;
   hasher.add(kNumericsVersion).add(files.hash.empty() ? files.location.folder.string() : files.hash);
+  hash_keys(hasher, inputs.job);
+  hash_keys(hasher, inputs.job, inputs.job.models[model]);
   return hasher.add(inputs.job.models[model].dtype).add(inputs.device).hex();
 }
 
-// Of all but `row`, which says only where a pair was found.
-std::string key_of(const std::vector<const Pair*>& pairs) {
+std::string key_of(std::span<const Pair* const> pairs) {
   Hasher hasher;
   for (const Pair* pair : pairs) {
-    hasher.add(pair->clean).add(pair->corrupted).add(pair->correct).add(pair->incorrect);
-    hasher.add(pair->has_bos).add(pair->group).add(pair->positions.size());
-    for (const auto& [name, position] : pair->positions) hasher.add(name).add(position);
+    // `row` is left out, because it says only where the pair was found.
+    const auto& [clean, corrupted, correct, incorrect, has_bos, group, positions, row] = *pair;
+    hasher.add(clean).add(corrupted).add(correct).add(incorrect).add(has_bos).add(group).add(
+        positions.size());
+    for (const auto& [name, position] : positions) hasher.add(name).add(position);
   }
   return hasher.hex();
 }
 
 std::string key_of(const Circuit& circuit) {
   Hasher hasher;
-  hasher.add(circuit.level()).add(std::vector<char>(circuit.edges().begin(), circuit.edges().end()));
-  hasher.add(std::vector<char>(circuit.nodes().begin(), circuit.nodes().end()));
+  hasher.add(circuit.level()).add(std::vector<char>(std::from_range, circuit.edges()));
+  hasher.add(std::vector<char>(std::from_range, circuit.nodes()));
   for (const auto& [node, names] : circuit.positions()) {
     hasher.add(node).add(names.size());
     for (const std::string& name : names) hasher.add(name);
@@ -34,9 +61,93 @@ std::string key_of(const Circuit& circuit) {
 }
 
 std::string key_of(const Scores& scores) {
+  const auto& [graph, edges, nodes] = scores;
   Hasher hasher;
-  hasher.add(scores.graph.layers).add(scores.graph.heads).add(scores.graph.parallel_block);
-  return hasher.add(scores.edges).add(scores.nodes).hex();
+  return add_graph(hasher, graph).add(edges).add(nodes).hex();
+}
+
+Block with_key(const Plan& plan, Block block) {
+  auto& [key, model, pairs, cost] = block;  // the cost follows from the rest
+  key = Hasher().add(model_key(*plan.inputs, model)).add(key_of(pairs)).hex();
+  return block;
+}
+
+Sample with_key(const Plan& plan, Sample sample) {
+  Hasher hasher;
+  for (const auto& [block, positions] : sample.blocks) hasher.add(plan.blocks[block].key).add(positions);
+  hash_keys(hasher, plan.job(), plan.job().datasets[sample.site.dataset]);
+  sample.drawn_key = sample.key = hasher.hex();
+  return sample;
+}
+
+MeanSource with_key(const Plan& plan, MeanSource source) {
+  auto& [key, samples, bins] = source;
+  const auto& [positional, over_corrupted, align_end] = bins.options();
+  Hasher hasher;
+  hasher.add("means").add(positional).add(over_corrupted).add(align_end);
+  for (const Index<Sample> sample : samples) hasher.add(plan.samples[sample].key);
+  key = hasher.hex();
+  return source;
+}
+
+ScoreSource with_key(const Plan& plan, ScoreSource source, const CircuitEntry& entry) {
+  Hasher hasher;
+  hasher.add(entry.method);
+  hash_keys(hasher, plan.job(), entry);
+  match(
+      source.origin, [&](const DiscoveredScores& scores) { add_discovery(hasher, plan, scores); },
+      [&](const ScoreFile* file) { hasher.add(file->key); },
+      [&](MagnitudeScores scores) { hasher.add(model_key(*plan.inputs, scores.model)); },
+      [&](RandomScores scores) { add_graph(hasher.add(scores.seed), source.graph); });
+  source.key = hasher.hex();
+  return source;
+}
+
+Condition with_key(const Plan& plan, Condition condition) {
+  auto& [key, sample, intervention, means, metrics] = condition;  // a trial's key adds the metrics
+  const auto& [fill, fixes_circuit] = intervention;
+  Hasher hasher;
+  hasher.add(plan.samples[sample].key).add(fill).add(fixes_circuit);
+  if (means) hasher.add(plan.means[*means].key);
+  key = hasher.hex();
+  return condition;
+}
+
+Trial with_key(const Plan& plan, Trial trial) {
+  auto& [key, inputs_key, condition_index, circuit, edit] = trial;
+  const Condition& condition = plan.conditions[condition_index];
+  Hasher hasher;
+  // An unpatched run is the same under every intervention.
+  hasher.add(trial.is_unpatched() ? plan.samples[condition.sample].key : condition.key);
+  match(
+      circuit, [&](Anchor anchor) { hasher.add(anchor).add(""); },
+      [&](const CircuitFile* file) {
+        hash_keys(hasher.add(kFileCircuitTag).add(file->key), plan.job(), plan.job().circuits[file->entry]);
+      },
+      [&](const RankedCircuit& ranked) {
+        hasher.add(kRankedCircuitTag).add(plan.scores[ranked.scores].key);
+      });
+  const auto [scores, level, ranking, count] = trial.ranked() ? *trial.ranked() : RankedCircuit();
+  hasher.add(level).add(ranking).add(count);
+  match(
+      edit, [](std::monostate) {}, [&](RandomOfSameSize random) { hasher.add("random").add(random.seed); },
+      [&](WithoutMember without) { hasher.add("without").add(without.position); });
+  inputs_key = hasher.hex();
+  for (const Metric metric : condition.metrics) hasher.add(metric);
+  key = hasher.add("metrics").hex();
+  return trial;
+}
+
+std::string fingerprint(const Plan& plan) {
+  Hasher hasher;
+  for (const Cell& cell : plan.cells) {
+    hasher.add(plan.main_trial(cell).key).add(cell.metric);
+    if (!cell.extras) continue;
+    const ExtraTrials& extras = plan.extras_of(cell);
+    hasher.add(extras.random.size()).add(extras.without.size());
+    for (const Index<Trial> probe : extras.probes) hasher.add(plan.trials[probe].key);
+  }
+  return hasher.hex();
 }
 
 }  // namespace circuitsweep

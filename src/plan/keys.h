@@ -1,42 +1,35 @@
 #pragma once
 
+#include <span>
 #include <string>
-#include <unordered_map>
-#include <utility>
-#include <vector>
 
-#include "plan/inputs.h"
+#include "plan/plan.h"
 
-// A key is a hash of all that determines a result. Equal keys are computed once, and name the stored files.
+// A key is a hash of all that determines a result. Results with equal keys are computed once, and the keys
+// name the stored files, so a key's value must never change: hash a new field only if it is not at its
+// default. keys.cpp unpacks each struct that it hashes, so that a new field is a compile error there.
 namespace circuitsweep {
 
-// Part of every key. Raise it only when results change by more than rounding: no earlier run then resumes.
+// Part of every key. Raise it only if results change by more than rounding, since no earlier run then
+// resumes.
 inline constexpr int kNumericsVersion = 1;
-// Part of the cache's keys alone, as the processor is. Raise it when the reference runs' bits change.
+// Part of the keys of the activation cache alone. Raise it if the bits of the reference runs change.
 inline constexpr int kRoundingVersion = 5;
 
-// Of the weights, their precision and the kind of device.
-std::string model_key(const Inputs& inputs, int model);
-std::string key_of(const std::vector<const Pair*>& pairs);
+std::string model_key(const Inputs& inputs, int model);  // of its weights, its dtype and the kind of device
+std::string key_of(std::span<const Pair* const> pairs);
 std::string key_of(const Circuit& circuit);
 std::string key_of(const Scores& scores);
 
-// Values with a `key`, each held once.
-template <class T>
-class Distinct {
- public:
-  int add(T value) {
-    const auto [entry, added] = index_.try_emplace(value.key, size());
-    if (added) values_.push_back(std::move(value));
-    return entry->second;
-  }
+// Each of these returns its argument with the key filled in. What the argument refers to must be in the plan.
+Block with_key(const Plan& plan, Block block);
+Sample with_key(const Plan& plan, Sample sample);
+MeanSource with_key(const Plan& plan, MeanSource source);
+ScoreSource with_key(const Plan& plan, ScoreSource source, const CircuitEntry& entry);
+Condition with_key(const Plan& plan, Condition condition);
+Trial with_key(const Plan& plan, Trial trial);
 
-  const T& operator[](int index) const { return values_[index]; }
-  int size() const { return static_cast<int>(values_.size()); }
-
- private:
-  std::vector<T> values_;
-  std::unordered_map<std::string, int> index_;
-};
+// Of every cell's inputs. Ranks and shards compare it, to be sure that they run the same plan.
+std::string fingerprint(const Plan& plan);
 
 }  // namespace circuitsweep

@@ -1,187 +1,214 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
-#include <string_view>
-#include <utility>
+#include <variant>
 #include <vector>
 
 #include "circuitsweep/means.h"
 #include "plan/inputs.h"
+#include "plan/list.h"
 #include "plan/sample.h"
 
-// A job, expanded into its cells and the distinct computations that they rest on. An `int` is an index into
-// the plan's list of that name, or the job's; kNone stands for no entry.
+// A job, expanded into its cells and the distinct computations that they rest on. An Index<T> refers to one
+// of the plan's lists, and an `int` to the job's list of that name. keys.h computes every `key`.
 namespace circuitsweep {
 
-inline constexpr int kNone = -1;
 inline constexpr std::size_t kMaxTrials = 2 * kMaxCells;
 inline constexpr std::size_t kMaxMinimalityMembers = 2000;
 
-// Where a ranking's scores come from: attribution on a sample, another tool's file, the weights, or else
-// the seed.
+// The mean activations that a mean ablation puts on its fixed edges.
+struct MeanSource {
+  std::string key;
+  Indices<Sample> samples;  // the rows in use, and then any rows that top up their groups
+  MeanSlots bins;
+};
+
+struct DiscoveredScores {
+  Index<Sample> sample;
+  Attribution attribution;
+  std::optional<Index<MeanSource>> means;  // if the attribution is against a mean
+
+  bool is_exact() const { return attribution.method == Attribution::Method::Exact; }
+};
+struct MagnitudeScores {
+  int model = 0;
+};
+struct RandomScores {
+  std::uint64_t seed = 0;
+};
+
+// Where the scores of a ranking come from. Only discovered scores need the engine, and only they are stored.
 struct ScoreSource {
   std::string key;
   Graph graph;
-  int sample = kNone;
-  Attribution attribution;
-  int means = kNone;  // that the attribution is against
-  const Scores* imported = nullptr;
-  const std::vector<double>* magnitudes = nullptr;
-  std::uint64_t seed = 0;
+  std::variant<DiscoveredScores, const ScoreFile*, MagnitudeScores, RandomScores> origin;
 
-  bool discovered() const { return sample != kNone; }
-  bool is_exact() const { return discovered() && attribution.method == Attribution::Method::Exact; }
-};
-
-struct MeanSource {
-  std::string key;
-  std::vector<int> samples;  // the evaluated rows, then any that top up their groups
-  MeanSlots slots;
+  const DiscoveredScores* discovered() const { return std::get_if<DiscoveredScores>(&origin); }
 };
 
 // What trials must have in common to be evaluated in one call of the engine.
 struct Condition {
   std::string key;  // of all but `metrics`
-  int sample = 0;
+  Index<Sample> sample;
   Intervention intervention;
-  int means = kNone;
+  std::optional<Index<MeanSource>> means;  // under a mean ablation
   std::vector<Metric> metrics;
 };
 
-// One run over a sample, which gives a value for each metric and example.
-struct Trial {
-  enum class Kind { Clean, Corrupted, Empty, Full, Fixed, Ranked };
+// The four trials that a circuit's score is measured against: the two unpatched runs, and the circuits with
+// no edge and with every edge. Keys hold these numbers.
+enum class Anchor { Clean, Corrupted, Empty, Full };
 
-  std::string key;
-  std::string inputs;  // like `key`, but the same whichever metrics are read
-  Kind kind = Kind::Clean;
-  int condition = 0;
-  const Circuit* fixed = nullptr;
-  int scores = kNone;  // this and the rest are for Ranked
+// The best `count` members of a ranking.
+struct RankedCircuit {
+  Index<ScoreSource> scores;
   Level level = Level::Edge;
   Ranking ranking = Ranking::Absolute;
   std::size_t count = 0;
-  double share = 0;  // count over the members there are
-  // Either of these turns that circuit into another.
-  std::optional<std::uint64_t> random;  // the seed of a random one of its size
-  std::optional<std::size_t> without;   // a place among its members; past the last, nothing is computed
+
+  bool operator==(const RankedCircuit&) const = default;
 };
 
-// The trials that every circuit's score under one condition is measured against.
-struct Baseline {
-  int sample = 0;
-  int condition = 0;
-  int clean = 0;
-  int corrupt = 0;
-  int empty = 0;
-  int full = 0;
+// The edits that make another circuit of a trial's circuit.
+struct RandomOfSameSize {
+  std::uint64_t seed = 0;
+};
+struct WithoutMember {
+  std::size_t position = 0;  // among the circuit's members; if pruning left fewer, the trial is not used
 };
 
-// Why a cell has no circuit to measure.
-enum class Obstacle : std::uint8_t {
-  None,
-  Pending,  // it waits for other results (stages.h)
-  NoSignal,
-  NoCorrectRows,
-  NoSize,
-  NotFinite,  // what it waited for
+// One run of a circuit over a sample, which gives a value for each metric and example.
+struct Trial {
+  std::string key;
+  std::string inputs_key;  // like `key`, but the same whichever metrics are read
+  Index<Condition> condition;
+  std::variant<Anchor, const CircuitFile*, RankedCircuit> circuit;
+  std::variant<std::monostate, RandomOfSameSize, WithoutMember> edit;
+
+  const RankedCircuit* ranked() const { return std::get_if<RankedCircuit>(&circuit); }
+  const CircuitFile* file() const;
+  std::optional<Index<ScoreSource>> scores() const;
+  std::size_t count() const { return ranked() ? ranked()->count : 0; }
+  bool is(Anchor anchor) const {
+    return std::holds_alternative<Anchor>(circuit) && std::get<Anchor>(circuit) == anchor;
+  }
+  bool is_unpatched() const { return is(Anchor::Clean) || is(Anchor::Corrupted); }
 };
 
-// The trials of a cell beyond its own and its baseline's.
-struct Extras {
-  std::vector<int> random;
-  std::vector<int> without;
-  std::vector<int> probes;  // what a pending cell waits for
-  int forecast = kNone;     // a guess at its own trial, for estimates
+// The trials of the four anchors under one condition.
+struct Anchors {
+  Index<Condition> condition;
+  Index<Trial> clean;
+  Index<Trial> corrupt;
+  Index<Trial> empty;
+  Index<Trial> full;
 };
+
+// Whether a cell has a circuit to measure, and if not, why. Cell records hold a hash of these numbers.
+enum class CellState : std::uint8_t {
+  Ready,
+  Pending,        // its rows or its size depend on trials that are not stored yet (results/stages.h)
+  NoSignal,       // the method's gradient is zero under the dataset's metric
+  NoCorrectRows,  // `keep: correct` left no row
+  NoSize,         // no size meets the threshold
+  NotFinite,      // a trial that it waited for gave a NaN or an infinity
+};
+
+// The trials of a cell besides its circuit's and its anchors'. Most cells have none.
+struct ExtraTrials {
+  Indices<Trial> random;              // one for each of `random_circuits`
+  Indices<Trial> without;             // one for each member, under `minimality`
+  Indices<Trial> probes;              // the trials that a pending cell waits for
+  std::optional<Index<Trial>> guess;  // stands for a pending cell's `raw` in estimates
+};
+
+struct Series;
 
 // A row of sweep.csv.
 struct Cell {
-  int family = 0;
-  int size = 0;
+  Index<Series> series;
+  int size = 0;  // into the circuit entry's sizes
   int seed = 0;
   int intervention = 0;
-  int metric = 0;
-  int baseline = 0;
-  int raw = kNone;        // a trial; none where there is an obstacle
-  int discovery = kNone;  // the sample on which its circuit, or its size, was chosen
-  int extras = kNone;
-  Obstacle obstacle = Obstacle::None;
+  int metric = 0;  // into the dataset's metrics
+  Index<Anchors> anchors;
+  CellState state = CellState::Ready;
+  std::optional<Index<Trial>> raw;         // the trial of its circuit, if it is Ready
+  std::optional<Index<Sample>> discovery;  // the rows on which its circuit or its size was chosen
+  std::optional<Index<ExtraTrials>> extras;
 
-  bool is_pending() const { return obstacle == Obstacle::Pending; }
+  bool is_pending() const { return state == CellState::Pending; }
 };
 
 // Consecutive cells that differ only in size, seed, intervention and metric, which nest in that order.
-struct CellFamily {
-  int model = 0;
-  int dataset = 0;
+struct Series {
+  Site site;  // the model and the dataset that its cells evaluate
   int circuit = 0;
-  std::optional<Site> home;  // of a circuit that needs discovery rows
+  std::optional<Site> found_on;  // if the circuit entry needs discovery rows
   Level level = Level::Edge;
-  std::optional<Ranking> ranking;  // none for a fixed circuit, which has one size
-  std::size_t first_cell = 0;
+  std::optional<Ranking> ranking;  // none for a `file` circuit, which has one size
+  Index<Cell> first_cell;
   int sizes = 1;
   int seeds = 1;
   int variants = 1;  // interventions × metrics
-
-  Site site() const { return {model, dataset}; }
-  std::size_t cell(int size, int seed, int variant) const {
-    return first_cell + (static_cast<std::size_t>(size) * seeds + seed) * variants + variant;
-  }
 };
 
-using Findings = std::map<std::string, MetricValues>;  // by the key of a trial
+using ProbeValues = std::map<std::string, MetricValues>;  // by the key of the trial
 
 struct Plan {
-  std::shared_ptr<const Inputs> inputs;  // what the pointers here refer to
-  Findings findings;
-  Distinct<Block> blocks;
-  std::vector<Sample> samples;
-  Distinct<ScoreSource> scores;
-  Distinct<MeanSource> means;
-  std::vector<Condition> conditions;
-  Distinct<Trial> trials;
-  std::vector<Baseline> baselines;
-  std::vector<CellFamily> families;
-  std::vector<Cell> cells;
-  std::vector<Extras> extras;
+  std::shared_ptr<const Inputs> inputs;  // owns all that the plan's pointers refer to
+  ProbeValues probe_values;
+  List<Block> blocks;
+  List<Sample> samples;
+  List<MeanSource> means;
+  List<ScoreSource> scores;
+  List<Condition> conditions;
+  List<Trial> trials;
+  List<Anchors> anchors;
+  List<ExtraTrials> extras;
+  List<Series> series;
+  List<Cell> cells;
 
   const Job& job() const { return inputs->job; }
   const Architecture& architecture(int model) const { return inputs->models[model].architecture; }
-  int scores_of(const Cell& cell) const { return cell.raw == kNone ? kNone : trials[cell.raw].scores; }
-  bool is_smallest(const Cell& cell) const;  // whether its size is searched for
-  std::string fingerprint() const;           // of every cell's inputs
+  Graph graph(int model) const { return Graph::of(architecture(model)); }
+
+  const CircuitEntry& entry_of(const Series& of) const { return job().circuits[of.circuit]; }
+  const DatasetEntry& dataset_of(const Series& of) const { return job().datasets[of.site.dataset]; }
+  std::size_t members_of(const Series& of) const { return member_count(graph(of.site.model), of.level); }
+
+  Index<Sample> sample_of(const Cell& cell) const {
+    return conditions[anchors[cell.anchors].condition].sample;
+  }
+  const Sample& evaluated_rows(const Cell& cell) const { return samples[sample_of(cell)]; }
+  Intervention intervention_of(const Cell& cell) const { return job().interventions[cell.intervention]; }
+  Metric metric_of(const Cell& cell) const { return dataset_of(series[cell.series]).metrics[cell.metric]; }
+  const Cell& cell_at(const Series& of, int size, int seed, int variant) const {
+    return cells[{of.first_cell.value + (size * of.seeds + seed) * of.variants + variant}];
+  }
+  const ExtraTrials& extras_of(const Cell& cell) const;
+  std::optional<Index<ScoreSource>> scores_of(const Cell& cell) const;
+  bool is_smallest(const Cell& cell) const;  // whether a search chooses its size
+
+  // The trial that stands for a cell in hashes: `raw`, or the full circuit if the cell has no circuit.
+  const Trial& main_trial(const Cell& cell) const {
+    return trials[cell.raw.value_or(anchors[cell.anchors].full)];
+  }
 };
 
+// A pending cell needs only its probes in the next stage. Its other trials are guesses.
+enum class Stages { Next, All };
+Indices<Trial> trials_of(const Plan& plan, const Cell& cell, Stages stages = Stages::Next);
+
 // Throws InputError. The keys are final once every model's weights are hashed.
-Plan make_plan(std::shared_ptr<const Inputs> inputs, Findings findings = {});
+Plan make_plan(std::shared_ptr<const Inputs> inputs, ProbeValues probe_values = {});
 
-// Throws what make_plan would for the first seed, which is nearly all that it can, and is quick.
+// Plans the first seed alone, which is quick, and finds nearly every error that make_plan can throw.
 void check_plan(std::shared_ptr<const Inputs> inputs);
-
-// The sizes that make a family's curve, each with its fraction.
-std::vector<std::pair<int, double>> curve_points(const Plan& plan, const CellFamily& family);
-
-inline constexpr std::array<std::string_view, 9> kLabelColumns{
-    "model", "dataset", "circuit", "level", "ranking", "size", "seed", "intervention", "metric"};
-inline constexpr std::size_t kModelColumn = 0;
-inline constexpr std::size_t kDatasetColumn = 1;
-inline constexpr std::size_t kCircuitColumn = 2;
-inline constexpr std::size_t kLevelColumn = 3;
-inline constexpr std::size_t kRankingColumn = 4;
-inline constexpr std::size_t kSizeColumn = 5;
-inline constexpr std::size_t kSeedColumn = 6;
-inline constexpr std::size_t kInterventionColumn = 7;
-inline constexpr std::size_t kMetricColumn = 8;
-using Labels = std::array<std::string, kLabelColumns.size()>;
-
-Labels cell_labels(const Plan& plan, const Cell& cell);
-std::string describe(const Labels& labels);  // "model=gpt2 dataset=ioi ...", for messages
 
 }  // namespace circuitsweep

@@ -2,12 +2,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "circuitsweep/engine.h"
 #include "data/draw.h"
-#include "plan/keys.h"
+#include "job/job.h"
+#include "plan/list.h"
 
 namespace circuitsweep {
 
@@ -19,36 +21,30 @@ struct Block {
   BlockCost cost;
 };
 
-// Rows of one dataset, as one model sees them.
+// Some rows of one dataset, as one model's tokens.
 struct Sample {
-  struct Piece {
-    int block = 0;
-    std::vector<std::int32_t> places;  // of the block's pairs, in the sample
+  struct BlockPositions {
+    Index<Block> block;
+    std::vector<std::size_t> positions;  // where each of the block's pairs lies in the sample
   };
 
   std::string key;
-  std::string drawn_key;  // the key that it had before `keep: correct`
-  int model = 0;
-  int dataset = 0;
+  std::string drawn_key;  // the key that it had before `keep: correct` left rows out
+  Site site;
   std::vector<const Pair*> pairs;
-  RowIndices rows;            // of each pair
-  std::size_t dropped = 0;    // drawn, but misaligned
-  std::size_t incorrect = 0;  // drawn, but left out by `keep: correct`
-  std::vector<Piece> pieces;
+  RowIndices rows;            // the dataset's row of each pair
+  std::size_t dropped = 0;    // rows that were drawn, but are misaligned
+  std::size_t incorrect = 0;  // rows that were drawn, but that `keep: correct` left out
+  std::vector<BlockPositions> blocks;
 };
 
-std::vector<Pair> copy_pairs(const std::vector<const Pair*>& pairs);
+std::vector<Pair> copy_pairs(std::span<const Pair* const> pairs);
+std::vector<std::int64_t> source_rows(const Sample& sample);  // the Pair::row of each pair
 
-// Adds the sample's blocks to `blocks`. Throws InputError where every row was dropped.
-Sample make_sample(const Inputs& inputs, int model, int dataset, const RowIndices& rows,
-                   Distinct<Block>& blocks);
-
-std::vector<std::int64_t> source_rows(const Sample& sample);  // each Pair::row
-
-// How many of the evaluated rows were discovery rows, or have the same clean prompt as one.
+// How many of the evaluated rows were discovery rows, or have the same clean prompt as a discovery row.
 std::size_t shared_rows(const Sample& discovery, const Sample& evaluated);
 
-// The other rows that means over `sample` are topped up with. Throws InputError where there are too few.
+// The further rows that fill up the sample's small groups for a mean. Throws InputError if there are too few.
 RowIndices top_up_rows(const EncodedDataset& dataset, const Sample& sample);
 
 }  // namespace circuitsweep

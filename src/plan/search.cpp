@@ -3,8 +3,8 @@
 namespace circuitsweep {
 namespace {
 
-constexpr std::size_t kGrowth = 4;  // of the first round's sizes
-constexpr std::size_t kParts = 8;   // into which a later round cuts its range
+constexpr std::size_t kGrowth = 4;  // the ratio of one size to the next in the first stage
+constexpr std::size_t kParts = 8;   // a later stage cuts the remaining range into this many parts
 
 std::vector<std::size_t> first_sizes(std::size_t members) {
   std::vector<std::size_t> sizes;

@@ -1,35 +1,65 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <optional>
+#include <string_view>
 
 #include "base/descriptor.h"
-#include "results/results.h"
 
+// What lies where in an output folder (docs/results.md), and who may write there.
 namespace circuitsweep {
 
-// Keeps a second run out of an output folder, where the file system has locks. The stored results do not
-// rest on it: they are immutable. The kernel lets go when the process ends, however it does.
+// The names of the files that a finished run writes.
+namespace output {
+inline constexpr std::string_view kSweep = "sweep.csv";
+inline constexpr std::string_view kSummary = "summary.csv";
+inline constexpr std::string_view kCurves = "curves.csv";
+inline constexpr std::string_view kBaselines = "baselines.csv";
+inline constexpr std::string_view kMinimality = "minimality.csv";
+inline constexpr std::string_view kDifferences = "differences.csv";
+inline constexpr std::string_view kStability = "stability.csv";
+inline constexpr std::string_view kOverlap = "overlap.csv";
+inline constexpr std::string_view kTransfer = "transfer.csv";
+inline constexpr std::string_view kArrays = "results.h5";
+inline constexpr std::string_view kManifest = "manifest.json";
+inline constexpr std::string_view kMarkdownReport = "report.md";
+inline constexpr std::string_view kHtmlReport = "report.html";
+inline constexpr std::array kFiles{kSweep,       kSummary,        kCurves,    kBaselines, kMinimality,
+                                   kDifferences, kStability,      kOverlap,   kTransfer,  kArrays,
+                                   kManifest,    kMarkdownReport, kHtmlReport};
+inline constexpr std::string_view kCircuitsFolder = "circuits";
+}  // namespace output
+
+// The files that a sweep resumes from. encoding.h describes the records in `values` and `parts`.
+struct StorePaths {
+  explicit StorePaths(const std::filesystem::path& out) : root(out / "store") {}
+
+  std::filesystem::path root;
+  std::filesystem::path scores = root / "scores";  // by key: [sources, destinations], in units of kScoreStep
+  std::filesystem::path values = root / "values";  // a table per batch, with its trials' keys as words
+  std::filesystem::path parts = root / "parts";    // units' partial sums, until the whole sum is stored
+  std::filesystem::path progress = root / "progress";
+  std::filesystem::path cells = root / "cells";
+  std::filesystem::path lock = root / "lock";
+};
+
+// Keeps a second run out of an output folder, if the file system has locks. Stored results are immutable, so
+// they are safe even without it. The kernel releases the lock when the process ends, however it ends.
 class FolderLock {
  public:
-  // Makes the folder. Array tasks hold it `shared`. Throws InputError where another run holds it, or the
-  // folder has tables that are not from a store in it.
+  // Makes the folder. The shards of one job hold the lock `shared`. Throws InputError if another run holds
+  // it, or if the folder has output files but no store.
   FolderLock(const std::filesystem::path& out, bool shared);
 
  private:
   Descriptor file_;
 };
 
-// Whether a run holds the folder; none where the file system cannot tell.
+// Whether a run holds the folder's lock; none if the file system cannot tell.
 std::optional<bool> folder_in_use(const std::filesystem::path& out);
 
-// Throws InputError where the folder holds one of the plan's cells, computed from other inputs.
-void check_stored_cells(const Plan& plan, const Results& results, const std::filesystem::path& out);
-
-// Records the inputs of the plan's cells, beside those of the folder's earlier cells.
-void claim_cells(const Plan& plan, const std::filesystem::path& out);
-
-// Removes units' shares and temporary files. For a folder whose sweep is complete.
+// Removes the partial sums and temporary files from a folder whose sweep is complete.
 void remove_leftovers(const std::filesystem::path& out);
 
 }  // namespace circuitsweep

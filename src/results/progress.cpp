@@ -6,10 +6,18 @@
 
 #include "base/files.h"
 #include "base/json.h"
-#include "results/results.h"
+#include "results/folder.h"
+#include "store/record.h"
 
 namespace circuitsweep {
 namespace fs = std::filesystem;
+
+// NOLINTBEGIN(misc-use-anonymous-namespace): the JSON library finds these in RunState's namespace
+static void to_json(Json& json, RunState state) { json = name_in(kRunStates, state); }
+static void from_json(const Json& json, RunState& state) {
+  state = value_in(kRunStates, json.get<std::string>()).value();
+}
+// NOLINTEND(misc-use-anonymous-namespace)
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Shard, index, count)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, plan, shard, state, cells, cells_at_start, units,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -7,9 +8,11 @@
 #include <string>
 #include <vector>
 
+#include "base/named.h"
+
 namespace circuitsweep {
 
-// One of the array tasks that fill a folder together. A plain run is the only one.
+// One of the array tasks that fill a folder together. A plain run is shard 0 of 1.
 struct Shard {
   int index = 0;
   int count = 1;
@@ -17,13 +20,22 @@ struct Shard {
 
 using Failures = std::map<std::string, std::string>;  // the reason, by the key of a trial or of scores
 
+// A run is Finished once it has tried all of its cells, and Complete once it has also written the tables.
+enum class RunState { Running, Stopped, Finished, Complete };
+inline constexpr auto kRunStates = std::to_array<Named<RunState>>({
+    {"running", RunState::Running},
+    {"stopped", RunState::Stopped},
+    {"finished", RunState::Finished},
+    {"complete", RunState::Complete},
+});
+
 // What a run, or one shard of it, tells `status` and the other shards.
 struct Progress {
-  std::string plan;  // its fingerprint
+  std::string plan;  // the plan's fingerprint
   Shard shard;
-  std::string state = "running";   // stopped; finished; or complete, once it has written the tables
+  RunState state = RunState::Running;
   std::size_t cells = 0;           // of this shard
-  std::size_t cells_at_start = 0;  // those that were stored already
+  std::size_t cells_at_start = 0;  // how many of them were stored already
   std::size_t units = 0;
   std::size_t units_done = 0;
   double fraction = 0;  // of the work that was left at the start
@@ -32,13 +44,13 @@ struct Progress {
   Failures failures;
   std::map<std::string, std::size_t> failed_cells;  // by status, once the tables are written
 
-  bool is_finished() const { return state == "finished" || state == "complete"; }
+  bool is_finished() const { return state == RunState::Finished || state == RunState::Complete; }
   std::string summary() const;  // "3 of 40 units, 20 s left"
 };
 
 void write_progress(const std::filesystem::path& out, const Progress& progress);
 
-// Of the plan that was run last, by shard.
+// The progress of each shard that has started, in order, of the plan that was run last.
 std::vector<Progress> read_progress(const std::filesystem::path& out);
 
 std::string format_duration(double seconds);  // "20 s", "5 min", "3.5 h"

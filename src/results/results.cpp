@@ -1,17 +1,15 @@
 #include "results/results.h"
 
 #include <algorithm>
-#include <bit>
 #include <stdexcept>
 #include <utility>
 
 #include "base/files.h"
+#include "results/circuits.h"
 
 namespace circuitsweep {
 namespace fs = std::filesystem;
 namespace {
-
-constexpr std::size_t kTableBytes = std::size_t{128} << 20;
 
 StoredRecord require_record(const fs::path& path) {
   std::optional<StoredRecord> record = read_record(path);
@@ -22,82 +20,48 @@ StoredRecord require_record(const fs::path& path) {
 
 }  // namespace
 
-Scores make_scores(const ScoreSource& source, const std::vector<std::int64_t>& sums) {
-  if (source.imported) return *source.imported;
-  if (source.magnitudes) return magnitude_scores(source.graph, *source.magnitudes);
-  if (!source.discovered()) return random_scores(source.graph, source.seed);
-  Scores scores{.graph = source.graph, .edges = std::vector<double>(sums.size())};
-  std::ranges::transform(sums, scores.edges.begin(),
-                         [](std::int64_t sum) { return static_cast<double>(sum) * kScoreStep; });
-  if (!source.is_exact() || source.attribution.level == Level::Edge) return scores;
-  // The engine returns a node's score in the place of its edge to logits.
-  std::vector<double> nodes(source.graph.sources());
-  for (int node = 0; node < source.graph.sources(); ++node)
-    nodes[node] = scores.edges[source.graph.entry(node, source.graph.logits())];
-  return {.graph = source.graph, .nodes = std::move(nodes)};
-}
-
-Results::Results(const Plan& plan, const fs::path& out) : plan_(plan), paths_(out), tables_(kTableBytes) {
-  if (fs::exists(paths_.values)) {
-    for (const fs::path& path : fs::directory_iterator(paths_.values)) {
-      if (path.extension() == kTemporarySuffix) continue;
-      const std::optional<StoredRecord> table = read_record(path);
-      if (!table) continue;
-      for (std::size_t i = 0; i < table->words.size(); ++i) places_[table->words[i]] = {files_.size(), i};
-      files_.push_back(path);
-    }
+Results::Results(const Plan& plan, const fs::path& out) : plan_(plan), paths_(out) {
+  for (const fs::path& path :
+       fs::exists(paths_.values) ? fs::directory_iterator(paths_.values) : fs::directory_iterator()) {
+    if (path.extension() == kTemporarySuffix) continue;
+    const std::optional<StoredRecord> table = read_record(path);
+    if (!table) continue;
+    for (std::size_t i = 0; i < table->words.size(); ++i) locations_[table->words[i]] = {files_.size(), i};
+    files_.push_back(path);
   }
-  for (int source = 0; source < plan.scores.size(); ++source) {
-    has_scores_.push_back(!plan.scores[source].discovered() ||
-                          read_record(paths_.scores / plan.scores[source].key));
-  }
+  for (const ScoreSource& source : plan.scores)
+    has_scores_.push_back(source.discovered() == nullptr || read_record(paths_.scores / source.key));
 }
 
 bool Results::has_cell(const Cell& cell) const {
-  const int source = plan_.scores_of(cell);
-  return !cell.is_pending() && (source == kNone || has_scores(source)) &&
-         std::ranges::all_of(trials_of(plan_, cell), [&](int trial) { return has_trial(trial); });
+  const std::optional<Index<ScoreSource>> source = plan_.scores_of(cell);
+  return !cell.is_pending() && (!source || has_scores(*source)) &&
+         std::ranges::all_of(trials_of(plan_, cell), [&](Index<Trial> trial) { return has_trial(trial); });
 }
 
-Measured Results::measured(int trial, int metric) {
-  const Place place = places_.at(plan_.trials[trial].key);
-  const fs::path& path = files_[place.file];
-  const StoredRecord* table = tables_.find(path);
+std::size_t Results::count_stored(const Indices<Cell>& cells) const {
+  return std::ranges::count_if(cells, [&](Index<Cell> cell) { return has_cell(plan_.cells[cell]); });
+}
+
+Measured Results::measured(Index<Trial> trial, int metric) {
+  const auto [file, position] = locations_.at(plan_.trials[trial].key);
+  const StoredRecord* table = tables_.find(files_[file]);
   if (table == nullptr) {
-    StoredRecord read = require_record(path);
-    const std::size_t bytes = read.values.size() * sizeof(std::int64_t);
-    table = &tables_.insert(path, std::move(read), bytes);
+    StoredRecord record = require_record(files_[file]);
+    const std::size_t bytes = std::span(record.values).size_bytes();
+    table = &tables_.insert(files_[file], std::move(record), bytes);
   }
   const std::size_t metrics = plan_.conditions[plan_.trials[trial].condition].metrics.size();
-  const std::size_t width = table->words.size() * metrics;
-  const auto at = [&](std::size_t row) {
-    return table->values[row * width + place.index * metrics + metric];
-  };
-  const std::size_t examples = table->values.size() / width - kCountRows;
-  Measured result{std::vector<double>(examples), static_cast<std::size_t>(at(examples)),
-                  static_cast<std::size_t>(at(examples + 1))};
-  for (std::size_t row = 0; row < examples; ++row) result.values[row] = std::bit_cast<double>(at(row));
-  return result;
+  return decode_column(table->values, table->words.size() * metrics, position * metrics + metric);
 }
 
-Scores Results::scores(int source) const {
-  const ScoreSource& entry = plan_.scores[source];
-  return make_scores(
-      entry, (entry.discovered() ? require_record(paths_.scores / entry.key) : StoredRecord()).values);
+Scores Results::scores(Index<ScoreSource> source) const {
+  if (!plan_.scores[source].discovered()) return make_scores(plan_, source, {});
+  return make_scores(plan_, source, require_record(paths_.scores / plan_.scores[source].key).values);
 }
 
-std::vector<int> trials_of(const Plan& plan, const Cell& cell, Horizon horizon) {
-  if (cell.is_pending() && horizon == Horizon::Next) return plan.extras[cell.extras].probes;
-  const Baseline& baseline = plan.baselines[cell.baseline];
-  std::vector<int> trials{baseline.clean, baseline.corrupt, baseline.empty, baseline.full, cell.raw};
-  if (cell.extras != kNone) {
-    const Extras& extras = plan.extras[cell.extras];
-    trials.push_back(extras.forecast);
-    for (const std::vector<int>* more : {&extras.probes, &extras.random, &extras.without})
-      trials.insert(trials.end(), more->begin(), more->end());
-  }
-  std::erase(trials, kNone);
-  return trials;
+Circuit Results::circuit(const Trial& trial) const {
+  return TrialCircuits(plan_, [this](Index<ScoreSource> source) { return scores(source); }).of(trial);
 }
 
 }  // namespace circuitsweep

@@ -1,5 +1,6 @@
 #include "results/stages.h"
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
@@ -7,36 +8,34 @@
 
 namespace circuitsweep {
 
-std::vector<bool> pending_cells(const Plan& plan, std::vector<bool> wanted) {
-  for (std::size_t cell = 0; cell < wanted.size(); ++cell)
-    wanted[cell] = wanted[cell] && plan.cells[cell].is_pending();
-  return wanted;
+std::size_t count_pending(const Plan& plan, const Indices<Cell>& cells) {
+  return std::ranges::count_if(cells, [&](Index<Cell> cell) { return plan.cells[cell].is_pending(); });
 }
 
-Findings new_findings(const Plan& plan, const std::filesystem::path& out) {
-  std::set<int> probes;
-  for (const Extras& extras : plan.extras) probes.insert(extras.probes.begin(), extras.probes.end());
+ProbeValues new_probe_values(const Plan& plan, const std::filesystem::path& out) {
+  std::set<Index<Trial>> probes;
+  for (const ExtraTrials& extras : plan.extras) probes.insert_range(extras.probes);
   if (probes.empty()) return {};
   Results results(plan, out);
-  Findings findings;
-  for (const int probe : probes) {
+  ProbeValues values;
+  for (const Index<Trial> probe : probes) {
     const Trial& trial = plan.trials[probe];
-    if (plan.findings.contains(trial.key) || !results.has_trial(probe)) continue;
+    if (plan.probe_values.contains(trial.key) || !results.has_trial(probe)) continue;
     for (int metric = 0; metric < std::ssize(plan.conditions[trial.condition].metrics); ++metric)
-      findings[trial.key].push_back(results.measured(probe, metric).values);
+      values[trial.key].push_back(results.measured(probe, metric).values);
   }
-  return findings;
+  return values;
 }
 
-bool replan(Plan& plan, Findings more) {
+bool replan(Plan& plan, ProbeValues more) {
   if (more.empty()) return false;
-  more.merge(plan.findings);
+  more.merge(plan.probe_values);
   plan = make_plan(plan.inputs, std::move(more));
   return true;
 }
 
 void settle(Plan& plan, const std::filesystem::path& out) {
-  while (replan(plan, new_findings(plan, out))) {
+  while (replan(plan, new_probe_values(plan, out))) {
   }
 }
 

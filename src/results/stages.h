@@ -1,25 +1,23 @@
 #pragma once
 
 #include <filesystem>
-#include <vector>
 
 #include "plan/plan.h"
 
 // Under `keep: correct` and the size `smallest`, what a cell computes depends on earlier results. Such a cell
-// is pending, and names the trials that it waits for. Once those are stored, the job is planned again with
-// their values. The cells and their order never change.
+// is pending, and names the trials that it waits for: its probes. Once a stage has stored them, the job is
+// planned again with their values. The cells and their order never change.
 namespace circuitsweep {
 
-// Which of the wanted cells are pending.
-std::vector<bool> pending_cells(const Plan& plan, std::vector<bool> wanted);
+std::size_t count_pending(const Plan& plan, const Indices<Cell>& cells);
 
-// The stored values of trials that the plan waits for.
-Findings new_findings(const Plan& plan, const std::filesystem::path& out);
+// The values of the probes that the folder holds and that the plan does not know yet.
+ProbeValues new_probe_values(const Plan& plan, const std::filesystem::path& out);
 
-// Plans again with these too. Returns whether there were any.
-bool replan(Plan& plan, Findings more);
+// Plans the job again, with these values too. Returns false, and does nothing, if there are none.
+bool replan(Plan& plan, ProbeValues more);
 
-// Takes the plan as far as the folder's results allow.
+// Plans the job again and again, until the folder holds no more of its probes.
 void settle(Plan& plan, const std::filesystem::path& out);
 
 }  // namespace circuitsweep

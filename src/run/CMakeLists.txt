@@ -1,3 +1,3 @@
 circuitsweep_library(run
-  SOURCES prepare.cpp resources.cpp runner.cpp sweep.cpp totals.cpp worker.cpp
+  SOURCES compute.cpp prepare.cpp rank.cpp runner.cpp sweep.cpp worker.cpp
   PUBLIC cs_schedule)

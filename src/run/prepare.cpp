@@ -5,45 +5,41 @@
 #include <utility>
 
 #include "circuitsweep/error.h"
+#include "plan/keys.h"
+#include "run/messages.h"
 
 namespace circuitsweep {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelLocation, folder, repository, commit, revision)
+
 namespace {
 
-std::vector<ModelLocation> locate_models(const Group& group, const Job& job,
-                                         const std::filesystem::path& file) {
-  const Json found = from_root(group, [&] {
-    Json list = Json::array();
-    for (const ModelEntry& model : job.models) {
-      const ModelLocation location = locate(model, file);
-      list.push_back(
-          Json::array({location.folder.string(), location.repository, location.commit, location.revision}));
-    }
-    return list;
-  });
-  std::vector<ModelLocation> locations;
-  for (const Json& entry : found)
-    locations.push_back({entry[0].get<std::string>(), entry[1], entry[2], entry[3]});
-  return locations;
-}
+// What rank 0 learns from a model's weights, and the other ranks need.
+struct WeightFacts {
+  std::string hash;
+  bool tied_embeddings = false;
+  std::vector<double> magnitudes;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WeightFacts, hash, tied_embeddings, magnitudes)
 
-void identify(ModelFiles& model, MissingWeights missing) {
-  if (missing == MissingWeights::Fetch) fetch_weights(model.location);
-  try {
-    hash_weights(model);
-  } catch (const InputError&) {
-    if (missing == MissingWeights::Fetch || model.location.repository.empty()) throw;
+std::vector<WeightFacts> read_weight_facts(Inputs& inputs, MissingWeights missing) {
+  for (ModelFiles& model : inputs.models) {
+    if (missing == MissingWeights::Fetch) fetch_weights(model.location);
+    try {
+      hash_weights(model);
+    } catch (const InputError&) {
+      if (missing == MissingWeights::Fetch || model.location.repository.empty()) throw;
+    }
   }
+  if (missing == MissingWeights::Fetch) read_needed_magnitudes(inputs);
+  std::vector<WeightFacts> facts;
+  facts.reserve(inputs.models.size());
+  for (const ModelFiles& model : inputs.models)
+    facts.push_back({model.hash, model.architecture.tied_embeddings, model.magnitudes});
+  return facts;
 }
 
 }  // namespace
-
-Json from_root(const Group& group, const std::function<Json()>& work_out) {
-  std::string bytes;
-  together(group, [&] {
-    if (group.is_root()) Json::to_cbor(work_out(), bytes);  // a path need not be UTF-8
-  });
-  return Json::from_cbor(group.broadcast(std::move(bytes)));
-}
 
 Plan prepare(const Group& group, const std::filesystem::path& file, const std::function<Job()>& read,
              MissingWeights missing) {
@@ -53,35 +49,28 @@ Plan prepare(const Group& group, const std::filesystem::path& file, const std::f
     // A run that cannot have its GPU stops before it reads or fetches anything.
     if (missing == MissingWeights::Fetch && job.device == DeviceKind::Cuda) choose_gpu(gpu_access(), 0);
   });
-  const std::vector<ModelLocation> locations = locate_models(group, job, file);
+  const auto locations = from_root(group, [&] { return locate_models(job, file); });
   std::shared_ptr<Inputs> inputs;
   together(group, [&] { inputs = std::make_shared<Inputs>(read_inputs(std::move(job), locations)); });
 
-  const Json weights = from_root(group, [&] {
-    check_plan(inputs);  // a mistake is reported before gigabytes are fetched or hashed
-    for (ModelFiles& model : inputs->models) identify(model, missing);
-    if (missing == MissingWeights::Fetch) weigh_nodes(*inputs);
-    Json list = Json::array();
-    for (const ModelFiles& model : inputs->models)
-      list.push_back(Json::array({model.hash, model.architecture.tied_embeddings, model.magnitudes}));
-    return list;
+  const auto weights = from_root(group, [&] {
+    check_plan(inputs);  // so that a mistake is reported before gigabytes are fetched or hashed
+    return read_weight_facts(*inputs, missing);
   });
-  for (std::size_t model = 0; model < weights.size(); ++model) {
-    inputs->models[model].hash = weights[model][0];
-    inputs->models[model].architecture.tied_embeddings = weights[model][1];
-    weights[model][2].get_to(inputs->models[model].magnitudes);
+  for (const auto& [model, facts] : std::views::zip(inputs->models, weights)) {
+    model.hash = facts.hash;
+    model.architecture.tied_embeddings = facts.tied_embeddings;
+    model.magnitudes = facts.magnitudes;
   }
 
   Plan plan;
   together(group, [&] { plan = make_plan(inputs); });
-  const std::vector<std::string> fingerprints = group.all_gather(plan.fingerprint());
-  if (std::ranges::count(fingerprints, fingerprints.front()) != group.size()) {
-    throw GroupError(
-        "the ranks read different jobs or data; did a file change while they started, or do only some see a "
-        "GPU?",
-        true);
-  }
-  return plan;
+  const std::vector<std::string> fingerprints = group.all_gather(fingerprint(plan));
+  if (std::ranges::count(fingerprints, fingerprints.front()) == group.size()) return plan;
+  throw GroupError(
+      "the ranks read different jobs or data; did a file change while they started, or do only some see a "
+      "GPU?",
+      /*input=*/true);
 }
 
 }  // namespace circuitsweep

@@ -9,12 +9,12 @@
 #include <stdexcept>
 
 #include "base/hash.h"
-#include "base/json.h"
 #include "base/log.h"
 #include "cluster/dispatch.h"
 #include "cluster/stop.h"
-#include "run/prepare.h"
-#include "run/totals.h"
+#include "plan/match.h"
+#include "run/compute.h"
+#include "run/messages.h"
 #include "store/background.h"
 
 namespace circuitsweep {
@@ -25,16 +25,31 @@ using Clock = std::chrono::steady_clock;
 constexpr std::size_t kQueuedResultBytes = std::size_t{64} << 20;
 constexpr auto kProgressInterval = std::chrono::seconds(5);
 
-// LibTorch's messages go on with a backtrace.
+// A round runs in phases, and the sums of each phase need only sums of earlier phases.
+enum class RoundPhase { Independent, ScoresAgainstMeans, Batches };
+
+RoundPhase phase_of(const Plan& plan, Sum sum) {
+  using enum RoundPhase;
+  return match(
+      sum, [](Index<MeanSource>) { return Independent; }, [](Index<Batch>) { return Batches; },
+      [&](Index<ScoreSource> scores) {
+        return plan.scores[scores].discovered()->means ? ScoresAgainstMeans : Independent;
+      });
+}
+
+bool is_means(Sum sum) { return std::holds_alternative<Index<MeanSource>>(sum); }
+
+// LibTorch's messages continue with a backtrace.
 std::string first_line(std::string_view text) { return std::string(text.substr(0, text.find('\n'))); }
 
-// Rank 0 queues a whole round's sums, since the others could not start the next phase while it waited.
+// How many bytes of results may wait to be written. Rank 0 can queue a whole round's, because the other ranks
+// could not start the next phase while it waited for the disk.
 std::size_t queue_bytes(const Work& work, const Group& group) {
   std::size_t most = kQueuedResultBytes;
   if (!group.is_root() || group.size() == 1) return most;
   for (const Round& round : work.rounds()) {
     std::size_t bytes = 0;
-    for (const Sum sum : round.sums) bytes += sum.kind == Sum::Kind::Means ? 0 : work.layout(sum).bytes();
+    for (const Sum sum : round.sums) bytes += is_means(sum) ? 0 : work.layout(sum).bytes();
     most = std::max(most, bytes);
   }
   return most;
@@ -42,235 +57,207 @@ std::size_t queue_bytes(const Work& work, const Group& group) {
 
 class Runner {
  public:
-  Runner(const Plan& plan, const Work& work, const RankContext& rank, const fs::path& out, Progress& progress)
-      : plan_(plan),
-        work_(work),
-        rank_(rank),
-        out_(out),
-        paths_(out),
-        progress_(progress),
-        worker_(plan, rank),
-        scheduler_(rank.group.size()) {}
+  Runner(const Plan& plan, const Work& work, const RankContext& rank, fs::path out, Progress& progress)
+      : plan_(plan), work_(work), rank_(rank), out_(std::move(out)), progress_(progress) {}
 
   bool run() {
     for (std::size_t round = 0; round < work_.rounds().size(); ++round) {
       for (const Unit& unit : work_.new_units(round)) {
-        uncounted_.emplace(unit.sum, unit.ordinal);
+        units_left_.emplace(unit.sum, unit.ordinal);
         flops_ += unit.flops;
       }
     }
-    progress_.units = uncounted_.size();
-    if (rank_.group.is_root() && progress_.units > 0) show_progress("sweep", 0, progress_.summary());
-    bool complete = true;
-    for (std::size_t round = 0; complete && round < work_.rounds().size(); ++round)
-      complete = run_round(round);
+    progress_.units = units_left_.size();
+    if (group_.is_root() && progress_.units > 0) show_progress("sweep", 0, progress_.summary());
+    bool finished = true;
+    for (std::size_t round = 0; finished && round < work_.rounds().size(); ++round)
+      finished = run_round(round);
     worker_.finish();
     writer_.wait();
-    together(rank_.group, [&] {
+    together(group_, [&] {
       if (!writer_.failure().empty()) throw std::runtime_error(writer_.failure());
     });
     log_counts();
-    return complete;
+    return finished;
   }
 
  private:
+  // Like run_phase, returns false if it was asked to stop.
   bool run_round(std::size_t index) {
     const Round& round = work_.rounds()[index];
-    Totals totals(plan_, work_);
-    totals.failures = failed_;
-    const std::set<Sum> stored = read_stored_scores(round, totals);
-    std::array<std::vector<Sum>, 3> sums;  // by phase
+    RoundComputer computer(plan_, work_, worker_);
+    computer.failures = failed_;
+    const std::vector<Sum> stored = read_stored_scores(round, computer);
+    std::map<RoundPhase, std::vector<Sum>> phases;
     for (const Sum sum : round.sums) {
-      if (!stored.contains(sum) && !failed_.contains(sum)) sums[phase_of(sum)].push_back(sum);
+      if (!std::ranges::binary_search(stored, sum) && !failed_.contains(sum))
+        phases[phase_of(plan_, sum)].push_back(sum);
     }
     worker_.hold_models(round.models);
 
-    for (std::size_t phase = 0; phase < sums.size(); ++phase) {
-      if (sums[phase].empty()) continue;
-      worker_.keep_blocks(blocks_of(std::span(sums).subspan(phase + 1)));
-      if (!run_phase(sums[phase], totals)) return false;
-      for (const Sum sum : sums[phase]) store(sum, totals);
+    while (!phases.empty()) {
+      const std::vector<Sum> sums = std::move(phases.extract(phases.begin()).mapped());
+      std::set<Index<Block>> later_blocks;
+      for (const Sum sum : phases | std::views::values | std::views::join)
+        later_blocks.insert_range(work_.units(sum) | std::views::transform(&Unit::block));
+      worker_.keep_blocks(std::move(later_blocks));
+      if (!run_phase(sums, computer)) return false;
+      for (const Sum sum : sums) store(sum, computer);
     }
+    // Means are never stored whole, so their partial sums stay until no round needs them.
     for (const Sum sum : round.sums) {
-      if (sum.kind == Sum::Kind::Means && work_.last_round(sum) == index) remove_shares(sum);
+      if (group_.is_root() && is_means(sum) && work_.last_round(sum) == index) remove_partial_sums(sum);
     }
     return true;
   }
 
-  // Each phase's sums need only those of earlier ones.
-  std::size_t phase_of(Sum sum) const {
-    if (sum.kind == Sum::Kind::Values) return 2;
-    return sum.kind == Sum::Kind::Scores && plan_.scores[sum.source].means != kNone ? 1 : 0;
-  }
-
-  std::set<int> blocks_of(std::span<const std::vector<Sum>> phases) const {
-    std::set<int> blocks;
-    for (const Sum sum : std::views::join(phases)) {
-      for (const Unit& unit : work_.units(sum)) blocks.insert(unit.piece->block);
-    }
-    return blocks;
-  }
-
-  void store(Sum sum, Totals& totals) {
-    if (sum.kind != Sum::Kind::Values && totals.failures.contains(sum)) failed_[sum] = totals.failures[sum];
-    if (sum.kind == Sum::Kind::Scores) store_scores(sum, totals);
-    if (sum.kind == Sum::Kind::Values) store_values(sum, totals);
-  }
-
-  // Rank 0 reads them for all.
-  std::set<Sum> read_stored_scores(const Round& round, Totals& totals) {
-    const Json sources = from_root(rank_.group, [&] {
-      if (std::ranges::any_of(round.sums, [&](Sum sum) { return written_.contains(sum); })) writer_.wait();
-      std::vector<int> found;
+  // Rank 0 reads those of the round's scores that are stored, and sends them to the others. Returns which.
+  std::vector<Sum> read_stored_scores(const Round& round, RoundComputer& computer) {
+    const auto indices = from_root(group_, [&] {
+      if (std::ranges::any_of(round.sums, [&](Sum sum) { return queued_scores_.contains(sum); }))
+        writer_.wait();
+      std::vector<std::uint32_t> found;
       for (const Sum sum : round.sums) {
-        if (sum.kind != Sum::Kind::Scores) continue;
-        if (std::optional<StoredRecord> record = read_record(paths_.scores / work_.layout(sum).key)) {
-          totals.values(sum) = std::move(record->values);
-          found.push_back(sum.source);
-          for (const Unit& unit : work_.units(sum)) count(unit);
-        }
+        const auto* scores = std::get_if<Index<ScoreSource>>(&sum);
+        auto record = scores ? read_record(paths_.scores / plan_.scores[*scores].key) : std::nullopt;
+        if (!record) continue;
+        computer.table(sum) = std::move(record->values);
+        found.push_back(scores->value);
+        for (const Unit& unit : work_.units(sum)) count_done(unit);
       }
       return found;
     });
-    std::set<Sum> stored;
-    for (const int source : sources) stored.insert({Sum::Kind::Scores, source});
-    sum_over_ranks({stored.begin(), stored.end()}, totals);
+    std::vector<Sum> stored;
+    for (const std::uint32_t index : indices) stored.emplace_back(Index<ScoreSource>{index});
+    sum_over_ranks(stored, computer);  // the other ranks add zeros
     return stored;
   }
 
-  void sum_over_ranks(const std::vector<Sum>& sums, Totals& totals) const {
-    if (rank_.group.size() == 1) return;
+  void sum_over_ranks(const std::vector<Sum>& sums, RoundComputer& computer) const {
+    if (group_.size() == 1) return;
     std::vector<std::span<std::int64_t>> tables;
     for (const Sum sum : sums) {
-      if (!totals.failures.contains(sum)) tables.emplace_back(totals.values(sum));
+      if (!computer.failures.contains(sum)) tables.emplace_back(computer.table(sum));
     }
-    sum_tables(rank_.collective, tables);
+    sum_tables(*rank_.collective, tables);
   }
 
-  bool run_phase(const std::vector<Sum>& sums, Totals& totals) {
+  // Afterwards every rank has each of the sums, or the reason why it failed.
+  bool run_phase(const std::vector<Sum>& sums, RoundComputer& computer) {
     std::vector<Unit> units;
-    std::vector<Task> tasks;
-    for (const Sum sum : sums) {
-      for (const Unit& unit : work_.units(sum)) {
-        units.push_back(unit);
-        tasks.push_back(work_.task(unit));
-      }
-    }
-    std::map<Sum, std::pair<std::size_t, std::string>> failed;  // the first unit of each, and why
-    const auto run = [&](std::size_t task) {
+    for (const Sum sum : sums) units.append_range(work_.units(sum));
+    const std::vector items(
+        std::from_range, units | std::views::transform([&](const Unit& unit) { return work_.item(unit); }));
+    std::map<std::size_t, std::string> reasons;  // by failed unit
+    const auto run = [&](std::size_t unit) {
       try {
-        run_unit(units[task], totals);
+        run_unit(units[unit], computer);
       } catch (const std::exception& error) {
-        // A rank whose GPU has failed would fail every unit that it drew.
-        if (rank_.device.kind == DeviceKind::Cuda && !gpu_is_sound()) {
-          log_line(
-              std::format("the GPU of rank {} has failed: {}", rank_.group.rank(), first_line(error.what())));
-          rank_.group.abort(EXIT_FAILURE);
-        }
-        const std::pair failure(task, first_line(error.what()));
-        auto& first = failed.try_emplace(units[task].sum, failure).first->second;
-        first = std::min(first, failure);
+        abort_if_gpu_failed(first_line(error.what()));
+        reasons[unit] = first_line(error.what());
       }
     };
-    Phase phase{tasks, run, [&](std::size_t task) { count(units[task]); },
-                [&] { return stop_requested() || !writer_.failure().empty(); }};
-    if (plan_.job().cache) phase.expect = [&](int block) { worker_.expect(block); };
-    if (!dispatch(rank_.group, scheduler_, phase)) return false;
+    Phase phase{.tasks = items,
+                .run = run,
+                .finished = [&](std::size_t unit) { count_done(units[unit]); },
+                .should_stop = [&] { return stop_requested() || !writer_.failure().empty(); }};
+    if (plan_.job().cache) phase.expect = [&](std::uint32_t block) { worker_.expect({block}); };
+    if (!dispatch(group_, scheduler_, phase)) return false;
 
-    std::map<std::size_t, std::string> reasons;
-    for (const auto& [sum, failure] : failed) reasons.insert(failure);
-    for (const auto& [task, reason] : gather(reasons)) totals.failures.try_emplace(units[task].sum, reason);
-    sum_over_ranks(sums, totals);
+    // A sum takes the reason of its first failed unit, whichever rank ran that unit.
+    for (const auto& of_rank : from_every_rank(group_, reasons)) reasons.insert_range(of_rank);
+    for (const auto& [unit, reason] : reasons) computer.failures.try_emplace(units[unit].sum, reason);
+    sum_over_ranks(sums, computer);
     return true;
   }
 
-  std::map<std::size_t, std::string> gather(const std::map<std::size_t, std::string>& own) const {
-    std::string bytes;
-    Json::to_cbor(Json(own), bytes);
-    std::map<std::size_t, std::string> all;
-    for (const std::string& text : rank_.group.all_gather(bytes)) {
-      all.merge(Json::from_cbor(text).get<std::map<std::size_t, std::string>>());
-    }
-    return all;
+  // A rank whose GPU has failed would go on to fail every unit that it is given.
+  void abort_if_gpu_failed(const std::string& reason) const {
+    if (rank_.device.kind != DeviceKind::Cuda || gpu_is_sound()) return;
+    log_line(std::format("the GPU of rank {} has failed: {}", group_.rank(), reason));
+    group_.abort(EXIT_FAILURE);
   }
 
-  // A share is named by its sum's key, so one in which a failed trial was passed over must not be stored.
-  void run_unit(const Unit& unit, Totals& totals) {
-    const fs::path path = share_path(unit);
-    if (const std::optional<StoredRecord> stored = read_record(path)) {
-      totals.add(unit, stored->values);
+  void run_unit(const Unit& unit, RoundComputer& computer) {
+    if (std::optional<StoredRecord> stored = read_record(partial_sum_path(unit))) {
+      PartialSum::decode(std::move(stored->values), work_.layout(unit.sum).width)
+          .add_to(computer.table(unit.sum));
       return;
     }
-    StoredRecord record{.values = totals.compute(unit, worker_)};
-    totals.add(unit, record.values);
-    const auto has_failed = [&](Sum sum) { return totals.failures.contains(sum); };
-    if (unit.sum.kind == Sum::Kind::Values &&
-        std::ranges::any_of(work_.needs(work_.batch(unit.sum)), has_failed))
-      return;
-    write(path, std::move(record));
+    PartialSum partial = computer.compute(unit);
+    partial.add_to(computer.table(unit.sum));
+    // A later run would trust the file, so it must not hold the columns of a trial whose inputs failed.
+    if (std::ranges::none_of(work_.needs(unit.sum), [&](Sum sum) { return computer.failures.contains(sum); }))
+      write(partial_sum_path(unit), {.values = std::move(partial).encode()});
   }
 
-  void store_scores(Sum sum, Totals& totals) {
-    if (!rank_.group.is_root()) return;
-    const std::string& key = plan_.scores[sum.source].key;
-    if (totals.failures.contains(sum)) {
-      note_failure(key, totals.failures[sum]);
+  void store(Sum sum, RoundComputer& computer) {
+    if (computer.failures.contains(sum) && !std::holds_alternative<Index<Batch>>(sum))
+      failed_[sum] = computer.failures[sum];
+    if (!group_.is_root()) return;
+    match(
+        sum, [](Index<MeanSource>) {}, [&](Index<ScoreSource> scores) { store_scores(scores, computer); },
+        [&](Index<Batch> batch) { store_batch(batch, computer); });
+  }
+
+  void store_scores(Index<ScoreSource> scores, RoundComputer& computer) {
+    const std::string& key = plan_.scores[scores].key;
+    if (computer.failures.contains(scores)) {
+      note_failure(key, computer.failures[scores]);
       return;
     }
-    write(paths_.scores / key, {.values = totals.values(sum)});
-    written_.insert(sum);
-    remove_shares(sum);
+    write(paths_.scores / key, {.values = computer.table(scores)});
+    queued_scores_.insert(scores);
+    remove_partial_sums(scores);
   }
 
-  void store_values(Sum sum, Totals& totals) {
-    if (!rank_.group.is_root()) return;
-    const Batch& batch = work_.batch(sum);
+  // The record's words are the keys of its trials, with "failed" for a trial whose columns are of no use.
+  void store_batch(Index<Batch> batch, RoundComputer& computer) {
+    const bool batch_failed = computer.failures.contains(batch);
     StoredRecord record;
     Hasher name;
-    for (const int index : batch.trials) {
+    for (const Index<Trial> index : work_.batch(batch).trials) {
       const Trial& trial = plan_.trials[index];
-      const std::string* failure =
-          totals.failures.contains(sum) ? &totals.failures[sum] : totals.failure_behind(trial);
+      const std::string* failure = batch_failed ? &computer.failures[batch] : computer.failure_behind(trial);
       if (failure) note_failure(trial.key, *failure);
       name.add(record.words.emplace_back(failure ? "failed" : trial.key));
     }
-    if (totals.failures.contains(sum)) return;
-    record.values = std::move(totals.values(sum));
+    if (batch_failed) return;
+    record.values = std::move(computer.table(batch));
     write(paths_.values / name.hex(), std::move(record));
-    remove_shares(sum);
+    remove_partial_sums(batch);
   }
 
   void note_failure(const std::string& key, const std::string& reason) {
     progress_.failures[key] = reason;
-    if (logged_.insert(reason).second)
+    if (logged_reasons_.insert(reason).second)
       log_line(std::format("some cells failed, and the rest go on: {}", reason));
   }
 
-  fs::path share_path(const Unit& unit) const {
+  fs::path partial_sum_path(const Unit& unit) const {
     return paths_.parts / std::format("{}-{}", work_.layout(unit.sum).key, unit.ordinal);
   }
 
   void write(const fs::path& path, StoredRecord record) {
-    const std::size_t bytes = record.values.size() * sizeof(std::int64_t);
+    const std::size_t bytes = std::span(record.values).size_bytes();
     writer_.post(bytes, [path, held = std::move(record)] {
-      fs::create_directories(path.parent_path());  // a rank may have a scratch folder of its own
+      fs::create_directories(path.parent_path());  // under `verify`, each rank has a separate scratch folder
       write_record(path, held);
     });
   }
 
-  // Behind the write of what replaces them.
-  void remove_shares(Sum sum) {
-    if (!rank_.group.is_root()) return;
-    for (const Unit& unit : work_.units(sum)) {
-      writer_.post(0, [path = share_path(unit)] { fs::remove(path); });
-    }
+  // The writer works in order, so the files go only after the whole sum has been written.
+  void remove_partial_sums(Sum sum) {
+    for (const Unit& unit : work_.units(sum))
+      writer_.post(0, [path = partial_sum_path(unit)] { fs::remove(path); });
   }
 
-  void count(const Unit& unit) {
-    if (uncounted_.erase({unit.sum, unit.ordinal}) == 0) return;
+  // Means that span rounds are summed in each of them, but their units count only once.
+  void count_done(const Unit& unit) {
+    if (units_left_.erase({unit.sum, unit.ordinal}) == 0) return;
     ++progress_.units_done;
     flops_done_ += unit.flops;
-    progress_.fraction = uncounted_.empty() ? 1 : flops_done_ / flops_;
+    progress_.fraction = units_left_.empty() ? 1 : flops_done_ / flops_;
     progress_.seconds = std::chrono::duration<double>(Clock::now() - started_).count();
     show_progress("sweep", progress_.fraction, progress_.summary());
     if (Clock::now() - reported_ < kProgressInterval) return;
@@ -280,37 +267,38 @@ class Runner {
 
   void log_counts() const {
     std::array counts{worker_.counts().computed, worker_.counts().read, worker_.counts().product_gigaflops};
-    rank_.group.sum(counts);
-    if (!rank_.group.is_root() || progress_.units == 0) return;
-    log_line(
-        std::format("blocks of reference runs: {} computed, {} read from the cache", counts[0], counts[1]));
-    log_line(std::format("matrix products: {} GFLOP", counts[2]));
+    group_.sum(counts);
+    if (!group_.is_root() || progress_.units == 0) return;
+    const auto [computed, read, gigaflops] = counts;
+    log_line(std::format("blocks of reference runs: {} computed, {} read from the cache", computed, read));
+    log_line(std::format("matrix products: {} GFLOP", gigaflops));
   }
 
   const Plan& plan_;
   const Work& work_;
-  RankContext rank_;
+  const RankContext& rank_;
+  const Group& group_ = rank_.group;
   fs::path out_;
-  StorePaths paths_;
+  StorePaths paths_{out_};
   Progress& progress_;
-  Worker worker_;
-  Scheduler scheduler_;
-  std::map<Sum, std::string> failed_;  // scores and means, which a later round does not try again
-  std::set<Sum> written_;              // scores, which may still be in the writer's queue
-  std::set<std::string> logged_;
-  std::set<std::pair<Sum, int>> uncounted_;
+  Worker worker_{plan_, rank_};
+  Scheduler scheduler_{group_.size()};
+  std::map<Sum, std::string> failed_;  // scores and means, which later rounds do not try again
+  std::set<Sum> queued_scores_;        // given to the writer, which may not have written them yet
+  std::set<std::string> logged_reasons_;
+  std::set<std::pair<Sum, int>> units_left_;  // each as its sum and its ordinal
   double flops_ = 0;
   double flops_done_ = 0;
   Clock::time_point started_ = Clock::now();
   Clock::time_point reported_;
-  Background writer_{queue_bytes(work_, rank_.group)};
+  Background writer_{queue_bytes(work_, group_)};
 };
 
 }  // namespace
 
 bool run_work(const Plan& plan, const Work& work, const RankContext& rank, const fs::path& out,
               Progress& progress) {
-  defer_stops(rank.group.is_root());
+  defer_stops(/*announce=*/rank.group.is_root());
   return Runner(plan, work, rank, out, progress).run();
 }
 

@@ -3,14 +3,14 @@
 #include <filesystem>
 
 #include "results/progress.h"
-#include "run/worker.h"
+#include "run/rank.h"
 #include "schedule/work.h"
 
 namespace circuitsweep {
 
-// Does the work and stores its results in `out`. Rank 0 keeps `progress`, and with it the failures of models
-// and sums, which end nothing else. Returns false where it was asked to stop first. Every rank calls this.
-// Throws GroupError where results cannot be stored.
+// Runs the work's rounds, and stores the results in `out`. A model or a sum that fails does not stop the
+// rest: rank 0 notes the failure in `progress`, which only it keeps up to date. Returns false if it was asked
+// to stop first. Every rank calls this. Throws GroupError if results cannot be stored.
 bool run_work(const Plan& plan, const Work& work, const RankContext& rank, const std::filesystem::path& out,
               Progress& progress);
 

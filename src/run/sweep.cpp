@@ -7,112 +7,123 @@
 
 #include "base/log.h"
 #include "cluster/machine.h"
+#include "plan/keys.h"
 #include "results/stages.h"
-#include "run/prepare.h"
+#include "run/messages.h"
 #include "run/runner.h"
 #include "schedule/estimate.h"
 
 namespace circuitsweep {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Index<Trial>, value)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Index<ScoreSource>, value)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Backlog, trials, scores)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RoundLimits, ranks, node_memory, node_ranks)
+
 namespace {
 
-// Those of the node with the least memory for each of its ranks, so that all cut the same rounds.
+// All ranks must cut the same rounds, so all take the limits of the node with the least memory per rank.
 RoundLimits agree_on_limits(const RankContext& rank) {
   const Group& group = rank.group;
-  if (!rank.gpus.empty()) return gpu_limits(group.size(), std::ranges::min(rank.gpus, {}, &Gpu::memory));
-  std::vector<RoundLimits> nodes;
-  for (const std::string& text :
-       group.all_gather(Json{available_memory(), group.size(Group::Scope::Node)}.dump())) {
-    const Json node = Json::parse(text);
-    nodes.push_back({group.size(), node[0], node[1]});
-  }
-  return std::ranges::min(nodes, {},
+  if (rank.gpu()) return gpu_limits(group.size(), std::ranges::min(rank.gpus, {}, &Gpu::memory));
+  const RoundLimits here{
+      .ranks = group.size(), .node_memory = available_memory(), .node_ranks = group.size(Group::Scope::Node)};
+  return std::ranges::min(from_every_rank(group, here), {},
                           [](const RoundLimits& node) { return node.node_memory / node.node_ranks; });
 }
 
 }  // namespace
 
-std::vector<bool> cells_of(const Plan& plan, Shard shard) {
-  std::map<std::string, int> turns;  // by the evaluated sample's key
-  std::vector<bool> own;
-  for (const Cell& cell : plan.cells) {
-    const std::string& key = plan.samples[plan.baselines[cell.baseline].sample].drawn_key;
-    own.push_back(turns.try_emplace(key, turns.size()).first->second % shard.count == shard.index);
+Indices<Cell> cells_of(const Plan& plan, Shard shard) {
+  std::map<std::string, int> turns;  // by the sample's drawn_key, which no stage changes
+  Indices<Cell> cells;
+  for (const Index<Cell> cell : plan.cells.indices()) {
+    const int turn =
+        turns.try_emplace(plan.evaluated_rows(plan.cells[cell]).drawn_key, turns.size()).first->second;
+    if (turn % shard.count == shard.index) cells.push_back(cell);
   }
-  return own;
+  return cells;
 }
 
 Sweep::Sweep(Plan& plan, const RankContext& rank, std::filesystem::path out, Shard shard)
-    : plan_(plan), rank_(rank), out_(std::move(out)), progress_{.plan = plan.fingerprint(), .shard = shard} {
+    : plan_(plan), rank_(rank), out_(std::move(out)), progress_{.plan = fingerprint(plan), .shard = shard} {
   together(rank.group, [&] {
-    if (rank.group.is_root()) lock_.emplace(out_, shard.count > 1);
+    if (rank.group.is_root()) lock_.emplace(out_, /*shared=*/shard.count > 1);
   });
 }
 
-bool Sweep::run(const std::vector<bool>& wanted) {
-  const bool complete = resolve(wanted) && run_stage(wanted, true);
-  progress_.state = complete ? "finished" : "stopped";
+bool Sweep::run(const Indices<Cell>& cells) {
+  const bool finished = run_stages(cells);
+  progress_.state = finished ? RunState::Finished : RunState::Stopped;
   together(rank_.group, [&] {
     if (rank_.group.is_root()) write_progress(out_, progress_);
   });
-  return complete;
+  return finished;
 }
 
-// Computes what the pending cells wait for, until none is left or a stage brings nothing but failures.
-bool Sweep::resolve(const std::vector<bool>& wanted) {
-  for (bool just_ran = false; std::ranges::count(pending_cells(plan_, wanted), true) > 0;) {
-    auto found = from_root(rank_.group, [&] { return new_findings(plan_, out_); }).get<Findings>();
-    const bool advanced = !found.empty();
-    together(rank_.group, [&] { replan(plan_, std::move(found)); });
-    if (!advanced && just_ran) break;
-    just_ran = !advanced;
-    if (just_ran && !run_stage(wanted, false)) return false;
+bool Sweep::run_stages(const Indices<Cell>& cells) {
+  while (count_pending(plan_, cells) > 0) {
+    if (replan_with_stored_probes()) continue;  // an earlier run or another shard computed them
+    if (!run_stage(cells, Stage::Probes)) return false;
+    if (!replan_with_stored_probes()) break;  // every probe failed, so their cells stay pending
   }
-  return true;
+  return run_stage(cells, Stage::Last);
 }
 
-// The last stage is for the cells that are not pending, and each earlier one for those that are.
-Backlog Sweep::stage_backlog(const std::vector<bool>& wanted, bool last) {
+// Returns false if the folder holds no probe that the plan does not know.
+bool Sweep::replan_with_stored_probes() {
+  ProbeValues values = from_root(rank_.group, [&] { return new_probe_values(plan_, out_); });
+  bool changed = false;
+  together(rank_.group, [&] { changed = replan(plan_, std::move(values)); });
+  return changed;
+}
+
+// Also checks the folder's cell records, and starts the stage's progress.
+Backlog Sweep::stage_backlog(Indices<Cell> cells, Stage stage) {
   const Results results(plan_, out_);
   check_stored_cells(plan_, results, out_);
-  std::vector<bool> staged(wanted.size());
-  progress_.cells = progress_.cells_at_start = progress_.units_done = 0;
-  for (std::size_t cell = 0; cell < wanted.size(); ++cell) {
-    progress_.cells += wanted[cell] ? 1 : 0;
-    progress_.cells_at_start += wanted[cell] && results.has_cell(plan_.cells[cell]) ? 1 : 0;
-    staged[cell] = wanted[cell] && plan_.cells[cell].is_pending() != last;
-  }
-  return find_backlog(plan_, results, staged);
+  progress_.cells = cells.size();
+  progress_.cells_at_start = results.count_stored(cells);
+  progress_.units_done = 0;
+  std::erase_if(cells,
+                [&](Index<Cell> cell) { return plan_.cells[cell].is_pending() != (stage == Stage::Probes); });
+  return find_backlog(plan_, results, cells);
 }
 
-bool Sweep::run_stage(const std::vector<bool>& wanted, bool last) {
+bool Sweep::run_stage(const Indices<Cell>& cells, Stage stage) {
   const Group& group = rank_.group;
-  const Json left = from_root(group, [&] {
-    const Backlog backlog = stage_backlog(wanted, last);
-    return Json::array({backlog.trials, backlog.scores});
-  });
+  const Backlog backlog = from_root(group, [&] { return stage_backlog(cells, stage); });
   const RoundLimits limits = agree_on_limits(rank_);
-  const Work work(plan_, {left[0], left[1]}, limits);
+  const Work work(plan_, backlog, limits);
   together(group, [&] {
     if (!group.is_root()) return;
-    check_fit(estimate_demand(plan_, work, limits), limits);
-    claim_cells(plan_, out_);
+    check_fit(estimate_cost(plan_, work, limits), limits);
+    record_cells(plan_, out_);
     write_progress(out_, progress_);
-    log_line(last ? std::format("{} cell{}, {} of them stored already; ranks: {}, threads a rank: {}",
-                                progress_.cells, progress_.cells == 1 ? "" : "s", progress_.cells_at_start,
-                                group.size(), rank_.threads)
-                  : std::format("choosing rows or sizes for {} cells",
-                                std::ranges::count(pending_cells(plan_, wanted), true)));
+    if (stage == Stage::Probes) {
+      log_line(std::format("choosing rows or sizes for {} cells", count_pending(plan_, cells)));
+    } else {
+      log_line(std::format("{} cell{}, {} of them stored already; ranks: {}, threads a rank: {}",
+                           cells.size(), cells.size() == 1 ? "" : "s", progress_.cells_at_start, group.size(),
+                           rank_.threads));
+    }
   });
-
   return run_work(plan_, work, rank_, out_, progress_);
+}
+
+void Sweep::mark_complete(std::map<std::string, std::size_t> failed_cells) {
+  progress_.failed_cells = std::move(failed_cells);
+  progress_.state = RunState::Complete;
+  write_progress(out_, progress_);
+  // Another shard, or a run that retries the failures, may still use the partial sums.
+  if (progress_.shard.count == 1 && progress_.failures.empty()) remove_leftovers(out_);
 }
 
 Failures Sweep::failures() const {
   Failures all = progress_.failures;
   if (progress_.shard.count == 1) return all;
   for (const Progress& other : read_progress(out_)) {
-    if (other.plan == progress_.plan && other.is_finished())
-      all.insert(other.failures.begin(), other.failures.end());
+    if (other.plan == progress_.plan && other.is_finished()) all.insert_range(other.failures);
   }
   return all;
 }

@@ -1,40 +1,45 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
-#include <vector>
+#include <string>
 
-#include "results/folder.h"
+#include "results/cell_records.h"
 #include "results/progress.h"
-#include "run/worker.h"
+#include "run/rank.h"
 #include "schedule/work.h"
 
 namespace circuitsweep {
 
-// Which cells are the shard's. Shards take turns at the job's models, datasets and seeds.
-std::vector<bool> cells_of(const Plan& plan, Shard shard);
+// The shard's cells. The job's evaluated samples, one per model, dataset and seed, go to the shards in turn.
+Indices<Cell> cells_of(const Plan& plan, Shard shard);
 
-// A plan's claim on an output folder, which lasts as long as this object. Every rank makes one.
-// Its constructor and run() throw GroupError.
+// Runs a plan's stages into an output folder, which stays locked as long as this object lives. Every rank
+// makes one. The constructor and run() throw GroupError.
 class Sweep {
  public:
   Sweep(Plan& plan, const RankContext& rank, std::filesystem::path out, Shard shard = {});
 
-  // Computes and stores what the wanted cells lack. Returns false where it was asked to stop first.
-  // Where cells are pending, the plan is replaced (stages.h).
-  bool run(const std::vector<bool>& wanted);
+  // Computes and stores what the cells lack. Returns false if it was asked to stop first. If cells are
+  // pending, the plan is replaced after each stage (results/stages.h).
+  bool run(const Indices<Cell>& cells);
 
-  // For rank 0.
-  Progress& progress() { return progress_; }
-  Failures failures() const;  // those of finished shards too
+  // These are for rank 0.
+  const Progress& progress() const { return progress_; }
+  Failures failures() const;  // including those of the other shards that have finished
+  void mark_complete(std::map<std::string, std::size_t> failed_cells);  // once the outputs are written
 
  private:
-  bool resolve(const std::vector<bool>& wanted);
-  Backlog stage_backlog(const std::vector<bool>& wanted, bool last);
-  bool run_stage(const std::vector<bool>& wanted, bool last);
+  enum class Stage { Probes, Last };  // for the pending cells' probes, or for the cells that are not pending
+
+  bool run_stages(const Indices<Cell>& cells);
+  bool replan_with_stored_probes();
+  bool run_stage(const Indices<Cell>& cells, Stage stage);
+  Backlog stage_backlog(Indices<Cell> cells, Stage stage);
 
   Plan& plan_;
-  RankContext rank_;
+  const RankContext& rank_;
   std::filesystem::path out_;
   std::optional<FolderLock> lock_;
   Progress progress_;

@@ -8,20 +8,16 @@
 #include "base/hash.h"
 #include "circuitsweep/checkpoint.h"
 #include "cluster/machine.h"
-#include "schedule/work.h"
+#include "plan/keys.h"
 
 namespace circuitsweep {
 namespace {
 
-// Processors and GPUs differ in the last bits, so each model of them has cache files of its own.
-// A virtual machine may give one name to many processors.
+// Processors and GPUs differ in the last bits of their results, so each type has separate cache files. A
+// processor's name is not enough, because a virtual machine may give many types the same name.
 std::string cache_key(const Block& block, const RankContext& rank) {
   static const std::string kProcessor = processor_name() + cpu_arithmetic();
-  return Hasher()
-      .add(block.key)
-      .add(kRoundingVersion)
-      .add(rank.gpus.empty() ? kProcessor : rank.gpus[rank.group.rank()].name)
-      .hex();
+  return Hasher().add(block.key).add(kRoundingVersion).add(rank.gpu() ? rank.gpu()->name : kProcessor).hex();
 }
 
 }  // namespace
@@ -34,7 +30,7 @@ Worker::Worker(const Plan& plan, const RankContext& rank) : plan_(plan), rank_(r
 void Worker::hold_models(const std::set<int>& models) {
   ahead_.reset();
   references_.clear();
-  if (!models.contains(engine_model_)) drop_engine();
+  if (engine_model_ && !models.contains(*engine_model_)) drop_engine();
   std::erase_if(models_, [&](const auto& entry) { return !models.contains(entry.first); });
   for (const int model : models) {
     if (models_.contains(model) || failures_.contains(model)) continue;
@@ -51,7 +47,7 @@ void Worker::load(int model, LoadedModel& loaded) const {
   const Group& group = rank_.group;
   const ModelFiles& files = plan_.inputs->models[model];
   const Precision precision = plan_.job().models[model].dtype;
-  group.barrier();  // every rank has let go of the last models
+  group.barrier();  // so that every rank has freed the earlier models
   together(group, [&] {
     if (rank_.device.kind == DeviceKind::Cpu && group.size(Group::Scope::Node) > 1) {
       loaded.weights.emplace(files.architecture, precision,
@@ -65,13 +61,13 @@ void Worker::load(int model, LoadedModel& loaded) const {
     if (stamp_of(checkpoint.files()) != files.stamp)
       throw std::runtime_error("its files changed during the run");
   });
-  rank_.collective.broadcast(loaded.weights->bytes());
+  rank_.collective->broadcast(loaded.weights->bytes());
 }
 
 void Worker::drop_engine() {
   if (engine_) counts_.product_gigaflops += std::llround(engine_->product_flops() / 1e9);
   engine_.reset();
-  engine_model_ = kNone;
+  engine_model_.reset();
 }
 
 Engine& Worker::engine(int model) {
@@ -84,27 +80,26 @@ Engine& Worker::engine(int model) {
   return *engine_;
 }
 
-Reference Worker::reference(int block) {
-  if (last_block_ != kNone && last_block_ != block && !kept_blocks_.contains(last_block_)) {
-    references_.erase(plan_.blocks[last_block_].key);
-  }
+Reference Worker::reference(Index<Block> block) {
+  if (last_block_ && last_block_ != block && !kept_blocks_.contains(*last_block_))
+    references_.erase(plan_.blocks[*last_block_].key);
   last_block_ = block;
   const Block& entry = plan_.blocks[block];
   const Reference* held = references_.find(entry.key);
   if (held == nullptr) {
     references_.make_room(entry.cost.reference_bytes);
-    held = &references_.insert(entry.key, obtain(block), entry.cost.reference_bytes);
+    held = &references_.insert(entry.key, read_or_compute(block), entry.cost.reference_bytes);
   }
-  const int next = std::exchange(expected_block_, kNone);
-  if (next != kNone && plan_.blocks[next].model == entry.model &&
-      !references_.contains(plan_.blocks[next].key) && (!ahead_ || ahead_->block != next)) {
+  const auto next = std::exchange(expected_block_, std::nullopt);
+  if (next && plan_.blocks[*next].model == entry.model && !references_.contains(plan_.blocks[*next].key) &&
+      (!ahead_ || ahead_->block != next)) {
     ahead_.reset();
-    ahead_ = start_reading(next);
+    ahead_ = start_reading(*next);
   }
   return *held;
 }
 
-std::unique_ptr<Worker::ReadAhead> Worker::start_reading(int block) {
+std::unique_ptr<Worker::ReadAhead> Worker::start_reading(Index<Block> block) {
   const Block& entry = plan_.blocks[block];
   const std::string key = cache_key(entry, rank_);
   if (!cache_ || !cache_->contains(key)) return nullptr;
@@ -113,13 +108,12 @@ std::unique_ptr<Worker::ReadAhead> Worker::start_reading(int block) {
   return std::make_unique<ReadAhead>(ReadAhead{block, blank, std::async(std::launch::async, read)});
 }
 
-Reference Worker::obtain(int index) {
+Reference Worker::read_or_compute(Index<Block> index) {
   const Block& block = plan_.blocks[index];
   Engine& runner = engine(block.model);
   const std::vector<Pair> pairs = copy_pairs(block.pairs);
   if (ahead_ && ahead_->block != index) ahead_.reset();
-  if (std::unique_ptr<ReadAhead> read = ahead_ ? std::move(ahead_) : start_reading(index);
-      read && read->filled.get()) {
+  if (const auto read = ahead_ ? std::move(ahead_) : start_reading(index); read && read->filled.get()) {
     ++counts_.read;
     return runner.adopt(pairs, read->activations);
   }
@@ -134,7 +128,7 @@ void Worker::finish() {
   hold_models({});
   if (!cache_) return;
   cache_->wait();
-  // Other jobs may have filled the room that this one counted on.
+  // Other jobs may have filled the part of the cache that this job counted on.
   rank_.group.barrier(Group::Scope::Node);
   if (rank_.group.rank(Group::Scope::Node) == 0)
     prune_cache(plan_.job().cache->path, plan_.job().cache->limit);

@@ -1,3 +1,3 @@
 circuitsweep_library(schedule
-  SOURCES estimate.cpp work.cpp
+  SOURCES estimate.cpp rounds.cpp work.cpp
   PUBLIC cs_results)

@@ -1,141 +1,150 @@
 #include "schedule/estimate.h"
 
 #include <algorithm>
+#include <climits>
 #include <format>
 
 #include "base/log.h"
 #include "circuitsweep/error.h"
+#include "plan/match.h"
 #include "stats/bootstrap.h"
 
 namespace circuitsweep {
 namespace {
 
-constexpr std::uint64_t kProcessBytes =
-    250'000'000;  // the libraries, a tokenizer, the plan and products' scratch
+// The libraries, a tokenizer, the plan and the scratch memory of matrix products.
+constexpr std::uint64_t kProcessBytes = 250'000'000;
 
+// The memory for whole rows of logits. The clean run's logits need as much again.
 std::size_t vocabulary_bytes(const BlockCost& cost, const std::vector<Metric>& metrics) {
-  if (std::ranges::count(metrics, Metric::Kl) > 0) return 2 * cost.vocabulary_bytes;
-  return std::ranges::count(metrics, Metric::ProbDiff) > 0 ? cost.vocabulary_bytes : 0;
+  const auto any_metric = [&](bool MetricTraits::* needs) {
+    return std::ranges::any_of(metrics, [&](Metric metric) { return traits(metric).*needs; });
+  };
+  if (any_metric(&MetricTraits::needs_clean_logits)) return 2 * cost.vocabulary_bytes;
+  return any_metric(&MetricTraits::needs_vocabulary) ? cost.vocabulary_bytes : 0;
 }
 
+// The engine's working memory for one unit.
 std::size_t working_bytes(const Plan& plan, const Work& work, const Unit& unit) {
-  const BlockCost& cost = plan.blocks[unit.piece->block].cost;
-  if (unit.sum.kind == Sum::Kind::Means) return 0;
-  if (unit.sum.kind == Sum::Kind::Scores) {
-    const ScoreSource& source = plan.scores[unit.sum.source];
-    const bool ablates = is_ablation(source.attribution.against);
-    const std::size_t patched = ablates ? cost.ablation_bytes : cost.patching_bytes;
-    const std::size_t gradients = ablates ? cost.ablated_attribution_bytes : cost.attribution_bytes;
-    return (source.is_exact() ? patched : gradients) + vocabulary_bytes(cost, {source.attribution.metric});
-  }
-  const Condition& condition = plan.conditions[work.batch(unit.sum).condition];
-  return (is_ablation(condition.intervention.fill) ? cost.ablation_bytes : cost.patching_bytes) +
-         vocabulary_bytes(cost, condition.metrics);
+  const BlockCost& cost = plan.blocks[unit.block].cost;
+  const auto patched_run = [&](Fill fill) {
+    return is_ablation(fill) ? cost.ablation_bytes : cost.patching_bytes;
+  };
+  return match(
+      unit.sum, [](Index<MeanSource>) { return 0UZ; },
+      [&](Index<ScoreSource> index) {
+        const DiscoveredScores& scores = *plan.scores[index].discovered();
+        const Fill against = scores.attribution.against;
+        const std::size_t gradients =
+            is_ablation(against) ? cost.ablated_attribution_bytes : cost.attribution_bytes;
+        return (scores.is_exact() ? patched_run(against) : gradients) +
+               vocabulary_bytes(cost, {scores.attribution.metric});
+      },
+      [&](Index<Batch> batch) {
+        const Condition& condition = plan.conditions[work.batch(batch).condition];
+        return patched_run(condition.intervention.fill) + vocabulary_bytes(cost, condition.metrics);
+      });
 }
 
-// A rank's own memory during a round.
+// Each rank's memory during a round, without the weights.
 std::uint64_t round_bytes(const Plan& plan, const Work& work, std::size_t round, const RoundLimits& limits) {
   std::size_t sums = 0;
-  std::size_t largest_share = 0;
+  std::size_t largest_partial = 0;  // local means count as a partial sum, since a rank holds only one set
   for (const Sum sum : work.rounds()[round].sums) {
     sums += work.layout(sum).bytes();
-    // A rank's own means are held as briefly as a share.
-    if (const int means = work.own_means(sum); means != kNone)
-      largest_share = std::max(largest_share, work.layout({Sum::Kind::Means, means}).bytes());
-    largest_share = std::max(largest_share, work.layout(sum).bytes() / work.units(sum).size());
+    if (const auto means = work.local_means(sum))
+      largest_partial = std::max(largest_partial, work.layout(*means).bytes());
+    largest_partial = std::max(largest_partial, work.layout(sum).bytes() / work.units(sum).size());
   }
   std::size_t working = 0;
   std::size_t largest_block = 0;
-  std::size_t reused = 0;  // reference runs that both phases need
-  std::set<int> first_phase;
-  for (const Unit& unit : work.new_units(round)) {  // values come last
-    const std::size_t block = plan.blocks[unit.piece->block].cost.reference_bytes;
+  std::size_t reused = 0;  // the reference runs that a batch needs after scores or means did
+  std::set<Index<Block>> before_batches;
+  for (const Unit& unit : work.new_units(round)) {  // the batches' units come last
+    const std::size_t block = plan.blocks[unit.block].cost.reference_bytes;
     working = std::max(working, working_bytes(plan, work, unit));
     largest_block = std::max(largest_block, block);
-    if (unit.sum.kind != Sum::Kind::Values) {
-      first_phase.insert(unit.piece->block);
-    } else if (first_phase.erase(unit.piece->block) > 0) {
+    if (!std::holds_alternative<Index<Batch>>(unit.sum)) {
+      before_batches.insert(unit.block);
+    } else if (before_batches.erase(unit.block) > 0) {
       reused += block;
     }
   }
-  const std::size_t held = std::max(
+  const std::size_t references = std::max(
       largest_block, std::min(reused / limits.ranks, held_reference_bytes(*plan.inputs, limits.node_memory)));
-  const std::size_t in_transit =
+  const std::size_t cache_transfer =
       plan.job().cache && plan.inputs->device == DeviceKind::Cpu ? largest_block : 0;
-  return kProcessBytes + sums + 2 * largest_share + working + held + in_transit;
+  return kProcessBytes + sums + 2 * largest_partial + working + references + cache_transfer;
 }
 
-// For each seed, the circuits of two families, as sets, and the ranks of their scores.
+// To compare two series, the tables hold for each seed a bit set per size and the ranks of the scores.
 std::size_t compared_circuit_bytes(const Plan& plan) {
   std::size_t most = 0;
-  for (const CellFamily& family : plan.families) {
-    if (!family.ranking) continue;
-    const Graph graph = Graph::of(plan.architecture(family.model));
-    most = std::max(most,
-                    family.sizes * graph.entries() / 8 + member_count(graph, family.level) * sizeof(double));
+  for (const Series& series : plan.series) {
+    const std::size_t bit_sets = series.sizes * plan.graph(series.site.model).entries() / CHAR_BIT;
+    if (series.ranking) most = std::max(most, bit_sets + plan.members_of(series) * sizeof(double));
   }
-  return most * plan.job().seeds.size() * std::min<std::size_t>(plan.families.size(), 2);
+  return most * plan.job().seeds.size() * std::min(plan.series.size(), 2U);
 }
 
-// What rank 0 holds to write the tables and the report. The sizes of text are measured ones.
+// What rank 0 holds to write the tables and the report. The sizes of the text were measured.
 std::uint64_t output_memory(const Plan& plan) {
-  constexpr std::size_t kBytesACell = 1200;
-  constexpr std::size_t kBytesASummaryRow = 1000;
-  constexpr std::size_t kStatisticsASeed = 20;  // those of one size
+  constexpr std::size_t kBytesPerCell = 1200;
+  constexpr std::size_t kBytesPerSummaryRow = 1000;
+  constexpr std::size_t kStatisticsPerSeed = 20;  // held while one size is summarised
   constexpr std::size_t kStatisticBytes = kResamples * sizeof(double);
   const std::size_t cells = plan.cells.size();
   const std::size_t seeds = plan.job().seeds.size();
-  return cells * kBytesACell + cells / seeds * kBytesASummaryRow +
-         seeds * kStatisticsASeed * kStatisticBytes +
+  return cells * kBytesPerCell + cells / seeds * kBytesPerSummaryRow +
+         seeds * kStatisticsPerSeed * kStatisticBytes +
          std::min(cells * kStatisticBytes, 2 * kHeldResampleBytes) + compared_circuit_bytes(plan);
 }
 
 }  // namespace
 
-Demand estimate_demand(const Plan& plan, const Work& work, const RoundLimits& limits) {
-  Demand demand;
-  std::set<int> blocks;
+CostEstimate estimate_cost(const Plan& plan, const Work& work, const RoundLimits& limits) {
+  CostEstimate cost;
+  std::set<Index<Block>> blocks;
   for (std::size_t round = 0; round < work.rounds().size(); ++round) {
     for (const Unit& unit : work.new_units(round)) {
-      ++demand.units;
-      demand.flops += unit.flops;
-      if (unit.sum.kind == Sum::Kind::Scores && plan.scores[unit.sum.source].is_exact()) {
-        const Attribution part = work.attribution(unit);
-        demand.exact_flops += unit.flops;
-        demand.exact_runs += (part.end_member - part.first_member) * unit.piece->places.size();
+      ++cost.units;
+      cost.flops += unit.flops;
+      if (const auto part = work.attribution(unit); part && part->method == Attribution::Method::Exact) {
+        cost.exact_flops += unit.flops;
+        cost.exact_runs += (part->end_member - part->first_member) * unit.positions.size();
       }
-      if (!blocks.insert(unit.piece->block).second) continue;
-      demand.reference_flops += plan.blocks[unit.piece->block].cost.reference_flops;
-      demand.references += plan.blocks[unit.piece->block].cost.reference_bytes;
+      if (!blocks.insert(unit.block).second) continue;
+      cost.reference_flops += plan.blocks[unit.block].cost.reference_flops;
+      cost.references += plan.blocks[unit.block].cost.reference_bytes;
     }
-    Demand peak{.per_rank = round_bytes(plan, work, round, limits)};
+    CostEstimate peak{.per_rank = round_bytes(plan, work, round, limits)};
     for (const int model : work.rounds()[round].models) peak.weights += weight_bytes(plan, model);
-    if (peak.node_memory(limits.node_ranks) > demand.node_memory(limits.node_ranks)) {
-      demand.weights = peak.weights;
-      demand.per_rank = peak.per_rank;
+    if (peak.node_memory(limits.node_ranks) > cost.node_memory(limits.node_ranks)) {
+      cost.weights = peak.weights;
+      cost.per_rank = peak.per_rank;
     }
   }
   if (!limits.on_gpu)
-    demand.per_rank = std::max(demand.per_rank, kProcessBytes + output_memory(plan) / limits.node_ranks);
-  demand.flops += demand.reference_flops;
-  return demand;
+    cost.per_rank = std::max(cost.per_rank, kProcessBytes + output_memory(plan) / limits.node_ranks);
+  cost.flops += cost.reference_flops;
+  return cost;
 }
 
-void check_fit(const Demand& demand, const RoundLimits& limits) {
-  const std::uint64_t needed = demand.node_memory(limits.node_ranks);
+void check_fit(const CostEstimate& cost, const RoundLimits& limits) {
+  const std::uint64_t needed = cost.node_memory(limits.node_ranks);
   if (needed <= limits.node_memory) return;
   if (limits.on_gpu) {
     throw InputError(
         std::format("the job needs {} bytes on each GPU ({} of weights, and {} to work in), and {} bytes "
                     "({}) are available; use `dtype: bfloat16` or a larger GPU",
-                    needed, format_bytes(demand.weights), format_bytes(demand.per_rank), limits.node_memory,
+                    needed, format_bytes(cost.weights), format_bytes(cost.per_rank), limits.node_memory,
                     format_bytes(limits.node_memory)));
   }
   throw InputError(
       std::format("the job needs {} bytes of memory on a node ({} of weights, and {} for each of {} rank{}), "
                   "and {} bytes ({}) are available; use fewer ranks a node, `dtype: bfloat16` or a larger "
                   "allocation",
-                  needed, format_bytes(demand.weights), format_bytes(demand.per_rank), limits.node_ranks,
+                  needed, format_bytes(cost.weights), format_bytes(cost.per_rank), limits.node_ranks,
                   limits.node_ranks == 1 ? "" : "s", limits.node_memory, format_bytes(limits.node_memory)));
 }
 

@@ -1,59 +1,42 @@
 #include "schedule/work.h"
 
-#include <algorithm>
 #include <cmath>
-#include <map>
 #include <utility>
 
 #include "base/hash.h"
+#include "plan/match.h"
 
 namespace circuitsweep {
 namespace {
 
 constexpr std::size_t kBatchTrials = 32;
-constexpr std::size_t kExactMembers = 64;  // knocked out in one unit
-constexpr std::size_t kUnitsPerRank = 40;  // enough that ranks seldom wait for a phase's last unit
+constexpr std::size_t kExactMembers = 64;  // how many members one unit of `exact` knocks out
+constexpr double kUnitOverhead = 0.02;     // the least cost of a unit, as a fraction of its reference runs
 
-// About how much of the model a circuit makes the engine compute.
-double computed_share(const Plan& plan, const Trial& trial) {
-  if (trial.kind != Trial::Kind::Fixed && trial.kind != Trial::Kind::Ranked) return 0;
-  const Level level = trial.fixed ? Level::Node : trial.level;
-  const double share = trial.fixed
-                           ? static_cast<double>(count_nodes(*trial.fixed)) / trial.fixed->graph().sources()
-                           : trial.share;
-  if (share == 0 || (share == 1 && level == Level::Edge)) return 0;
-  if (plan.conditions[trial.condition].intervention.fixes_circuit) return 1;
-  return level == Level::Node ? std::sqrt(share) : std::min(1.0, 1.5 * std::pow(share, 0.3));
-}
+// A few edges already touch many nodes. A circuit with a fraction f of the edges is taken to make the engine
+// compute kEdgeCostScale × f^kEdgeCostExponent of the model.
+constexpr double kEdgeCostScale = 1.5;
+constexpr double kEdgeCostExponent = 0.3;
 
-struct RoundSize {
-  std::size_t bytes = 0;
-  std::size_t weights = 0;
-  std::size_t units = 0;
-};
-
-// A round ends at a new model or at its limits, unless there are too few units yet for the ranks and
-// memory is to spare. It stretches further to take the `last_few` units, for which most ranks would stand
-// idle.
-bool has_room(const RoundSize& held, const RoundSize& more, const RoundLimits& limits, bool last_few) {
-  const std::size_t bytes = held.bytes + more.bytes;
-  const bool slight = more.bytes <= limits.round_bytes / limits.round_units;  // beside, say, very large means
-  if (more.weights == 0 && (bytes <= limits.round_bytes || slight) && held.units < limits.round_units)
-    return true;
-  return held.units < (last_few ? 2 : 1) * kUnitsPerRank * (limits.ranks - 1) &&
-         held.weights + more.weights + bytes * limits.node_ranks <= limits.node_memory / (last_few ? 3 : 4);
-}
-
-// Models with equal weights share their equal blocks, so a block's model need not be its sample's.
-std::set<int> models_of(const Plan& plan, const Work& work, Sum sum) {
-  std::set<int> models;
-  if (const int means = work.own_means(sum); means != kNone)
-    models = models_of(plan, work, {Sum::Kind::Means, means});
-  for (const int sample : work.layout(sum).samples) {
-    for (const Sample::Piece& piece : plan.samples[sample].pieces)
-      models.insert(plan.blocks[piece.block].model);
-  }
-  return models;
+// About what fraction of the model the engine computes for a trial. It serves only to order and to estimate
+// the work. The anchors, and circuits that equal the empty or the full circuit, are next to free.
+double computed_fraction(const Plan& plan, const Trial& trial) {
+  const auto of_members = [&](Level level, std::size_t count, std::size_t all) {
+    if (count == 0 || (count == all && level == Level::Edge)) return 0.0;
+    if (plan.conditions[trial.condition].intervention.fixes_circuit) return 1.0;
+    const double fraction = static_cast<double>(count) / static_cast<double>(all);
+    if (level == Level::Node) return std::sqrt(fraction);
+    return std::min(1.0, kEdgeCostScale * std::pow(fraction, kEdgeCostExponent));
+  };
+  return match(
+      trial.circuit, [](Anchor) { return 0.0; },
+      [&](const CircuitFile* file) {
+        return of_members(Level::Node, count_nodes(file->circuit), file->circuit.graph().sources());
+      },
+      [&](const RankedCircuit& ranked) {
+        return of_members(ranked.level, ranked.count,
+                          member_count(plan.scores[ranked.scores].graph, ranked.level));
+      });
 }
 
 }  // namespace
@@ -62,203 +45,150 @@ std::size_t weight_bytes(const Plan& plan, int model) {
   return Weights::size(plan.architecture(model), plan.job().models[model].dtype);
 }
 
-Backlog find_backlog(const Plan& plan, const Results& results, const std::vector<bool>& wanted,
-                     Horizon horizon) {
-  std::set<int> scores;
+Backlog find_backlog(const Plan& plan, const Results& results, const Indices<Cell>& cells, Stages stages) {
   std::vector<bool> needed(plan.trials.size());
-  for (std::size_t index = 0; index < plan.cells.size(); ++index) {
-    if (!wanted[index]) continue;
-    for (const int trial : trials_of(plan, plan.cells[index], horizon)) {
-      needed[trial] = true;
-      const int source = plan.trials[trial].scores;
-      if (source != kNone && !results.has_scores(source)) scores.insert(source);
-    }
+  for (const Index<Cell> cell : cells) {
+    for (const Index<Trial> trial : trials_of(plan, plan.cells[cell], stages)) needed[trial.value] = true;
   }
-  Backlog backlog{.scores = {scores.begin(), scores.end()}};
-  for (int trial = 0; trial < plan.trials.size(); ++trial) {
-    if (needed[trial] && !results.has_trial(trial)) backlog.trials.push_back(trial);
+  Backlog backlog;
+  for (const Index<Trial> trial : plan.trials.indices()) {
+    if (!needed[trial.value]) continue;
+    if (!results.has_trial(trial)) backlog.trials.push_back(trial);
+    if (const auto scores = plan.trials[trial].scores(); scores && !results.has_scores(*scores))
+      backlog.scores.insert(*scores);
   }
   return backlog;
 }
 
 Work::Work(const Plan& plan, const Backlog& backlog, const RoundLimits& limits)
-    : plan_(plan), missing_scores_(backlog.scores.begin(), backlog.scores.end()) {
-  add_batches(backlog);
-  shares_means_ = !means_starve_ranks(limits);
+    : plan_(plan), missing_scores_(backlog.scores) {
+  add_batches(backlog.trials);
+  means_are_local_ = means_starve_ranks(limits);
   add_rounds(limits);
 }
 
-// With few means, too many ranks would repeat the reference runs behind each.
-bool Work::means_starve_ranks(const RoundLimits& limits) const {
-  constexpr std::size_t kMostRanksForOne = 4;
-  std::set<int> sources;
-  std::size_t bytes = 0;
-  std::size_t unit_count = 0;
-  for (const Batch& batch : batches_) {
-    const Condition& condition = plan_.conditions[batch.condition];
-    unit_count += plan_.samples[condition.sample].pieces.size();
-    if (condition.means != kNone && sources.insert(condition.means).second)
-      bytes += layout({Sum::Kind::Means, condition.means}).bytes();
-  }
-  const std::size_t rounds =
-      bytes / std::max<std::size_t>(limits.round_bytes, limits.node_memory / 4 / limits.node_ranks);
-  return rounds > 1 && unit_count / rounds < kUnitsPerRank / 8 * (limits.ranks - 1) &&
-         std::cmp_greater_equal(sources.size() * kMostRanksForOne, limits.ranks);
-}
-
-int Work::own_means(Sum sum) const {
-  return shares_means_ || sum.kind != Sum::Kind::Values ? kNone
-                                                        : plan_.conditions[batch(sum).condition].means;
-}
-
-// Units that need the same means of their own pass for those of one block, so that they stay together.
-Task Work::task(const Unit& unit) const {
-  int block = unit.piece->block;
-  if (const int means = own_means(unit.sum); means != kNone)
-    block = plan_.samples[plan_.means[means].samples.front()].pieces.front().block;
-  return {plan_.blocks[block].model, block, unit.flops};
-}
-
-// A batch is stored whole, so a resumed job cuts the same batches again and finds its units' shares.
-void Work::add_batches(const Backlog& backlog) {
-  std::vector<int> trials = backlog.trials;
-  std::ranges::stable_sort(trials, {}, [&](int trial) { return plan_.trials[trial].condition; });
-  for (const int trial : trials) {
-    const int condition = plan_.trials[trial].condition;
-    if (batches_.empty() || batches_.back().condition != condition ||
-        batches_.back().trials.size() == kBatchTrials) {
-      batches_.push_back({.condition = condition});
+// A batch is stored whole, so a resumed job cuts the same batches again, and finds their partial sums.
+void Work::add_batches(Indices<Trial> trials) {
+  const auto condition = [&](Index<Trial> trial) { return plan_.trials[trial].condition; };
+  const auto same_condition = [&](Index<Trial> a, Index<Trial> b) { return condition(a) == condition(b); };
+  std::ranges::stable_sort(trials, {}, condition);
+  for (const auto of_condition : trials | std::views::chunk_by(same_condition)) {
+    for (const auto members : of_condition | std::views::chunk(kBatchTrials)) {
+      Batch batch{.condition = condition(members.front()), .trials = {std::from_range, members}};
+      Hasher hasher;
+      for (const Index<Trial> trial : members) {
+        hasher.add(plan_.trials[trial].key);
+        batch.passes += computed_fraction(plan_, plan_.trials[trial]);
+      }
+      batch.key = hasher.hex();
+      batches_.add(std::move(batch));
     }
-    batches_.back().trials.push_back(trial);
-  }
-  for (Batch& batch : batches_) {
-    Hasher hasher;
-    for (const int trial : batch.trials) {
-      hasher.add(plan_.trials[trial].key);
-      batch.passes += computed_share(plan_, plan_.trials[trial]);
-    }
-    batch.key = hasher.hex();
   }
 }
 
-void Work::add_rounds(const RoundLimits& limits) {
-  RoundSize held;
-  const auto growth = [&](const Round& round, const std::set<Sum>& sums) {
-    RoundSize more;
-    std::set<int> models = round.models;
-    for (const Sum sum : sums) {
-      if (round.sums.contains(sum)) continue;
-      more.bytes += layout(sum).bytes();
-      for (const int model : models_of(plan_, *this, sum))
-        more.weights += models.insert(model).second ? weight_bytes(plan_, model) : 0;
-      more.units += units(sum).size();
-    }
-    return more;
-  };
-  std::size_t left = batches_.size();
-  std::size_t left_before_round = left;
-  const auto add = [&](const std::set<Sum>& sums) {
-    if (rounds_.empty() ||
-        !has_room(held, growth(rounds_.back(), sums), limits, 4 * left < left_before_round)) {
-      rounds_.emplace_back();
-      held = {};
-      left_before_round = left;
-    }
-    const RoundSize more = growth(rounds_.back(), sums);
-    held = {held.bytes + more.bytes, held.weights + more.weights, held.units + more.units};
-    for (const Sum sum : sums) {
-      rounds_.back().sums.insert(sum);
-      rounds_.back().models.merge(models_of(plan_, *this, sum));
-      spans_.try_emplace(sum, rounds_.size() - 1, 0).first->second.second = rounds_.size() - 1;
-    }
-  };
-  for (int index = 0; index < std::ssize(batches_); ++index) {
-    std::set<Sum> sums = needs(batches_[index]);
-    sums.insert({Sum::Kind::Values, index});
-    add(sums);
-    --left;
-  }
-  for (const int source : missing_scores_) {
-    std::set<Sum> sums;
-    add_scores(source, sums);
-    if (!spans_.contains({Sum::Kind::Scores, source})) add(sums);
-  }
+std::optional<Index<MeanSource>> Work::local_means(Sum sum) const {
+  const auto* batch = std::get_if<Index<Batch>>(&sum);
+  return batch && means_are_local_ ? plan_.conditions[batches_[*batch].condition].means : std::nullopt;
 }
 
-void Work::add_scores(int source, std::set<Sum>& sums) const {
-  sums.insert({Sum::Kind::Scores, source});
-  const int means = plan_.scores[source].means;
-  if (means != kNone && missing_scores_.contains(source)) sums.insert({Sum::Kind::Means, means});
+// The scheduler keeps the units of one block on one rank. Units that need the same local means are therefore
+// all given the first block of those means, so that few ranks have to compute them.
+WorkItem Work::item(const Unit& unit) const {
+  Index<Block> block = unit.block;
+  if (const auto means = local_means(unit.sum))
+    block = plan_.samples[plan_.means[*means].samples.front()].blocks.front().block;
+  return {.model = plan_.blocks[block].model, .block = static_cast<int>(block.value), .cost = unit.flops};
 }
 
-std::set<Sum> Work::needs(const Batch& batch) const {
+std::set<Sum> Work::needs(Sum sum) const {
   std::set<Sum> sums;
-  if (const int means = plan_.conditions[batch.condition].means; means != kNone && shares_means_)
-    sums.insert({Sum::Kind::Means, means});
-  for (const int trial : batch.trials) {
-    const int source = plan_.trials[trial].scores;
-    if (source != kNone && plan_.scores[source].discovered()) add_scores(source, sums);
-  }
+  match(
+      sum, [](Index<MeanSource>) {},
+      [&](Index<ScoreSource> scores) {
+        const auto& means = plan_.scores[scores].discovered()->means;
+        if (means && missing_scores_.contains(scores)) sums.insert(*means);
+      },
+      [&](Index<Batch> batch) {
+        const auto& means = plan_.conditions[batches_[batch].condition].means;
+        if (means && !means_are_local_) sums.insert(*means);
+        for (const Index<Trial> trial : batches_[batch].trials) {
+          const auto scores = plan_.trials[trial].scores();
+          if (scores && plan_.scores[*scores].discovered() && sums.insert(*scores).second)
+            sums.merge(needs(*scores));
+        }
+      });
   return sums;
 }
 
 SumLayout Work::layout(Sum sum) const {
-  if (sum.kind == Sum::Kind::Scores) {
-    const ScoreSource& source = plan_.scores[sum.source];
-    // A unit of `exact` scores few entries, so there each is a row.
-    const std::size_t rows = source.is_exact() ? source.graph.entries() : 1;
-    return {source.key, {source.sample}, rows, source.graph.entries() / rows};
-  }
-  if (sum.kind == Sum::Kind::Means) {
-    const MeanSource& source = plan_.means[sum.source];
-    return {source.key, source.samples, static_cast<std::size_t>(source.slots.size()),
-            mean_width(plan_.architecture(plan_.samples[source.samples.front()].model))};
-  }
-  const Condition& condition = plan_.conditions[batch(sum).condition];
-  return {batch(sum).key,
-          {condition.sample},
-          plan_.samples[condition.sample].pairs.size() + kCountRows,
-          batch(sum).trials.size() * condition.metrics.size()};
+  return match(
+      sum,
+      [&](Index<ScoreSource> index) -> SumLayout {
+        const ScoreSource& source = plan_.scores[index];
+        // A partial sum holds whole rows, and a unit of `exact` scores only a few entries.
+        const std::size_t rows = source.discovered()->is_exact() ? source.graph.entries() : 1;
+        return {.key = source.key,
+                .samples = {source.discovered()->sample},
+                .rows = rows,
+                .width = source.graph.entries() / rows};
+      },
+      [&](Index<MeanSource> index) -> SumLayout {
+        const MeanSource& source = plan_.means[index];
+        return {.key = source.key,
+                .samples = source.samples,
+                .rows = static_cast<std::size_t>(source.bins.size()),
+                .width = mean_width(plan_.architecture(plan_.samples[source.samples.front()].site.model))};
+      },
+      [&](Index<Batch> index) -> SumLayout {
+        const Condition& condition = plan_.conditions[batches_[index].condition];
+        return {.key = batches_[index].key,
+                .samples = {condition.sample},
+                .rows = plan_.samples[condition.sample].pairs.size() + kCountRows,
+                .width = batches_[index].trials.size() * condition.metrics.size()};
+      });
 }
 
-Attribution Work::attribution(const Unit& unit) const {
-  const ScoreSource& source = plan_.scores[unit.sum.source];
-  Attribution attribution = source.attribution;
-  if (!source.is_exact()) return attribution;
+std::optional<Attribution> Work::attribution(const Unit& unit) const {
+  const auto* index = std::get_if<Index<ScoreSource>>(&unit.sum);
+  if (index == nullptr) return std::nullopt;
+  const ScoreSource& source = plan_.scores[*index];
+  Attribution attribution = source.discovered()->attribution;
+  if (!source.discovered()->is_exact()) return attribution;
   attribution.first_member = unit.first_member;
   attribution.end_member =
       std::min(unit.first_member + kExactMembers, member_count(source.graph, attribution.level));
   return attribution;
 }
 
-// Beyond the block's reference runs, which its units share.
 double Work::flops(const Unit& unit) const {
-  const Sum sum = unit.sum;
-  const Block& block = plan_.blocks[unit.piece->block];
-  const BlockCost& cost = block.cost;
-  constexpr double kLeast = 0.02;  // of the reference runs: no unit is free
-  double flops = kLeast * cost.reference_flops;
-  if (sum.kind == Sum::Kind::Scores)
-    flops += attribution_flops(plan_.architecture(block.model), attribution(unit), cost);
-  if (sum.kind == Sum::Kind::Values) {
-    const bool ablates = is_ablation(plan_.conditions[batch(sum).condition].intervention.fill);
-    flops += batch(sum).passes * (ablates ? cost.ablation_flops : cost.patching_flops);
-  }
-  return flops;
+  const Block& block = plan_.blocks[unit.block];
+  const double engine_flops = match(
+      unit.sum, [](Index<MeanSource>) { return 0.0; },
+      [&](Index<ScoreSource>) {
+        return attribution_flops(plan_.architecture(block.model), *attribution(unit), block.cost);
+      },
+      [&](Index<Batch> batch) {
+        const bool ablates = is_ablation(plan_.conditions[batches_[batch].condition].intervention.fill);
+        return batches_[batch].passes * (ablates ? block.cost.ablation_flops : block.cost.patching_flops);
+      });
+  return kUnitOverhead * block.cost.reference_flops + engine_flops;
 }
 
 std::vector<Unit> Work::units(Sum sum) const {
-  std::size_t members = 1;
-  if (sum.kind == Sum::Kind::Scores && plan_.scores[sum.source].is_exact())
-    members = member_count(plan_.scores[sum.source].graph, plan_.scores[sum.source].attribution.level);
+  std::size_t members = 1;  // that `exact` knocks out; other sums have one unit per block
+  if (const auto* index = std::get_if<Index<ScoreSource>>(&sum)) {
+    const ScoreSource& source = plan_.scores[*index];
+    if (source.discovered()->is_exact())
+      members = member_count(source.graph, source.discovered()->attribution.level);
+  }
   std::vector<Unit> units;
-  for (const int sample : layout(sum).samples) {
-    for (const Sample::Piece& piece : plan_.samples[sample].pieces) {
+  for (const Index<Sample> sample : layout(sum).samples) {
+    for (const auto& [block, positions] : plan_.samples[sample].blocks) {
       for (std::size_t first = 0; first < members; first += kExactMembers) {
-        Unit unit{
-            .sum = sum, .piece = &piece, .ordinal = static_cast<int>(units.size()), .first_member = first};
-        unit.flops = flops(unit);
-        units.push_back(unit);
+        const int ordinal = std::ssize(units);
+        units.push_back(
+            {.sum = sum, .ordinal = ordinal, .block = block, .positions = positions, .first_member = first});
+        units.back().flops = flops(units.back());
       }
     }
   }
@@ -268,9 +198,9 @@ std::vector<Unit> Work::units(Sum sum) const {
 std::vector<Unit> Work::new_units(std::size_t round) const {
   std::vector<Unit> all;
   for (const Sum sum : rounds_[round].sums) {
-    const bool stored = sum.kind == Sum::Kind::Scores && !missing_scores_.contains(sum.source);
-    if (stored || spans_.at(sum).first != round) continue;
-    for (const Unit& unit : units(sum)) all.push_back(unit);
+    const auto* scores = std::get_if<Index<ScoreSource>>(&sum);
+    const bool stored = scores != nullptr && !missing_scores_.contains(*scores);
+    if (!stored && needed_in_.at(sum).first == round) all.append_range(units(sum));
   }
   return all;
 }

@@ -4,119 +4,116 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
+#include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "cluster/scheduler.h"
 #include "results/results.h"
 
-// What is left of a plan, cut into work units and into rounds that bound a rank's memory.
+// What is left of a plan, cut into units of work and grouped into rounds that bound each rank's memory.
 namespace circuitsweep {
+
+// What some cells still lack.
+struct Backlog {
+  Indices<Trial> trials;
+  std::set<Index<ScoreSource>> scores;
+};
+Backlog find_backlog(const Plan& plan, const Results& results, const Indices<Cell>& cells,
+                     Stages stages = Stages::Next);
 
 // Trials of one condition that are evaluated together and stored in one file.
 struct Batch {
   std::string key;
-  int condition = 0;
-  std::vector<int> trials;
+  Index<Condition> condition;
+  Indices<Trial> trials;
   double passes = 0;  // about how many runs of the whole model they cost
 };
 
-// A table of whole numbers that is the sum of its units' shares, in any order: attribution scores, means, or
-// a batch's values, to each of which only one unit adds.
-struct Sum {
-  enum class Kind { Scores, Means, Values };
-
-  Kind kind = Kind::Scores;
-  int source = 0;  // into the plan's scores or means, or the work's batches
-
-  auto operator<=>(const Sum&) const = default;
-};
+// A table of whole numbers to which each block of some samples adds a partial sum, in any order. It holds
+// attribution scores, means, or a batch's values, of which each gets only one term.
+using Sum = std::variant<Index<ScoreSource>, Index<MeanSource>, Index<Batch>>;
 
 struct SumLayout {
   std::string key;
-  std::vector<int> samples;  // each of their blocks makes a unit
+  Indices<Sample> samples;
   std::size_t rows = 0;
   std::size_t width = 0;
 
   std::size_t bytes() const { return rows * width * sizeof(std::int64_t); }
 };
 
-// One block's share of one sum. Under `exact` it covers only some members.
+// The work of computing one block's partial sum.
 struct Unit {
   Sum sum;
-  const Sample::Piece* piece = nullptr;
   int ordinal = 0;  // among the sum's units
-  double flops = 0;
-  std::size_t first_member = 0;
+  Index<Block> block;
+  std::span<const std::size_t> positions;  // of the block's pairs in their sample
+  std::size_t first_member = 0;            // `exact` has several units per block, each for some members
+  double flops = 0;                        // without the block's reference runs, which serve all its units
 };
 
-// The sums that a rank holds at once. Means and scores come first, then the values that need them.
+// The sums that every rank holds at the same time, and the models that their units run.
 struct Round {
   std::set<Sum> sums;
   std::set<int> models;
 };
 
-// Neither the ranks nor these limits have any effect on a result.
+// None of these affects a result.
 struct RoundLimits {
   int ranks = 1;
-  std::uint64_t node_memory = 0;
+  std::uint64_t node_memory = 0;  // bytes
   int node_ranks = 1;
-  std::size_t round_bytes = std::size_t{256} << 20;  // of its sums
-  std::size_t round_units = 2048;                    // each leaves a file until the round is over
-  bool on_gpu = false;                               // the memory is a GPU's, which holds its own weights
+  std::size_t round_bytes = std::size_t{256} << 20;  // of a round's sums
+  std::size_t round_units = 2048;                    // each unit leaves a file until its round is over
+  bool on_gpu = false;  // the "node" is one GPU, with its own copy of the weights
 };
 
-// CUDA and its libraries take some of the memory.
 inline RoundLimits gpu_limits(int ranks, const Gpu& gpu) {
-  return {.ranks = ranks,
-          .node_memory = gpu.memory - std::min<std::size_t>(gpu.memory, 1'500'000'000),
-          .on_gpu = true};
+  constexpr std::size_t kCudaBytes = 1'500'000'000;  // taken by CUDA and its libraries
+  return {.ranks = ranks, .node_memory = gpu.memory - std::min(gpu.memory, kCudaBytes), .on_gpu = true};
 }
-
-struct Backlog {
-  std::vector<int> trials;
-  std::vector<int> scores;
-};
-// What the cells that are `wanted` still lack.
-Backlog find_backlog(const Plan& plan, const Results& results, const std::vector<bool>& wanted,
-                     Horizon horizon = Horizon::Next);
 
 class Work {
  public:
   Work(const Plan& plan, const Backlog& backlog, const RoundLimits& limits);
 
   const std::vector<Round>& rounds() const { return rounds_; }
-  const Batch& batch(Sum sum) const { return batches_[sum.source]; }
+  std::size_t last_round(Sum sum) const { return needed_in_.at(sum).last; }
+  // A round's units, leaving out the sums that are stored or that an earlier round computes.
+  std::vector<Unit> new_units(std::size_t round) const;
+
+  const Batch& batch(Index<Batch> index) const { return batches_[index]; }
   SumLayout layout(Sum sum) const;
   std::vector<Unit> units(Sum sum) const;
-  std::set<Sum> needs(const Batch& batch) const;
-  Attribution attribution(const Unit& unit) const;  // of a unit of scores
+  std::set<Sum> needs(Sum sum) const;  // the sums that must be complete before its units can run
+  std::optional<Attribution> attribution(const Unit& unit) const;  // if the unit computes scores
+  WorkItem item(const Unit& unit) const;                           // the unit as the scheduler sees it
 
-  Task task(const Unit& unit) const;
-
-  // Every rank holds a round's sums, so many large means would leave many ranks few units a round. Then a
-  // rank works out by itself the means that its unit of values needs. These are those, or kNone.
-  int own_means(Sum sum) const;
-
-  // The units of a round, but for those of sums that are stored or that an earlier round makes.
-  std::vector<Unit> new_units(std::size_t round) const;
-  // The last round that needs a sum.
-  std::size_t last_round(Sum sum) const { return spans_.at(sum).second; }
+  // Every rank holds all of a round's sums, so many large means can leave too few units per round for the
+  // ranks. A batch's means are then no sum of the round: each rank computes them locally when it needs them.
+  std::optional<Index<MeanSource>> local_means(Sum sum) const;
 
  private:
-  void add_batches(const Backlog& backlog);
-  void add_rounds(const RoundLimits& limits);
-  bool means_starve_ranks(const RoundLimits& limits) const;
-  void add_scores(int source, std::set<Sum>& sums) const;
+  struct RoundRange {
+    std::size_t first = 0;
+    std::size_t last = 0;
+  };
+
+  void add_batches(Indices<Trial> trials);
   double flops(const Unit& unit) const;
+  bool means_starve_ranks(const RoundLimits& limits) const;  // this and the next are in rounds.cpp
+  void add_rounds(const RoundLimits& limits);
 
   const Plan& plan_;
-  std::vector<Batch> batches_;
-  std::set<int> missing_scores_;
-  bool shares_means_ = true;
+  std::set<Index<ScoreSource>> missing_scores_;
+  List<Batch> batches_;
+  bool means_are_local_ = false;
   std::vector<Round> rounds_;
-  std::map<Sum, std::pair<std::size_t, std::size_t>> spans_;  // the first and last round of each
+  std::map<Sum, RoundRange> needed_in_;
 };
 
 std::size_t weight_bytes(const Plan& plan, int model);

@@ -16,6 +16,7 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr std::size_t kBufferedValues = 1 << 18;
+using ScoreNames = std::map<Index<ScoreSource>, std::string>;
 
 // A name for a file or an HDF5 dataset, without any character that could lead out of its folder or group. It
 // ends in a hash of the labels, which keeps apart names that would otherwise be equal.
@@ -36,19 +37,19 @@ std::string safe_name(const CellLabels& labels) {
 
 // Names each source of scores, except random scores, after the first cell that uses it. Discovered scores
 // take the model and the dataset on which they were found.
-std::map<int, std::string> score_names(const Plan& plan, const Results& results) {
-  std::map<int, std::string> names;
+ScoreNames score_names(const Plan& plan, const Results& results) {
+  ScoreNames names;
   for (const Cell& cell : plan.cells) {
-    const int source = plan.scores_of(cell);
-    if (source == kNone || names.contains(source) || !results.has_scores(source)) continue;
-    const ScoreSource& scores = plan.scores[source];
+    const auto source = plan.scores_of(cell);
+    if (!source || names.contains(*source) || !results.has_scores(*source)) continue;
+    const ScoreSource& scores = plan.scores[*source];
     CellLabels labels = labels_of(plan, cell);
     if (scores.discovered()) {
-      labels.model = plan.job().models[plan.samples[scores.sample].model].name;
-      labels.dataset = plan.job().datasets[plan.samples[scores.sample].dataset].name;
+      const Site found_on = plan.samples[scores.discovered()->sample].site;
+      labels.model = plan.job().models[found_on.model].name;
+      labels.dataset = plan.job().datasets[found_on.dataset].name;
     }
-    if (scores.discovered() || scores.imported != nullptr || scores.magnitudes != nullptr)
-      names[source] = safe_name(labels);
+    if (!std::holds_alternative<RandomScores>(scores.origin)) names[*source] = safe_name(labels);
   }
   return names;
 }
@@ -68,41 +69,39 @@ void write_matrix(Hdf5File& file, const std::string& name, const Hdf5File::Shape
   }
 }
 
-// Cells with the same clean, corrupt, empty and full runs and the same metric use one row of `baselines/`.
+// Cells with the same anchors and the same metric use one row of `baselines/`.
 void write_values(Hdf5File& file, const Plan& plan, Results& results, const Scorer& scorer) {
-  std::map<std::pair<int, int>, std::int64_t> known;  // the row of `baselines/`, by runs and metric
-  std::vector<const Cell*> firsts;                    // the first cell that uses each row
-  std::vector<std::int64_t> baseline_of;
+  std::map<std::pair<Index<Anchors>, int>, std::int64_t> known;  // the row, by anchors and metric
+  std::vector<const Cell*> firsts;                               // the first cell that uses each row
+  std::vector<std::int64_t> row_of_cell;
   std::size_t width = 0;
   for (const Cell& cell : plan.cells) {
-    const auto [entry, added] = known.try_emplace({cell.baseline, cell.metric}, firsts.size());
+    const auto [entry, added] = known.try_emplace({cell.anchors, cell.metric}, firsts.size());
     if (added) firsts.push_back(&cell);
-    baseline_of.push_back(entry->second);
-    width = std::max(width, plan.samples[plan.baselines[cell.baseline].sample].pairs.size());
+    row_of_cell.push_back(entry->second);
+    width = std::max(width, plan.evaluated_rows(cell).pairs.size());
   }
-  const auto values = [&](int trial, int metric) {
-    return trial != kNone && results.has_trial(trial) ? results.measured(trial, metric).values
-                                                      : std::vector<double>();
+  const auto values = [&](Index<Trial> trial, int metric) {
+    return results.has_trial(trial) ? results.measured(trial, metric).values : std::vector<double>();
   };
-  file.write<std::int64_t>("cells/baseline", {baseline_of.size()}, baseline_of);
-  write_matrix(file, "cells/raw", {plan.cells.size(), width}, kNoValue, [&](std::size_t index) {
-    const Cell& cell = plan.cells[index];
-    return values(scorer.is_measured(cell) ? cell.raw : kNone, cell.metric);
+  file.write<std::int64_t>("cells/baseline", {row_of_cell.size()}, row_of_cell);
+  write_matrix(file, "cells/raw", {plan.cells.size(), width}, kNoValue, [&](std::uint32_t row) {
+    const Cell& cell = plan.cells[{row}];
+    return scorer.is_measured(cell) ? values(*cell.raw, cell.metric) : std::vector<double>();
   });
-  write_matrix<std::int64_t>(file, "baselines/row", {firsts.size(), width}, -1, [&](std::size_t index) {
-    return source_rows(plan.samples[plan.baselines[firsts[index]->baseline].sample]);
-  });
-  for (const auto& [name, term] :
-       {std::pair("clean", &Baseline::clean), std::pair("corrupt", &Baseline::corrupt),
-        std::pair("empty", &Baseline::empty), std::pair("full", &Baseline::full)}) {
+  write_matrix<std::int64_t>(file, "baselines/row", {firsts.size(), width}, -1,
+                             [&](std::size_t row) { return source_rows(plan.evaluated_rows(*firsts[row])); });
+  for (const auto& [name, anchor] :
+       {std::pair("clean", &Anchors::clean), std::pair("corrupt", &Anchors::corrupt),
+        std::pair("empty", &Anchors::empty), std::pair("full", &Anchors::full)}) {
     write_matrix(file, std::format("baselines/{}", name), {firsts.size(), width}, kNoValue,
-                 [&](std::size_t index) {
-                   return values(plan.baselines[firsts[index]->baseline].*term, firsts[index]->metric);
+                 [&](std::size_t row) {
+                   return values(plan.anchors[firsts[row]->anchors].*anchor, firsts[row]->metric);
                  });
   }
 }
 
-void write_labels(Hdf5File& file, const Plan& plan, const std::map<int, std::string>& names) {
+void write_labels(Hdf5File& file, const Plan& plan, const ScoreNames& names) {
   std::vector<std::string> texts(plan.cells.size());
   for (const std::string& column : column_names<CellLabels>()) {
     std::ranges::transform(plan.cells, texts.begin(),
@@ -110,8 +109,8 @@ void write_labels(Hdf5File& file, const Plan& plan, const std::map<int, std::str
     file.write_texts("cells/" + column, texts);
   }
   std::ranges::transform(plan.cells, texts.begin(), [&](const Cell& cell) {
-    const auto found = names.find(plan.scores_of(cell));
-    return found == names.end() ? std::string() : found->second;
+    const auto source = plan.scores_of(cell);
+    return source && names.contains(*source) ? names.at(*source) : "";
   });
   file.write_texts("cells/scores", texts);
 }
@@ -127,12 +126,12 @@ void write_file_circuits(Hdf5File& file, const Plan& plan) {
   std::map<std::pair<int, int>, std::string> names;  // by model and circuit
   std::vector<std::string> texts;
   for (const Cell& cell : plan.cells) {
-    const CellFamily& series = plan.families[cell.family];
-    std::string& name = names[{series.model, series.circuit}];
+    const Series& series = plan.series[cell.series];
+    std::string& name = names[{series.site.model, series.circuit}];
     if (!series.ranking && name.empty()) {
       name = safe_name(labels_of(plan, cell));
       const std::vector<std::uint32_t> members =
-          members_of(plan.inputs->fixed.at({series.model, series.circuit}));
+          members_of(plan.inputs->circuit_files.at({series.site.model, series.circuit}).circuit);
       file.write<std::int64_t>("fixed/" + name, {members.size()},
                                std::ranges::to<std::vector<std::int64_t>>(members));
     }
@@ -147,7 +146,7 @@ void write_results_h5(const Plan& plan, Results& results, const Scorer& scorer, 
   publish_file(path, [&](const fs::path& temporary) {
     Hdf5File file(temporary, Hdf5File::Mode::Create);
     file.set_attribute("format", std::to_string(kResultsFormat));
-    const std::map<int, std::string> names = score_names(plan, results);
+    const ScoreNames names = score_names(plan, results);
     write_labels(file, plan, names);
     write_values(file, plan, results, scorer);
     for (const auto& [source, name] : names) write_scores(file, name, results.scores(source));
@@ -161,8 +160,9 @@ std::size_t write_circuits(const Plan& plan, const Results& results, const fs::p
   std::size_t bytes = 0;
   std::size_t left_out = 0;
   for (const auto& [source, name] : score_names(plan, results)) {
-    if (!plan.scores[source].discovered()) continue;
-    const ModelShape shape = plan.inputs->models[plan.samples[plan.scores[source].sample].model].shape();
+    const DiscoveredScores* discovered = plan.scores[source].discovered();
+    if (discovered == nullptr) continue;
+    const ModelShape shape = plan.inputs->models[plan.samples[discovered->sample].site.model].shape();
     bytes += graph_json_bytes(shape.graph);
     if (bytes > kCircuitFolderBytes) {
       ++left_out;

@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 #include "circuitsweep/error.h"
-#include "tables/labels.h"
+#include "plan/labels.h"
 
 namespace circuitsweep {
 namespace {

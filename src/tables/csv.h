@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/columns.h"
 #include "circuitsweep/error.h"
-#include "tables/columns.h"
 
 // Writes and reads the CSV files of an output folder, either as text or as typed rows (rows.h).
 namespace circuitsweep {

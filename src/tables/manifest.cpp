@@ -5,6 +5,8 @@
 #include "base/files.h"
 #include "circuitsweep/error.h"
 #include "cluster/machine.h"
+#include "plan/keys.h"
+#include "results/folder.h"
 #include "store/hdf5.h"
 
 namespace circuitsweep {
@@ -36,13 +38,13 @@ Json model_entries(const Inputs& inputs) {
         {"weights", inputs.models[model].hash},
         {"commit", inputs.models[model].location.commit}};
   }
-  for (const auto& [at, dataset] : inputs.encoded)
-    entry(at.first)["datasets"][job.datasets[at.second].name] = dataset_entry(dataset);
-  for (const auto& [at, circuit] : inputs.fixed)
-    entry(at.first)["circuits"][job.circuits[at.second].name] = key_of(circuit);
-  for (const auto& [at, scores] : inputs.imported) {
+  for (const auto& [site, dataset] : inputs.encoded)
+    entry(site.model)["datasets"][job.datasets[site.dataset].name] = dataset_entry(dataset);
+  for (const auto& [at, file] : inputs.circuit_files)
+    entry(at.first)["circuits"][job.circuits[at.second].name] = file.key;
+  for (const auto& [at, file] : inputs.score_files) {
     const auto [model, circuit, level] = at;
-    entry(model)["circuits"][job.circuits[circuit].name][name_in(kLevels, level)] = key_of(scores);
+    entry(model)["circuits"][job.circuits[circuit].name][name_in(kLevels, level)] = file.key;
   }
   return models;
 }
@@ -84,11 +86,11 @@ void write_manifest(Json manifest, const fs::path& out) {
     manifest["first_threshold"] = read_manifest(out).at("first_threshold");
   } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): this is the first run
   }
-  write_file(out / "manifest.json", manifest.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
+  write_file(out / output::kManifest, manifest.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
 }
 
 Json read_manifest(const fs::path& out) {
-  const fs::path path = out / "manifest.json";
+  const fs::path path = out / output::kManifest;
   if (!fs::exists(path))
     throw InputError(std::format("{} holds no finished run: it has no manifest.json", out.string()));
   Json manifest = read_json(path, kMaxManifestBytes);
@@ -104,7 +106,7 @@ Json read_manifest(const fs::path& out) {
 
 Job job_of_run(const fs::path& out) {
   Json manifest = read_manifest(out);
-  Job job = job_from_json(manifest["job"], (out / "manifest.json").string());
+  Job job = job_from_json(manifest["job"], (out / output::kManifest).string());
   // The stored results are named by the kind of device that `auto` found.
   job.device = manifest["hardware"]["device"] == "cuda" ? DeviceKind::Cuda : DeviceKind::Cpu;
   for (ModelEntry& model : job.models) {

@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 #include "plan/plan.h"
-#include "run/worker.h"
+#include "run/rank.h"
 
 namespace circuitsweep {
 

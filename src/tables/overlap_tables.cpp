@@ -20,26 +20,24 @@ struct SeedCircuits {
 };
 using Circuits = std::vector<std::shared_ptr<const SeedCircuits>>;  // by seed
 
-std::size_t graph_members(const Plan& plan, const CellFamily& series) {
-  return member_count(Graph::of(plan.architecture(series.model)), series.level);
-}
-
 // The trial of the first listed size under each seed. The result is empty if any of them was not measured,
 // and on a control dataset, whose circuits come from other datasets.
-std::vector<const Trial*> measured_trials(const Plan& plan, const Scorer& scorer, const CellFamily& series) {
+std::vector<const Trial*> measured_trials(const Plan& plan, const Scorer& scorer, const Series& series) {
   std::vector<const Trial*> trials;
   const std::vector<SizePair> sizes = common_sizes(plan, series, series);
-  if (sizes.empty() || plan.job().datasets[series.dataset].control) return {};
+  if (sizes.empty() || plan.dataset_of(series).control) return {};
   for (int seed = 0; seed < series.seeds; ++seed) {
-    const Cell& cell = plan.cells[series.cell(sizes.front().first, seed, 0)];
+    const Cell& cell = plan.cell_at(series, sizes.front().first, seed, 0);
     if (!scorer.is_measured(cell)) return {};
-    trials.push_back(&plan.trials[cell.raw]);
+    trials.push_back(&plan.trials[*cell.raw]);
   }
   return trials;
 }
 
 bool same_source(const Trial* a, const Trial* b) {
-  return a->fixed && b->fixed ? *a->fixed == *b->fixed : a->scores == b->scores && a->ranking == b->ranking;
+  if (a->file() && b->file()) return a->file()->key == b->file()->key;
+  return a->scores() == b->scores() &&
+         (a->ranked() == nullptr || a->ranked()->ranking == b->ranked()->ranking);
 }
 
 // Makes the circuits of a series. Each set of scores is ranked only once, as far as memory allows.
@@ -47,10 +45,10 @@ class CircuitSets {
  public:
   CircuitSets(const Plan& plan, const Results& results) : plan_(plan), results_(results) {}
 
-  Circuits of(const CellFamily& series, const std::vector<const Trial*>& trials) {
+  Circuits of(const Series& series, const std::vector<const Trial*>& trials) {
     Circuits circuits;
     for (const Trial* trial : trials) {
-      const std::string key = std::to_string(series.first_cell) + ' ' + std::to_string(trial->scores);
+      const Key key(series.first_cell, trial->scores());
       const auto* held = held_.find(key);
       if (held == nullptr) {
         auto made = std::make_shared<const SeedCircuits>(make(series, *trial));
@@ -64,13 +62,15 @@ class CircuitSets {
   }
 
  private:
-  SeedCircuits make(const CellFamily& series, const Trial& trial) const {
-    const std::size_t bound = Graph::of(plan_.architecture(series.model)).entries();
-    if (trial.fixed) return {{MemberSet(members_of(*trial.fixed), bound)}};
-    const Scores scores = results_.scores(trial.scores);
-    const Order order = rank(scores, trial.level, trial.ranking);
-    SeedCircuits circuits{.ranks = unit_ranks(ranking_keys(scores, trial.level, trial.ranking))};
-    for (const Size& size : plan_.job().circuits[series.circuit].sizes) {
+  using Key = std::pair<Index<Cell>, std::optional<Index<ScoreSource>>>;
+
+  SeedCircuits make(const Series& series, const Trial& trial) const {
+    const std::size_t bound = plan_.graph(series.site.model).entries();
+    if (trial.file()) return {{MemberSet(members_of(trial.file()->circuit), bound)}};
+    const Scores scores = results_.scores(trial.scores().value());
+    const Order order = rank(scores, series.level, *series.ranking);
+    SeedCircuits circuits{.ranks = unit_ranks(ranking_keys(scores, series.level, *series.ranking))};
+    for (const Size& size : plan_.entry_of(series).sizes) {
       const std::size_t count = size.is_smallest() ? 0 : size.count(order.members.size(), "");
       circuits.sizes.emplace_back(members_of(top(order, count)), bound);
     }
@@ -79,7 +79,7 @@ class CircuitSets {
 
   const Plan& plan_;
   const Results& results_;
-  Lru<std::shared_ptr<const SeedCircuits>> held_{kHeldCircuitBytes};
+  Lru<std::shared_ptr<const SeedCircuits>, Key> held_{kHeldCircuitBytes};
 };
 
 // The result is empty if both circuits of any pair are empty.
@@ -110,7 +110,7 @@ std::vector<Overlap> overlaps_at(const Matches& matches, const SizePair& size, s
 }
 
 // Each seed is compared with up to kMaxCompared seeds before it.
-void add_stability(CsvText<StabilityRow>& table, const Plan& plan, const CellFamily& series,
+void add_stability(CsvText<StabilityRow>& table, const Plan& plan, const Series& series,
                    const Circuits& seeds) {
   Matches matches;
   for (std::size_t second = 1; second < seeds.size(); ++second) {
@@ -119,14 +119,14 @@ void add_stability(CsvText<StabilityRow>& table, const Plan& plan, const CellFam
   }
   const double correlation = mean_spearman(matches);
   for (const SizePair& size : common_sizes(plan, series, series)) {
-    const std::vector<Overlap> overlaps = overlaps_at(matches, size, graph_members(plan, series));
+    const std::vector<Overlap> overlaps = overlaps_at(matches, size, plan.members_of(series));
     MemberSet in_every_seed = seeds.front()->sizes[size.first];
     MemberSet in_any_seed = in_every_seed;
     for (const auto& seed : seeds) {
       in_every_seed &= seed->sizes[size.first];
       in_any_seed |= seed->sizes[size.first];
     }
-    StabilityRow row{labels_of(plan, plan.cells[series.cell(size.first, 0, 0)])};
+    StabilityRow row{labels_of(plan, plan.cell_at(series, size.first, 0, 0))};
     row.seeds = seeds.size();
     row.members = mean_of(seeds, [&](const auto& seed) { return seed->sizes[size.first].size(); });
     row.similarity = similarity_of(overlaps);
@@ -138,15 +138,15 @@ void add_stability(CsvText<StabilityRow>& table, const Plan& plan, const CellFam
   }
 }
 
-void add_overlaps(CsvText<OverlapRow>& table, const Plan& plan, const CellFamily& first,
-                  const CellFamily& second, const Matches& matches) {
-  const auto side_of = [&](const CellFamily& series) -> OverlapRow::Side {
+void add_overlaps(CsvText<OverlapRow>& table, const Plan& plan, const Series& first, const Series& second,
+                  const Matches& matches) {
+  const auto side_of = [&](const Series& series) -> OverlapRow::Side {
     const CellLabels labels = labels_of(plan, plan.cells[series.first_cell]);
     return {labels.model, labels.dataset, labels.circuit, labels.ranking};
   };
   const double correlation = mean_spearman(matches);
   for (const SizePair& size : common_sizes(plan, first, second)) {
-    const std::vector<Overlap> overlaps = overlaps_at(matches, size, graph_members(plan, first));
+    const std::vector<Overlap> overlaps = overlaps_at(matches, size, plan.members_of(first));
     double p_value = 0;
     for (const Overlap& seed : overlaps) p_value = std::max(p_value, seed.p_value());
     table.add({.a = side_of(first),
@@ -169,7 +169,7 @@ void add_overlaps(CsvText<OverlapRow>& table, const Plan& plan, const CellFamily
 
 CsvText<StabilityRow> stability_table(const Plan& plan, const Scorer& scorer) {
   CsvText<StabilityRow> table;
-  for (const CellFamily& series : plan.families) {
+  for (const Series& series : plan.series) {
     const std::vector<const Trial*> trials = measured_trials(plan, scorer, series);
     if (std::ranges::adjacent_find(trials, std::not_fn(same_source)) == trials.end()) continue;
     add_stability(table, plan, series, CircuitSets(plan, scorer.results()).of(series, trials));
@@ -182,7 +182,7 @@ CsvText<OverlapRow> overlap_table(const Plan& plan, const Scorer& scorer) {
   CircuitSets sets(plan, scorer.results());
   for (const auto& [first, second] : series_pairs(
            plan, {SeriesLabel::Model, SeriesLabel::Dataset, SeriesLabel::Circuit, SeriesLabel::Ranking})) {
-    if (Graph::of(plan.architecture(first->model)) != Graph::of(plan.architecture(second->model))) continue;
+    if (plan.graph(first->site.model) != plan.graph(second->site.model)) continue;
     const std::vector<const Trial*> a = measured_trials(plan, scorer, *first);
     const std::vector<const Trial*> b = measured_trials(plan, scorer, *second);
     if (a.empty() || b.empty()) continue;

@@ -6,12 +6,13 @@
 #include <string>
 #include <string_view>
 
+#include "plan/labels.h"
+#include "results/folder.h"
 #include "stats/faithfulness.h"
-#include "tables/labels.h"
 
-// The row of each CSV file, with the list of its columns (columns.h). docs/results.md defines every column.
-// To add a column, add a field and its line in `columns`, and set the field where the row is made. A field
-// without a column does not compile. Users' scripts may count columns, so a new column goes last.
+// The row of each CSV file, with the list of its columns (base/columns.h). docs/results.md defines every
+// column. To add a column, add a field and its line in `columns`, and set the field where the row is made. A
+// field without a column does not compile. Users' scripts may count columns, so a new column goes last.
 namespace circuitsweep {
 
 inline constexpr Estimate kNoEstimate{kNoValue, kNoValue, kNoValue};
@@ -84,7 +85,7 @@ struct Measures {
 };
 
 struct SweepRow : CellLabels, Measures {
-  static constexpr std::string_view kFile = "sweep.csv";
+  static constexpr std::string_view kFile = output::kSweep;
 
   constexpr void columns(this auto& row, auto&& column) {
     row.CellLabels::columns(column);
@@ -93,7 +94,7 @@ struct SweepRow : CellLabels, Measures {
 };
 
 struct SummaryRow : SummaryLabels, Measures {
-  static constexpr std::string_view kFile = "summary.csv";
+  static constexpr std::string_view kFile = output::kSummary;
   std::size_t seeds = 0;
   double dropped = kNoValue;
   double score_sd = kNoValue;
@@ -115,7 +116,7 @@ constexpr void estimate_columns(auto& column, const std::string& name, auto& est
 }
 
 struct CurveRow : SeriesLabels, VariantLabels {
-  static constexpr std::string_view kFile = "curves.csv";
+  static constexpr std::string_view kFile = output::kCurves;
   std::string seed;  // a seed, or "mean"
   std::size_t sizes = 0;
   Estimate cpr = kNoEstimate;
@@ -132,7 +133,7 @@ struct CurveRow : SeriesLabels, VariantLabels {
 };
 
 struct BaselineRow : SummaryLabels {
-  static constexpr std::string_view kFile = "baselines.csv";
+  static constexpr std::string_view kFile = output::kBaselines;
   std::size_t seeds = 0;
   double score = kNoValue;
   std::size_t random_circuits = 0;
@@ -156,7 +157,7 @@ struct BaselineRow : SummaryLabels {
 };
 
 struct MinimalityRow : CellLabels {
-  static constexpr std::string_view kFile = "minimality.csv";
+  static constexpr std::string_view kFile = output::kMinimality;
   std::string member;
   double score = kNoValue;
   Estimate drop = kNoEstimate;
@@ -183,7 +184,7 @@ inline constexpr auto kWinners =
 constexpr const auto& names_of(Winner) { return kWinners; }
 
 struct DifferenceRow {
-  static constexpr std::string_view kFile = "differences.csv";
+  static constexpr std::string_view kFile = output::kDifferences;
   std::string model;
   std::string dataset;
   Level level = Level::Edge;
@@ -237,7 +238,7 @@ struct Similarity {
 };
 
 struct StabilityRow : CircuitLabels {
-  static constexpr std::string_view kFile = "stability.csv";
+  static constexpr std::string_view kFile = output::kStability;
   std::size_t seeds = 0;
   double members = kNoValue;
   Similarity similarity;
@@ -259,7 +260,7 @@ struct StabilityRow : CircuitLabels {
 };
 
 struct OverlapRow {
-  static constexpr std::string_view kFile = "overlap.csv";
+  static constexpr std::string_view kFile = output::kOverlap;
   struct Side {
     std::string model;
     std::string dataset;
@@ -304,7 +305,7 @@ struct OverlapRow {
 };
 
 struct TransferRow : SummaryLabels {  // `circuit` is the name in the job, without any @DATASET
-  static constexpr std::string_view kFile = "transfer.csv";
+  static constexpr std::string_view kFile = output::kTransfer;
   enum class Role { Task, Control };
   static constexpr auto kRoles = std::to_array<Named<Role>>({{"", Role::Task}, {"control", Role::Control}});
   friend constexpr const auto& names_of(Role) { return kRoles; }

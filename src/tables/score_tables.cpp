@@ -12,16 +12,16 @@ namespace circuitsweep {
 namespace {
 
 // Leaves the random circuits' columns empty if any random circuit has no score.
-BaselineRow baseline_row(const Plan& plan, Scorer& scorer, const CellFamily& series, int size, int variant,
+BaselineRow baseline_row(const Plan& plan, Scorer& scorer, const Series& series, int size, int variant,
                          const BySeed& scores) {
-  BaselineRow row{labels_of(plan, plan.cells[series.cell(size, 0, variant)])};
+  BaselineRow row{labels_of(plan, plan.cell_at(series, size, 0, variant))};
   row.seeds = series.seeds;
   row.score = mean_value(scores);
-  row.random_circuits = plan.job().circuits[series.circuit].random_circuits;
+  row.random_circuits = plan.entry_of(series).random_circuits;
   std::vector<BySeed> draws(row.random_circuits);
   for (int seed = 0; seed < series.seeds; ++seed) {
-    const Cell& cell = plan.cells[series.cell(size, seed, variant)];
-    for (auto&& [draw, trial] : std::views::zip(draws, plan.extras[cell.extras].random)) {
+    const Cell& cell = plan.cell_at(series, size, seed, variant);
+    for (auto&& [draw, trial] : std::views::zip(draws, plan.extras_of(cell).random)) {
       std::optional<Resampled> score = scorer.score_of(cell, trial);
       if (!score) return row;
       draw.push_back(std::move(*score));
@@ -40,19 +40,17 @@ void add_minimality(CsvText<MinimalityRow>& table, const Plan& plan, Scorer& sco
   const std::optional<Resampled> whole = scorer.score_of(cell, cell.raw);
   if (!whole) return;
   const CellLabels labels = labels_of(plan, cell);
-  const Trial& trial = plan.trials[cell.raw];
-  if (trial.count > kMaxMinimalityMembers) {
+  const Trial& trial = plan.trials[*cell.raw];
+  if (trial.count() > kMaxMinimalityMembers) {
     log_line(std::format("minimality is skipped for {}: its circuit has {} members, and the limit is {}",
-                         describe(labels), trial.count, kMaxMinimalityMembers));
+                         describe(labels), trial.count(), kMaxMinimalityMembers));
     return;
   }
-  const Circuit circuit =
-      trial.fixed ? *trial.fixed
-                  : top(rank(scorer.results().scores(trial.scores), trial.level, trial.ranking), trial.count);
+  const Circuit circuit = scorer.results().circuit(trial);
   for (const auto& [place, member] : std::views::enumerate(members_of(circuit))) {
     MinimalityRow row{labels};
     row.member = member_name(circuit, member);
-    const std::optional<Resampled> rest = scorer.score_of(cell, plan.extras[cell.extras].without[place]);
+    const std::optional<Resampled> rest = scorer.score_of(cell, plan.extras_of(cell).without[place]);
     if (rest) {
       row.score = rest->value;
       row.drop = paired_difference({*whole}, {*rest});
@@ -68,9 +66,9 @@ Winner winner_of(const Estimate& difference, Measure measure) {
   return (difference.low > 0) == (measure != Measure::Cmd) ? Winner::A : Winner::B;
 }
 
-void add_differences(CsvText<DifferenceRow>& table, const Plan& plan, Scorer& scorer, const CellFamily& first,
-                     const CellFamily& second, int variant) {
-  const CellLabels labels_a = labels_of(plan, plan.cells[first.cell(0, 0, variant)]);
+void add_differences(CsvText<DifferenceRow>& table, const Plan& plan, Scorer& scorer, const Series& first,
+                     const Series& second, int variant) {
+  const CellLabels labels_a = labels_of(plan, plan.cell_at(first, 0, 0, variant));
   const CellLabels labels_b = labels_of(plan, plan.cells[second.first_cell]);
   const auto add = [&](Measure measure, const std::string& size, const BySeed& a, const BySeed& b) {
     if (a.empty() || b.empty()) return;
@@ -107,29 +105,30 @@ void add_differences(CsvText<DifferenceRow>& table, const Plan& plan, Scorer& sc
 }
 
 // The sites from which the circuit of a series is carried over.
-std::vector<Site> transfer_homes(const Job& job, const CellFamily& series) {
-  if (series.home) return series.home == series.site() ? std::vector<Site>() : std::vector{*series.home};
-  if (!job.datasets[series.dataset].control) return {};
-  return task_sites(job, job.circuits[series.circuit], series.model);
+std::vector<Site> transfer_origins(const Job& job, const Series& series) {
+  if (series.found_on)
+    return series.found_on == series.site ? std::vector<Site>() : std::vector{*series.found_on};
+  if (!job.datasets[series.site.dataset].control) return {};
+  return task_sites(job, job.circuits[series.circuit], series.site.model);
 }
 
-// `at_home` is the series of the same circuit at `home`, or null if the job does not score it there.
-TransferRow transfer_row(const Plan& plan, Scorer& scorer, const Cell& cell, Site home,
-                         const CellFamily* at_home) {
+// `at_origin` is the series of the same circuit at `origin`, or null if the job does not score it there.
+TransferRow transfer_row(const Plan& plan, Scorer& scorer, const Cell& cell, Site origin,
+                         const Series* at_origin) {
   const Job& job = plan.job();
-  const CellFamily& series = plan.families[cell.family];
-  const DatasetEntry& dataset = job.datasets[series.dataset];
-  const DatasetEntry& found_on = job.datasets[home.dataset];
+  const Series& series = plan.series[cell.series];
+  const DatasetEntry& dataset = job.datasets[series.site.dataset];
+  const DatasetEntry& found_on = job.datasets[origin.dataset];
   const int found_metric = found_on.nearest_metric(dataset.metrics[cell.metric]);
-  const auto scores_of = [&](const CellFamily& of, const DatasetEntry& on, int metric) {
+  const auto scores_of = [&](const Series& of, const DatasetEntry& on, int metric) {
     return scorer.scores(of, cell.size, cell.intervention * static_cast<int>(on.metrics.size()) + metric);
   };
   const BySeed here = scores_of(series, dataset, cell.metric);
-  const BySeed there = at_home ? scores_of(*at_home, found_on, found_metric) : BySeed();
+  const BySeed there = at_origin ? scores_of(*at_origin, found_on, found_metric) : BySeed();
   TransferRow row{labels_of(plan, cell)};
   row.circuit = job.circuits[series.circuit].name;
   row.seeds = series.seeds;
-  row.found_model = job.models[home.model].name;
+  row.found_model = job.models[origin.model].name;
   row.found_dataset = found_on.name;
   row.found_metric = found_on.metrics[found_metric];
   row.role = dataset.control ? TransferRow::Role::Control : TransferRow::Role::Task;
@@ -146,8 +145,8 @@ TransferRow transfer_row(const Plan& plan, Scorer& scorer, const Cell& cell, Sit
 
 CsvText<BaselineRow> baselines_table(const Plan& plan, Scorer& scorer) {
   CsvText<BaselineRow> table;
-  for (const CellFamily& series : plan.families) {
-    if (plan.job().circuits[series.circuit].random_circuits == 0) continue;
+  for (const Series& series : plan.series) {
+    if (plan.entry_of(series).random_circuits == 0) continue;
     for (int size = 0; size < series.sizes; ++size) {
       for (int variant = 0; variant < series.variants; ++variant) {
         const BySeed scores = scorer.scores(series, size, variant);
@@ -161,8 +160,7 @@ CsvText<BaselineRow> baselines_table(const Plan& plan, Scorer& scorer) {
 CsvText<MinimalityRow> minimality_table(const Plan& plan, Scorer& scorer) {
   CsvText<MinimalityRow> table;
   for (const Cell& cell : plan.cells) {
-    if (plan.job().circuits[plan.families[cell.family].circuit].minimality)
-      add_minimality(table, plan, scorer, cell);
+    if (plan.entry_of(plan.series[cell.series]).minimality) add_minimality(table, plan, scorer, cell);
   }
   return table;
 }
@@ -177,18 +175,18 @@ CsvText<DifferenceRow> differences_table(const Plan& plan, Scorer& scorer) {
 }
 
 CsvText<TransferRow> transfer_table(const Plan& plan, Scorer& scorer) {
-  const auto key = [](const CellFamily& series, Site site) {
+  const auto key = [](const Series& series, Site site) {
     return std::tuple(site, series.circuit, series.level, series.ranking);
   };
-  std::map<std::tuple<Site, int, Level, std::optional<Ranking>>, const CellFamily*> by_site;
-  for (const CellFamily& series : plan.families) by_site[key(series, series.site())] = &series;
+  std::map<std::tuple<Site, int, Level, std::optional<Ranking>>, const Series*> by_site;
+  for (const Series& series : plan.series) by_site[key(series, series.site)] = &series;
   CsvText<TransferRow> table;
-  for (const CellFamily& series : plan.families) {
-    for (const Site home : transfer_homes(plan.job(), series)) {
+  for (const Series& series : plan.series) {
+    for (const Site origin : transfer_origins(plan.job(), series)) {
       for (int size = 0; size < series.sizes; ++size) {
         for (int variant = 0; variant < series.variants; ++variant) {
-          const Cell& cell = plan.cells[series.cell(size, 0, variant)];
-          table.add(transfer_row(plan, scorer, cell, home, by_site[key(series, home)]));
+          const Cell& cell = plan.cell_at(series, size, 0, variant);
+          table.add(transfer_row(plan, scorer, cell, origin, by_site[key(series, origin)]));
         }
       }
     }

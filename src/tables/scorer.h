@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -15,7 +16,11 @@
 
 namespace circuitsweep {
 
-CellLabels labels_of(const Plan& plan, const Cell& cell);
+struct CurvePoint {
+  int size = 0;         // into the circuit entry's sizes
+  double fraction = 0;  // of the graph's members
+};
+std::vector<CurvePoint> curve_points(const Plan& plan, const Series& series);  // every size but `smallest`
 
 // The areas under the curves of one series and variant. A seed has a curve if it has a score at every size.
 struct Areas {
@@ -37,27 +42,28 @@ class Scorer {
   ScoredCell score(const Cell& cell);
 
   // The score of the cell's circuit or of one of its extra trials. It is empty if the cell has no score.
-  std::optional<Resampled> score_of(const Cell& cell, int trial);
-  BySeed scores(const CellFamily& series, int size, int variant);  // empty if any seed has no score
-  Areas areas(const CellFamily& series, int variant);
+  std::optional<Resampled> score_of(const Cell& cell, std::optional<Index<Trial>> trial);
+  BySeed scores(const Series& series, int size, int variant);  // empty if any seed has no score
+  Areas areas(const Series& series, int variant);
 
   const Results& results() const { return results_; }
 
  private:
   const std::string* failure(const Cell& cell) const;  // null if the cell has not failed
-  const Bootstrap& bootstrap(int sample);
-  Resampled resample(const Cell& cell, int trial);
-  const Resampled& held_mean(const Cell& cell, int trial);  // valid until the next call
-  Terms terms(const Cell& cell, int trial);
-  std::vector<ScoredSize> curve(const CellFamily& series, int seed, int variant);
+  const Bootstrap& bootstrap(Index<Sample> sample);
+  Resampled resample(const Cell& cell, Index<Trial> trial);
+  const Resampled& held_mean(const Cell& cell, Index<Trial> trial);  // valid until the next call
+  Terms terms(const Cell& cell, Index<Trial> trial);
+  std::vector<ScoredSize> curve(const Series& series, int seed, int variant);
 
   const Plan& plan_;
   Results& results_;
   Failures failures_;
-  Lru<Bootstrap> bootstraps_{kHeldResampleBytes};
-  Lru<Resampled> means_{kHeldResampleBytes};
-  Lru<Areas> areas_{kHeldResampleBytes};
-  std::map<std::pair<int, int>, std::size_t> shared_rows_;  // by discovery sample and evaluated sample
+  Lru<Bootstrap, Index<Sample>> bootstraps_{kHeldResampleBytes};
+  Lru<Resampled, std::tuple<Index<Sample>, Index<Trial>, int>> means_{kHeldResampleBytes};  // with a metric
+  Lru<Areas, std::pair<Index<Cell>, int>> areas_{kHeldResampleBytes};  // by first cell and variant
+  std::map<std::pair<Index<Sample>, Index<Sample>>, std::size_t>
+      shared_rows_;  // by discovery sample and evaluated sample
 };
 
 }  // namespace circuitsweep

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "tables/scorer.h"
+#include "plan/labels.h"
 
 namespace circuitsweep {
 namespace {
@@ -27,8 +27,8 @@ SeriesLabels without_label(SeriesLabels labels, SeriesLabel label) {
 
 // Groups the series whose labels are equal except for `differing`.
 auto group_series(const Plan& plan, SeriesLabel differing) {
-  std::map<SeriesLabels, std::vector<const CellFamily*>> groups;
-  for (const CellFamily& series : plan.families) {
+  std::map<SeriesLabels, std::vector<const Series*>> groups;
+  for (const Series& series : plan.series) {
     SeriesLabels labels = without_label(labels_of(plan, plan.cells[series.first_cell]), differing);
     if (series.ranking) {
       groups[labels].push_back(&series);
@@ -57,15 +57,13 @@ std::set<SeriesPair> series_pairs(const Plan& plan, std::initializer_list<Series
   return pairs;
 }
 
-std::vector<SizePair> common_sizes(const Plan& plan, const CellFamily& first, const CellFamily& second) {
+std::vector<SizePair> common_sizes(const Plan& plan, const Series& first, const Series& second) {
   if (!first.ranking && !second.ranking) return {SizePair()};
-  const auto sizes_of = [&](const CellFamily& series) -> const std::vector<Size>& {
-    return plan.job().circuits[series.circuit].sizes;
-  };
+  const std::vector<Size>& second_sizes = plan.entry_of(second).sizes;
   std::map<Size, int> in_second;
-  for (int size = 0; size < std::ssize(sizes_of(second)); ++size) in_second[sizes_of(second)[size]] = size;
+  for (int size = 0; size < std::ssize(second_sizes); ++size) in_second[second_sizes[size]] = size;
   std::vector<SizePair> pairs;
-  const std::vector<Size>& sizes = sizes_of(first.ranking ? first : second);
+  const std::vector<Size>& sizes = plan.entry_of(first.ranking ? first : second).sizes;
   for (int index = 0; index < std::ssize(sizes); ++index) {
     const Size& size = sizes[index];
     if (size.is_smallest() || (second.ranking && !in_second.contains(size))) continue;

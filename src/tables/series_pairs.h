@@ -17,7 +17,7 @@ namespace circuitsweep {
 inline constexpr std::size_t kMaxCompared = 32;
 
 enum class SeriesLabel { Model, Dataset, Circuit, Ranking };
-using SeriesPair = std::pair<const CellFamily*, const CellFamily*>;
+using SeriesPair = std::pair<const Series*, const Series*>;
 
 // The pairs of series that differ in exactly one label, which must be among `differing`, in job order. A file
 // circuit has no ranking, and matches every ranking.
@@ -31,6 +31,6 @@ struct SizePair {
 };
 
 // The sizes that both series have, except `smallest`. A file circuit matches every size of a ranked circuit.
-std::vector<SizePair> common_sizes(const Plan& plan, const CellFamily& first, const CellFamily& second);
+std::vector<SizePair> common_sizes(const Plan& plan, const Series& first, const Series& second);
 
 }  // namespace circuitsweep

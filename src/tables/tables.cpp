@@ -14,11 +14,11 @@ SummaryRow summary_row(const Job& job, const SummaryLabels& labels, std::span<co
 }
 
 // Adds a row for each seed, and a row for their mean if there are several.
-void add_curves(CsvText<CurveRow>& table, const Plan& plan, Scorer& scorer, const CellFamily& series,
+void add_curves(CsvText<CurveRow>& table, const Plan& plan, Scorer& scorer, const Series& series,
                 int variant) {
   const std::size_t sizes = curve_points(plan, series).size();
   if (sizes < 2) return;
-  const CellLabels labels = labels_of(plan, plan.cells[series.cell(0, 0, variant)]);
+  const CellLabels labels = labels_of(plan, plan.cell_at(series, 0, 0, variant));
   const Areas areas = scorer.areas(series, variant);
   const auto add = [&](std::string seed, std::size_t first_curve, std::size_t curves) {
     CurveRow row{labels, labels};  // the labels of the series, and those of the variant
@@ -49,18 +49,18 @@ struct CellTables {
 
 // Scores one variant at a time, because its cells use the same resampled runs, which the Scorer then still
 // holds. That is not the order of the tables, so each line is first put in its place.
-void add_series(CellTables& tables, const Plan& plan, Scorer& scorer, const CellFamily& series) {
-  std::vector<std::string> sweep_lines(series.cell(series.sizes, 0, 0) - series.first_cell);
-  std::vector<std::string> summary_lines(sweep_lines.size() / series.seeds);
+void add_series(CellTables& tables, const Plan& plan, Scorer& scorer, const Series& series) {
+  std::vector<std::string> summary_lines(series.sizes * series.variants);
+  std::vector<std::string> sweep_lines(summary_lines.size() * series.seeds);
   for (int variant = 0; variant < series.variants; ++variant) {
     for (int size = 0; size < series.sizes; ++size) {
       std::vector<ScoredCell> seeds;
       SummaryRow summary;
       for (int seed = 0; seed < series.seeds; ++seed) {
-        const std::size_t index = series.cell(size, seed, variant);
-        const CellLabels labels = labels_of(plan, plan.cells[index]);
-        summary = summary_row(plan.job(), labels, {&seeds.emplace_back(scorer.score(plan.cells[index])), 1});
-        sweep_lines[index - series.first_cell] = csv_line(fields_of(SweepRow{labels, summary}));
+        const Cell& cell = plan.cell_at(series, size, seed, variant);
+        const CellLabels labels = labels_of(plan, cell);
+        summary = summary_row(plan.job(), labels, {&seeds.emplace_back(scorer.score(cell)), 1});
+        sweep_lines[&cell - &plan.cells[series.first_cell]] = csv_line(fields_of(SweepRow{labels, summary}));
         if (summary.status.starts_with(kFailedStatus)) ++tables.failed_cells[summary.status];
       }
       if (series.seeds > 1) summary = summary_row(plan.job(), summary, seeds);
@@ -86,7 +86,7 @@ Fields sweep_row(const Plan& plan, const Cell& cell, const ScoredCell& scored) {
 
 SweepTables make_tables(const Plan& plan, Scorer& scorer) {
   CellTables cells;
-  for (const CellFamily& series : plan.families) add_series(cells, plan, scorer, series);
+  for (const Series& series : plan.series) add_series(cells, plan, scorer, series);
   SweepTables tables{.display = cells.display.text(plan.job().criterion),
                      .failed_cells = std::move(cells.failed_cells)};
   const auto add = [&]<class Row>(CsvText<Row> table) {

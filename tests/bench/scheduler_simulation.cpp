@@ -16,8 +16,9 @@
 #include "base/files.h"
 #include "base/random.h"
 #include "cluster/scheduler.h"
+#include "plan/match.h"
+#include "run/compute.h"
 #include "run/prepare.h"
-#include "run/totals.h"
 
 namespace circuitsweep {
 namespace {
@@ -34,16 +35,20 @@ using Rates = std::map<std::string, std::vector<double>>;
 const std::string kReference = "reference";
 
 std::string kind_of(const Plan& plan, const Work& work, Sum sum) {
-  if (sum.kind != Sum::Kind::Values) return sum.kind == Sum::Kind::Scores ? "attribution" : "means";
-  return std::string(name_in(kInterventions, plan.conditions[work.batch(sum).condition].intervention));
+  return std::string(match(
+      sum, [](Index<ScoreSource>) { return std::string_view("attribution"); },
+      [](Index<MeanSource>) { return std::string_view("means"); },
+      [&](Index<Batch> batch) {
+        return name_in(kInterventions, plan.conditions[work.batch(batch).condition].intervention);
+      }));
 }
 
 Work all_work(const Plan& plan, const RoundLimits& limits) {
   const Results none(plan, "/dev/null");
-  return Work(plan, find_backlog(plan, none, std::vector(plan.cells.size(), true)), limits);
+  return Work(plan, find_backlog(plan, none, {std::from_range, plan.cells.indices()}), limits);
 }
 
-// Of this process's CPU time, so that other programs do not count.
+// Measures this process's CPU time, so that other programs do not count.
 double seconds_of(const std::function<void()>& action) {
   const std::clock_t start = std::clock();
   action();
@@ -51,20 +56,20 @@ double seconds_of(const std::function<void()>& action) {
 }
 
 Rates measure(const Plan& plan, const Group& group) {
-  MpiCollective collective(group);
-  Worker worker(plan, {group, collective});
+  const RankContext rank{group};
+  Worker worker(plan, rank);
   const Work work = all_work(plan, {});
   Rates rates;
   for (const Round& round : work.rounds()) {
     worker.hold_models(round.models);
-    Totals totals(plan, work);
+    RoundComputer computer(plan, work, worker);
     for (const Sum sum : round.sums) {
       for (const Unit& unit : work.units(sum)) {
         const std::int64_t before = worker.counts().computed;
-        const double reference = seconds_of([&] { worker.reference(unit.piece->block); });
+        const double reference = seconds_of([&] { worker.reference(unit.block); });
         if (worker.counts().computed > before)
-          rates[kReference].push_back(reference / plan.blocks[unit.piece->block].cost.reference_flops);
-        const double seconds = seconds_of([&] { totals.add(unit, totals.compute(unit, worker)); });
+          rates[kReference].push_back(reference / plan.blocks[unit.block].cost.reference_flops);
+        const double seconds = seconds_of([&] { computer.compute(unit).add_to(computer.table(sum)); });
         rates[kind_of(plan, work, sum)].push_back(seconds / unit.flops);
       }
     }
@@ -76,7 +81,8 @@ class Simulation {
  public:
   Simulation(const Plan& plan, Rates rates, int ranks)
       : plan_(plan),
-        work_(all_work(plan, {ranks, kNodeMemory, std::min(ranks, kNodeRanks)})),
+        work_(all_work(
+            plan, {.ranks = ranks, .node_memory = kNodeMemory, .node_ranks = std::min(ranks, kNodeRanks)})),
         rates_(std::move(rates)),
         scheduler_(ranks),
         held_(ranks) {}
@@ -92,8 +98,8 @@ class Simulation {
       std::ranges::fill(held_, Held());
       std::array<std::vector<Unit>, 2> phases;
       for (const Unit& unit : work_.new_units(round))
-        phases[unit.sum.kind == Sum::Kind::Values ? 1 : 0].push_back(unit);
-      for (const Unit& unit : phases[1]) kept_.insert(unit.piece->block);
+        phases[std::holds_alternative<Index<Batch>>(unit.sum) ? 1 : 0].push_back(unit);
+      for (const Unit& unit : phases[1]) kept_.insert(unit.block);
       run_phase(phases[0]);
       kept_.clear();
       run_phase(phases[1]);
@@ -104,26 +110,26 @@ class Simulation {
   void report() const {
     const auto ranks = static_cast<double>(held_.size());
     const double wall = phases_ + exchanging_ + loading_;
-    const auto share = [&](double seconds) { return std::format("{:.1f}%", 100 * seconds / wall); };
+    const auto percent = [&](double seconds) { return std::format("{:.1f}%", 100 * seconds / wall); };
     std::print("{} cells on {} simulated ranks: {:.1f} units a rank in {} rounds, {:.0f} s\n",
                plan_.cells.size(), ranks, static_cast<double>(units_) / ranks, work_.rounds().size(), wall);
-    std::print("  busy {}, of which {} repeats reference runs\n", share(busy_ / ranks),
-               share(repeated_ / ranks));
-    std::print("  idle {} at barriers, {} in sums, {} loading weights\n", share(phases_ - busy_ / ranks),
-               share(exchanging_), share(loading_));
+    std::print("  busy {}, of which {} repeats reference runs\n", percent(busy_ / ranks),
+               percent(repeated_ / ranks));
+    std::print("  idle {} at barriers, {} in sums, {} loading weights\n", percent(phases_ - busy_ / ranks),
+               percent(exchanging_), percent(loading_));
   }
 
  private:
   struct Held {
-    std::vector<int> blocks;  // the most recent first
-    int last = kNone;
-    int means = kNone;
+    Indices<Block> blocks;  // whose reference runs the rank holds, the most recent first
+    std::optional<Index<Block>> last;
+    std::optional<Index<MeanSource>> local_means;
   };
 
   void run_phase(const std::vector<Unit>& units) {
-    std::vector<Task> tasks(units.size());
-    std::ranges::transform(units, tasks.begin(), [&](const Unit& unit) { return work_.task(unit); });
-    scheduler_.start_phase(tasks);
+    std::vector<WorkItem> items(units.size());
+    std::ranges::transform(units, items.begin(), [&](const Unit& unit) { return work_.item(unit); });
+    scheduler_.start_phase(items);
     using Event = std::pair<double, int>;  // when a rank next asks for work
     std::priority_queue<Event, std::vector<Event>, std::greater<>> asking;
     for (int rank = 0; rank < std::ssize(held_); ++rank) asking.emplace(0, rank);
@@ -132,9 +138,9 @@ class Simulation {
       const int rank = asking.top().second;
       now = asking.top().first + kRequestSeconds;
       asking.pop();
-      const std::optional<std::size_t> task = scheduler_.next(rank);
-      if (!task) continue;
-      const double seconds = run_unit(units[*task], held_[rank]);
+      const std::optional<std::size_t> item = scheduler_.next(rank);
+      if (!item) continue;
+      const double seconds = run_unit(units[*item], held_[rank]);
       busy_ += seconds;
       asking.emplace(now + seconds, rank);
     }
@@ -144,15 +150,15 @@ class Simulation {
 
   double run_unit(const Unit& unit, Held& held) {
     double seconds = 0;
-    if (const int means = work_.own_means(unit.sum);
-        means != kNone && std::exchange(held.means, means) != means) {
-      for (const Unit& part : work_.units({Sum::Kind::Means, means})) seconds += run_unit(part, held);
+    if (const auto means = work_.local_means(unit.sum);
+        means && std::exchange(held.local_means, means) != means) {
+      for (const Unit& part : work_.units(*means)) seconds += run_unit(part, held);
     }
-    const int block = unit.piece->block;
+    const Index<Block> block = unit.block;
     const BlockCost& cost = plan_.blocks[block].cost;
     const double reference = std::erase(held.blocks, block) > 0 ? 0 : draw(kReference) * cost.reference_flops;
     if (!computed_.insert(block).second) repeated_ += reference;
-    // As a worker does, it drops the block that it leaves unless a later phase needs that.
+    // Like a Worker, the rank drops the block that it leaves, unless a later phase needs that block.
     if (!held.blocks.empty() && !kept_.contains(held.blocks.front()) && held.last == held.blocks.front())
       held.blocks.erase(held.blocks.begin());
     held.last = block;
@@ -181,8 +187,8 @@ class Simulation {
   Scheduler scheduler_;
   Random random_{0};
   std::vector<Held> held_;  // by rank
-  std::set<int> kept_;
-  std::set<int> computed_;
+  std::set<Index<Block>> kept_;
+  std::set<Index<Block>> computed_;
   std::size_t units_ = 0;
   double busy_ = 0;  // this and the next are summed over the ranks
   double repeated_ = 0;

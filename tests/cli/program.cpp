@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "base/files.h"
+#include "results/folder.h"
 #include "support/pair_lines.h"
 #include "tables/csv.h"
 
@@ -44,9 +46,10 @@ Program::Process Program::start(const Words& arguments, const Words& environment
 
 Outcome Program::finish(const Process& process) const {
   int status = 0;
-  ::waitpid(process.id, &status, 0);
+  rusage usage{};
+  ::wait4(process.id, &status, 0, &usage);
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), read(process.log + ".out"),
-          read(process.log + ".err")};
+          read(process.log + ".err"), 1024.0 * static_cast<double>(usage.ru_maxrss)};
 }
 
 Outcome Program::run(const std::string& out, const Words& more, const Words& environment) {
@@ -74,7 +77,11 @@ std::vector<CsvRow> Program::rows(const std::string& name) const {
 }
 
 std::string Program::tables(const std::string& out) const {
-  return read(out + "/sweep.csv") + read(out + "/summary.csv") + read(out + "/curves.csv");
+  std::string text;
+  for (const std::string_view name : output::kFiles) {
+    if (name.ends_with(".csv")) text += read(fs::path(out) / name);
+  }
+  return text;
 }
 
 std::vector<fs::path> Program::files(const std::string& folder) const {

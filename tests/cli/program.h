@@ -26,9 +26,10 @@ inline double mean(const std::vector<double>& values) {
 }
 
 struct Outcome {
-  int code = 0;  // 128 + the signal, where one ended it
+  int code = 0;  // 128 + the signal, if a signal ended it
   std::string out;
   std::string err;
+  double peak_bytes = 0;  // of resident memory
 };
 
 inline void PrintTo(const Outcome& outcome, std::ostream* stream) {
@@ -37,7 +38,7 @@ inline void PrintTo(const Outcome& outcome, std::ostream* stream) {
 
 // NOLINTNEXTLINE(readability-identifier-naming): named as GoogleMock names its matchers
 MATCHER_P2(Exits, code, text, "") {
-  return arg.code == code && (arg.out + arg.err).find(text) != std::string::npos;
+  return arg.code == code && (arg.out + arg.err).contains(text);
 }
 
 // Runs the built program in a new folder, which has copies of two tiny models (gpt2, llama) and pairs.jsonl.
@@ -62,7 +63,7 @@ class Program : public ::testing::Test {
   void write_pairs(const std::string& name, std::span<const Pair> pairs) const;
   std::string read(const std::string& name) const;
   std::vector<CsvRow> rows(const std::string& name) const;
-  std::string tables(const std::string& out) const;                           // the bytes of its CSV files
+  std::string tables(const std::string& out) const;  // the bytes of all its CSV files
   std::vector<std::filesystem::path> files(const std::string& folder) const;  // at any depth, sorted
 
   const std::vector<Pair>& pairs() const { return pairs_; }

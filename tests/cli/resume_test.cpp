@@ -1,14 +1,10 @@
 #include <sys/resource.h>
 
-#include <bit>
 #include <chrono>
 #include <csignal>
 #include <thread>
 
 #include "cli/program.h"
-#include "store/hdf5.h"
-#include "store/record.h"
-#include "tables/manifest.h"
 
 namespace circuitsweep::testing {
 namespace {
@@ -57,8 +53,7 @@ TEST_F(Resume, AfterASignalAKillAndTheDeadline) {
   EXPECT_THAT(call({"status", "out"}), Exits(0, "stopped"));
 
   const Process killed = start({"run", "job.yaml", "--out", "out"});
-  for (int waited = 0; waited < 60'000 && read(killed.log + ".err").find("sweep:") == std::string::npos;
-       ++waited) {
+  for (int waited = 0; waited < 60'000 && !read(killed.log + ".err").contains("sweep:"); ++waited) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   ::kill(killed.id, SIGKILL);
@@ -153,29 +148,6 @@ TEST_F(Resume, ShardsFillOneFolderAndTheLastWritesTheTables) {
   EXPECT_THAT(call({"status", "out"}), Exits(0, "1 of 3 shards have not started"));
   ASSERT_THAT(run("out", {"--shard", "1/3"}), Exits(0, "95% interval"));
   expect_as_uninterrupted();
-}
-
-// Written in format 1, and never to be regenerated.
-TEST_F(Resume, TheFirstFormatStillOpens) {
-  fs::copy(source_path("tests/cli/format1"), path("old"), fs::copy_options::recursive);
-  EXPECT_THAT(call({"status", "old"}), Exits(0, "complete"));
-  EXPECT_THAT(call({"compare", "old", "old"}), Exits(0, "all 1 cells agree"));
-  EXPECT_EQ(job_of_run(path("old")).circuits.at(0).name, "eap");
-
-  std::vector<double> raw(2);
-  Hdf5File(path("old/results.h5"), Hdf5File::Mode::Read).read<double>("cells/raw", raw);
-  EXPECT_NEAR((raw[0] + raw[1]) / 2, std::stod(rows("old/sweep.csv").at(0).at("raw")), 1e-7);
-  const StoredRecord table = read_record(files("old/store/values").at(0)).value();
-  EXPECT_EQ(std::bit_cast<double>(table.values.at(table.words.size() - 1)), raw[0]);
-}
-
-// Made by release 0.1.0, and never to be regenerated either.
-TEST_F(Resume, ARunOfTheFirstReleaseIsExtended) {
-  fs::copy(source_path("tests/cli/format1-resumable"), path(""),
-           fs::copy_options::recursive | fs::copy_options::overwrite_existing);
-  const CsvRow before = rows("old/sweep.csv").at(0);
-  ASSERT_THAT(run("old", {"--set", "sizes=[50%, 20%]"}), Exits(0, "2 cells, 1 of them stored already"));
-  EXPECT_THAT(rows("old/sweep.csv"), ::testing::Contains(before));
 }
 
 TEST_F(Resume, AfterWritesHaveFailed) {

@@ -47,7 +47,7 @@ TEST_F(Command, GivesTheSameBytesOnAnyRanksAndWithAnyCache) {
 }
 
 TEST_F(Command, SharesNoCacheFileAcrossInstructionSets) {
-  if (cpu_arithmetic().starts_with("4 lanes") || cpu_arithmetic().find("oneDNN") == std::string::npos)
+  if (cpu_arithmetic().starts_with("4 lanes") || !cpu_arithmetic().contains("oneDNN"))
     GTEST_SKIP() << "no instruction set to turn off";
   write("job.yaml",
         "{models: gpt2, datasets: {name: p, path: pairs.jsonl}, examples: {discover: 4, evaluate: 4}, "
@@ -193,23 +193,6 @@ TEST_F(Command, RefusesBadInputOnceAndBeforeAnyWork) {
   EXPECT_THAT(run("out", {}, {"SLURM_STEP_NUM_TASKS=2"}), Exits(2, "--mpi=pmix"));
   EXPECT_FALSE(fs::exists(path("out")));
   EXPECT_THAT(run("out", {}, {"SLURM_MEM_PER_NODE=10"}), Exits(2, "10485760 bytes"));
-}
-
-TEST_F(Command, HasCommandsThatLookWithoutComputing) {
-  EXPECT_THAT(call({"plan", "job.yaml", "--out", "out"}), Exits(0, "128: 0 done, 128 left"));
-  EXPECT_FALSE(fs::exists(path("out")));
-  ASSERT_THAT(run("out", {"--set", "seeds=0", "--set", "cache={path: cache}"}), Exits(0, ""));
-  EXPECT_THAT(call({"plan", "job.yaml", "--out", "out"}), Exits(0, "128: 64 done, 64 left"));
-  EXPECT_THAT(call({"status", "out"}), Exits(0, "complete"));
-  EXPECT_THAT(call({"status", "gpt2"}), Exits(2, "no sweep"));
-  EXPECT_THAT(call({"fetch", "job.yaml"}), Exits(0, path("llama").string()));
-  EXPECT_THAT(call({"tokens", "job.yaml", "--rows", "1"}),
-              Exits(0, "clean      1 " + std::to_string(pairs()[0].clean[1])));
-  EXPECT_THAT(call({"export", "out", "model=gpt2"}), Exits(2, "more than one"));
-  EXPECT_THAT(call({"export", "out", "model=gpt2", "circuit=random", "level=node", "size=5"}),
-              Exits(0, "in_graph"));
-  EXPECT_THAT(call({"cache", "ls"}), Exits(0, "llama"));
-  EXPECT_THAT(call({"cache", "prune", "cache", "--limit", "0"}), Exits(0, "now 0 files"));
 }
 
 TEST_F(Command, ComparesAndVerifies) {

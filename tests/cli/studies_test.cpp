@@ -2,9 +2,10 @@
 #include <algorithm>
 #include <cmath>
 #include <format>
-#include <numeric>
+#include <ranges>
 
 #include "base/json.h"
+#include "base/text.h"
 #include "circuit/files.h"
 #include "circuit/select.h"
 #include "circuit/variants.h"
@@ -69,12 +70,9 @@ class Study : public Program {
   }
 
   std::string all_tables(const std::string& out) const {
-    std::string text = tables(out);
-    for (const char* name : {"baselines", "minimality", "differences", "stability", "overlap", "transfer"}) {
+    for (const char* name : {"baselines", "minimality", "differences", "stability", "overlap", "transfer"})
       EXPECT_FALSE(rows(std::format("{}/{}.csv", out, name)).empty()) << name;
-      text += read(std::format("{}/{}.csv", out, name));
-    }
-    return text;
+    return tables(out);
   }
 
  private:
@@ -111,7 +109,7 @@ examples: {discover: 150, evaluate: 30})";
   EXPECT_THAT(call({"verify", "out", "--sample", "0.2"}), Exits(0, "cells agree"));
 }
 
-TEST_F(Study, NewMethodsAgreeWithTheDenseModel) {
+TEST_F(Study, TheOtherMethodsAgreeWithTheDenseModel) {
   ASSERT_THAT(run_job(R"(
 models: llama
 datasets: {name: p, path: some.jsonl}
@@ -145,7 +143,7 @@ examples: all)"),
   EXPECT_EQ(Json::parse(read("exported.json")).at("edges").at("m1->logits").at("score"), 0);
 }
 
-TEST_F(Study, AFixedCircuitWithPositionsHasItsMinimalityAndBaseline) {
+TEST_F(Study, AFileCircuitWithPositionsHasItsMinimalityAndBaseline) {
   std::string lines;
   const std::span grouped = std::span(pairs()).first(24);
   for (Pair pair : grouped) {
@@ -171,8 +169,6 @@ examples: all)"),
       kLogitDiff, {.options = {.over_corrupted = true, .align_end = true}});
   const CsvRow cell = row("sweep", {});
   EXPECT_NEAR(number(cell, "raw"), mean(values[0][0]), 1e-4);
-  EXPECT_NEAR(number(cell, "empty_keeps"), number(cell, "empty") / number(cell, "clean"), 1e-6);
-  EXPECT_EQ(cell.at("capable"), number(cell, "clean_low") > 0 ? "yes" : "no");
   EXPECT_EQ(cell.at("shared_rows"), "0");
 
   EXPECT_EQ(rows("out/minimality.csv").size(), 4);
@@ -224,12 +220,44 @@ TEST_F(Study, ASearchedSizePastTheLimitSkipsMinimality) {
   EXPECT_TRUE(rows("out/minimality.csv").empty());
 }
 
-TEST_F(Study, PlanCountsTheMemoryOfManySeeds) {
+TEST_F(Study, PlanCoversTheMemoryThatManySeedsTake) {
   write("job.yaml", "{models: llama, datasets: some.jsonl, circuits: random, sizes: [1, 2], examples: all}");
-  std::vector<int> seeds(600);
-  std::iota(seeds.begin(), seeds.end(), 0);  // NOLINT(modernize-use-ranges): ranges::iota is C++23
-  // 250 MB, 20 statistics of 8 kB a seed, and about 10 kB for each of these few cells.
-  EXPECT_THAT(call({"plan", "job.yaml", "--set", "seeds=" + Json(seeds).dump()}), Exits(0, "memory  361."));
+  const auto planned_and_used = [&](int count) {
+    const std::string seeds = std::format("seeds=[{}]", join(std::views::iota(0, count), ","));
+    const std::string printed = call({"plan", "job.yaml", "--set", seeds}).out;
+    const double megabytes =
+        std::stod(printed.substr(printed.find("memory") + std::string_view("memory").size()));
+    const Outcome outcome = run("out", {"--set", seeds});
+    EXPECT_THAT(outcome, Exits(0, ""));
+    return std::pair(megabytes * 1e6, outcome.peak_bytes);
+  };
+  const auto [planned_for_one, used_by_one] = planned_and_used(1);
+  const auto [planned, used] = planned_and_used(600);
+  EXPECT_GE(planned, used);
+  EXPECT_LE(planned, 2 * used);
+  EXPECT_GE(planned - planned_for_one, used - used_by_one);
+}
+
+TEST_F(Study, SaysWhetherTheModelDoesTheTaskAndWhatTheEmptyCircuitKeeps) {
+  const std::vector<double> clean = dense().clean_metrics(some(), kLogitDiff)[0];
+  std::vector<Pair> right;
+  std::vector<Pair> wrong;
+  for (const auto& [pair, metric] : std::views::zip(some(), clean))
+    (metric > 0 ? right : wrong).push_back(pair);
+  write_pairs("right.jsonl", right);
+  write_pairs("wrong.jsonl", wrong);
+  ASSERT_THAT(run_job(R"({models: llama, datasets: [right.jsonl, wrong.jsonl], circuits: random, sizes: 9,
+                          interventions: [patching, knockout], examples: all})"),
+              Exits(0, ""));
+  EXPECT_EQ(row("sweep", {{"dataset", "wrong"}, {"intervention", "patching"}}).at("capable"), "no");
+  // With nothing of the circuit at work, both interventions give the corrupted run.
+  const double kept = mean(dense().corrupted_metrics(right, kLogitDiff)[0]) /
+                      mean(dense().clean_metrics(right, kLogitDiff)[0]);
+  for (const char* intervention : {"patching", "knockout"}) {
+    const CsvRow cell = row("sweep", {{"dataset", "right"}, {"intervention", intervention}});
+    EXPECT_EQ(cell.at("capable"), "yes");
+    EXPECT_NEAR(number(cell, "empty_keeps"), kept, 1e-4);
+  }
 }
 
 TEST_F(Study, AKnockoutIsJudgedByWhatItRemovesUnderAnyCriterion) {

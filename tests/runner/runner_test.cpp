@@ -1,58 +1,44 @@
 #include "run/runner.h"
 
-#include <gmock/gmock.h>
-
+#include "plan/planning.h"
 #include "run/prepare.h"
-#include "support/pair_lines.h"
-#include "support/support.h"
-#include "support/tiny.h"
 
-namespace circuitsweep {
+namespace circuitsweep::testing {
 namespace {
 
 namespace fs = std::filesystem;
 
-class Rounds : public ::testing::Test {
+class Rounds : public Planning {
  protected:
-  Rounds() {
-    fs::copy(testing::tiny_folder("gpt2"), folder_.path() / "gpt2");
-    folder_.write("pairs.jsonl", testing::as_json_lines(testing::random_pairs({.count = 140})));
-    const fs::path file = folder_.write("job.yaml", R"(
-models: gpt2
-datasets: pairs.jsonl
-circuits: [eap, random]
-rankings: [absolute, signed]
-interventions: [patching, mean]
-examples: all
-)");
-    plan_ = prepare(group_, file, [&] { return read_job(file); }, MissingWeights::Fetch);
-  }
-
-  fs::path path(const char* name) const { return folder_.path() / name; }
-
   Work work(const fs::path& out, const RoundLimits& limits) const {
-    return {plan_, find_backlog(plan_, Results(plan_, out), std::vector(plan_.cells.size(), true)), limits};
+    return {plan_, find_backlog(plan_, Results(plan_, out), all_cells(plan_)), limits};
   }
 
   Progress run(const Work& work, const fs::path& out) {
-    MpiCollective collective(group_);
     fs::create_directories(StorePaths(out).progress);
     Progress progress;
-    EXPECT_TRUE(run_work(plan_, work, {group_, collective}, out, progress));
+    EXPECT_TRUE(run_work(plan_, work, {group_}, out, progress));
     return progress;
   }
 
   std::vector<std::vector<double>> values(const fs::path& out) const {
     Results results(plan_, out);
-    std::vector<std::vector<double>> all(plan_.trials.size());
-    for (int trial = 0; trial < plan_.trials.size(); ++trial) all[trial] = results.measured(trial, 0).values;
+    std::vector<std::vector<double>> all;
+    for (const Index<Trial> trial : plan_.trials.indices()) all.push_back(results.measured(trial, 0).values);
     return all;
   }
 
+  const Group& group() const { return group_; }
+
  private:
-  testing::TemporaryFolder folder_;
   Group group_;
-  Plan plan_;
+  Plan plan_ = plan_of(R"(
+models: gpt2
+datasets: pairs.jsonl
+circuits: [eap, random]
+rankings: [absolute, signed]
+interventions: [patching, mean]
+examples: all)");
 };
 
 TEST_F(Rounds, HaveNoEffectOnResults) {
@@ -66,15 +52,15 @@ TEST_F(Rounds, HaveNoEffectOnResults) {
   EXPECT_TRUE(fs::is_empty(StorePaths(path("cut")).parts));
 }
 
-TEST_F(Rounds, GiveTheSameResultsWhereEachRankMakesItsOwnMeans) {
-  const Work own = work(path("own"), {.ranks = 2, .round_bytes = 1});
-  for (const Round& round : own.rounds()) EXPECT_FALSE(round.sums.contains({Sum::Kind::Means, 0}));
-  EXPECT_THAT(run(own, path("own")).failures, ::testing::IsEmpty());
+TEST_F(Rounds, GiveTheSameResultsWithLocalMeans) {
+  const Work local = work(path("local"), {.ranks = 2, .round_bytes = 1});
+  for (const Round& round : local.rounds()) EXPECT_FALSE(round.sums.contains(Index<MeanSource>{0}));
+  EXPECT_THAT(run(local, path("local")).failures, ::testing::IsEmpty());
   run(work(path("shared"), {}), path("shared"));
-  EXPECT_EQ(values(path("own")), values(path("shared")));
+  EXPECT_EQ(values(path("local")), values(path("shared")));
 }
 
-TEST_F(Rounds, ResumeFromTheirUnitsShares) {
+TEST_F(Rounds, ResumeFromTheirUnitsPartialSums) {
   run(work(path("whole"), {}), path("whole"));
   const Work all = work(path("out"), {});
   const StorePaths store(path("out"));
@@ -97,5 +83,15 @@ TEST_F(Rounds, DoNotUseWeightsThatChangedAfterTheyWereHashed) {
   EXPECT_FALSE(fs::exists(StorePaths(path("out")).values));
 }
 
+TEST_F(Rounds, ArePlannedInAFolderWhoseNameIsNotUtf8) {
+  const fs::path model = path("caf\xe9/gpt2");
+  fs::create_directory(model.parent_path());
+  fs::copy(path("gpt2"), model);
+  write("caf\xe9/job.yaml", "{models: gpt2, datasets: ../pairs.jsonl, examples: all}");
+  const fs::path file = path("caf\xe9/job.yaml");
+  const Plan plan = prepare(group(), file, [&] { return read_job(file); }, MissingWeights::Fetch);
+  EXPECT_EQ(plan.inputs->models.at(0).location.folder, fs::canonical(model));
+}
+
 }  // namespace
-}  // namespace circuitsweep
+}  // namespace circuitsweep::testing

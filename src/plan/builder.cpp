@@ -1,0 +1,199 @@
+#include "plan/builder.h"
+
+#include <algorithm>
+#include <cmath>
+#include <format>
+#include <stdexcept>
+
+#include "circuitsweep/error.h"
+#include "plan/keys.h"
+#include "plan/search.h"
+
+namespace circuitsweep {
+namespace {
+
+constexpr std::size_t kGuessedSize = 100;  // stands for `smallest` in estimates
+
+// The map's value for `key`, which `make` makes the first time.
+template <class Map, class Make>
+const Map::mapped_type& memoized(Map& map, typename Map::key_type key, const Make& make) {
+  const auto known = map.find(key);
+  return (known != map.end() ? known : map.emplace(std::move(key), make()).first)->second;
+}
+
+Attribution attribution_of(const CircuitEntry& entry, Metric metric, Level level) {
+  const Attribution::Method method = traits(entry.method).attribution.value();
+  return {.method = method,
+          .steps = entry.has_steps() ? entry.steps : 1,
+          .metric = metric,
+          .against = entry.against,
+          .level = method == Attribution::Method::Exact ? level : Level::Edge};
+}
+
+}  // namespace
+
+const Provisional<Index<Sample>>& PlanBuilder::rows(Site site, Purpose purpose, int seed) {
+  return memoized(rows_, {site, purpose, seed}, [&] {
+    Examples examples = job_.examples;
+    if (purpose == Purpose::Evaluate) examples.discover = 0;
+    const Draw draw = draw_rows(inputs_.datasets[site.dataset], examples, job_.seeds[seed]);
+    const Index<Sample> drawn = sample(site, purpose == Purpose::Evaluate ? draw.evaluate : draw.discover);
+    return job_.datasets[site.dataset].keep_correct ? correct_rows(drawn) : Provisional{drawn};
+  });
+}
+
+// Adds the sample's blocks to the plan, but not the sample. Throws InputError if every row is misaligned.
+Sample PlanBuilder::make_sample(Site site, const RowIndices& rows) {
+  const EncodedDataset& encoded = inputs_.encoded.at(site);
+  const Architecture& model = plan_.architecture(site.model);
+  const std::vector<Pair> pairs = select_pairs(encoded, rows);
+  Sample sample{.site = site, .dropped = rows.size() - pairs.size()};
+  for (const std::size_t row : rows) {
+    if (!encoded.pairs[row]) continue;
+    sample.pairs.push_back(&*encoded.pairs[row]);
+    sample.rows.push_back(row);
+  }
+  for (const std::vector<std::size_t>& positions : split_into_blocks(model, inputs_.device, pairs)) {
+    const auto pair_at = [&](std::size_t position) { return sample.pairs[position]; };
+    Block block{.model = site.model, .pairs = {std::from_range, positions | std::views::transform(pair_at)}};
+    block.cost = block_cost(model, inputs_.device, copy_pairs(block.pairs));
+    sample.blocks.push_back({plan_.blocks.add_distinct(with_key(plan_, std::move(block))), positions});
+  }
+  return with_key(plan_, std::move(sample));
+}
+
+Index<Sample> PlanBuilder::sample(Site site, const RowIndices& rows) {
+  return memoized(samples_, {site, rows}, [&] { return plan_.samples.add(make_sample(site, rows)); });
+}
+
+Provisional<Index<Sample>> PlanBuilder::correct_rows(Index<Sample> drawn) {
+  const Index<Trial> probe =
+      trial({.condition = add_condition(drawn, {}, {Metric::Accuracy}), .circuit = Anchor::Clean});
+  const std::vector<double>* accuracy = probe_values(probe, 0);
+  if (accuracy == nullptr) return {drawn, CellState::Pending, {probe}};
+  if (std::ranges::any_of(*accuracy, [](double value) { return std::isnan(value); }))
+    return {drawn, CellState::NotFinite};
+
+  const Sample& all = plan_.samples[drawn];
+  RowIndices correct;
+  for (const auto& [row, value] : std::views::zip(all.rows, *accuracy)) {
+    if (value > 0) correct.push_back(row);
+  }
+  if (correct.empty()) return {drawn, CellState::NoCorrectRows};
+  Sample kept = make_sample(all.site, correct);
+  kept.drawn_key = all.key;
+  kept.dropped = all.dropped;
+  kept.incorrect = all.rows.size() - correct.size();
+  return {plan_.samples.add(std::move(kept))};
+}
+
+std::optional<Index<MeanSource>> PlanBuilder::means(Index<Sample> over, Fill fill) {
+  if (fill != Fill::Mean && fill != Fill::MeanPositional) return std::nullopt;
+  return memoized(means_, {over, fill}, [&] {
+    const Site site = plan_.samples[over].site;
+    const DatasetEntry& dataset = job_.datasets[site.dataset];
+    const bool positional = fill == Fill::MeanPositional;
+    const MeanOptions options{.positional = positional,
+                              .over_corrupted = dataset.mean_over_corrupted,
+                              .align_end = positional && dataset.align_end};
+    Indices<Sample> samples{over};
+    const RowIndices more = top_up_rows(inputs_.encoded.at(site), plan_.samples[over]);
+    if (!more.empty()) samples.push_back(sample(site, more));
+    std::vector<const Pair*> population;
+    for (const Index<Sample> index : samples) population.append_range(plan_.samples[index].pairs);
+    return plan_.means.add_distinct(
+        with_key(plan_, MeanSource{.samples = samples, .bins = {copy_pairs(population), options}}));
+  });
+}
+
+Index<Condition> PlanBuilder::add_condition(Index<Sample> sample, Intervention intervention,
+                                            std::vector<Metric> metrics) {
+  return plan_.conditions.add(with_key(plan_, Condition{.sample = sample,
+                                                        .intervention = intervention,
+                                                        .means = means(sample, intervention.fill),
+                                                        .metrics = std::move(metrics)}));
+}
+
+Index<Anchors> PlanBuilder::anchors(Index<Sample> sample, Intervention intervention) {
+  return memoized(anchors_, {sample, intervention.fill, intervention.fixes_circuit}, [&] {
+    const Index<Condition> condition =
+        add_condition(sample, intervention, job_.datasets[plan_.samples[sample].site.dataset].metrics);
+    const auto add = [&](Anchor anchor) { return trial({.condition = condition, .circuit = anchor}); };
+    return plan_.anchors.add({.condition = condition,
+                              .clean = add(Anchor::Clean),
+                              .corrupt = add(Anchor::Corrupted),
+                              .empty = add(Anchor::Empty),
+                              .full = add(Anchor::Full)});
+  });
+}
+
+Index<Trial> PlanBuilder::trial(Trial trial) {
+  if (plan_.trials.size() > kMaxTrials)
+    throw InputError(std::format("the job evaluates more than the limit of {} circuits", kMaxTrials));
+  return plan_.trials.add_distinct(with_key(plan_, std::move(trial)));
+}
+
+Index<ScoreSource> PlanBuilder::scores(const Series& series, int seed,
+                                       std::optional<Index<Sample>> discovery) {
+  const CircuitEntry& entry = plan_.entry_of(series);
+  const int model = series.site.model;
+  const auto add = [&](const auto& origin) {
+    return plan_.scores.add_distinct(with_key(plan_, {.graph = plan_.graph(model), .origin = origin}, entry));
+  };
+  switch (traits(entry.method).scores) {
+    case ScoreKind::Attribution: {
+      const Metric metric = job_.datasets[series.found_on->dataset].metric;
+      return add(DiscoveredScores{.sample = *discovery,
+                                  .attribution = attribution_of(entry, metric, series.level),
+                                  .means = means(*discovery, entry.against)});
+    }
+    case ScoreKind::Imported:
+      return add(&inputs_.score_files.at({model, series.circuit, series.level}));
+    case ScoreKind::Magnitude:
+      return add(MagnitudeScores{model});
+    case ScoreKind::Random:
+      return add(RandomScores{job_.seeds[seed]});
+    case ScoreKind::None:
+      break;
+  }
+  throw std::logic_error("a `file` circuit has no scores");
+}
+
+const std::vector<double>* PlanBuilder::probe_values(Index<Trial> probe, int metric) const {
+  const auto found = plan_.probe_values.find(plan_.trials[probe].key);
+  return found == plan_.probe_values.end() ? nullptr : &found->second[metric];
+}
+
+Provisional<std::size_t> PlanBuilder::smallest_size(RankedCircuit ranked, Anchors anchors, int metric) {
+  const Condition& condition = plan_.conditions[anchors.condition];
+  const Bootstrap bootstrap(source_rows(plan_.samples[condition.sample]));
+  const auto has_run = [&](Index<Trial> probe) { return probe_values(probe, metric) != nullptr; };
+  const auto mean = [&](Index<Trial> probe) { return bootstrap.mean(*probe_values(probe, metric)); };
+  const auto probe_of_size = [&](std::size_t count) {
+    ranked.count = count;
+    return trial({.condition = anchors.condition, .circuit = ranked});
+  };
+  Indices<Trial> probes{anchors.clean, anchors.corrupt, anchors.empty, anchors.full};
+  std::optional<Terms> terms;
+  if (std::ranges::all_of(probes, has_run))
+    terms = Terms{mean(anchors.clean), mean(anchors.corrupt), mean(anchors.empty), mean(anchors.full)};
+
+  const std::size_t members = member_count(plan_.scores[ranked.scores].graph, ranked.level);
+  const Criterion criterion = criterion_under(job_, condition.intervention);
+  bool finite = true;
+  const SizeSearch search = search_size(members, [&](std::size_t count) -> std::optional<bool> {
+    const Index<Trial> raw = probe_of_size(count);
+    if (!terms || !has_run(raw)) return std::nullopt;
+    terms->raw = mean(raw);
+    const Faithfulness result = faithfulness(*terms, criterion, job_.threshold);
+    finite = finite && result.status != ScoreStatus::NotFinite;
+    return result.verdict == Verdict::Met;
+  });
+  if (!finite) return {.state = CellState::NotFinite};
+  if (search.found) return {*search.found};
+  if (search.untried.empty()) return {.state = CellState::NoSize};
+  for (const std::size_t count : search.untried) probes.push_back(probe_of_size(count));
+  return {std::min(members, kGuessedSize), CellState::Pending, std::move(probes)};
+}
+
+}  // namespace circuitsweep

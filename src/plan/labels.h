@@ -1,0 +1,95 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/columns.h"
+#include "circuit/names.h"
+#include "circuit/select.h"
+#include "circuitsweep/intervention.h"
+#include "circuitsweep/metric.h"
+
+// The columns that say which cell a row is about. A table that averages over some labels leaves them out, so
+// they come in groups.
+namespace circuitsweep {
+
+constexpr const auto& names_of(Level) { return kLevels; }
+constexpr const auto& names_of(Ranking) { return kRankings; }
+constexpr const auto& names_of(Intervention) { return kInterventions; }
+constexpr const auto& names_of(Metric) { return kMetrics; }
+
+// What the cells of a series have in common.
+struct SeriesLabels {
+  std::string model;
+  std::string dataset;
+  std::string circuit;  // NAME@DATASET for a discovered circuit that is scored on a control dataset
+  Level level = Level::Edge;
+  std::optional<Ranking> ranking;  // none for a file circuit
+
+  auto operator<=>(const SeriesLabels&) const = default;
+
+  constexpr void columns(this auto& row, auto&& column) {
+    column("model", row.model);
+    column("dataset", row.dataset);
+    column("circuit", row.circuit);
+    column("level", row.level);
+    column("ranking", row.ranking);
+  }
+};
+
+// One size of a series.
+struct CircuitLabels : SeriesLabels {
+  std::string size;  // as the job wrote it; empty for a file circuit
+
+  constexpr void columns(this auto& row, auto&& column) {
+    row.SeriesLabels::columns(column);
+    column("size", row.size);
+  }
+};
+
+// How a circuit is measured.
+struct VariantLabels {
+  Intervention intervention;
+  Metric metric = Metric::LogitDiff;
+
+  constexpr void columns(this auto& row, auto&& column) {
+    column("intervention", row.intervention);
+    column("metric", row.metric);
+  }
+};
+
+// The cells that differ only in their seed.
+struct SummaryLabels : CircuitLabels, VariantLabels {
+  constexpr void columns(this auto& row, auto&& column) {
+    row.CircuitLabels::columns(column);
+    row.VariantLabels::columns(column);
+  }
+};
+
+struct CellLabels : SummaryLabels {
+  std::uint64_t seed = 0;
+
+  constexpr void columns(this auto& row, auto&& column) {
+    row.CircuitLabels::columns(column);
+    column("seed", row.seed);
+    row.VariantLabels::columns(column);
+  }
+};
+
+struct Cell;
+struct Plan;
+CellLabels labels_of(const Plan& plan, const Cell& cell);
+
+// Gives "model=gpt2 dataset=ioi ...", for messages. Empty labels are left out.
+inline std::string describe(const CellLabels& labels) {
+  Fields parts;
+  labels.columns([&](std::string_view name, const auto& value) {
+    if (const std::string text = field_text(value); !text.empty())
+      parts.push_back(std::format("{}={}", name, text));
+  });
+  return join(parts, " ");
+}
+
+}  // namespace circuitsweep

@@ -1,0 +1,117 @@
+#include "results/cell_records.h"
+
+#include <format>
+#include <map>
+#include <sstream>
+
+#include "base/hash.h"
+#include "circuitsweep/error.h"
+#include "plan/keys.h"
+#include "plan/labels.h"
+
+namespace circuitsweep {
+namespace {
+
+constexpr std::size_t kHintDigits = 8;
+
+// Each record is stored as one line: the cell's id and then these hashes, with spaces between them.
+struct CellRecord {
+  std::string trial;       // the folder holds the cell once it holds the trial with this key
+  std::string inputs;      // of all that the cell depends on; empty while it is pending
+  std::string model_hint;  // the two hints serve only to tell the user what changed
+  std::string rows_hint;
+  std::string drawn;  // of its models and its drawn rows, which are known even while it is pending
+
+  bool contradicts(const CellRecord& now) const {
+    return drawn != now.drawn || (!now.inputs.empty() && inputs != now.inputs);
+  }
+};
+
+// A searched size under another threshold or criterion is another cell, although its labels are the same.
+std::string cell_id(const Plan& plan, const Cell& cell) {
+  Hasher hasher;
+  const CellLabels labels = labels_of(plan, cell);
+  labels.columns([&](std::string_view, const auto& label) { hasher.add(field_text(label)); });
+  if (plan.is_smallest(cell)) hasher.add(plan.job().threshold).add(plan.job().criterion);
+  return hasher.hex();
+}
+
+std::map<std::string, CellRecord> read_cell_records(const std::filesystem::path& out) {
+  std::map<std::string, CellRecord> records;
+  for (const std::string& line : read_record(StorePaths(out).cells).value_or(StoredRecord()).words) {
+    std::string id;
+    CellRecord record;
+    std::istringstream(line) >> id >> record.trial >> record.inputs >> record.model_hint >>
+        record.rows_hint >> record.drawn;
+    records.emplace_hint(records.end(), id, std::move(record));
+  }
+  return records;
+}
+
+CellRecord record_of(const Plan& plan, const Cell& cell) {
+  const Sample& rows = plan.evaluated_rows(cell);
+  Hasher drawn;
+  drawn.add(rows.drawn_key);  // a sample's key covers its model's key
+  if (cell.discovery) drawn.add(plan.samples[*cell.discovery].drawn_key);
+  CellRecord record{.trial = plan.main_trial(cell).key,
+                    .model_hint = model_key(*plan.inputs, rows.site.model).substr(0, kHintDigits),
+                    .rows_hint = rows.drawn_key.substr(0, kHintDigits),
+                    .drawn = drawn.hex()};
+  if (!cell.is_pending())
+    record.inputs = cell.raw ? plan.trials[*cell.raw].inputs_key : Hasher().add(cell.state).hex();
+  return record;
+}
+
+// A cell's keys are not final while the weights of one of its models are still to be fetched.
+bool keys_are_final(const Plan& plan, const Cell& cell) {
+  const auto is_hashed = [&](const Sample& rows) {
+    return !plan.inputs->models[rows.site.model].hash.empty();
+  };
+  return is_hashed(plan.evaluated_rows(cell)) &&
+         (!cell.discovery || is_hashed(plan.samples[*cell.discovery]));
+}
+
+std::string_view what_changed(const CellRecord& stored, const CellRecord& now) {
+  if (stored.model_hint != now.model_hint)
+    return "other weights, another dtype or device, or another version of the engine";
+  if (stored.rows_hint != now.rows_hint) return "other rows or tokens";
+  return "another circuit, other discovery rows or settings, or other means";
+}
+
+}  // namespace
+
+void check_stored_cells(const Plan& plan, const Results& results, const std::filesystem::path& out) {
+  const auto records = read_cell_records(out);
+  if (records.empty()) return;
+  for (const Cell& cell : plan.cells) {
+    const auto stored = records.find(cell_id(plan, cell));
+    if (stored == records.end() || !results.has_trial(stored->second.trial)) continue;
+    const CellRecord now = record_of(plan, cell);
+    if (!stored->second.contradicts(now) || !keys_are_final(plan, cell)) continue;
+    throw InputError(
+        std::format("{} holds the cell {}, computed from {}; choose another --out, or remove that folder",
+                    out.string(), describe(labels_of(plan, cell)), what_changed(stored->second, now)));
+  }
+}
+
+void record_cells(const Plan& plan, const std::filesystem::path& out) {
+  auto records = read_cell_records(out);
+  bool changed = false;
+  for (const Cell& cell : plan.cells) {
+    if (cell.is_pending()) continue;
+    CellRecord now = record_of(plan, cell);
+    CellRecord& stored = records[cell_id(plan, cell)];
+    if (!stored.contradicts(now)) continue;
+    stored = std::move(now);
+    changed = true;
+  }
+  if (!changed) return;
+  StoredRecord file;
+  for (const auto& [id, record] : records) {
+    const auto& [trial, inputs, model_hint, rows_hint, drawn] = record;
+    file.words.push_back(std::format("{} {} {} {} {} {}", id, trial, inputs, model_hint, rows_hint, drawn));
+  }
+  write_record(StorePaths(out).cells, file);
+}
+
+}  // namespace circuitsweep

@@ -1,0 +1,60 @@
+#include "results/circuits.h"
+
+#include "circuit/variants.h"
+#include "plan/match.h"
+
+namespace circuitsweep {
+namespace {
+
+Scores discovered_scores(const Graph& graph, const DiscoveredScores& source,
+                         std::span<const std::int64_t> sums) {
+  const auto score = [](std::int64_t sum) { return static_cast<double>(sum) * kScoreStep; };
+  if (!source.is_exact() || source.attribution.level == Level::Edge)
+    return {.graph = graph, .edges = {std::from_range, sums | std::views::transform(score)}};
+  // The engine returns a node's score in the place of the node's edge to the logits.
+  Scores scores{.graph = graph};
+  for (int node = 0; node < graph.sources(); ++node)
+    scores.nodes.push_back(score(sums[graph.entry(node, graph.logits())]));
+  return scores;
+}
+
+}  // namespace
+
+Scores make_scores(const Plan& plan, Index<ScoreSource> index, std::span<const std::int64_t> sums) {
+  const Graph& graph = plan.scores[index].graph;
+  return match(
+      plan.scores[index].origin,
+      [&](const DiscoveredScores& source) { return discovered_scores(graph, source, sums); },
+      [](const ScoreFile* file) { return file->scores; },
+      [&](MagnitudeScores source) {
+        return magnitude_scores(graph, plan.inputs->models[source.model].magnitudes);
+      },
+      [&](RandomScores source) { return random_scores(graph, source.seed); });
+}
+
+const Order& TrialCircuits::order_of(const RankedCircuit& ranked) {
+  const std::tuple key(ranked.scores, ranked.level, ranked.ranking);
+  if (const Order* held = orders_.find(key)) return *held;
+  Order order = rank(scores_of_(ranked.scores), ranked.level, ranked.ranking);
+  const std::size_t bytes = std::span(order.members).size_bytes();
+  return orders_.insert(key, std::move(order), bytes);
+}
+
+Circuit TrialCircuits::of(const Trial& trial) {
+  const Graph graph = plan_.graph(plan_.samples[plan_.conditions[trial.condition].sample].site.model);
+  Circuit circuit = match(
+      trial.circuit,
+      [&](Anchor anchor) { return anchor == Anchor::Full ? Circuit::full(graph) : Circuit::empty(graph); },
+      [](const CircuitFile* file) { return file->circuit; },
+      [&](const RankedCircuit& ranked) { return top(order_of(ranked), ranked.count); });
+  return match(
+      trial.edit, [&](std::monostate) { return std::move(circuit); },
+      [&](RandomOfSameSize random) { return random_like(circuit, random.seed); },
+      [&](WithoutMember without) {
+        const std::vector<std::uint32_t> members = members_of(circuit);
+        return without.position < members.size() ? without_member(circuit, members[without.position])
+                                                 : Circuit::empty(graph);
+      });
+}
+
+}  // namespace circuitsweep

@@ -1,0 +1,59 @@
+#include "base/text.h"
+#include "cli/program.h"
+
+namespace circuitsweep::testing {
+namespace {
+
+namespace fs = std::filesystem;
+
+// 83ff094 wrote folder-83ff094/old and exported.json, and they must never be regenerated. The report and
+// circuits/ are left out for their size, and the manifest's host, processor and folder were made "example".
+class OldFolder : public Program {
+ protected:
+  OldFolder() {
+    fs::copy(source_path("tests/cli/folder-83ff094"), path(""),
+             fs::copy_options::recursive | fs::copy_options::overwrite_existing);
+    write("old/manifest.json", replace_all(read("old/manifest.json"), "/example/", path("").string()));
+  }
+};
+
+TEST_F(OldFolder, Opens) {
+  EXPECT_THAT(call({"status", "old"}), Exits(0, "state     complete;"));
+  EXPECT_THAT(call({"status", "old"}), Exits(0, "cells     20, of which"));
+
+  ASSERT_THAT(call({"report", "old"}), Exits(0, "old/report.html"));
+  for (const char* circuit : {"eap-ig", "exact", "magnitude", "imported", "listed"})
+    EXPECT_THAT(read("old/report.md"), ::testing::HasSubstr(circuit));
+
+  EXPECT_EQ(call({"export", "old", "circuit=eap-ig", "level=edge", "size=50%"}).out, read("exported.json"));
+  EXPECT_THAT(call({"verify", "old", "--tolerance", "1e-3"}), Exits(0, "all 20 cells agree"));
+}
+
+TEST_F(OldFolder, ResumesWithNothingRecomputed) {
+  const std::string before = tables("old");
+  const std::string records = read("old/store/cells");
+  const std::vector<fs::path> values = files("old/store/values");
+  for (const fs::path& file : files("old")) {
+    if (file.extension() == ".csv") fs::remove(file);
+  }
+  const Outcome outcome = run("old");
+  ASSERT_THAT(outcome, Exits(0, "20 cells, 20 of them stored already"));
+  EXPECT_THAT(outcome.err, ::testing::Not(::testing::HasSubstr("units")));
+  EXPECT_EQ(tables("old"), before);
+  EXPECT_EQ(read("old/store/cells"), records);
+  EXPECT_EQ(files("old/store/values"), values);
+}
+
+TEST_F(OldFolder, IsExtendedButNotOverwritten) {
+  EXPECT_THAT(run("old", {"--set", "circuits.eap-ig.steps=2"}), Exits(2, "other discovery rows or settings"));
+
+  const std::vector<CsvRow> before = rows("old/sweep.csv");
+  const fs::path scores = files("old/store/scores").front();
+  const auto written = fs::last_write_time(scores);
+  ASSERT_THAT(run("old", {"--set", "sizes=[50%, 20%]"}), Exits(0, "30 cells, 20 of them stored already"));
+  EXPECT_THAT(rows("old/sweep.csv"), ::testing::IsSupersetOf(before));
+  EXPECT_EQ(fs::last_write_time(scores), written);
+}
+
+}  // namespace
+}  // namespace circuitsweep::testing

@@ -1,0 +1,74 @@
+#include "schedule/work.h"
+
+#include "plan/planning.h"
+#include "schedule/estimate.h"
+
+namespace circuitsweep::testing {
+namespace {
+
+using ::testing::ElementsAre;
+
+class Scheduling : public Planning {
+ protected:
+  Plan plan_with(const Settings& settings) const {
+    return plan_of("{models: gpt2, datasets: pairs.jsonl, sizes: 5, examples: {discover: 6, evaluate: 6}}",
+                   settings);
+  }
+  Work all_work(const Plan& plan, const RoundLimits& limits = {}) const {
+    return {plan, find_backlog(plan, Results(plan, path("absent")), all_cells(plan)), limits};
+  }
+};
+
+TEST_F(Scheduling, CutsBatchesAtEachConditionAndEvery32Trials) {
+  const Plan plan = plan_with({"circuits=random", "random_circuits=40", "interventions=[patching, zero]"});
+  const Work work = all_work(plan);
+  std::vector<std::size_t> sizes;
+  for (const Sum sum : work.rounds().at(0).sums)
+    sizes.push_back(work.batch(std::get<Index<Batch>>(sum)).trials.size());
+  EXPECT_THAT(sizes, ElementsAre(32, 13, 32, 11));  // the two unpatched runs are in the first condition alone
+}
+
+TEST_F(Scheduling, GivesExactAUnitForEach64Members) {
+  const Plan plan = plan_with({"circuits=exact"});
+  const Work work = all_work(plan);
+  std::vector<std::size_t> bounds{0};
+  for (const Unit& unit : work.units(Index<ScoreSource>{0})) {
+    EXPECT_EQ(work.attribution(unit).value().first_member, bounds.back());
+    bounds.push_back(work.attribution(unit).value().end_member);
+  }
+  EXPECT_THAT(bounds, ElementsAre(0, 64, 128, 192, 256, 262));
+  EXPECT_EQ(estimate_cost(plan, work, {}).exact_runs, 262 * 6);
+}
+
+TEST_F(Scheduling, PutsEachSumInEveryRoundThatNeedsItAndCountsItOnce) {
+  const Plan plan = plan_with({"circuits={method: eap, against: mean}", "interventions=[patching, zero]"});
+  const Work work = all_work(plan, {.round_units = 1});
+  const Sum scores = Index<ScoreSource>{0};
+  const Sum means = Index<MeanSource>{0};
+  ASSERT_EQ(work.rounds().size(), 2);
+  EXPECT_THAT(work.rounds()[1].sums, ElementsAre(scores, means, Sum(Index<Batch>{1})));
+  EXPECT_EQ(work.last_round(means), 1);
+  EXPECT_THAT(work.new_units(1), ElementsAre(::testing::Field(&Unit::sum, Sum(Index<Batch>{1}))));
+}
+
+TEST_F(Scheduling, HoldsTwoModelsOnlyIfRanksWouldBeIdleAndMemoryAllows) {
+  const Plan plan = plan_with({"models=[gpt2, llama]"});
+  const std::size_t weights = weight_bytes(plan, 0) + weight_bytes(plan, 1);
+  EXPECT_EQ(all_work(plan, {.ranks = 1, .node_memory = 100 * weights}).rounds().size(), 2);
+  EXPECT_EQ(all_work(plan, {.ranks = 8, .node_memory = 100 * weights}).rounds().size(), 1);
+  EXPECT_EQ(all_work(plan, {.ranks = 8, .node_memory = 2 * weights}).rounds().size(), 2);
+}
+
+TEST_F(Scheduling, LooksPastAPendingCellsProbesOnlyForAnEstimate) {
+  const Plan plan = plan_with({"datasets.keep=correct"});
+  const Results none(plan, path("absent"));
+  const Backlog next = find_backlog(plan, none, all_cells(plan));
+  EXPECT_EQ(next.trials.size(), 2);
+  EXPECT_EQ(next.scores.size(), 0);
+  const Backlog all = find_backlog(plan, none, all_cells(plan), Stages::All);
+  EXPECT_EQ(all.trials.size(), 2 + 4 + 1);
+  EXPECT_EQ(all.scores.size(), 1);
+}
+
+}  // namespace
+}  // namespace circuitsweep::testing
