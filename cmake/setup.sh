@@ -113,8 +113,9 @@ find_installer() {
 # since an environment cannot be moved. The last one is kept aside until the new one is whole, and comes back
 # if the installation fails.
 update_environment() {
-  local place=$1 wanted state
-  mapfile -t wanted < <(packages "${@:2}")
+  local place=$1 list wanted state
+  list=$(packages "${@:2}") || exit
+  mapfile -t wanted <<<"$list"
   state=$(digest <<<"${wanted[*]} $place")
   holds "$place/.circuitsweep" "$state" && return
   if [[ -e $place && ! -d $place/conda-meta ]] && ! rmdir "$place" 2>/dev/null; then
@@ -138,7 +139,7 @@ update_environment() {
 
 update_environments() {
   update_environment "$prefix" common "$preset"
-  [[ $preset != cuda ]] || update_environment "$prefix/envs/nvcc" nvcc
+  [[ $preset != cuda ]] || update_environment "$prefix-nvcc" nvcc
 }
 
 # Runs a command in the checkout, with the environment active, as the presets expect.
@@ -151,7 +152,7 @@ in_environment() (
 # objects.
 configure() {
   local state fresh=()
-  state="$(stat -c %y "$prefix/.circuitsweep" "$prefix"/envs/*/.circuitsweep 2>/dev/null || true) $prefix $root"
+  state="$(stat -c %y "$prefix/.circuitsweep" "$prefix-nvcc/.circuitsweep" 2>/dev/null || true) $prefix $root"
   holds "$build/.configured" "$state" || fresh=(--fresh)
   mkdir -p "$build"
   [[ ${#fresh[@]} == 0 ]] || rm -f "$build/.ninja_log"
@@ -166,7 +167,7 @@ configure() {
 parallel_jobs() {
   local cores
   cores=$(env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc)
-  echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$((cores < 8 ? cores : 8))}"
+  echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$((cores < 6 ? cores : 6))}"
 }
 
 compile() { # PRESET
@@ -175,15 +176,17 @@ compile() { # PRESET
 
 # Needs no tool from the environment, no lock and no write access: a thousand ranks may ask at once.
 program_state() {
-  (cd "$root" && find CMakeLists.txt CMakePresets.json packages.txt cmake include slurm src -type f -printf '%p %s %T@\n') |
-    LC_ALL=C sort | digest
+  {
+    echo "$root $prefix" # the program finds its libraries by these paths
+    (cd "$root" && find CMakeLists.txt CMakePresets.json packages.txt cmake include slurm src -type f -printf '%p %s %T@\n')
+  } | LC_ALL=C sort | digest
 }
 program_is_current() {
   [[ -x $build/bin/circuitsweep && -f $prefix/.circuitsweep ]] && holds "$build/.built" "$(program_state)"
 }
 
 # A warning from a newer library must not stop a user's build, so only the tests' presets make it an error. The
-# build folder remembers that choice, and the launcher then shares the tests' objects.
+# build folder remembers that choice until it is deleted, so a developer's launcher shares the tests' objects.
 update_program() {
   program_is_current && return
   local state

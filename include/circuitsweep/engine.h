@@ -56,7 +56,7 @@ using Reference = std::shared_ptr<const ReferenceRuns>;
 
 // Attribution scores are whole multiples of this step, so that their sum over blocks does not depend on
 // its order.
-inline constexpr double kScoreStep = 0x1p-48;
+inline constexpr double kScoreQuantum = 0x1p-48;
 
 struct Attribution {
   enum class Method {
@@ -110,12 +110,12 @@ class Engine {
                                      const Means* means = nullptr);
 
   // The block's partial sum of the mean edge scores over `population` pairs: [sources, destinations], in
-  // units of kScoreStep. Throws NumericError.
+  // units of kScoreQuantum. Throws NumericError.
   std::vector<std::int64_t> attribute(const Reference& reference, const Attribution& attribution,
                                       std::size_t population, const Means* means = nullptr);
 
   // The block's partial sum of the means. Throws NumericError.
-  MeanShare mean_share(const Reference& reference, const MeanSlots& slots);
+  PartialMeans partial_means(const Reference& reference, const MeanBins& bins);
 
   // The floating-point operations of all this engine's matrix products so far.
   double product_flops() const;

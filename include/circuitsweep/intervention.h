@@ -21,6 +21,11 @@ struct Intervention {
   bool operator==(const Intervention&) const = default;
 };
 
+// Whether the intervention removes the circuit from the clean run.
+constexpr bool is_knockout(Intervention intervention) {
+  return intervention.fixes_circuit && intervention.fill != Fill::Clean;
+}
+
 inline constexpr auto kInterventions = std::to_array<Named<Intervention>>({
     {"patching", {Fill::Corrupted, false}},
     {"zero", {Fill::Zero, false}},

@@ -20,14 +20,14 @@ struct MeanOptions {
 
 // Which tokens of a population of pairs are averaged together. Each set of such tokens is a bin: a group of
 // pairs or, if the means are positional, one position of a group.
-class MeanSlots {
+class MeanBins {
  public:
-  MeanSlots(std::span<const Pair> population, MeanOptions options);
+  MeanBins(std::span<const Pair> population, MeanOptions options);
 
   const MeanOptions& options() const { return options_; }
   int size() const { return static_cast<int>(tokens_.size()); }
-  int slot(const Pair& pair, int position) const;
-  std::int64_t tokens(int slot) const { return tokens_[slot]; }
+  int bin(const Pair& pair, int position) const;
+  std::int64_t tokens(int bin) const { return tokens_[bin]; }
 
  private:
   struct Group {
@@ -45,20 +45,20 @@ class MeanSlots {
 std::size_t mean_width(const Architecture& model);
 
 // Means are whole multiples of this step, so that their sum over blocks does not depend on its order.
-inline constexpr double kMeanStep = 0x1p-32;
+inline constexpr double kMeanQuantum = 0x1p-32;
 
 // One block's partial sum of the means, already divided by the bins' token counts.
-struct MeanShare {
-  std::vector<std::int32_t> slots;
-  std::vector<std::int64_t> values;  // [slots, mean_width]
+struct PartialMeans {
+  std::vector<std::int32_t> bins;
+  std::vector<std::int64_t> values;  // [bins, mean_width]
 };
 
 struct Means {
-  MeanSlots slots;
-  std::vector<std::int64_t> values;  // [slots.size(), mean_width]: the sum of every block's partial sum
+  MeanBins bins;
+  std::vector<std::int64_t> values;  // [bins.size(), mean_width]: the sum of every block's partial sum
 
-  Means(MeanSlots layout, const Architecture& model);  // zeros
-  void add(const MeanShare& share);
+  Means(MeanBins layout, const Architecture& model);  // zeros
+  void add(const PartialMeans& partial);
 };
 
 }  // namespace circuitsweep

@@ -13,8 +13,8 @@ enum class Metric { LogitDiff, ProbDiff, Kl, Accuracy };
 // What a model that cannot do the task would score.
 enum class Chance {
   Zero,
-  ShareOfAnswers,  // the fraction of a pair's answers that are correct
-  None,            // the metric compares a run with the clean run, and says nothing about the task
+  FractionOfAnswers,  // the fraction of a pair's answers that are correct
+  None,               // the metric compares a run with the clean run, and says nothing about the task
 };
 
 struct MetricTraits {
@@ -42,7 +42,7 @@ inline constexpr std::array kMetrics{
     MetricTraits{.name = "accuracy",
                  .value = Metric::Accuracy,
                  .has_gradient = false,
-                 .chance = Chance::ShareOfAnswers},
+                 .chance = Chance::FractionOfAnswers},
 };
 
 constexpr const MetricTraits& traits(Metric metric) { return kMetrics.at(static_cast<std::size_t>(metric)); }

@@ -24,7 +24,7 @@ class Dispatcher {
  public:
   Dispatcher(int ranks, Scheduler& scheduler, const Phase& phase)
       : scheduler_(scheduler), phase_(phase), running_(ranks) {
-    scheduler.start_phase(phase.tasks);
+    scheduler.start_phase(phase.items);
   }
 
   Assignment answer(int rank, Request request) {
@@ -41,7 +41,7 @@ class Dispatcher {
             .next_block = phase_.expect ? scheduler_.reserve_block(rank).value_or(kNothing) : kNothing};
   }
 
-  bool complete() const { return finished_ == phase_.tasks.size(); }
+  bool complete() const { return finished_ == phase_.items.size(); }
 
  private:
   Scheduler& scheduler_;
@@ -72,7 +72,7 @@ void run_items(const Phase& phase, const std::function<Assignment()>& ask) {
 }  // namespace
 
 bool dispatch(const Group& group, Scheduler& scheduler, const Phase& phase) {
-  if (phase.tasks.empty()) return true;
+  if (phase.items.empty()) return true;
   bool complete = false;
   if (group.is_root()) {
     Dispatcher dispatcher(group.size(), scheduler, phase);

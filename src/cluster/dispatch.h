@@ -11,7 +11,7 @@ namespace circuitsweep {
 
 // Work items that do not depend on each other, and the callbacks that run them.
 struct Phase {
-  std::span<const WorkItem> tasks;
+  std::span<const WorkItem> items;
   std::function<void(std::size_t item)> run;  // Called on the rank that gets the item. It must not throw.
   std::function<void(std::size_t item)> finished;  // Called on rank 0, by one of its two threads at a time.
   std::function<bool()> should_stop;               // Called on every rank.

@@ -11,12 +11,11 @@
 namespace circuitsweep {
 
 // What the scheduler knows of a unit of work.
-struct Task {
+struct WorkItem {
   int model = 0;
   int block = 0;    // Unique across models. The items of a block share its reference runs.
   double cost = 0;  // In any unit of time.
 };
-using WorkItem = Task;
 
 // Decides which item an idle rank takes. It has no clock and sends nothing, so a simulation can drive it.
 // In order of preference, a rank gets an item of:

@@ -29,7 +29,7 @@ Tensor constants_of(const Context& context, const ConstantRows& constants, const
   for (const std::int32_t bin : constants.bins) {
     for (const std::int64_t quanta :
          std::span(means->values).subspan(bin * mean_width(context.model()) + column, width)) {
-      values.push_back(static_cast<float>(static_cast<double>(quanta) * kMeanStep));
+      values.push_back(static_cast<float>(static_cast<double>(quanta) * kMeanQuantum));
     }
   }
   return context.table(values).tensor().view({-1, width});
@@ -48,7 +48,7 @@ Tensor value_biases(const Context& context, const Sublayer& attention) {
 // Averages the rows of a block's matrices over each bin of the means.
 class BinAverager {
  public:
-  BinAverager(Context& context, const ReferenceRuns& reference, const MeanSlots& bins)
+  BinAverager(Context& context, const ReferenceRuns& reference, const MeanBins& bins)
       : context_(context), bins_(bins) {
     const bool corrupted = bins.options().over_corrupted;
     std::map<std::int32_t, std::vector<std::int32_t>> rows_by_bin;
@@ -57,27 +57,27 @@ class BinAverager {
       const Pair& pair = reference.pairs[i];
       for (int position = 0; position < std::ssize(pair.clean); ++position) {
         const std::int32_t row = (corrupted ? reference.rows.corrupted : reference.rows.clean)[i][position];
-        rows_by_bin[bins.slot(pair, position)].push_back(row);
+        rows_by_bin[bins.bin(pair, position)].push_back(row);
         tokens_[row] = (corrupted ? pair.corrupted : pair.clean)[position];
       }
     }
     std::vector<std::int32_t> starts{0};
     std::vector<std::int32_t> members;
     for (const auto& [bin, list] : rows_by_bin) {
-      partial.slots.push_back(bin);
+      partial.bins.push_back(bin);
       members.insert(members.end(), list.begin(), list.end());
       starts.push_back(static_cast<std::int32_t>(members.size()));
     }
     starts_ = context.table(starts);
     members_ = context.table(members);
-    partial.values.resize(partial.slots.size() * mean_width(context.model()));
+    partial.values.resize(partial.bins.size() * mean_width(context.model()));
   }
 
   const std::vector<Token>& tokens() const { return tokens_; }  // by row
 
   void average(const Tensor& matrix, std::size_t column) {
     const std::int64_t width = matrix.size(1);
-    const Tensor sums = at::empty({std::ssize(partial.slots), width}, matrix.options());
+    const Tensor sums = at::empty({std::ssize(partial.bins), width}, matrix.options());
     context_.run(kernels::SumListed{.width = static_cast<int>(width),
                                     .in = rows_of(matrix),
                                     .out = rows_of(sums),
@@ -86,20 +86,20 @@ class BinAverager {
                  {.rows = sums.size(0)});
     const Tensor host = sums.cpu();
     const float* next = floats(host);
-    for (std::size_t i = 0; i < partial.slots.size(); ++i) {
-      const auto count = static_cast<double>(bins_.tokens(partial.slots[i]));
+    for (std::size_t i = 0; i < partial.bins.size(); ++i) {
+      const auto count = static_cast<double>(bins_.tokens(partial.bins[i]));
       for (std::int64_t& value :
            std::span(partial.values).subspan(i * mean_width(context_.model()) + column, width)) {
-        value = quantize(*next++ / count, kMeanStep, "a mean activation");
+        value = quantize(*next++ / count, kMeanQuantum, "a mean activation");
       }
     }
   }
 
-  MeanShare partial;
+  PartialMeans partial;
 
  private:
   Context& context_;
-  const MeanSlots& bins_;
+  const MeanBins& bins_;
   std::vector<Token> tokens_;
   RowTable starts_;
   RowTable members_;
@@ -107,12 +107,12 @@ class BinAverager {
 
 }  // namespace
 
-ConstantRows::ConstantRows(std::span<const Pair> pairs, const MeanSlots* layout) {
+ConstantRows::ConstantRows(std::span<const Pair> pairs, const MeanBins* layout) {
   std::map<std::pair<std::int32_t, std::int32_t>, std::int32_t> known;
   for (const Pair& pair : pairs) {
     std::vector<std::int32_t>& rows = by_pair.emplace_back();
     for (std::int32_t position = 0; position < std::ssize(pair.clean); ++position) {
-      const std::int32_t bin = layout != nullptr ? layout->slot(pair, position) : 0;
+      const std::int32_t bin = layout != nullptr ? layout->bin(pair, position) : 0;
       const auto [found, fresh] = known.try_emplace({bin, position}, static_cast<std::int32_t>(bins.size()));
       if (fresh) {
         bins.push_back(bin);
@@ -154,7 +154,7 @@ Activations run_constant_stream(Context& context, const ConstantRows& constants,
   return run;
 }
 
-MeanShare mean_share(Context& context, const ReferenceRuns& reference, const MeanSlots& bins) {
+PartialMeans partial_means(Context& context, const ReferenceRuns& reference, const MeanBins& bins) {
   const Activations& run = reference.activations;
   BinAverager averager(context, reference, bins);
   const Tensor output = embed(context, averager.tokens());

@@ -11,7 +11,7 @@ namespace circuitsweep::engine {
 
 // The constant stream has a row for each bin of the means and position that some token uses.
 struct ConstantRows {
-  ConstantRows(std::span<const Pair> pairs, const MeanSlots* layout);  // null under `zero`, which has one bin
+  ConstantRows(std::span<const Pair> pairs, const MeanBins* layout);  // null under `zero`, which has one bin
 
   RowsByPrompt by_pair;
   std::vector<std::int32_t> bins;       // by row
@@ -22,7 +22,7 @@ struct ConstantRows {
 // the stream. Uses the workspace.
 Activations run_constant_stream(Context& context, const ConstantRows& constants, const Means* means);
 
-// Engine::mean_share
-MeanShare mean_share(Context& context, const ReferenceRuns& reference, const MeanSlots& bins);
+// Engine::partial_means
+PartialMeans partial_means(Context& context, const ReferenceRuns& reference, const MeanBins& bins);
 
 }  // namespace circuitsweep::engine

@@ -32,8 +32,8 @@ Recipe recipe_of(const Attribution& attribution) {
   switch (attribution.method) {
     case Attribution::Method::Eap:
       return {.clean_weights = {1}, .starts_at_reference = true};
-    case Attribution::Method::EapIg:  // every round has the same plan, so only a single round can recover a
-                                      // step
+    case Attribution::Method::EapIg:
+      // Every round has the same plan, so the first step can be recovered only if there is one round.
       return {.clean_weights = riemann_steps(attribution.steps),
               .starts_at_reference =
                   attribution.against == Fill::Corrupted && attribution.steps <= kStepsInRound};
@@ -96,7 +96,7 @@ std::vector<std::int64_t> to_scores(const Graph& graph, const Tensor& total, dou
   std::vector<std::int64_t> scores(graph.entries());
   for_each_edge(graph, [&](int source, int destination) {
     const std::size_t entry = graph.entry(source, destination);
-    scores[entry] = quantize(sums[entry] / divisor, kScoreStep, "an attribution score");
+    scores[entry] = quantize(sums[entry] / divisor, kScoreQuantum, "an attribution score");
   });
   return scores;
 }

@@ -46,7 +46,7 @@ std::size_t pass_bytes(const Architecture& model, const Tuning& tuning, RowCount
   };
   const std::int64_t total = total_rows(rows);
   const bool repeats = shared_start > 0 && (total > tuning.pass_rows || bytes(total) > tuning.pass_bytes);
-  const std::int64_t together = bytes(largest_batch(rows, tuning.pass_rows)) * tuning.batch_circuits;
+  const std::int64_t together = bytes(largest_batch(rows, tuning.pass_rows)) * tuning.pass_circuits;
   return static_cast<std::size_t>(
       std::max(bytes(std::ranges::max(rows)),
                std::min(together, tuning.pass_bytes) + (repeats ? bytes(shared_start) : 0)));
@@ -73,8 +73,8 @@ double attribution_flops(const Architecture& model, const Attribution& attributi
       return 2 * pass;
     case Attribution::Method::EapIg:
       return 2 * pass * attribution.steps;
-    case Attribution::Method::EapIgActivations:  // on average, a path runs half the model forward and
-                                                 // backward
+    case Attribution::Method::EapIgActivations:
+      // On average, a path runs half the model forward and backward.
       return pass * attribution.steps * Depth::count(model);
     case Attribution::Method::Exact:
       return pass * exact_passes(Graph::of(model), attribution);
@@ -91,14 +91,14 @@ BlockCost block_cost(const Architecture& model, DeviceKind device, std::span<con
   const auto patched = rows_by_pair(block, reference, {.fixed = {.fill = Fill::Corrupted}});
   const auto lengths = rows_by_pair(block, reference, {.fixed = {.fill = Fill::Zero}});
   // A mean stands for every ablation. Under `zero`, prompts of different groups share their starts too.
-  const MeanSlots by_group(block, {});
+  const MeanBins by_group(block, {});
   const auto ablated = rows_by_pair(
       block, reference, {.fixed = {.fill = Fill::Mean, .bins = &by_group}, .sharing = Sharing::CommonStarts});
   const std::int64_t shared_start =
       std::ranges::max(std::views::zip_transform(std::minus{}, lengths, ablated));
 
   // Means that are aligned at the end give the largest constant stream. Each batch computes a new stream.
-  const MeanSlots from_end(block, {.positional = true, .align_end = true});
+  const MeanBins from_end(block, {.positional = true, .align_end = true});
   const std::size_t constant_bytes = activation_bytes(
       model, std::min(std::ssize(ConstantRows(block, &from_end).bins), tuning.pass_rows + packing.longest));
 

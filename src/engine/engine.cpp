@@ -66,9 +66,9 @@ std::vector<std::int64_t> Engine::attribute(const Reference& reference, const At
   return engine::attribute(state_->context, *reference, attribution, population, means);
 }
 
-MeanShare Engine::mean_share(const Reference& reference, const MeanSlots& slots) {
+PartialMeans Engine::partial_means(const Reference& reference, const MeanBins& bins) {
   const OneThread serial;
-  return engine::mean_share(state_->context, *reference, slots);
+  return engine::partial_means(state_->context, *reference, bins);
 }
 
 double Engine::product_flops() const { return state_->context.product_flops; }

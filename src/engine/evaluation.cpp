@@ -49,7 +49,7 @@ class BatchEvaluator {
 
  private:
   bool has_room_for(const Schedule& schedule) const {
-    return extent_.circuits < context_.tuning.batch_circuits &&
+    return extent_.circuits < context_.tuning.pass_circuits &&
            patched_pass_bytes(context_.model(), context_.operand_type(), extent_.with(schedule),
                               batch_.tokens.rows) <= context_.tuning.pass_bytes;
   }

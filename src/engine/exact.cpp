@@ -64,7 +64,7 @@ std::vector<std::int64_t> attribute_exactly(Context& context, const ReferenceRun
       double lost = 0;
       for (std::size_t pair = 0; pair < clean.size(); ++pair) lost += clean[pair] - knocked_out.front()[pair];
       scores[graph.entry(member.source, member.destination.value_or(graph.logits()))] =
-          quantize(weight * lost, kScoreStep, "an attribution score");
+          quantize(weight * lost, kScoreQuantum, "an attribution score");
     }
   }
   return scores;

@@ -9,9 +9,9 @@ namespace circuitsweep::engine {
 
 FixedRun FixedRun::of(Fill fill, const Means* means) {
   if (fill != Fill::Mean && fill != Fill::MeanPositional) return {.fill = fill};
-  if (means == nullptr || means->slots.options().positional != (fill == Fill::MeanPositional))
+  if (means == nullptr || means->bins.options().positional != (fill == Fill::MeanPositional))
     throw std::invalid_argument("a mean ablation needs means of its own kind");
-  return {.fill = fill, .bins = &means->slots, .means = means};
+  return {.fill = fill, .bins = &means->bins, .means = means};
 }
 
 RowsByPrompt FixedRun::rows(std::span<const Pair> block, const ReferenceRows& reference, Range pairs) const {

@@ -7,7 +7,7 @@
 namespace circuitsweep::engine {
 
 // The run that supplies the values of the fixed edges. It is either one of the reference runs or, under an
-// ablation, a constant stream (ablation.h). Nothing else in the engine needs to know which.
+// ablation, a constant stream (ablation.h).
 struct FixedRun {
   // Throws std::invalid_argument if the fill is a mean, and `means` is missing or of the other kind.
   static FixedRun of(Fill fill, const Means* means);
@@ -26,8 +26,8 @@ struct FixedRun {
   Activations activations(Context& context, const ReferenceRuns& reference, Range pairs) const;
 
   Fill fill = Fill::Corrupted;
-  const MeanSlots* bins = nullptr;  // null, like `means`, unless the fill is a mean
-  const Means* means = nullptr;     // only activations() reads it
+  const MeanBins* bins = nullptr;  // null, like `means`, unless the fill is a mean
+  const Means* means = nullptr;    // only activations() reads it
 };
 
 }  // namespace circuitsweep::engine

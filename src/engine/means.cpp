@@ -6,7 +6,7 @@
 
 namespace circuitsweep {
 
-MeanSlots::MeanSlots(std::span<const Pair> population, MeanOptions options) : options_(options) {
+MeanBins::MeanBins(std::span<const Pair> population, MeanOptions options) : options_(options) {
   std::map<std::string, std::vector<std::int64_t>> counts;  // [group][offset]
   for (const Pair& pair : population) {
     std::vector<std::int64_t>& group = counts[pair.group];
@@ -22,13 +22,13 @@ MeanSlots::MeanSlots(std::span<const Pair> population, MeanOptions options) : op
   }
 }
 
-int MeanSlots::offset(const Pair& pair, int position) const {
+int MeanBins::offset(const Pair& pair, int position) const {
   if (!options_.positional) return 0;
   if (!options_.align_end) return position;
   return pair.has_bos && position == 0 ? 0 : static_cast<int>(pair.clean.size()) - position;
 }
 
-int MeanSlots::slot(const Pair& pair, int position) const {
+int MeanBins::bin(const Pair& pair, int position) const {
   const auto group = groups_.find(pair.group);
   const int index = offset(pair, position);
   if (group == groups_.end() || index >= group->second.count || tokens_[group->second.first + index] == 0) {
@@ -42,15 +42,15 @@ std::size_t mean_width(const Architecture& model) {
          static_cast<std::size_t>(model.layers) * (model.heads * model.d_head + model.d_model);
 }
 
-Means::Means(MeanSlots layout, const Architecture& model)
-    : slots(std::move(layout)), values(slots.size() * mean_width(model)) {}
+Means::Means(MeanBins layout, const Architecture& model)
+    : bins(std::move(layout)), values(bins.size() * mean_width(model)) {}
 
-void Means::add(const MeanShare& share) {
-  const std::size_t width = values.size() / slots.size();
-  for (std::size_t i = 0; i < share.slots.size(); ++i) {
+void Means::add(const PartialMeans& partial) {
+  const std::size_t width = values.size() / bins.size();
+  for (std::size_t i = 0; i < partial.bins.size(); ++i) {
     for (std::size_t column = 0; column < width; ++column) {
-      std::int64_t& total = values[share.slots[i] * width + column];
-      if (__builtin_add_overflow(total, share.values[i * width + column], &total)) {
+      std::int64_t& total = values[partial.bins[i] * width + column];
+      if (__builtin_add_overflow(total, partial.values[i * width + column], &total)) {
         throw NumericError("a mean activation is too large to sum exactly");
       }
     }

@@ -107,9 +107,9 @@ struct Schedule {
   bool live_at_named = true;
 };
 
-Schedule compile(const Architecture& model, const Circuit& circuit,
-                 Intervention intervention);                     // BaseRun::Fixed
-Schedule compile(const Architecture& model, Knockout knockout);  // for BaseRun::Unpatched
+// The first schedule takes its differences from the fixed run, and the second from the unpatched run.
+Schedule compile(const Architecture& model, const Circuit& circuit, Intervention intervention);
+Schedule compile(const Architecture& model, Knockout knockout);
 
 // Renumbers the nodes' slots so that few are in use at once, which keeps node-level circuits and knockouts in
 // the cache. compile() calls it.

@@ -16,7 +16,7 @@ struct Tuning {
   // The limits of one patched or gradient pass.
   std::int64_t pass_rows;
   std::int64_t pass_bytes;  // of its buffers
-  std::int64_t batch_circuits;
+  std::int64_t pass_circuits;
   std::int64_t score_rows;    // the rows in each product of differences and gradients (edge_products.h)
   std::int64_t score_splits;  // the most such products in one call
   // If a layer's q, k and v inputs hold this fraction of their possible terms, a matrix product sums them.
@@ -32,7 +32,7 @@ inline constexpr Tuning kCpuTuning{.block_pairs = 128,
                                    .block_bytes = 384 << 20,
                                    .pass_rows = 640,
                                    .pass_bytes = 768 << 20,
-                                   .batch_circuits = 1,
+                                   .pass_circuits = 1,
                                    .score_rows = 8,
                                    .score_splits = 16,
                                    .dense_fraction = 0.45,
@@ -44,7 +44,7 @@ inline constexpr Tuning kCudaTuning{.block_pairs = 512,
                                     .block_bytes = 1800 << 20,
                                     .pass_rows = 16384,
                                     .pass_bytes = std::int64_t{8} << 30,
-                                    .batch_circuits = 32,
+                                    .pass_circuits = 32,
                                     .score_rows = 16,
                                     .score_splits = 64,
                                     .dense_fraction = 0.06,

@@ -1,8 +1,8 @@
 #pragma once
 
 // The order of a model's sublayers, and where each of them reads and writes the residual stream. Reference
-// runs, constant streams, patched passes and gradient passes all follow `sublayers`, so a family that wires
-// its layers differently changes only this file.
+// runs, constant streams, patched passes and gradient passes all follow `sublayers`. Which edges exist is
+// said by Graph::reach, and the schedule follows that.
 
 #include <compare>
 #include <optional>

@@ -59,7 +59,7 @@ void check_discovery(const Job& job, const CircuitEntry& circuit) {
                                  quote(circuit.name)));
   }
   for (const Site site : all_sites(job)) {
-    for (const std::optional<Site>& found_at : homes_of(job, circuit, site)) {
+    for (const std::optional<Site>& found_at : discovery_sites(job, circuit, site)) {
       if (found_at) check_discovery_site(job, circuit, *found_at);
     }
   }

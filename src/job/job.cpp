@@ -51,7 +51,7 @@ std::vector<Site> task_sites(const Job& job, const CircuitEntry& circuit, int mo
   return sites;
 }
 
-std::vector<std::optional<Site>> homes_of(const Job& job, const CircuitEntry& circuit, Site site) {
+std::vector<std::optional<Site>> discovery_sites(const Job& job, const CircuitEntry& circuit, Site site) {
   if (!circuit.applies_to(job.models[site.model], job.datasets[site.dataset])) return {};
   if (!circuit.needs_discovery_rows()) return {std::nullopt};
   const int model = circuit.found_model.value_or(site.model);
@@ -83,8 +83,8 @@ Job job_from_json(const Json& resolved, std::string_view origin) {
 double count_cells(const Job& job, const CircuitEntry& circuit) {
   double cells = 0;
   for (const Site site : all_sites(job))
-    cells +=
-        static_cast<double>(homes_of(job, circuit, site).size() * job.datasets[site.dataset].metrics.size());
+    cells += static_cast<double>(discovery_sites(job, circuit, site).size() *
+                                 job.datasets[site.dataset].metrics.size());
   if (circuit.method != Method::File)
     cells *= static_cast<double>(circuit.levels.size() * job.rankings.size() * circuit.sizes.size());
   return cells * static_cast<double>(job.seeds.size() * job.interventions.size());

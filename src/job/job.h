@@ -36,9 +36,8 @@ inline constexpr std::size_t kMaxCells = 10'000'000;
 enum class KeyEffect {
   // The key changes results, and the table of keys adds its value to their hashes. This is always safe.
   HashedByTable,
-  // The key changes results through something that the planner hashes: the weights, the tokens, the scores or
-  // a
-  // trial's settings. Two jobs that come to the same computation then share its result.
+  // The key changes results through something that the planner hashes: the weights, the tokens, the scores
+  // or a trial's settings. Two jobs that come to the same computation then share its result.
   HashedByPlan,
   Selects,   // the key chooses which rows or trials a job has, and changes no trial that both choices have
   NoResult,  // the key is a name, or matters only to verdicts or to speed
@@ -81,8 +80,6 @@ struct DatasetEntry {
 };
 
 struct CircuitEntry {
-  using Method = circuitsweep::Method;
-
   std::string name;
   Method method = Method::EapIg;
   int steps = 5;
@@ -142,15 +139,6 @@ struct Job {
   std::string sizes_origin;
 };
 
-constexpr bool is_knockout(Intervention intervention) {
-  return intervention.fixes_circuit && intervention.fill != Fill::Clean;
-}
-
-// What a verdict tests. Under a knockout only `score` rises with the circuit's effect; the others fall.
-inline Criterion criterion_under(const Job& job, Intervention intervention) {
-  return is_knockout(intervention) ? Criterion::Score : job.criterion;
-}
-
 // Each of `overrides` is a --set KEY=VALUE. Throws InputError. Opens no file but the job.
 Job read_job(const std::filesystem::path& file, std::span<const std::string> overrides = {});
 // The same from a command line. Paths are relative to the working directory.
@@ -171,7 +159,7 @@ std::vector<Site> task_sites(const Job& job, const CircuitEntry& circuit, int mo
 // Where the circuits that this entry scores at `site` are discovered, with one item per circuit. There are
 // several if `site` is a control, and none if the entry does not apply. An entry that needs no discovery rows
 // has one circuit, whose item is empty.
-std::vector<std::optional<Site>> homes_of(const Job& job, const CircuitEntry& circuit, Site site);
+std::vector<std::optional<Site>> discovery_sites(const Job& job, const CircuitEntry& circuit, Site site);
 
 inline constexpr auto kDevices = std::to_array<Named<std::optional<DeviceKind>>>({
     {"auto", std::nullopt},

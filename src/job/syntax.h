@@ -60,7 +60,8 @@ struct Key {
   }
 };
 
-// A row of a table of keys. A key inside another key's value has the outer key's effect, and gives none.
+// A row of a table of keys. A key inside another key's value gives no effect, because the outer key's holds
+// for it: under a HashedByPlan key, the planner must hash it.
 template <class Entry>
 Key<Entry> key(std::string_view name, std::string_view help, Syntax<Entry> value,
                KeyEffect effect = KeyEffect::HashedByTable) {

@@ -9,6 +9,11 @@ set_source_files_properties(cpu_kernels.cpp PROPERTIES COMPILE_OPTIONS "-fno-tra
 if(dnnl_FOUND)
   target_sources(cs_kernels PRIVATE tile_product_dnnl.cpp)
   target_link_libraries(cs_kernels PRIVATE DNNL::dnnl)
+  if(CIRCUITSWEEP_TESTS)  # Linked into nothing: it shows that a build without oneDNN still compiles.
+    add_library(cs_no_dnnl OBJECT no_dnnl.cpp)
+    circuitsweep_configure(cs_no_dnnl)
+    target_link_libraries(cs_no_dnnl PRIVATE torch)
+  endif()
 else()
   message(WARNING "oneDNN was not found: matrix products will use LibTorch's, which can be half as fast")
   target_sources(cs_kernels PRIVATE no_dnnl.cpp)

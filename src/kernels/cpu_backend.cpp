@@ -20,13 +20,16 @@ std::int64_t tile_height(const ProductShape& shape) {
   return even_length(shape.m, kMostRows, kRowsInRegisters);
 }
 
-// oneDNN multiplies float32 fastest in tiles that are four vectors wide, because such a tile of b stays in a
-// core's cache while all the rows of a pass by. Other products do too little work per tile for that, and get
-// tiles in which b has about 65,536 elements.
-std::int64_t tile_width(const ProductShape& shape, InstructionSet instructions) {
+// With wide vectors, oneDNN multiplies float32 fastest in tiles that are four vectors wide, because such a
+// tile of b stays in a core's cache while all the rows of `a` pass by. Other products would do too little
+// work per tile. Their tiles are 128 to 1,024 columns wide, and within those bounds hold about 65,536
+// elements of b.
+std::int64_t tile_width(const ProductShape& shape, const CpuOptions& options) {
   constexpr std::int64_t kShortSide = 64;
-  if (!shape.bfloat16 && !shape.accumulate && shape.m > kShortSide && shape.k > kShortSide)
-    return 4 * std::to_underlying(instructions);
+  const bool narrow =
+      options.library.prefers_narrow_tiles && options.instructions != InstructionSet::Baseline;
+  if (narrow && !shape.bfloat16 && !shape.accumulate && shape.m > kShortSide && shape.k > kShortSide)
+    return 4 * std::to_underlying(options.instructions);
   return even_length(shape.n, std::clamp<std::int64_t>(65536 / shape.k, 128, 1024), 64);
 }
 
@@ -71,7 +74,7 @@ class CpuBackend final : public Backend {
   std::vector<ProductTile> cut(const ProductShape& shape) {
     if (prepared_.size() > kMostPrepared) prepared_.clear();
     const std::int64_t height = tile_height(shape);
-    const std::int64_t width = tile_width(shape, options_.instructions);
+    const std::int64_t width = tile_width(shape, options_);
     std::vector<ProductTile> tiles;
     for (std::int64_t row = 0; row < shape.m; row += height) {
       for (std::int64_t column = 0; column < shape.n; column += width) {

@@ -8,7 +8,8 @@ namespace circuitsweep::kernels {
 namespace {
 
 constexpr int kBlock = 256;
-constexpr std::int64_t kUsualSharedBytes = 40 << 10;  // a launch must ask for more than this
+// A launch that needs more shared memory than this must opt in, with cudaFuncSetAttribute.
+constexpr std::int64_t kUsualSharedBytes = 40 << 10;
 
 // A kernel whose rows are only d_head wide gets a warp for each row, and any other gets a whole block.
 template <class K>

@@ -23,6 +23,7 @@ class Table {
   const T* data() const {
     return bytes_.defined() ? static_cast<const T*>(bytes_.const_data_ptr()) : nullptr;
   }
+  // The table must not be empty.
   at::Tensor tensor() const { return bytes_.view(c10::CppTypeToScalarType<T>::value); }
 
  private:

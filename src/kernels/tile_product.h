@@ -11,12 +11,13 @@
 
 namespace circuitsweep::kernels {
 
-// Computes a product of one shape on the calling thread. RowGroup threads may call it at once.
+// Computes a product of one shape on the calling thread. Several threads may call it at once.
 using TileProduct = std::function<void(const Product&)>;
 
 struct ProductLibrary {
   std::string identity;  // its name, and whatever else decides the last bits of its results
   TileProduct (*prepare)(const ProductShape& shape);
+  bool prefers_narrow_tiles = false;  // its float32 products cost little to start, and do not repack `a`
 };
 
 std::optional<ProductLibrary> dnnl_library();  // empty in a build without oneDNN

@@ -113,7 +113,8 @@ std::optional<ProductLibrary> dnnl_library() {
   return ProductLibrary{
       .identity = std::format("oneDNN {}.{} {:x}", dnnl::version()->major, dnnl::version()->minor,
                               static_cast<int>(dnnl::get_effective_cpu_isa())),
-      .prepare = prepare_dnnl};
+      .prepare = prepare_dnnl,
+      .prefers_narrow_tiles = true};
 }
 
 }  // namespace circuitsweep::kernels

@@ -99,9 +99,9 @@ CircuitScore Model::score(const Circuit& circuit, std::span<const Pair> pairs, I
   std::optional<Means> means;
   if (intervention.fill == Fill::Mean || intervention.fill == Fill::MeanPositional) {
     const MeanOptions options{.positional = intervention.fill == Fill::MeanPositional};
-    means.emplace(MeanSlots(mean_population({.name = "the pairs"}, pairs), options), architecture());
+    means.emplace(MeanBins(mean_population({.name = "the pairs"}, pairs), options), architecture());
     for (const auto& block : blocks)
-      means->add(engine_.mean_share(engine_.run_reference(pairs_at(pairs, block)), means->slots));
+      means->add(engine_.partial_means(engine_.run_reference(pairs_at(pairs, block)), means->bins));
   }
 
   const std::array circuits{Circuit::empty(circuit.graph()), Circuit::full(circuit.graph()), circuit};

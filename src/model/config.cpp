@@ -32,11 +32,14 @@ constexpr std::array kRefusedUnlessObeyed{"quantization_config", "use_bidirectio
                                           "add_cross_attention", "pruned_heads", "attn_logit_softcapping"};
 
 // If a family does not obey a key, the key has this value whatever the file says. Any other key is null.
-const ConfigValues kUnobeyedValues{{"use_parallel_residual", false},
-                                   {"scale_attn_weights", true},
-                                   {"scale_attn_by_inverse_layer_idx", false},
-                                   {"use_sliding_window", true},
-                                   {"max_window_layers", 0}};
+const ConfigValues& unobeyed_values() {
+  static const ConfigValues kValues{{"use_parallel_residual", false},
+                                    {"scale_attn_weights", true},
+                                    {"scale_attn_by_inverse_layer_idx", false},
+                                    {"use_sliding_window", true},
+                                    {"max_window_layers", 0}};
+  return kValues;
+}
 const Json kNull;
 
 // A value in config.json, with its place for error messages. A missing value is null.
@@ -112,7 +115,7 @@ class Settings {
   Setting operator[](std::string_view key) const {
     const std::string_view spelt = family_->spellings.contains(key) ? family_->spellings.at(key) : key;
     if (obeys(key) && file_.contains(spelt)) return written(spelt);
-    const ConfigValues& values = obeys(key) ? family_->defaults : kUnobeyedValues;
+    const ConfigValues& values = obeys(key) ? family_->defaults : unobeyed_values();
     return {values.contains(key) ? values.at(key) : kNull, std::format("{}: {}", origin_, spelt)};
   }
 

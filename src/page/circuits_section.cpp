@@ -10,6 +10,7 @@
 #include "page/numbers.h"
 #include "page/sections.h"
 #include "page/svg.h"
+#include "results/folder.h"
 
 // Shows each featured circuit: where its nodes are, how they are wired, and how its examples spread.
 namespace circuitsweep::page {
@@ -132,7 +133,7 @@ void add_circuits(Document& document, const std::vector<Experiment>& experiments
                 .open = shown++ < kOpenCircuits},
            std::move(figures), FoldEnd{});
   }
-  if (shown > 0) note_omitted(document, shown, rows.size(), "circuits", "results.h5");
+  if (shown > 0) note_omitted(document, shown, rows.size(), "circuits", output::kArrays);
 }
 
 }  // namespace circuitsweep::page

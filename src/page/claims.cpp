@@ -6,7 +6,6 @@
 #include <limits>
 #include <tuple>
 
-#include "job/job.h"
 #include "page/numbers.h"
 
 namespace circuitsweep::page {

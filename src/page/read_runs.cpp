@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "circuitsweep/error.h"
 #include "page/run.h"
+#include "results/folder.h"
 #include "tables/csv.h"
 #include "tables/manifest.h"
 
@@ -153,7 +154,7 @@ auto from_manifest(const Run& run, const auto& read) {
   try {
     return read();
   } catch (const std::exception& error) {
-    throw InputError(std::format("{}: {}", (run.folder / "manifest.json").string(), error.what()));
+    throw InputError(std::format("{}: {}", (run.folder / output::kManifest).string(), error.what()));
   }
 }
 

@@ -9,6 +9,7 @@
 #include "circuitsweep/error.h"
 #include "page/numbers.h"
 #include "page/sections.h"
+#include "results/folder.h"
 
 namespace circuitsweep {
 namespace fs = std::filesystem;
@@ -50,15 +51,16 @@ void write_report(std::span<const fs::path> folders, const fs::path& out) {
   page::add_provenance(html, runs);
   page::add_provenance(markdown, runs);
   fs::create_directories(out);
-  write_file(out / "report.html", to_html(html));
-  write_file(out / "report.md", to_markdown(markdown));
+  write_file(out / output::kHtmlReport, to_html(html));
+  write_file(out / output::kMarkdownReport, to_markdown(markdown));
 }
 
 void write_run_report(const fs::path& folder) {
   try {
     write_report(std::span(&folder, 1), folder);
   } catch (const InputError& error) {
-    for (const char* stale : {"report.html", "report.md"}) fs::remove(folder / stale);
+    for (const std::string_view stale : {output::kHtmlReport, output::kMarkdownReport})
+      fs::remove(folder / stale);
     log_line(std::format("no report was written: {}", error.what()));
   }
 }

@@ -6,6 +6,7 @@
 
 #include "circuit/select.h"
 #include "circuitsweep/error.h"
+#include "results/folder.h"
 #include "store/hdf5.h"
 
 namespace circuitsweep::page {
@@ -13,7 +14,7 @@ namespace {
 
 template <class Read>
 auto from_results(const Run& run, const Read& read) -> decltype(read(std::declval<Hdf5File&>())) {
-  const std::filesystem::path path = run.folder / "results.h5";
+  const std::filesystem::path path = run.folder / output::kArrays;
   if (!std::filesystem::exists(path)) return {};
   try {
     const Hdf5File file(path, Hdf5File::Mode::Read);

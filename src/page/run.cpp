@@ -4,7 +4,6 @@
 
 #include "circuit/size.h"
 #include "circuitsweep/error.h"
-#include "job/job.h"
 
 namespace circuitsweep::page {
 
@@ -15,7 +14,7 @@ const Graph& Row::graph() const {
                                (run->folder / kFile).string(), quote(model)));
 }
 
-Criterion Row::criterion() const { return is_knockout(intervention) ? Criterion::Score : run->criterion; }
+Criterion Row::criterion() const { return criterion_under(intervention, run->criterion); }
 
 double Row::size_fraction() const {
   const std::size_t members = member_count(graph(), level);

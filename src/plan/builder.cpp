@@ -179,7 +179,7 @@ Provisional<std::size_t> PlanBuilder::smallest_size(RankedCircuit ranked, Anchor
     terms = Terms{mean(anchors.clean), mean(anchors.corrupt), mean(anchors.empty), mean(anchors.full)};
 
   const std::size_t members = member_count(plan_.scores[ranked.scores].graph, ranked.level);
-  const Criterion criterion = criterion_under(job_, condition.intervention);
+  const Criterion criterion = criterion_under(condition.intervention, job_.criterion);
   bool finite = true;
   const SizeSearch search = search_size(members, [&](std::size_t count) -> std::optional<bool> {
     const Index<Trial> raw = probe_of_size(count);

@@ -14,7 +14,7 @@ namespace circuitsweep {
 // resumes.
 inline constexpr int kNumericsVersion = 1;
 // Part of the keys of the activation cache alone. Raise it if the bits of the reference runs change.
-inline constexpr int kRoundingVersion = 5;
+inline constexpr int kRoundingVersion = 6;
 
 std::string model_key(const Inputs& inputs, int model);  // of its weights, its dtype and the kind of device
 std::string key_of(std::span<const Pair* const> pairs);

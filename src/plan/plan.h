@@ -25,7 +25,7 @@ inline constexpr std::size_t kMaxMinimalityMembers = 2000;
 struct MeanSource {
   std::string key;
   Indices<Sample> samples;  // the rows in use, and then any rows that top up their groups
-  MeanSlots bins;
+  MeanBins bins;
 };
 
 struct DiscoveredScores {

@@ -86,7 +86,8 @@ class SeriesPlanner {
       const bool no_signal =
           has_no_signal(entry_.method, plan_.job().datasets[series_.found_on->dataset].metric);
       if (no_signal && discovery.state != CellState::Pending) discovery.state = CellState::NoSignal;
-      if (no_signal || rules_out_circuit(discovery.state)) return result;
+      // A method that is not discovered needs these rows only for `smallest`, and still has its other sizes.
+      if (entry_.is_discovered() && (no_signal || rules_out_circuit(discovery.state))) return result;
       rows = discovery.value;
     }
     result.trial.circuit = RankedCircuit{
@@ -191,7 +192,7 @@ Plan plan_first_seeds(Plan plan, int seeds) {
   for (const Site site : std::views::keys(plan.inputs->encoded)) {
     const int variants = std::ssize(job.interventions) * std::ssize(job.datasets[site.dataset].metrics);
     for (int circuit = 0; circuit < std::ssize(job.circuits); ++circuit) {
-      for (const std::optional<Site>& found_on : homes_of(job, job.circuits[circuit], site)) {
+      for (const std::optional<Site>& found_on : discovery_sites(job, job.circuits[circuit], site)) {
         const Series series{
             .site = site, .circuit = circuit, .found_on = found_on, .seeds = seeds, .variants = variants};
         if (graph_fits(plan, series)) add_series(plan, builder, series);

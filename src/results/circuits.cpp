@@ -8,7 +8,7 @@ namespace {
 
 Scores discovered_scores(const Graph& graph, const DiscoveredScores& source,
                          std::span<const std::int64_t> sums) {
-  const auto score = [](std::int64_t sum) { return static_cast<double>(sum) * kScoreStep; };
+  const auto score = [](std::int64_t sum) { return static_cast<double>(sum) * kScoreQuantum; };
   if (!source.is_exact() || source.attribution.level == Level::Edge)
     return {.graph = graph, .edges = {std::from_range, sums | std::views::transform(score)}};
   // The engine returns a node's score in the place of the node's edge to the logits.

@@ -36,7 +36,8 @@ struct StorePaths {
   explicit StorePaths(const std::filesystem::path& out) : root(out / "store") {}
 
   std::filesystem::path root;
-  std::filesystem::path scores = root / "scores";  // by key: [sources, destinations], in units of kScoreStep
+  std::filesystem::path scores =
+      root / "scores";  // by key: [sources, destinations], in units of kScoreQuantum
   std::filesystem::path values = root / "values";  // a table per batch, with its trials' keys as words
   std::filesystem::path parts = root / "parts";    // units' partial sums, until the whole sum is stored
   std::filesystem::path progress = root / "progress";

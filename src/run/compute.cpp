@@ -40,7 +40,7 @@ PartialSum RoundComputer::compute(const Unit& unit) {
                            work_.layout(source));
       },
       [&](Index<MeanSource> source) {
-        auto [bins, values] = engine.mean_share(reference, plan_.means[source].bins);
+        auto [bins, values] = engine.partial_means(reference, plan_.means[source].bins);
         return check_range({std::move(bins), std::move(values)}, plan_, work_.layout(source));
       });
 }

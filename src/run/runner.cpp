@@ -157,7 +157,7 @@ class Runner {
         reasons[unit] = first_line(error.what());
       }
     };
-    Phase phase{.tasks = items,
+    Phase phase{.items = items,
                 .run = run,
                 .finished = [&](std::size_t unit) { count_done(units[unit]); },
                 .should_stop = [&] { return stop_requested() || !writer_.failure().empty(); }};

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/named.h"
+#include "circuitsweep/intervention.h"
 #include "stats/bootstrap.h"
 
 namespace circuitsweep {
@@ -19,6 +20,12 @@ inline constexpr auto kCriteria = std::to_array<Named<Criterion>>({
     {"score_vs_corrupt", Criterion::ScoreVsCorrupt},
     {"ratio", Criterion::Ratio},
 });
+
+// What a verdict tests if the job asks for `wanted`. Under a knockout only `score` rises with the circuit's
+// effect.
+constexpr Criterion criterion_under(Intervention intervention, Criterion wanted) {
+  return is_knockout(intervention) ? Criterion::Score : wanted;
+}
 
 // Chooses among three values, which are given in the order of Criterion.
 template <class T>
@@ -41,20 +48,6 @@ inline constexpr auto kVerdicts = std::to_array<Named<Verdict>>({
     {"met", Verdict::Met},
     {"not met", Verdict::NotMet},
     {"inconclusive", Verdict::Inconclusive},
-});
-
-constexpr bool operator==(Verdict verdict, std::string_view name) {
-  return name_in(kVerdicts, verdict) == name;
-}
-
-enum class Band { None, Strong, Moderate, Weak, Poor };
-
-inline constexpr auto kBands = std::to_array<Named<Band>>({
-    {"", Band::None},
-    {"strong", Band::Strong},
-    {"moderate", Band::Moderate},
-    {"weak", Band::Weak},
-    {"poor", Band::Poor},
 });
 
 // The metric of one cell's five runs, each from Bootstrap::mean on the same rows.

@@ -6,7 +6,7 @@
 
 #include "base/files.h"
 #include "circuitsweep/error.h"
-#include "readers/arrow_tables.h"
+#include "readers/csv.h"
 
 namespace circuitsweep {
 namespace {

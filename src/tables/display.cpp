@@ -23,6 +23,7 @@ double to_table_digits(double value) {
 }
 
 std::string rounded(double value, int decimals = 3, int width = 6) {
+  if (std::isinf(value)) return std::format("{:<{}}", value, width);
   return std::isnan(value) ? "" : std::format("{:{}.{}f}", to_table_digits(value), width, decimals);
 }
 

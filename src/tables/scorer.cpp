@@ -101,7 +101,8 @@ ScoredCell Scorer::score(const Cell& cell) {
     scored.nodes = raw.nodes;
     scored.edges = raw.edges;
     scored.count = plan_.trials[*cell.raw].count();
-    if (traits(plan_.metric_of(cell)).chance == Chance::ShareOfAnswers) scored.chance = chance_accuracy(rows);
+    if (traits(plan_.metric_of(cell)).chance == Chance::FractionOfAnswers)
+      scored.chance = chance_accuracy(rows);
   }
   if (cell.discovery) {
     const Sample& discovery = plan_.samples[*cell.discovery];

@@ -10,7 +10,7 @@ namespace circuitsweep {
 namespace {
 
 SummaryRow summary_row(const Job& job, const SummaryLabels& labels, std::span<const ScoredCell> seeds) {
-  return summarize(labels, seeds, criterion_under(job, labels.intervention), job.threshold);
+  return summarize(labels, seeds, criterion_under(labels.intervention, job.criterion), job.threshold);
 }
 
 // Adds a row for each seed, and a row for their mean if there are several.

@@ -83,6 +83,9 @@ echo secret >"$project/.env"
 expect "a user's own .env" "$(launch) $(<"$project/.env")" "1 secret"
 rm "$project/.env"
 expect "a moved checkout" "$(launch)" "75 install build"
+mv "$project" "$scratch/moved-again"
+project=$scratch/moved-again
+expect "a checkout that moved with its environment" "$(launch)" "75 install build"
 
 variant() { # ARGUMENT...
   rm -rf "$project"/build*

@@ -150,7 +150,7 @@ void run(const std::vector<std::string>& arguments) {
       const std::vector<std::int64_t> partial =
           engine::attribute(context, reference, {}, pairs.size(), nullptr);
       for (std::size_t i = 0; i < partial.size(); ++i)
-        scores[i] += static_cast<double>(partial[i]) * kScoreStep;
+        scores[i] += static_cast<double>(partial[i]) * kScoreQuantum;
     });
   });
 

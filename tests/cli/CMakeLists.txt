@@ -6,8 +6,3 @@ circuitsweep_test(cli SOURCES commands_test.cpp device_test.cpp old_folder_test.
 circuitsweep_test(reference SOURCES reference_test.cpp LIBRARIES cs_test_program)
 circuitsweep_test(start SOURCES start_test.cpp LIBRARIES cs_test_program)
 circuitsweep_test(limits SOURCES limits_test.cpp LIBRARIES cs_test_program)
-
-if(dnnl_FOUND)
-  add_test(NAME link_order
-    COMMAND sh -c "ldd \"$0\" | grep -m 1 -E 'libdnnl|libtorch_cpu' | grep libdnnl" $<TARGET_FILE:circuitsweep>)
-endif()

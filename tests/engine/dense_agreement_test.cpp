@@ -43,7 +43,7 @@ double relative_error(const std::vector<std::int64_t>& actual, const std::vector
   double error = 0;
   double size = 0;
   for (std::size_t i = 0; i < expected.size(); ++i) {
-    error += std::pow(static_cast<double>(actual.at(i)) * kScoreStep - expected[i], 2);
+    error += std::pow(static_cast<double>(actual.at(i)) * kScoreQuantum - expected[i], 2);
     size += std::pow(expected[i], 2);
   }
   return std::sqrt(error / size);

@@ -48,7 +48,7 @@ TEST_P(OnDevice, BitsDependOnNeitherThreadsNorEarlierWork) {
     const Reference reference = engine.run_reference(pairs);
     return std::tuple(engine.evaluate(reference, some_circuits(model, 3), {Fill::Zero}, kAllMetrics),
                       engine.attribute(reference, {.metric = Metric::Kl}, pairs.size()),
-                      engine.mean_share(reference, MeanSlots(pairs, {.positional = true})).values);
+                      engine.partial_means(reference, MeanBins(pairs, {.positional = true})).values);
   };
   Engine used = engine(3);
   used.attribute(used.run_reference(random_pairs({.count = 120, .seed = 8, .max_length = 40})), {}, 120);
@@ -96,7 +96,7 @@ TEST_P(OnDevice, ANanReachesEveryMetricAndFailsEverySum) {
   for (const std::vector<double>& metric : values.front())
     EXPECT_THAT(metric, ::testing::Each(::testing::IsNan()));
   EXPECT_THROW(one.attribute(reference, {}, pairs.size()), NumericError);
-  EXPECT_THROW(one.mean_share(reference, MeanSlots(pairs, {})), NumericError);
+  EXPECT_THROW(one.partial_means(reference, MeanBins(pairs, {})), NumericError);
 }
 
 INSTANTIATE_TEST_SUITE_P(Engine, OnDevice, ::testing::Values(DeviceKind::Cpu, DeviceKind::Cuda),
@@ -142,8 +142,8 @@ TEST(Engine, TheEstimateCountsEveryGroupsConstantStream) {
   const Architecture model = tiny_weights("llama").packed().model;
   std::vector<Pair> pairs = random_pairs({.count = 30});
   for (std::size_t i = 0; i < pairs.size(); ++i) pairs[i].group = std::to_string(i);
-  const Means means(MeanSlots(pairs, {.positional = true}), model);
-  const std::int64_t rows = std::ssize(engine::ConstantRows(pairs, &means.slots).bins);
+  const Means means(MeanBins(pairs, {.positional = true}), model);
+  const std::int64_t rows = std::ssize(engine::ConstantRows(pairs, &means.bins).bins);
   EXPECT_GE(block_cost(model, DeviceKind::Cpu, pairs).ablation_bytes,
             engine::measure<engine::Activations>(at::kFloat, model, rows) +
                 engine::patched_pass_bytes(model, at::kFloat, engine::PassExtent::largest(model), rows));
@@ -159,7 +159,7 @@ TEST(Engine, BlocksSumToTheWhole) {
 
   std::vector<std::size_t> seen;
   std::vector<std::int64_t> scores(Graph::of(model).entries());
-  Means means(MeanSlots(pairs, {.positional = true}), model);
+  Means means(MeanBins(pairs, {.positional = true}), model);
   for (const std::vector<std::size_t>& indices : blocks) {
     std::vector<Pair> block;
     block.reserve(indices.size());
@@ -167,7 +167,7 @@ TEST(Engine, BlocksSumToTheWhole) {
     const Reference reference = engine.run_reference(block);
     std::ranges::transform(scores, engine.attribute(reference, {}, pairs.size()), scores.begin(),
                            std::plus{});
-    means.add(engine.mean_share(reference, means.slots));
+    means.add(engine.partial_means(reference, means.bins));
   }
   std::vector<std::size_t> all(pairs.size());
   std::ranges::iota(all, 0);
@@ -179,10 +179,10 @@ TEST(Engine, BlocksSumToTheWhole) {
     for (const std::int64_t count : steps) values[0].push_back(static_cast<double>(count) * step);
     return values;
   };
-  expect_near(in_units(scores, kScoreStep), in_units(engine.attribute(whole, {}, pairs.size()), kScoreStep),
-              1e-5);
-  expect_near(in_units(means.values, kMeanStep),
-              in_units(engine.mean_share(whole, means.slots).values, kMeanStep), 1e-4);
+  expect_near(in_units(scores, kScoreQuantum),
+              in_units(engine.attribute(whole, {}, pairs.size()), kScoreQuantum), 1e-5);
+  expect_near(in_units(means.values, kMeanQuantum),
+              in_units(engine.partial_means(whole, means.bins).values, kMeanQuantum), 1e-4);
 }
 
 TEST(Engine, RefusesPairsThatItCannotRun) {

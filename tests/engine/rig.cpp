@@ -90,8 +90,8 @@ std::optional<Means> means_for(engine::Context& context, const ReferenceRuns& re
                                MeanOptions options) {
   if (fill != Fill::Mean && fill != Fill::MeanPositional) return std::nullopt;
   options.positional = fill == Fill::MeanPositional;
-  Means means(MeanSlots(reference.pairs, options), context.model());
-  means.add(engine::mean_share(context, reference, means.slots));
+  Means means(MeanBins(reference.pairs, options), context.model());
+  means.add(engine::partial_means(context, reference, means.bins));
   return means;
 }
 

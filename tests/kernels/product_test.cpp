@@ -120,7 +120,8 @@ TEST_P(Products, MatchFloat64WithTheSameBitsOnAnyNumberOfThreads) {
     GTEST_SKIP() << error.what();
   }
   Random random(1);
-  for (const InstructionSet instructions : {InstructionSet::Avx2, InstructionSet::Avx512}) {
+  for (const InstructionSet instructions :
+       {InstructionSet::Baseline, InstructionSet::Avx2, InstructionSet::Avx512}) {
     const auto alone = cpu_backend({.threads = 1, .instructions = instructions, .library = *library});
     const auto shared = cpu_backend({.threads = 3, .instructions = instructions, .library = *library});
     for (int trial = 0; trial < 50 && !HasFailure(); ++trial) {

@@ -142,6 +142,16 @@ TEST_F(Planner, KeepsTheRowsThatAProbeFindsCorrect) {
             CellState::NotFinite);
 }
 
+TEST_F(Planner, KeepsARandomCircuitsListedSizeIfNoDiscoveryRowIsCorrect) {
+  const Plan first = plan_of(kSmallJob, {"circuits=random", "sizes=[smallest, 5]", "datasets.keep=correct"});
+  const Plan plan = after_probes(first, [&](const Trial& trial) {
+    const std::size_t rows = first.samples[first.conditions[trial.condition].sample].rows.size();
+    return std::vector(rows, rows == 6 ? 0.0 : 1.0);  // the six discovery rows are wrong
+  });
+  EXPECT_EQ(plan.cells[{0}].state, CellState::NoCorrectRows);
+  EXPECT_EQ(plan.trials[plan.cells[{1}].raw.value()].count(), 5);
+}
+
 TEST_F(Planner, SearchesForTheSmallestSizeOnTheDiscoveryRows) {
   // The metric is 1 for the clean run, the full circuit and circuits of at least `least` edges, and else 0.
   const auto searched = [&](std::size_t least) {

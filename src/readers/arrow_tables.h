@@ -1,3 +1,0 @@
-#pragma once
-
-#include "readers/csv.h"  // The new name of this header.
