@@ -6,8 +6,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// 83ff094 wrote folder-83ff094/old and exported.json, and they must never be regenerated. The report and
-// circuits/ are left out for their size, and the manifest's host, processor and folder were made "example".
+// 83ff094 wrote `old`, `studies` and exported.json in folder-83ff094, and they must never be regenerated.
+// Some files are left out for their size, and the manifests' host, processor and folder were made "example".
 class OldFolder : public Program {
  protected:
   OldFolder() {
@@ -42,6 +42,18 @@ TEST_F(OldFolder, ResumesWithNothingRecomputed) {
   EXPECT_EQ(tables("old"), before);
   EXPECT_EQ(read("old/store/cells"), records);
   EXPECT_EQ(files("old/store/values"), values);
+}
+
+TEST_F(OldFolder, GivesTheSameTablesAndReportForSeveralSeedsAndAControl) {
+  const std::string report = read("studies/report.md");
+  fs::remove(path("studies/report.md"));
+  ASSERT_THAT(call({"report", "studies"}), Exits(0, ""));
+  EXPECT_EQ(read("studies/report.md"), report);
+
+  const std::string before = tables("studies");
+  ASSERT_THAT(call({"run", "studies.yaml", "--out", "studies"}),
+              Exits(0, "16 cells, 16 of them stored already"));
+  EXPECT_EQ(tables("studies"), before);
 }
 
 TEST_F(OldFolder, IsExtendedButNotOverwritten) {
