@@ -50,6 +50,16 @@ inline constexpr auto kVerdicts = std::to_array<Named<Verdict>>({
     {"inconclusive", Verdict::Inconclusive},
 });
 
+enum class Band { None, Strong, Moderate, Weak, Poor };
+
+inline constexpr auto kBands = std::to_array<Named<Band>>({
+    {"", Band::None},
+    {"strong", Band::Strong},
+    {"moderate", Band::Moderate},
+    {"weak", Band::Weak},
+    {"poor", Band::Poor},
+});
+
 // The metric of one cell's five runs, each from Bootstrap::mean on the same rows.
 struct Terms {
   Resampled clean;
