@@ -67,13 +67,8 @@ std::string edge_name(const Graph& graph, Edge edge) {
 }
 
 std::string member_name(const Graph& graph, Level level, std::size_t member) {
-  switch (level) {
-    case Level::Edge:
-      return edge_name(graph, graph.edge(member));
-    case Level::Node:
-      return node_name(graph, static_cast<int>(member));
-  }
-  std::unreachable();
+  return level == Level::Edge ? edge_name(graph, graph.edge(member))
+                              : node_name(graph, static_cast<int>(member));
 }
 
 std::optional<int> find_node(const Graph& graph, std::string_view name) {

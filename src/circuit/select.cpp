@@ -18,8 +18,8 @@ namespace circuitsweep {
 namespace {
 
 using Member = std::uint32_t;
-using Candidate =
-    std::pair<double, Member>;  // The ranking key comes first, so the least candidate is the best.
+// The ranking key comes first, so the least candidate is the best.
+using Candidate = std::pair<double, Member>;
 
 double ranking_key(double score, Ranking ranking) {
   return ranking == Ranking::Signed ? -score : -std::abs(score);
@@ -29,19 +29,16 @@ double ranking_key(double score, Ranking ranking) {
 template <class Visit>
 void for_each_score(const Scores& scores, Level level, const Visit& visit) {
   const Graph& graph = scores.graph;
-  switch (level) {
-    case Level::Edge:
-      if (scores.edges.empty()) throw InputError("only nodes were scored, so edges cannot be ranked");
-      for_each_edge(graph, [&](int source, int destination) {
-        const std::size_t entry = graph.entry(source, destination);
-        visit(static_cast<Member>(entry), scores.edges[entry]);
-      });
-      return;
-    case Level::Node:
-      const std::vector<double> nodes = node_scores(scores);
-      if (nodes.empty()) throw InputError("neither nodes nor edges were scored");
-      for (Member node = Graph::kInput + 1; node < nodes.size(); ++node) visit(node, nodes[node]);
-      return;
+  if (level == Level::Edge) {
+    if (scores.edges.empty()) throw InputError("only nodes were scored, so edges cannot be ranked");
+    for_each_edge(graph, [&](int source, int destination) {
+      const std::size_t entry = graph.entry(source, destination);
+      visit(static_cast<Member>(entry), scores.edges[entry]);
+    });
+  } else {
+    const std::vector<double> nodes = node_scores(scores);
+    if (nodes.empty()) throw InputError("neither nodes nor edges were scored");
+    for (Member node = Graph::kInput + 1; node < nodes.size(); ++node) visit(node, nodes[node]);
   }
 }
 
@@ -113,13 +110,7 @@ Circuit pruned_circuit(const Graph& graph, std::span<const Member> entries) {
 }  // namespace
 
 std::size_t member_count(const Graph& graph, Level level) {
-  switch (level) {
-    case Level::Edge:
-      return graph.edges();
-    case Level::Node:
-      return graph.sources() - 1;
-  }
-  std::unreachable();
+  return level == Level::Edge ? graph.edges() : graph.sources() - 1;
 }
 
 Order rank(const Scores& scores, Level level, Ranking ranking) {
@@ -147,15 +138,10 @@ std::vector<double> ranking_keys(const Scores& scores, Level level, Ranking rank
 Circuit top(const Order& order, std::size_t count) {
   if (count > order.members.size()) throw std::out_of_range("a circuit larger than its graph");
   const auto chosen = std::span(order.members).first(count);
-  switch (order.level) {
-    case Level::Edge:
-      return pruned_circuit(order.graph, chosen);
-    case Level::Node:
-      std::vector<bool> nodes(order.graph.sources());
-      for (const Member node : chosen) nodes[node] = true;
-      return Circuit::of_nodes(order.graph, std::move(nodes));
-  }
-  std::unreachable();
+  if (order.level == Level::Edge) return pruned_circuit(order.graph, chosen);
+  std::vector<bool> nodes(order.graph.sources());
+  for (const Member node : chosen) nodes[node] = true;
+  return Circuit::of_nodes(order.graph, std::move(nodes));
 }
 
 std::size_t count_nodes(const Circuit& circuit) { return std::ranges::count(circuit.nodes(), true); }

@@ -113,13 +113,7 @@ Circuit random_nodes(const Circuit& circuit, Random& random) {
 
 // The mask that the indices of a circuit's members refer to.
 const std::vector<bool>& member_mask(const Circuit& circuit) {
-  switch (circuit.level()) {
-    case Level::Edge:
-      return circuit.edges();
-    case Level::Node:
-      return circuit.nodes();
-  }
-  std::unreachable();
+  return circuit.level() == Level::Edge ? circuit.edges() : circuit.nodes();
 }
 
 }  // namespace
@@ -139,26 +133,16 @@ std::string member_name(const Circuit& circuit, std::uint32_t member) {
 Circuit without_member(const Circuit& circuit, std::uint32_t member) {
   std::vector<bool> members = member_mask(circuit);
   members[member] = false;
-  switch (circuit.level()) {
-    case Level::Edge:
-      return Circuit::of_edges(circuit.graph(), std::move(members));
-    case Level::Node:
-      Circuit::Positions positions = circuit.positions();
-      positions.erase(static_cast<int>(member));
-      return Circuit::of_nodes(circuit.graph(), std::move(members), std::move(positions));
-  }
-  std::unreachable();
+  if (circuit.level() == Level::Edge) return Circuit::of_edges(circuit.graph(), std::move(members));
+  Circuit::Positions positions = circuit.positions();
+  positions.erase(static_cast<int>(member));
+  return Circuit::of_nodes(circuit.graph(), std::move(members), std::move(positions));
 }
 
 Circuit random_like(const Circuit& circuit, std::uint64_t seed) {
   Random random(seed);
-  switch (circuit.level()) {
-    case Level::Edge:
-      return random_edges(circuit.graph(), count_edges(circuit), random);
-    case Level::Node:
-      return random_nodes(circuit, random);
-  }
-  std::unreachable();
+  if (circuit.level() == Level::Node) return random_nodes(circuit, random);
+  return random_edges(circuit.graph(), count_edges(circuit), random);
 }
 
 }  // namespace circuitsweep

@@ -8,7 +8,6 @@
 
 #include "circuit/edges.h"
 #include "engine/edge_products.h"
-#include "engine/exact.h"
 #include "engine/quantize.h"
 
 namespace circuitsweep::engine {

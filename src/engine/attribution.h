@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "engine/reference.h"
+#include "engine/fixed_run.h"
 
 namespace circuitsweep::engine {
 
@@ -15,6 +15,14 @@ std::int64_t attribution_rows(const Architecture& model, const Tuning& tuning,
                               const Attribution& attribution);
 std::int64_t attribution_bytes(const Architecture& model, const Tuning& tuning,
                                const Attribution& attribution, std::int64_t rows);
+
+// Roughly how many passes through the whole model `exact` takes.
+double exact_passes(const Graph& graph, const Attribution& attribution);
+
+// Attribution without gradients: the metric lost when one edge, or one node, is knocked out.
+std::vector<std::int64_t> attribute_exactly(Context& context, const ReferenceRuns& reference,
+                                            const Attribution& attribution, std::size_t population,
+                                            const FixedRun& fixed);
 
 // Engine::attribute
 std::vector<std::int64_t> attribute(Context& context, const ReferenceRuns& reference,

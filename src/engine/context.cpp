@@ -36,8 +36,6 @@ void Context::copy(const kernels::Rows& rows, const Tensor& out) {
       {.rows = out.size(0)});
 }
 
-void Context::multiply(const Tensor& a, const Tensor& b, const Tensor& c) { multiply(a, b, c, {Factors{}}); }
-
 void Context::multiply(const Tensor& a, const Tensor& b, const Tensor& c, const std::vector<Factors>& chosen,
                        Store store) {
   if (chosen.empty()) return;

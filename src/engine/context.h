@@ -37,11 +37,10 @@ class Context {
   void run(const kernels::Kernel& kernel, const kernels::Grid& grid);
   // Fills the matrix `out` from rows that may be gathered, converting them to its type.
   void copy(const kernels::Rows& rows, const Tensor& out);
-  // c = a × b, where b may be a transposed view.
-  void multiply(const Tensor& a, const Tensor& b, const Tensor& c);
-  // The same for chosen matrices of three stacks, as one call to the back end.
-  void multiply(const Tensor& a, const Tensor& b, const Tensor& c, const std::vector<Factors>& chosen,
-                Store store = Store::Replace);
+  // c = a × b, where b may be a transposed view. For stacks, `chosen` lists the matrices of each product, and
+  // all the products are one call to the back end.
+  void multiply(const Tensor& a, const Tensor& b, const Tensor& c,
+                const std::vector<Factors>& chosen = {Factors{}}, Store store = Store::Replace);
 
   template <class T>
   Table<T> table(const std::vector<T>& values) const {

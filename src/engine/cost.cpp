@@ -8,8 +8,7 @@
 
 #include "engine/ablation.h"
 #include "engine/attribution.h"
-#include "engine/exact.h"
-#include "engine/pass_buffers.h"
+#include "engine/patched_pass.h"
 #include "engine/readout.h"
 #include "engine/token_batch.h"
 
@@ -42,7 +41,7 @@ std::int64_t largest_batch(RowCounts rows, std::int64_t limit) {
 std::size_t pass_bytes(const Architecture& model, const Tuning& tuning, RowCounts rows,
                        std::int64_t shared_start) {
   const auto bytes = [&](std::int64_t count) {
-    return patched_pass_bytes(model, at::kFloat, PassExtent::largest(model), count);
+    return measure<PassBuffers>(at::kFloat, model, PassExtent::largest(model), count);
   };
   const std::int64_t total = total_rows(rows);
   const bool repeats = shared_start > 0 && (total > tuning.pass_rows || bytes(total) > tuning.pass_bytes);

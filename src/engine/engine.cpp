@@ -1,5 +1,7 @@
 #include "circuitsweep/engine.h"
 
+#include <ranges>
+
 #include "engine/ablation.h"
 #include "engine/attribution.h"
 #include "engine/evaluation.h"
@@ -7,19 +9,53 @@
 #include "kernels/one_thread.h"
 
 namespace circuitsweep {
+namespace {
 
+using namespace engine;
 using kernels::OneThread;
 
+at::TensorOptions host_memory(const Context& context) {
+  return at::TensorOptions().pinned_memory(context.device().is_cuda());
+}
+
+// Gives `from` itself if it is on the device of `options`, and otherwise a copy there. Only a copy to the
+// host waits for the GPU.
+Activations moved(const Context& context, const Activations& from, const at::TensorOptions& options) {
+  if (from.stream.device() == options.device()) return from;
+  Activations to = Activations::allocate(context, from.stream.size(1), options);
+  to.bytes->copy_(*from.bytes, /*non_blocking=*/options.device().is_cuda());
+  return to;
+}
+
+HostActivations expose(const ReferenceRows& rows, const Activations& host) {
+  HostActivations exposed{.clean_rows = rows.clean,
+                          .corrupted_rows = rows.corrupted,
+                          .owner = std::make_shared<Activations>(host)};
+  const auto add = [&](const char* name, const Tensor& array) {
+    if (!array.defined()) return;
+    exposed.arrays.push_back({.name = name,
+                              .shape = {array.sizes().begin(), array.sizes().end()},
+                              .values = {floats(array), static_cast<std::size_t>(array.numel())}});
+  };
+  add("stream", host.stream);
+  add("qkv", host.qkv);
+  add("z", host.z);
+  add("head_sums", host.head_sums);
+  return exposed;
+}
+
+}  // namespace
+
 struct Engine::State {
-  engine::Context context;
+  Context context;
 };
 
 Engine::Engine(Weights weights, int threads) {
   const at::Device device = weights.packed().bytes.device();
   auto backend =
       device.is_cuda() ? kernels::cuda_backend(device.index()) : kernels::cpu_backend({.threads = threads});
-  const engine::Tuning& tuning = engine::tuning_for(device.is_cuda() ? DeviceKind::Cuda : DeviceKind::Cpu);
-  state_ = std::make_unique<State>(engine::Context(std::move(weights), std::move(backend), tuning));
+  const Tuning& tuning = tuning_for(device.is_cuda() ? DeviceKind::Cuda : DeviceKind::Cpu);
+  state_ = std::make_unique<State>(Context(std::move(weights), std::move(backend), tuning));
 }
 
 Engine::Engine(Engine&&) noexcept = default;
@@ -32,15 +68,24 @@ Reference Engine::run_reference(std::span<const Pair> block) {
 }
 
 HostActivations Engine::to_host(const Reference& reference) const {
-  return engine::to_host(state_->context, *reference);
+  const Context& context = state_->context;
+  return expose(reference->rows, moved(context, reference->activations, host_memory(context)));
 }
 
 HostActivations Engine::blank_activations(std::span<const Pair> block) const {
-  return engine::blank_activations(state_->context, block);
+  const Context& context = state_->context;
+  check_pairs(context.model(), block);
+  const Packing packing = pack_reference(block);
+  return expose(ReferenceRows::of(packing),
+                Activations::allocate(context, packing.rows(), host_memory(context)));
 }
 
 Reference Engine::adopt(std::span<const Pair> block, const HostActivations& filled) const {
-  return engine::adopt(state_->context, block, filled);
+  const auto& host = *static_cast<const Activations*>(filled.owner.get());
+  return std::make_shared<ReferenceRuns>(
+      ReferenceRuns{.pairs = {std::from_range, block},
+                    .rows = {.clean = filled.clean_rows, .corrupted = filled.corrupted_rows},
+                    .activations = moved(state_->context, host, at::device(state_->context.device()))});
 }
 
 MetricValues Engine::clean_metrics(const Reference& reference, std::span<const Metric> metrics) {

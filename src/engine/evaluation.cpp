@@ -50,8 +50,8 @@ class BatchEvaluator {
  private:
   bool has_room_for(const Schedule& schedule) const {
     return extent_.circuits < context_.tuning.pass_circuits &&
-           patched_pass_bytes(context_.model(), context_.operand_type(), extent_.with(schedule),
-                              batch_.tokens.rows) <= context_.tuning.pass_bytes;
+           measure<PassBuffers>(context_.operand_type(), context_.model(), extent_.with(schedule),
+                                batch_.tokens.rows) <= context_.tuning.pass_bytes;
   }
 
   void run_waiting() {
@@ -93,8 +93,8 @@ std::map<std::size_t, Batching> batchings_by_count(const Context& context,
   const Tuning& tuning = context.tuning;
   std::map<std::size_t, Batching> batchings;
   for (int index = 0; index < std::ssize(schedules); ++index) {
-    const std::int64_t bytes = patched_pass_bytes(context.model(), context.operand_type(),
-                                                  PassExtent{}.with(schedules[index]), kSampleRows);
+    const std::int64_t bytes = measure<PassBuffers>(context.operand_type(), context.model(),
+                                                    PassExtent{}.with(schedules[index]), kSampleRows);
     const std::int64_t rows =
         std::clamp<std::int64_t>(tuning.pass_bytes * kSampleRows / bytes, 1, tuning.pass_rows);
     std::vector<Range> batches = split_evenly(pair_rows, rows);

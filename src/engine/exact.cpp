@@ -1,8 +1,7 @@
-#include "engine/exact.h"
-
 #include <algorithm>
 #include <ranges>
 
+#include "engine/attribution.h"
 #include "engine/evaluation.h"
 #include "engine/quantize.h"
 

@@ -3,7 +3,6 @@
 #include <ranges>
 #include <utility>
 
-#include "engine/mlp.h"
 #include "engine/sublayer.h"
 
 namespace circuitsweep::engine {
@@ -174,7 +173,7 @@ class GradientPass {
   void through_mlp(const Sublayer& mlp, const SublayerBuffers& buffers) {
     const int rows = outputs(mlp);
     if (!keep_hidden_) project_input(context_, mlp, buffers, rows);
-    activate_backward(context_, mlp, top(buffers.projected, rows), tape_.d_activated, tape_.d_hidden);
+    activate(context_, mlp, top(buffers.projected, rows), tape_.d_hidden, tape_.d_activated);
     project_input_backward(context_, mlp, buffers, top(tape_.d_hidden, rows), tape_.d_input);
     sum_steps(top(tape_.d_input, rows), sums_.mlp[mlp.layer]);
   }
@@ -215,8 +214,9 @@ DestinationGradients::DestinationGradients(Arena& arena, const Architecture& mod
       mlp(arena.matrices(model.layers, plan.rows, model.d_model)),
       logits(arena.matrix(plan.rows, model.d_model)) {}
 
-Tape::Tape(Arena& arena, const Architecture& model, const GradientPlan& plan, std::int64_t rows)
-    : operands(arena, model, rows),
+Tape::Tape(Arena& arena, const Architecture& model, const GradientPlan& plan)
+    : rows(plan.rows * plan.steps_at_once),
+      operands(arena, model, rows),
       stream(arena.matrices(Depth::count(model), rows, model.d_model)),
       projected(arena.matrices(model.layers, rows, qkv_width(model))),
       head_sums(arena.matrices(model.post_norms ? model.layers : 1, rows, model.d_model)),

@@ -61,15 +61,13 @@ struct DestinationGradients {
   Tensor logits;                       // [rows, d_model]
 };
 
-// What a forward pass leaves for the backward pass, and the scratch of both. Each matrix has
-// plan.rows · plan.steps_at_once rows.
+// What a forward pass leaves for the backward pass, and the scratch of both.
 struct Tape {
-  Tape(Arena& arena, const Architecture& model, const GradientPlan& plan, std::int64_t rows);
-  Tape(Arena& arena, const Architecture& model, const GradientPlan& plan)
-      : Tape(arena, model, plan, plan.rows * plan.steps_at_once) {}
+  Tape(Arena& arena, const Architecture& model, const GradientPlan& plan);
 
   SublayerBuffers buffers(const Sublayer& sublayer) const;
 
+  std::int64_t rows;  // of each matrix
   Operands operands;
   std::vector<Tensor> stream;  // by depth
   // By layer. If the backward pass does not read one of these, all the layers share a single matrix.
@@ -90,8 +88,8 @@ struct Tape {
 // output stays clean.
 struct Path {
   Depth depth;
-  std::span<const float>
-      clean_weights;  // for each of plan.steps: 0 at the fixed output, and 1 at the clean one
+  // For each of plan.steps: 0 at the fixed output, and 1 at the clean one.
+  std::span<const float> clean_weights;
 };
 
 // The two tapes are never in use at once, so they share their memory.

@@ -7,11 +7,11 @@
 
 namespace circuitsweep::engine {
 
-MixGroups MixList::group(int batch) {
+MixGroups MixList::group(int slots_at_once) {
   using kernels::MixJob;
   using kernels::MixTerm;
   MixGroups groups;
-  if (batch == 0) {
+  if (slots_at_once == 0) {
     for (const MixJob& job : jobs)
       groups.pieces.push_back({.first_term = job.first_term, .terms = job.terms});
     return groups;
@@ -34,9 +34,9 @@ MixGroups MixList::group(int batch) {
     if (rows_read[slot] == all_rows) groups.prefetched.push_back(slot);
   }
 
-  const std::int64_t batches = std::max<std::int64_t>(kernels::ceil_div(std::ssize(slots), batch), 1);
-  for (std::int64_t done = 1; done <= batches; ++done) {
-    const std::int32_t last_slot = slots.empty() ? 0 : slots[std::ssize(slots) * done / batches - 1];
+  const std::int64_t rounds = std::max<std::int64_t>(kernels::ceil_div(std::ssize(slots), slots_at_once), 1);
+  for (std::int64_t done = 1; done <= rounds; ++done) {
+    const std::int32_t last_slot = slots.empty() ? 0 : slots[std::ssize(slots) * done / rounds - 1];
     for (const auto [job, left] : std::views::enumerate(rest)) {
       const auto count = std::ranges::upper_bound(left, last_slot, {}, &MixTerm::slot) - left.begin();
       // Even an empty first piece is needed, since it starts the sum from the base input.

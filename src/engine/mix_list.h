@@ -21,9 +21,9 @@ struct MixList {
   std::vector<kernels::MixTerm> terms;
   std::vector<kernels::MixJob> jobs;
 
-  // Makes all jobs one group, whose pieces go through the slots in equal batches of at most `batch` slots.
-  // This reorders each job's terms. If `batch` is 0, each job is instead a group of one piece.
-  MixGroups group(int batch);
+  // Makes all jobs one group, whose pieces go through the slots in equal rounds of at most `slots_at_once`.
+  // This reorders each job's terms. If `slots_at_once` is 0, each job is instead a group of one piece.
+  MixGroups group(int slots_at_once);
 };
 
 // The rows of a grid that covers every job's rows.

@@ -3,7 +3,6 @@
 // What a sublayer's steps work on: the tokens of a pass, and its buffers.
 
 #include <cstdint>
-#include <vector>
 
 #include "engine/context.h"
 #include "engine/packing.h"

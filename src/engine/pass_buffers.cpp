@@ -1,4 +1,4 @@
-#include "engine/pass_buffers.h"
+#include "engine/patched_pass.h"
 
 #include <algorithm>
 
@@ -45,11 +45,6 @@ PassExtent PassExtent::with(const Schedule& schedule) const {
     sum.heads = std::max(sum.heads, heads + std::ssize(layer.heads));
   }
   return sum;
-}
-
-std::int64_t patched_pass_bytes(const Architecture& model, at::ScalarType operand, const PassExtent& extent,
-                                std::int64_t rows) {
-  return measure<PassBuffers>(operand, model, extent, rows);
 }
 
 }  // namespace circuitsweep::engine

@@ -7,7 +7,6 @@
 #include "circuitsweep/error.h"
 #include "engine/attention.h"
 #include "engine/mix_list.h"
-#include "engine/mlp.h"
 #include "engine/sublayer.h"
 
 namespace circuitsweep::engine {

@@ -12,7 +12,6 @@
 namespace circuitsweep::engine {
 namespace {
 
-bool needs_every_logit(Metric metric) { return traits(metric).needs_vocabulary; }
 bool needs_clean_logits(std::span<const Metric> metrics) {
   return std::ranges::any_of(metrics, &MetricTraits::needs_clean_logits, traits);
 }
@@ -55,7 +54,7 @@ Readout::Vocabulary::Vocabulary(Arena& arena, const Architecture& model, std::in
       clean_logits(with_clean ? arena.matrix(pairs, width) : Tensor()) {}
 
 std::int64_t Readout::bytes(const Architecture& model, std::int64_t pairs, std::span<const Metric> metrics) {
-  if (std::ranges::none_of(metrics, needs_every_logit)) return 0;
+  if (std::ranges::none_of(metrics, &MetricTraits::needs_vocabulary, traits)) return 0;
   return engine::measure<Vocabulary>(at::kFloat, model, pairs, model.vocab, needs_clean_logits(metrics));
 }
 
@@ -72,7 +71,7 @@ Readout::Readout(Context& context, const ReferenceRuns& reference, std::span<con
     most_answers_ = std::max<std::int64_t>(most_answers_, lists.starts[pair + 1] - lists.starts[pair]);
   }
 
-  if (!std::ranges::all_of(metrics, needs_every_logit)) {
+  if (!std::ranges::all_of(metrics, &MetricTraits::needs_vocabulary, traits)) {
     // The answers' rows are so few that they can be float32 at any precision.
     answers_only_ = Workspace(context.device(), at::kFloat)
                         .lay_out<Vocabulary>(model, pairs_, std::ssize(lists.distinct), /*with_clean=*/false);
@@ -80,7 +79,7 @@ Readout::Readout(Context& context, const ReferenceRuns& reference, std::span<con
     answers_only_.matrix = context.weights().unembedding.index_select(0, chosen).to(at::kFloat);
     answers_only_.answers = context.table(lists.by_column);
   }
-  if (std::ranges::any_of(metrics, needs_every_logit)) {
+  if (std::ranges::any_of(metrics, &MetricTraits::needs_vocabulary, traits)) {
     whole_ =
         context.readout_space.lay_out<Vocabulary>(model, pairs_, model.vocab, needs_clean_logits(metrics));
     whole_.matrix = context.weights().unembedding;
@@ -117,7 +116,7 @@ void Readout::measure_chunk(const Tensor& final, const std::int32_t* pairs, cons
     if (vocabulary->matrix.defined()) compute_logits(*vocabulary, final, vocabulary->logits);
   }
   for (std::int64_t index = 0; index < std::ssize(metrics_); ++index) {
-    const Vocabulary& vocabulary = needs_every_logit(metrics_[index]) ? whole_ : answers_only_;
+    const Vocabulary& vocabulary = traits(metrics_[index]).needs_vocabulary ? whole_ : answers_only_;
     context_.run(
         kernels::Measure{.metric = metrics_[index],
                          .width = static_cast<int>(vocabulary.logits.size(1)),

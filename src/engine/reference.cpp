@@ -8,9 +8,7 @@
 #include "engine/sublayer.h"
 
 namespace circuitsweep::engine {
-namespace {
 
-// The library's callers get an error for any pair that would make the kernels read out of bounds.
 void check_pairs(const Architecture& model, std::span<const Pair> block) {
   if (block.empty()) throw InputError("a block needs at least one pair");
   for (const Pair& pair : block) {
@@ -28,46 +26,6 @@ void check_pairs(const Architecture& model, std::span<const Pair> block) {
     }
   }
 }
-
-ReferenceRuns unfilled(const Context& context, std::span<const Pair> block, const Packing& packing,
-                       const at::TensorOptions& options) {
-  return {.pairs = {std::from_range, block},
-          .rows = ReferenceRows::of(packing),
-          .activations = Activations::allocate(context, packing.rows(), options)};
-}
-
-at::TensorOptions host_memory(const Context& context) {
-  return at::TensorOptions().pinned_memory(context.device().is_cuda());
-}
-
-// Gives `from` itself if it is on the device of `options`, and otherwise a copy there. Only a copy to the
-// host waits for the GPU.
-Activations moved(const Context& context, const Activations& from, const at::TensorOptions& options) {
-  if (from.stream.device() == options.device()) return from;
-  const std::int64_t count = from.stream.size(1);
-  Activations to = Activations::allocate(context, count, options);
-  to.bytes->copy_(*from.bytes, /*non_blocking=*/options.device().is_cuda());
-  return to;
-}
-
-HostActivations expose(const ReferenceRuns& runs, const Activations& host) {
-  HostActivations exposed{.clean_rows = runs.rows.clean,
-                          .corrupted_rows = runs.rows.corrupted,
-                          .owner = std::make_shared<Activations>(host)};
-  const auto add = [&](const char* name, const Tensor& array) {
-    if (!array.defined()) return;
-    exposed.arrays.push_back({.name = name,
-                              .shape = {array.sizes().begin(), array.sizes().end()},
-                              .values = {floats(array), static_cast<std::size_t>(array.numel())}});
-  };
-  add("stream", host.stream);
-  add("qkv", host.qkv);
-  add("z", host.z);
-  add("head_sums", host.head_sums);
-  return exposed;
-}
-
-}  // namespace
 
 Activations::Activations(Arena& arena, const Architecture& model, std::int64_t rows)
     : stream(arena.paged({Depth::count(model), rows, model.d_model})),
@@ -113,8 +71,10 @@ SublayerBuffers RunScratch::buffers(const Activations& kept, const Sublayer& sub
 Reference run_reference(Context& context, std::span<const Pair> block) {
   check_pairs(context.model(), block);
   const Packing packing = pack_reference(block);
-  auto runs =
-      std::make_shared<ReferenceRuns>(unfilled(context, block, packing, at::device(context.device())));
+  auto runs = std::make_shared<ReferenceRuns>(ReferenceRuns{
+      .pairs = {std::from_range, block},
+      .rows = ReferenceRows::of(packing),
+      .activations = Activations::allocate(context, packing.rows(), at::device(context.device()))});
   const Activations& kept = runs->activations;
   const Tokens tokens = Tokens::of(context, packing);
   const auto scratch = context.workspace.lay_out<RunScratch>(context.model(), tokens.rows);
@@ -128,24 +88,6 @@ Reference run_reference(Context& context, std::span<const Pair> block) {
   for (const Sublayer& sublayer : sublayers(context.model()))
     run_sublayer(context, sublayer, pass, scratch.buffers(kept, sublayer), tokens.rows);
   return runs;
-}
-
-HostActivations to_host(const Context& context, const ReferenceRuns& reference) {
-  return expose(reference, moved(context, reference.activations, host_memory(context)));
-}
-
-HostActivations blank_activations(const Context& context, std::span<const Pair> block) {
-  check_pairs(context.model(), block);
-  const ReferenceRuns runs = unfilled(context, block, pack_reference(block), host_memory(context));
-  return expose(runs, runs.activations);
-}
-
-Reference adopt(const Context& context, std::span<const Pair> block, const HostActivations& filled) {
-  const auto& host = *static_cast<const Activations*>(filled.owner.get());
-  return std::make_shared<ReferenceRuns>(
-      ReferenceRuns{.pairs = {std::from_range, block},
-                    .rows = {.clean = filled.clean_rows, .corrupted = filled.corrupted_rows},
-                    .activations = moved(context, host, at::device(context.device()))});
 }
 
 void gather_final(Context& context, const Activations& run, const RowsByPrompt& prompts, const Tensor& out) {

@@ -46,11 +46,10 @@ struct circuitsweep::ReferenceRuns {
 
 namespace circuitsweep::engine {
 
-Reference run_reference(Context& context, std::span<const Pair> block);
+// Throws InputError for any pair that would make the kernels read out of bounds.
+void check_pairs(const Architecture& model, std::span<const Pair> block);
 
-HostActivations to_host(const Context& context, const ReferenceRuns& reference);
-HostActivations blank_activations(const Context& context, std::span<const Pair> block);
-Reference adopt(const Context& context, std::span<const Pair> block, const HostActivations& filled);
+Reference run_reference(Context& context, std::span<const Pair> block);
 
 // out [prompts, d_model] = the final stream at each prompt's last token
 void gather_final(Context& context, const Activations& run, const RowsByPrompt& prompts, const Tensor& out);

@@ -7,13 +7,12 @@
 // parts:
 //
 //   schedule.cpp   lists the nodes and projections to compute
-//   sums.cpp       writes each input as a sum of slots, with post_norm.cpp for families that need it
+//   sums.cpp       writes each input as a sum of slots
 //   slots.cpp      gives a slot to a later node once its last reader is done
 //   densify.cpp    turns a layer's sums into a matrix product, if they have many terms
 
 #include <array>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "circuitsweep/circuit.h"
@@ -116,8 +115,5 @@ Schedule compile(const Architecture& model, Knockout knockout);
 void reuse_slots(const Architecture& model, Schedule& schedule);
 // Gives DenseSums to each layer whose q, k and v inputs hold at least `fraction` of their possible terms.
 void densify(const Architecture& model, double fraction, Schedule& schedule);
-
-// One line for each operation, in the order of a pass. "s3" is slot 3, and "c0" is column 0 of the scales.
-std::string to_string(const Schedule& schedule);
 
 }  // namespace circuitsweep::engine

@@ -1,7 +1,6 @@
 #include "engine/sublayer.h"
 
 #include "engine/attention.h"
-#include "engine/mlp.h"
 
 namespace circuitsweep::engine {
 
@@ -28,6 +27,18 @@ void project_input(Context& context, const Sublayer& sublayer, const SublayerBuf
           .norm = context.norm(), .in = rows_of(buffers.input), .out = operand(buffers.normalised)},
       {.rows = rows});
   context.multiply(top(buffers.normalised, rows), context.weights(sublayer).in, top(buffers.projected, rows));
+}
+
+void activate(Context& context, const Sublayer& mlp, const Tensor& hidden, const Tensor& out,
+              const Tensor& d_activated) {
+  context.run(kernels::Activate{.kind = context.model().activation,
+                                .gated = context.model().gated_mlp,
+                                .width = context.model().d_mlp,
+                                .hidden = rows_of(hidden),
+                                .bias = floats(context.weights(mlp).in_bias),
+                                .out = operand(out),
+                                .gradient = rows_of(d_activated)},
+              {.rows = hidden.size(0)});
 }
 
 void add_output(Context& context, const Sublayer& sublayer, const SublayerBuffers& buffers, int rows) {

@@ -4,10 +4,9 @@
 //
 //   input -> norm -> first matrix -> attention or activation -> second matrix -> bias, post-norm -> add
 //
-// attention.h and mlp.h have the step in the middle. A step that takes a number of `rows` works on that many
-// rows from the top of its buffers.
+// attention.h has attention's middle step. A step that takes a number of `rows` works on that many rows from
+// the top of its buffers.
 
-#include <cstdint>
 #include <vector>
 
 #include "engine/pass.h"
@@ -24,6 +23,10 @@ kernels::OutputSettings output_settings(const Context& context, const Sublayer& 
 
 // From `input` to `projected`.
 void project_input(Context& context, const Sublayer& sublayer, const SublayerBuffers& buffers, int rows);
+// An MLP's activations, for the rows of `hidden`, which is its `projected`. Given the gradient at the
+// activations, it writes the gradient at `hidden` to `out` instead.
+void activate(Context& context, const Sublayer& mlp, const Tensor& hidden, const Tensor& out,
+              const Tensor& d_activated = {});
 // From `inner` and `before` to `after`.
 void add_output(Context& context, const Sublayer& sublayer, const SublayerBuffers& buffers, int rows);
 // The whole sublayer. Only the first `outputs` rows get an output, but attention computes the keys and values

@@ -44,8 +44,26 @@ SourceChange SumWriter::change(const Sources& from, const Sources& to) const {
   SourceChange edit;
   std::ranges::set_difference(to, from, std::back_inserter(edit.added));
   std::ranges::set_difference(from, to, std::back_inserter(edit.removed));
-  if (model_.post_norms) return post_norms_.widen(edit, from, to);
-  return edit;
+  if (!model_.post_norms) return edit;
+
+  // If the edit changes a head, it must exchange the whole subset of that layer.
+  std::vector<bool> exchanged(model_.layers);
+  for (const Sources* list : {&edit.added, &edit.removed}) {
+    for (const int source : *list) {
+      if (const Place place = live_.graph.place(source); place.kind == Place::Kind::Head)
+        exchanged[place.layer] = true;
+    }
+  }
+  const auto widened = [&](const Sources& all, const Sources& changed) {
+    Sources wider;
+    std::ranges::copy_if(all, std::back_inserter(wider), [&](int source) -> bool {
+      const Place place = live_.graph.place(source);
+      return place.kind == Place::Kind::Head ? exchanged[place.layer]
+                                             : std::ranges::binary_search(changed, source);
+    });
+    return wider;
+  };
+  return {.added = widened(to, edit.added), .removed = widened(from, edit.removed)};
 }
 
 SlotSum SumWriter::sum_of(const SourceChange& edit, Need need) {
@@ -62,11 +80,32 @@ SlotSum SumWriter::sum_from_total(const SourceChange& edit, Need need) {
 }
 
 void SumWriter::add_terms(const Sources& sources, float sign, SlotSum& sum) {
-  if (model_.post_norms) {
-    post_norms_.add_terms(sources, sign, sum);
-    return;
+  for (auto next = sources.begin(); next != sources.end();) {
+    if (!model_.post_norms || live_.graph.place(*next).kind != Place::Kind::Head) {
+      sum.terms.push_back({.slot = initial_slot(model_, *next++), .sign = sign});
+      continue;
+    }
+    const int layer = live_.graph.place(*next).layer;
+    const auto end = std::lower_bound(next, sources.end(), live_.graph.mlp(layer));
+    const int scale = first_scale(layer, {next, end}, sum.need);
+    for (; next != end; ++next)
+      sum.terms.push_back({.slot = initial_slot(model_, *next), .sign = sign, .scale = scale});
+    sum.terms.push_back({.slot = head_sum_slot(layer), .sign = sign, .scale = scale + 1});
   }
-  for (const int source : sources) sum.terms.push_back({.slot = initial_slot(model_, source), .sign = sign});
+}
+
+// The first of a subset's two scales. A new subset is added to the schedule.
+int SumWriter::first_scale(int layer, const Sources& heads, Need need) {
+  std::vector<HeadSubset>& subsets = schedule_.layers[layer].subsets;
+  const auto [found, fresh] = subsets_.try_emplace(heads, subsets.size());
+  if (fresh) {
+    subsets.push_back({.heads = {.need = need}, .first_scale = schedule_.scales});
+    for (const int head : heads) subsets.back().heads.terms.push_back({.slot = initial_slot(model_, head)});
+    schedule_.scales += 2;
+  }
+  HeadSubset& subset = subsets[found->second];
+  subset.heads.need = std::max(subset.heads.need, need);
+  return subset.first_scale;
 }
 
 }  // namespace circuitsweep::engine

@@ -5,19 +5,28 @@
 // A sum can list a destination's live sources. If most edges are live, it is shorter to keep a running total
 // of all the differences so far, and to subtract the sources that are not live. Each sum takes the shorter
 // form.
+//
+// A post-attention norm is not linear. In a model with such norms, the heads of a layer that a destination
+// sees therefore act as one source: a HeadSubset, whose terms kernels::SubsetScales explains.
 
+#include <map>
 #include <vector>
 
-#include "engine/post_norm.h"
 #include "engine/schedule.h"
 
 namespace circuitsweep::engine {
+
+// What turns one sum of sources into another.
+struct SourceChange {
+  Sources added;
+  Sources removed;
+};
 
 class SumWriter {
  public:
   // Adds the HeadSubsets that its sums need to `schedule`.
   SumWriter(const Architecture& model, const Liveness& live, Schedule& schedule)
-      : model_(model), live_(live), post_norms_(model, schedule) {}
+      : model_(model), live_(live), schedule_(schedule) {}
 
   // For destinations that read the stream at one depth. Calls must come in the order of their depths.
   Inputs inputs(const std::vector<int>& destinations);
@@ -27,11 +36,13 @@ class SumWriter {
   SlotSum sum_of(const SourceChange& edit, Need need);
   SlotSum sum_from_total(const SourceChange& edit, Need need);
   void add_terms(const Sources& sources, float sign, SlotSum& sum);
+  int first_scale(int layer, const Sources& heads, Need need);
 
   const Architecture& model_;
   const Liveness& live_;
-  PostNormTerms post_norms_;
-  Sources total_;  // the sources that the running total holds so far
+  Schedule& schedule_;
+  std::map<Sources, std::size_t> subsets_;  // each subset's index in its layer's list
+  Sources total_;                           // the sources that the running total holds so far
 };
 
 }  // namespace circuitsweep::engine

@@ -1,5 +1,3 @@
-#include "model/download.h"
-
 #include <openssl/evp.h>
 #include <sys/file.h>
 
@@ -15,6 +13,7 @@
 #include "base/descriptor.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "model/http.h"
 
 namespace circuitsweep {
 namespace fs = std::filesystem;

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -47,5 +48,19 @@ class HubConnection {
 };
 
 std::string percent_encoded(std::string_view text);
+
+// Repeats a request up to four times, with growing pauses, while its problem is transient.
+HubResponse with_retries(const HubSettings& hub, const std::function<HubResponse()>& request);
+
+struct Download {
+  std::string label;  // Names the file in progress lines and errors.
+  std::string url;
+  HubResponse file;  // The answer to a HEAD request for the file.
+  std::filesystem::path blob;
+  std::filesystem::path lock;
+};
+
+// Downloads `job.blob`, continuing from the partial file of any earlier attempt or process.
+void download(const Download& job, HubConnection& connection, const HubSettings& hub);
 
 }  // namespace circuitsweep

@@ -11,7 +11,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "circuitsweep/error.h"
-#include "model/download.h"
+#include "model/http.h"
 #include "model/safetensors.h"
 
 namespace circuitsweep {

@@ -10,7 +10,7 @@
 #include "circuitsweep/error.h"
 #include "engine/attribution.h"
 #include "engine/evaluation.h"
-#include "engine/pass_buffers.h"
+#include "engine/patched_pass.h"
 #include "engine/rig.h"
 #include "support/support.h"
 
@@ -127,7 +127,7 @@ TEST(Engine, ACircuitsBatchesDoNotDependOnOtherCircuits) {
   engine::Tuning tuning = engine::kCpuTuning;
   for (const int rows : {10, 30, 60}) {
     tuning.pass_bytes =
-        engine::patched_pass_bytes(model, at::kFloat, engine::PassExtent::largest(model), rows);
+        engine::measure<engine::PassBuffers>(at::kFloat, model, engine::PassExtent::largest(model), rows);
     engine::Context tight(weights, kernels::cpu_backend({}), tuning);
     const auto together = engine::evaluate(tight, *reference, circuits, {}, kAllMetrics, nullptr);
     for (std::size_t i = 0; i < circuits.size(); ++i) {
@@ -144,9 +144,10 @@ TEST(Engine, TheEstimateCountsEveryGroupsConstantStream) {
   for (std::size_t i = 0; i < pairs.size(); ++i) pairs[i].group = std::to_string(i);
   const Means means(MeanBins(pairs, {.positional = true}), model);
   const std::int64_t rows = std::ssize(engine::ConstantRows(pairs, &means.bins).bins);
-  EXPECT_GE(block_cost(model, DeviceKind::Cpu, pairs).ablation_bytes,
-            engine::measure<engine::Activations>(at::kFloat, model, rows) +
-                engine::patched_pass_bytes(model, at::kFloat, engine::PassExtent::largest(model), rows));
+  EXPECT_GE(
+      block_cost(model, DeviceKind::Cpu, pairs).ablation_bytes,
+      engine::measure<engine::Activations>(at::kFloat, model, rows) +
+          engine::measure<engine::PassBuffers>(at::kFloat, model, engine::PassExtent::largest(model), rows));
 }
 
 TEST(Engine, BlocksSumToTheWhole) {
