@@ -7,7 +7,6 @@
 #include <format>
 #include <numeric>
 #include <ranges>
-#include <stdexcept>
 #include <utility>
 
 #include "circuitsweep/error.h"

@@ -41,14 +41,14 @@ Syntax<int> index_in(std::vector<Entry> Job::* entries) {
 // The names of some of the job's models or datasets.
 template <class Entry>
 Syntax<Names> names_in(std::vector<Entry> Job::* entries) {
-  return {.read =
-              [=, indices = axis(index_in(entries))](const Setting& setting, Names& names, const Job& job) {
-                std::vector<int> chosen;
-                indices.read(setting, chosen, job);
-                for (const int index : chosen) names.insert((job.*entries)[index].name);
-              },
-          .write = [](const Names& names, const Job&) { return Json(names); },
-          .schema = one_or_more(text_schema())};
+  const auto read = [=, indices = axis(index_in(entries))](const Setting& setting, Names& names,
+                                                           const Job& job) {
+    std::vector<int> chosen;
+    indices.read(setting, chosen, job);
+    for (const int index : chosen) names.insert((job.*entries)[index].name);
+  };
+  const auto write = [](const Names& names, const Job&) { return Json(names); };
+  return {.read = read, .write = write, .schema = one_or_more(text_schema())};
 }
 
 Syntax<std::vector<Size>> size_list() {
@@ -172,15 +172,14 @@ Keys<DatasetEntry> dataset_keys() {
 
 // The file of a method that has one. Its key also chooses the method.
 Syntax<CircuitEntry> file_of(Method method) {
-  return {
-      .read =
-          [=](const Setting& setting, CircuitEntry& circuit, const Job&) {
-            circuit.method = method;
-            circuit.path = setting.path();
-          },
-      .write = [=](const CircuitEntry& circuit,
-                   const Job&) { return circuit.method == method ? Json(circuit.path.string()) : Json(); },
-      .schema = file_path().schema};
+  const auto read = [=](const Setting& setting, CircuitEntry& circuit, const Job&) {
+    circuit.method = method;
+    circuit.path = setting.path();
+  };
+  const auto write = [=](const CircuitEntry& circuit, const Job&) {
+    return circuit.method == method ? Json(circuit.path.string()) : Json();
+  };
+  return {.read = read, .write = write, .schema = file_path().schema};
 }
 
 Keys<CircuitEntry> circuit_keys() {
@@ -236,16 +235,16 @@ Syntax<Examples> examples_syntax() {
       key("evaluate", "Rows to evaluate circuits on",
           member(&Examples::evaluate, whole_number(1UZ, kMaxExamples))),
   });
-  return {.read =
-              [=](const Setting& setting, Examples& examples, const Job& job) {
-                examples.all = setting.kind == Setting::Kind::Text;
-                if (!examples.all) counts.read(setting, examples, job);
-                if (examples.all && setting.scalar != "all")
-                  setting.fail("expected `all`, or counts as in {discover: 100, evaluate: 256}");
-              },
-          .write = [=](const Examples& examples,
-                       const Job& job) { return examples.all ? Json("all") : counts.write(examples, job); },
-          .schema = {{"anyOf", {{{"const", "all"}}, counts.schema}}}};
+  const auto read = [=](const Setting& setting, Examples& examples, const Job& job) {
+    examples.all = setting.kind == Setting::Kind::Text;
+    if (!examples.all) counts.read(setting, examples, job);
+    if (examples.all && setting.scalar != "all")
+      setting.fail("expected `all`, or counts as in {discover: 100, evaluate: 256}");
+  };
+  const auto write = [=](const Examples& examples, const Job& job) {
+    return examples.all ? Json("all") : counts.write(examples, job);
+  };
+  return {.read = read, .write = write, .schema = {{"anyOf", {{{"const", "all"}}, counts.schema}}}};
 }
 
 Syntax<std::optional<CacheSettings>> cache_syntax() {
@@ -256,17 +255,17 @@ Syntax<std::optional<CacheSettings>> cache_syntax() {
           member(&CacheSettings::limit,
                  scalar<std::uint64_t>({{"type", {"string", "integer"}}}, &Setting::bytes))),
   }));
-  return {.read =
-              [=](const Setting& setting, Cache& cache, const Job& job) {
-                // A YAML 1.1 tool that rewrites the job turns `off` into `false`.
-                if (setting.kind != Setting::Kind::Text)
-                  place.read(setting, cache, job);
-                else if (setting.scalar != "off" && setting.scalar != "false")
-                  setting.fail("expected `off`, or a place as in {path: cache, limit: 50GB}");
-              },
-          .write = [=](const Cache& cache,
-                       const Job& job) { return cache ? place.write(cache, job) : Json("off"); },
-          .schema = {{"anyOf", {{{"enum", {"off", false}}}, place.schema}}}};
+  const auto read = [=](const Setting& setting, Cache& cache, const Job& job) {
+    // A YAML 1.1 tool that rewrites the job turns `off` into `false`.
+    if (setting.kind != Setting::Kind::Text)
+      place.read(setting, cache, job);
+    else if (setting.scalar != "off" && setting.scalar != "false")
+      setting.fail("expected `off`, or a place as in {path: cache, limit: 50GB}");
+  };
+  const auto write = [=](const Cache& cache, const Job& job) {
+    return cache ? place.write(cache, job) : Json("off");
+  };
+  return {.read = read, .write = write, .schema = {{"anyOf", {{{"enum", {"off", false}}}, place.schema}}}};
 }
 
 double threshold_of(const Setting& setting) {
@@ -307,22 +306,23 @@ struct Tables {
 
 // The three lists of entries come last, because they take defaults from the other keys.
 Keys<Job> Tables::job_keys() const {
+  // The manifest leaves these keys out, because it has each entry's own value.
   const auto in_defaults = [](auto field, const auto& value) {
-    return member(&Job::defaults, member(field, value));
+    Syntax<Job> syntax = member(&Job::defaults, member(field, value));
+    syntax.write = [](const Job&, const Job&) { return Json(); };
+    return syntax;
   };
   const auto note_origin = [](std::string Job::* origin) {
     return [=](const Setting& setting, Job& read, const Job&) { read.*origin = setting.origin(); };
   };
   return {
       key("levels", "What a circuit is made of", in_defaults(&EntryDefaults::levels, axis(choice(kLevels))),
-          HashedByPlan)
-          .not_in_manifest(),
+          HashedByPlan),
       key("rankings", "How scores are ordered", member(&Job::rankings, axis(choice(kRankings))),
           HashedByPlan),
       key("sizes", "Counts, percentages, mib or smallest",
           then(in_defaults(&EntryDefaults::sizes, size_list()), note_origin(&Job::sizes_origin)),
-          HashedByPlan)
-          .not_in_manifest(),
+          HashedByPlan),
       key("interventions", "Which edges are fixed, and to what",
           member(&Job::interventions, axis(choice(kInterventions))), HashedByPlan),
       key("seeds", "Each seed draws its own rows",
@@ -331,16 +331,14 @@ Keys<Job> Tables::job_keys() const {
       key("examples", "Disjoint draws for each seed, or every row for both",
           then(member(&Job::examples, examples_syntax()), note_origin(&Job::examples_origin)), HashedByPlan),
       key("random_circuits", "How many random circuits of the same size each circuit is tested against",
-          in_defaults(&EntryDefaults::random_circuits, whole_number(0, kMaxRandomCircuits)), Selects)
-          .not_in_manifest(),
+          in_defaults(&EntryDefaults::random_circuits, whole_number(0, kMaxRandomCircuits)), Selects),
       key("threshold", "The fraction that a verdict tests",
           then(member(&Job::threshold, scalar<double>({{"type", "number"}}, &threshold_of)),
                [](const Setting&, Job& read, const Job&) { read.default_threshold = false; }),
           NoResult),
       key("criterion", "What must meet the threshold", member(&Job::criterion, choice(kCriteria)), NoResult),
       key("dtype", "The precision of the weights", in_defaults(&EntryDefaults::dtype, choice(kPrecisions)),
-          HashedByPlan)
-          .not_in_manifest(),
+          HashedByPlan),
       key("device", "Where to compute", member(&Job::device, choice(kDevices)), HashedByPlan),
       key("cache", "Where activations are kept for later jobs", member(&Job::cache, cache_syntax()),
           NoResult),

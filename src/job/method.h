@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <optional>
-#include <ranges>
 #include <string_view>
 #include <utility>
 
@@ -61,13 +60,11 @@ inline constexpr auto kMethods = std::to_array<MethodTraits>({
 
 constexpr const MethodTraits& traits(Method method) { return kMethods.at(std::to_underlying(method)); }
 
-static_assert(std::ranges::all_of(kMethods,
-                                  [](const MethodTraits& row) {
-                                    return &traits(row.value) == &row &&
-                                           std::to_underlying(row.scores) != 0 &&
-                                           row.attribution.has_value() ==
-                                               (row.scores == ScoreKind::Attribution);
-                                  }),
+constexpr bool is_consistent(const MethodTraits& row) {
+  return &traits(row.value) == &row && std::to_underlying(row.scores) != 0 &&
+         row.attribution.has_value() == (row.scores == ScoreKind::Attribution);
+}
+static_assert(std::ranges::all_of(kMethods, is_consistent),
               "each row of kMethods must be in the order of Method, and say where its scores come from");
 
 }  // namespace circuitsweep

@@ -5,11 +5,9 @@
 #include <cctype>
 #include <cmath>
 #include <format>
-#include <utility>
 
 #include "base/named.h"
 #include "base/text.h"
-#include "circuitsweep/error.h"
 
 namespace circuitsweep {
 namespace {

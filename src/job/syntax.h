@@ -24,9 +24,8 @@ namespace circuitsweep::syntax {
 template <class T>
 struct Syntax {
   std::function<void(const Setting&, T&, const Job&)> read;
-  std::function<Json(const T&, const Job&)>
-      write;    // for the manifest; null or an empty list leaves the key out
-  Json schema;  // in JSON Schema, for editors
+  std::function<Json(const T&, const Job&)> write;  // for the manifest, which omits null or an empty list
+  Json schema;                                      // in JSON Schema, for editors
 };
 
 // The entries that a key applies to. Giving it for another entry is an error, and the manifest leaves it out.
@@ -44,7 +43,6 @@ struct Key {
   KeyEffect effect;
   Restriction<Entry> restriction;
   bool is_required = false;
-  bool in_manifest = true;
 
   Key only_if(this Key self, const Restriction<Entry>& condition) {
     self.restriction = condition;
@@ -54,14 +52,10 @@ struct Key {
     self.is_required = true;
     return self;
   }
-  Key not_in_manifest(this Key self) {
-    self.in_manifest = false;
-    return self;
-  }
 };
 
-// A row of a table of keys. A key inside another key's value gives no effect, because the outer key's holds
-// for it: under a HashedByPlan key, the planner must hash it.
+// A row of a table of keys. A nested key declares no effect, because it shares that of the outer key. So if
+// the outer key is HashedByPlan, the planner must hash the nested key too.
 template <class Entry>
 Key<Entry> key(std::string_view name, std::string_view help, Syntax<Entry> value,
                KeyEffect effect = KeyEffect::HashedByTable) {
@@ -151,18 +145,16 @@ inline Json one_or_more(const Json& item) {
 // One value or a list of them.
 template <class T>
 Syntax<std::vector<T>> list(const Syntax<T>& item) {
-  return {.read =
-              [=](const Setting& setting, std::vector<T>& values, const Job& job) {
-                values.clear();
-                for (const Setting& each : setting.items()) item.read(each, values.emplace_back(), job);
-              },
-          .write =
-              [=](const std::vector<T>& values, const Job& job) {
-                Json items = Json::array();
-                for (const T& value : values) items.push_back(item.write(value, job));
-                return items;
-              },
-          .schema = one_or_more(item.schema)};
+  const auto read = [=](const Setting& setting, std::vector<T>& values, const Job& job) {
+    values.clear();
+    for (const Setting& each : setting.items()) item.read(each, values.emplace_back(), job);
+  };
+  const auto write = [=](const std::vector<T>& values, const Job& job) {
+    Json items = Json::array();
+    for (const T& value : values) items.push_back(item.write(value, job));
+    return items;
+  };
+  return {.read = read, .write = write, .schema = one_or_more(item.schema)};
 }
 
 // The same syntax, and then `after(setting, value, job)`, which checks or completes the value that was read.
@@ -190,18 +182,16 @@ Syntax<std::vector<T>> axis(const Syntax<T>& item) {
 // A map whose keys the job chooses.
 template <class T>
 Syntax<std::map<std::string, T>> map_of(const Syntax<T>& item) {
-  using Map = std::map<std::string, T>;
-  return {.read =
-              [=](const Setting& setting, Map& values, const Job& job) {
-                for (const Setting& field : setting.fields()) item.read(field, values[field.key], job);
-              },
-          .write =
-              [=](const Map& values, const Job& job) {
-                Json fields = Json::object();
-                for (const auto& [name, value] : values) fields[name] = item.write(value, job);
-                return fields;
-              },
-          .schema = {{"type", "object"}, {"additionalProperties", item.schema}}};
+  const auto read = [=](const Setting& setting, std::map<std::string, T>& values, const Job& job) {
+    for (const Setting& field : setting.fields()) item.read(field, values[field.key], job);
+  };
+  const auto write = [=](const std::map<std::string, T>& values, const Job& job) {
+    Json fields = Json::object();
+    for (const auto& [name, value] : values) fields[name] = item.write(value, job);
+    return fields;
+  };
+  return {
+      .read = read, .write = write, .schema = {{"type", "object"}, {"additionalProperties", item.schema}}};
 }
 
 // A map with these keys, which are read in their order. `complete(setting, entry, job)` then fills in the
@@ -217,18 +207,17 @@ Syntax<Entry> object(const Keys<Entry>& keys, const decltype(Syntax<Entry>::read
   const auto read = [=, names = names_of(keys)](const Setting& map, Entry& entry, const Job& job) {
     map.allow_keys(names);
     for (const Key<Entry>& row : keys) {
-      if (row.is_required || map.find(row.name) != nullptr) row.value.read(map.at(row.name), entry, job);
+      if (row.is_required || map.has(row.name)) row.value.read(map.at(row.name), entry, job);
     }
     if (complete) complete(map, entry, job);
     for (const Key<Entry>& row : keys) {
-      if (map.find(row.name) != nullptr && !row.restriction.holds(entry))
-        map.at(row.name).fail(row.restriction.refusal);
+      if (map.has(row.name) && !row.restriction.holds(entry)) map.at(row.name).fail(row.restriction.refusal);
     }
   };
   const auto write = [=](const Entry& entry, const Job& job) {
     Json map = Json::object();
     for (const Key<Entry>& row : keys) {
-      if (!row.in_manifest || !row.restriction.holds(entry)) continue;
+      if (!row.restriction.holds(entry)) continue;
       if (Json value = row.value.write(entry, job); !value.empty()) map[row.name] = std::move(value);
     }
     return map;

@@ -4,7 +4,6 @@
 #include <yaml-cpp/mark.h>
 #include <yaml-cpp/parser.h>
 
-#include <algorithm>
 #include <format>
 #include <map>
 #include <optional>

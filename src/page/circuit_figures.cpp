@@ -180,8 +180,7 @@ Figure head_map(const SweepRow& cell, const StoredCircuit& stored) {
   const Point origin{40, 44};
   const double bottom = origin.y + side * graph.layers;
   const auto left = [&](int head) { return origin.x + side * head + (head == graph.heads ? 8 : 0); };
-  Svg svg;
-  svg.heading(circuit_title(cell), subtitle_of(cell));
+  Svg svg(circuit_title(cell), subtitle_of(cell));
   std::vector<Point> held;
   for (int layer = 0; layer < graph.layers; ++layer) {
     const double top = bottom - side * (layer + 1);
@@ -213,8 +212,7 @@ Figure wiring(const SweepRow& cell, const StoredCircuit& stored) {
   const Graph& graph = stored.circuit.graph();
   const Subgraph drawn = drawn_subgraph(stored);
   const Layout layout = lay_out(graph, drawn.nodes);
-  Svg svg;
-  svg.heading(circuit_title(cell), subtitle_of(cell));
+  Svg svg(circuit_title(cell), subtitle_of(cell));
   if (!drawn.edges.empty()) {
     draw_edges(svg, graph, drawn, layout);
   } else if (stored.circuit.level() == Level::Node) {

@@ -69,8 +69,7 @@ Figure example_figure(const Row& row, const ExampleValues& values) {
   const double margin = 0.03 * (axis.high - axis.low) + 1e-9;
   axis = {axis.low - margin, axis.high + margin, axis.from, axis.to};
   constexpr double kAxisY = 228;
-  Svg svg;
-  svg.heading(circuit_title(row), task_name(row) + ", " + field_text(row.intervention));
+  Svg svg(circuit_title(row), task_name(row) + ", " + field_text(row.intervention));
   for (const double tick : axis.ticks()) {
     svg.line({{axis(tick), 44}, {axis(tick), kAxisY}}, {.stroke = tick == 0 ? kFaint : kRule});
     svg.text({axis(tick), kAxisY + 10}, brief(tick));
@@ -105,12 +104,11 @@ Rows featured_circuits(const std::vector<Experiment>& experiments) {
   std::vector<std::pair<std::size_t, const Row*>> ordered;
   std::set<std::string> seen;  // a second metric shows the same circuit
   for (const Experiment& experiment : experiments) {
+    if (experiment.row->is_on_control()) continue;
     std::size_t place = 0;
     for (const SeriesClaims& series : experiment.series) {
       const Row& row = series.featured().row();
-      if (experiment.row->is_on_control() || std::isnan(row.score.value) ||
-          row.run->random_methods.contains(row.circuit))
-        continue;
+      if (std::isnan(row.score.value) || row.run->random_methods.contains(row.circuit)) continue;
       if (seen.insert(series_key(row)).second) ordered.emplace_back(place++, &row);
     }
   }

@@ -11,7 +11,8 @@
 namespace circuitsweep::page {
 namespace {
 
-// A caveat is given from this fraction on: of the metric that is left with no circuit, or of wrong rows.
+// A caveat is added if the empty circuit keeps at least this fraction of the metric, or if the model gets at
+// least this fraction of the rows wrong.
 constexpr double kLargeFraction = 0.25;
 
 // The rows of other tables that belong to a row of summary.csv, by its summary_key.
@@ -21,8 +22,8 @@ struct Evidence {
   RowIndex<TransferRow> transfer;  // by the row of the place where the circuit was found
 };
 
-// The tables have the interval of only one denominator, which is that of `ratio`. The row's verdict was made
-// with the denominator of its criterion, so it is used if it can be.
+// For the job's own criterion, this is the verdict in the table. Other verdicts are made here, and only that
+// on `ratio` can check its denominator, because `clean` is the only denominator whose interval the table has.
 Verdict verdict_under(const Row& row, Criterion criterion) {
   if (criterion == row.criterion()) return row.verdict;
   return verdict_of(row.under(criterion), row.run->threshold,
@@ -225,7 +226,7 @@ std::vector<Experiment> judge_experiments(const Runs& runs) {
                           .transfer{all_rows<TransferRow>(runs), home_key}};
   const auto run_name = [](const Row& row) { return row.run->name; };
   std::vector<Experiment> experiments;
-  for (const Rows& rows : group_by(all_rows<Row>(runs), &Row::model, &Row::dataset, &Row::metric, run_name)) {
+  for (const Rows& rows : group_by(all_rows<Row>(runs), task_key, run_name)) {
     const auto measured =
         std::ranges::find_if(rows, [](const Row* row) { return !std::isnan(row->clean.value); });
     Experiment& experiment = experiments.emplace_back();

@@ -122,8 +122,7 @@ Figure plot(std::span<const Tests> lines, const Palette& palette) {
   const std::string subtitle = std::format("{} ({}), {} level, {}", field_text(row.intervention),
                                            name_in(kTestKinds, kind_of(row.intervention)),
                                            field_text(row.level), field_text(row.metric));
-  Svg svg;
-  svg.heading(task_name(row), subtitle);
+  Svg svg(task_name(row), subtitle);
   draw_axes(svg, frame, row);
   Point legend{kLeft, kBottom + 50};
   const auto add_legend = [&](const Paint& paint, const std::string& words) {
@@ -166,10 +165,8 @@ Tests plotted_tests(const std::vector<Experiment>& experiments) {
   return tests;
 }
 
-std::string by_task(const Test& test) {
-  return key_from(test.row->model, test.row->dataset, test.row->metric);
-}
-std::string by_test(const Test& test) { return key_from(test.row->level, test.row->intervention); }
+std::string by_task(const Test& test) { return task_key(*test.row); }
+std::string by_test(const Test& test) { return test_key(*test.row); }
 std::string by_method(const Test& test) { return key_from(test.row->circuit, test.row->ranking); }
 
 }  // namespace

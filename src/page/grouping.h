@@ -22,6 +22,8 @@ inline std::string series_key(const SeriesLabels& of) {
   return key_from(of.model, of.dataset, of.circuit, of.level, of.ranking);
 }
 inline std::string variant_key(const VariantLabels& of) { return key_from(of.intervention, of.metric); }
+inline std::string task_key(const SummaryLabels& of) { return key_from(of.model, of.dataset, of.metric); }
+inline std::string test_key(const SummaryLabels& of) { return key_from(of.level, of.intervention); }
 inline std::string summary_key(const SummaryLabels& of) {
   return series_key(of) + key_from(of.size) + variant_key(of);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <format>
+#include <ranges>
 
 #include "page/numbers.h"
 #include "page/svg.h"
@@ -16,10 +17,8 @@ constexpr std::size_t kMaxMatrices = 36;
 constexpr std::size_t kOpenMatrices = 6;
 
 std::vector<std::string> labels_of(const std::vector<std::string>& names) {
-  std::vector<std::string> labels;
-  for (std::size_t i = 0; i < std::min(names.size(), kMaxMatrixSide); ++i)
-    labels.push_back(shortened(names[i], kLongestLabel));
-  return labels;
+  const auto label = [](const std::string& name) { return shortened(name, kLongestLabel); };
+  return {std::from_range, names | std::views::take(kMaxMatrixSide) | std::views::transform(label)};
 }
 
 double widest(const std::vector<std::string>& labels) {
@@ -45,8 +44,7 @@ Figure draw_matrix(const Matrix& matrix) {
     return Point{origin.x + kCellSize.x * static_cast<double>(column),
                  origin.y + kCellSize.y * static_cast<double>(row)};
   };
-  Svg svg;
-  svg.heading(matrix.title, matrix.subtitle);
+  Svg svg(matrix.title, matrix.subtitle);
   for (std::size_t column = 0; column < columns.size(); ++column) {
     svg.text({corner(0, column).x + kCellSize.x / (slanted ? 3 : 2), origin.y - 9}, columns[column],
              slanted ? Lettering{.anchor = "start", .angle = -30} : Lettering());

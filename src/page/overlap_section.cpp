@@ -21,6 +21,11 @@ std::string side_key(const auto& side) {
 }
 std::string size_key(const auto& row) { return key_from(row.level, row.size); }
 
+std::optional<Matrix::Cell> cell_of(double jaccard, double by_chance, bool between_seeds = false) {
+  if (std::isnan(jaccard)) return std::nullopt;
+  return Matrix::Cell{.value = jaccard, .note = "chance " + decimal(by_chance), .outlined = between_seeds};
+}
+
 // Gives the overlap of the circuits of two rows. Within a folder it comes from the tables, and between two
 // folders it is computed from results.h5.
 class Overlaps {
@@ -36,21 +41,17 @@ class Overlaps {
   std::optional<Matrix::Cell> of(const Row& a, const Row& b) {
     if (a.run != b.run) return between_folders(a, b);
     const std::string size = size_key(a.size.empty() ? b : a);
-    if (&a == &b) return cell_of(between_seeds_.first(side_key(a) + size));
+    if (&a == &b) {
+      const StabilityRow* row = between_seeds_.first(side_key(a) + size);
+      return row == nullptr ? std::nullopt : cell_of(row->similarity.jaccard, row->jaccard_chance, true);
+    }
     const OverlapRow* row = between_circuits_.first(side_key(a) + side_key(b) + size);
-    return cell_of(row != nullptr ? row : between_circuits_.first(side_key(b) + side_key(a) + size));
+    if (row == nullptr) row = between_circuits_.first(side_key(b) + side_key(a) + size);
+    return row == nullptr ? std::nullopt : cell_of(row->similarity.jaccard, row->jaccard_chance);
   }
 
  private:
   using MembersBySeed = std::map<std::string, MemberSet>;
-
-  template <class T>
-  static std::optional<Matrix::Cell> cell_of(const T* row) {
-    if (row == nullptr || std::isnan(row->similarity.jaccard)) return std::nullopt;
-    return Matrix::Cell{.value = row->similarity.jaccard,
-                        .note = "chance " + decimal(row->jaccard_chance),
-                        .outlined = std::same_as<T, StabilityRow>};
-  }
 
   const MembersBySeed& members(const Row& row) {
     const auto [known, added] = members_.try_emplace(&row);
@@ -69,13 +70,14 @@ class Overlaps {
     if (a.graph() != b.graph()) return std::nullopt;
     const auto pairs = std::views::zip(members(a) | std::views::values, members(b) | std::views::values);
     if (pairs.empty()) return std::nullopt;
-    OverlapRow mean{.jaccard_chance = 0, .similarity{.jaccard = 0}};
+    double jaccard = 0;
+    double by_chance = 0;
     for (const auto& [first, second] : pairs) {
       const Overlap shared = overlap(first, second, member_count(a.graph(), a.level));
-      mean.similarity.jaccard += shared.jaccard() / static_cast<double>(pairs.size());
-      mean.jaccard_chance += shared.jaccard_by_chance() / static_cast<double>(pairs.size());
+      jaccard += shared.jaccard() / static_cast<double>(pairs.size());
+      by_chance += shared.jaccard_by_chance() / static_cast<double>(pairs.size());
     }
-    return cell_of(&mean);
+    return cell_of(jaccard, by_chance);
   }
 
   RowIndex<StabilityRow> between_seeds_;
@@ -99,15 +101,11 @@ Rows at_one_size(const Rows& rows) {
   return chosen;
 }
 
-struct MatrixNames {
-  std::string (*title)(const SeriesLabels&);  // what the circuits have in common
-  std::string (*label)(const SeriesLabels&);  // what tells them apart
-};
-
-// Leaves out the circuits that can be compared with nothing.
-Matrix overlap_matrix(Rows rows, Overlaps& overlaps, const MatrixNames& names) {
+// `title` names what the circuits have in common, and `label` what tells them apart. Circuits that can be
+// compared with nothing are left out.
+Matrix overlap_matrix(Rows rows, Overlaps& overlaps, const auto& title, const auto& label) {
   const Row& lead = *rows.front();
-  Matrix matrix{.title = names.title(lead),
+  Matrix matrix{.title = title(lead),
                 .subtitle = std::format("Jaccard index of {}s{}", field_text(lead.level),
                                         lead.size.empty() ? "" : ", at size " + lead.size)};
   const auto drawn = rows | std::views::take(kMaxMatrixSide) | std::ranges::to<Rows>();
@@ -115,7 +113,7 @@ Matrix overlap_matrix(Rows rows, Overlaps& overlaps, const MatrixNames& names) {
     return std::ranges::contains(drawn, a) &&
            std::ranges::none_of(drawn, [&](const Row* b) { return overlaps.of(*a, *b).has_value(); });
   });
-  for (const Row* row : rows) matrix.rows.push_back(names.label(*row));
+  for (const Row* row : rows) matrix.rows.push_back(label(*row));
   matrix.columns = matrix.rows;
   for (std::size_t i = 0; i < std::min(rows.size(), kMaxMatrixSide); ++i) {
     for (std::size_t j = 0; j <= i; ++j) {
@@ -145,11 +143,11 @@ void add_overlap(Document& document, const Runs& runs, const std::vector<Experim
   Overlaps overlaps(runs);
   std::vector<Matrix> matrices;
   for (const Rows& rows : group_by(circuits, &Row::model, &Row::dataset, &Row::level)) {
-    Matrix matrix = overlap_matrix(at_one_size(rows), overlaps, {.title = task_name, .label = method_name});
+    Matrix matrix = overlap_matrix(at_one_size(rows), overlaps, task_name, method_name);
     if (!matrix.cells.empty()) matrices.push_back(std::move(matrix));
   }
   for (const Rows& rows : group_by(circuits, &Row::circuit, &Row::ranking, &Row::level)) {
-    Matrix matrix = overlap_matrix(at_one_size(rows), overlaps, {.title = method_name, .label = task_name});
+    Matrix matrix = overlap_matrix(at_one_size(rows), overlaps, method_name, task_name);
     // The matrices between methods already show the diagonal, so a matrix between tasks must have more.
     if (!std::ranges::all_of(matrix.cells | std::views::values, &Matrix::Cell::outlined))
       matrices.push_back(std::move(matrix));

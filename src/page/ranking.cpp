@@ -25,6 +25,8 @@ struct MethodValue {
   std::string sizes;  // equal for methods that have the same sizes
   Estimate value;
 
+  std::string task() const { return task_key(*row); }
+  std::string test() const { return test_key(*row); }
   double loss() const { return measure == Measure::Cmd ? value.value : -value.value; }
 };
 using MethodValues = std::vector<const MethodValue*>;
@@ -60,15 +62,11 @@ struct Comparisons {
   RowIndex<DifferenceRow> as_b;
 };
 
-Comparisons index_comparisons(const Runs& runs) {
-  const auto by_side = [&](auto circuit, auto ranking) {
-    return RowIndex(all_rows<DifferenceRow>(runs), [&](const DifferenceRow& row) {
-      return series_key({row.model, row.dataset, row.*circuit, row.level, row.*ranking}) +
-             variant_key(row.variant);
-    });
-  };
-  return {.as_a = by_side(&DifferenceRow::circuit_a, &DifferenceRow::ranking_a),
-          .as_b = by_side(&DifferenceRow::circuit_b, &DifferenceRow::ranking_b)};
+RowIndex<DifferenceRow> by_side(const Runs& runs, auto circuit, auto ranking) {
+  return RowIndex(all_rows<DifferenceRow>(runs), [&](const DifferenceRow& row) {
+    return series_key({row.model, row.dataset, row.*circuit, row.level, row.*ranking}) +
+           variant_key(row.variant);
+  });
 }
 
 void count_outcomes(RankedMethod& method, const MethodValue& value, const Comparisons& comparisons) {
@@ -85,11 +83,8 @@ MethodRanking ranking_of(const MethodValues& values, const Comparisons& comparis
   const MethodValue& first = *values.front();
   MethodRanking ranking{
       .level = first.row->level, .intervention = first.row->intervention, .measure = first.measure};
-  const auto task_key = [](const MethodValue& it) {
-    return key_from(it.row->model, it.row->dataset, it.row->metric);
-  };
   std::map<std::string, RankedMethod> methods;
-  for (const MethodValues& on_task : group_by(values, task_key, &MethodValue::sizes)) {
+  for (const MethodValues& on_task : group_by(values, &MethodValue::task, &MethodValue::sizes)) {
     if (on_task.size() < 2) continue;
     auto losses = on_task | std::views::transform(&MethodValue::loss) | std::ranges::to<std::vector>();
     std::ranges::sort(losses);
@@ -145,13 +140,13 @@ Table ranking_table(const MethodRanking& ranking) {
 }  // namespace
 
 std::vector<MethodRanking> rank_methods(const Runs& runs) {
-  const Comparisons comparisons = index_comparisons(runs);
+  const Comparisons comparisons{.as_a = by_side(runs, &DifferenceRow::circuit_a, &DifferenceRow::ranking_a),
+                                .as_b = by_side(runs, &DifferenceRow::circuit_b, &DifferenceRow::ranking_b)};
   const std::vector<MethodValue> values = method_values(runs);
   const auto pointers = values | std::views::transform([](const MethodValue& it) { return &it; });
-  const auto test_key = [](const MethodValue& it) { return key_from(it.row->level, it.row->intervention); };
   std::vector<MethodRanking> rankings;
   for (const MethodValues& group :
-       group_by(std::ranges::to<std::vector>(pointers), test_key, &MethodValue::measure)) {
+       group_by(std::ranges::to<std::vector>(pointers), &MethodValue::test, &MethodValue::measure)) {
     MethodRanking ranking = ranking_of(group, comparisons);
     if (!ranking.tasks.empty()) rankings.push_back(std::move(ranking));
   }

@@ -1,9 +1,7 @@
-#include <format>
 #include <ranges>
 #include <utility>
 
 #include "base/log.h"
-#include "circuitsweep/error.h"
 #include "page/run.h"
 #include "results/folder.h"
 #include "tables/csv.h"
@@ -149,15 +147,6 @@ void read_settings(Run& run, const Json& manifest, const ShownNames& names) {
   run.provenance.push_back("device: " + text(manifest.at("hardware"), "device"));
 }
 
-// Names the manifest in any error of `read`.
-auto from_manifest(const Run& run, const auto& read) {
-  try {
-    return read();
-  } catch (const std::exception& error) {
-    throw InputError(std::format("{}: {}", (run.folder / output::kManifest).string(), error.what()));
-  }
-}
-
 }  // namespace
 
 Runs read_runs(std::span<const fs::path> folders) {
@@ -172,7 +161,7 @@ Runs read_runs(std::span<const fs::path> folders) {
     Run& run = runs.emplace_back(Run{.folder = folder, .name = fs::canonical(folder).filename().string()});
     if (const int uses = ++name_uses[run.name]; uses > 1) run.name += std::format(" #{}", uses);
     read_tables(run);
-    definitions.push_back(from_manifest(run, [&] { return definitions_in(manifest); }));
+    definitions.push_back(reading(run.folder / output::kManifest, [&] { return definitions_in(manifest); }));
     manifests.push_back(std::move(manifest));
   }
   const std::set<Name> clashes = runs.size() > 1 ? find_clashes(runs, definitions) : std::set<Name>();
@@ -185,7 +174,7 @@ Runs read_runs(std::span<const fs::path> folders) {
     for_each_table(run, [&](auto& table) {
       for (auto& row : table) rename_labels(row, names);
     });
-    from_manifest(run, [&] { read_settings(run, manifest, names); });
+    reading(run.folder / output::kManifest, [&] { read_settings(run, manifest, names); });
   }
   return runs;
 }

@@ -1,11 +1,9 @@
 #include "page/results_file.h"
 
 #include <cmath>
-#include <format>
 #include <stdexcept>
 
 #include "circuit/select.h"
-#include "circuitsweep/error.h"
 #include "results/folder.h"
 #include "store/hdf5.h"
 
@@ -16,14 +14,12 @@ template <class Read>
 auto from_results(const Run& run, const Read& read) -> decltype(read(std::declval<Hdf5File&>())) {
   const std::filesystem::path path = run.folder / output::kArrays;
   if (!std::filesystem::exists(path)) return {};
-  try {
+  return reading(path, [&] {
     const Hdf5File file(path, Hdf5File::Mode::Read);
     if (file.shape("cells/raw").at(0) != run.rows<SweepRow>().size())
       throw std::runtime_error("it has other cells than sweep.csv");
     return read(file);
-  } catch (const std::exception& error) {
-    throw InputError(std::format("{}: {}", path.string(), error.what()));
-  }
+  });
 }
 
 // The cells of results.h5 are in the order of sweep.csv.

@@ -1,9 +1,6 @@
 #include "page/run.h"
 
-#include <format>
-
 #include "circuit/size.h"
-#include "circuitsweep/error.h"
 
 namespace circuitsweep::page {
 

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <filesystem>
+#include <format>
 #include <map>
 #include <set>
 #include <span>
@@ -9,6 +10,7 @@
 #include <tuple>
 #include <vector>
 
+#include "circuitsweep/error.h"
 #include "circuitsweep/graph.h"
 #include "page/grouping.h"
 
@@ -52,6 +54,15 @@ struct Run {
   }
 };
 using Runs = std::deque<Run>;  // rows point to their run, so runs must not move
+
+// Like with_origin, but it also turns the exceptions of the JSON and HDF5 libraries into InputErrors.
+auto reading(const std::filesystem::path& file, const auto& read) {
+  try {
+    return read();
+  } catch (const std::exception& error) {
+    throw InputError(std::format("{}: {}", file.string(), error.what()));
+  }
+}
 
 // If folders use one name for different things, each use gets its folder's name in brackets. Throws
 // InputError.

@@ -72,6 +72,11 @@ std::vector<double> Axis::ticks() const {
   return values;
 }
 
+Svg::Svg(std::string_view title, std::string_view subtitle) : label_(std::format("{}: {}", title, subtitle)) {
+  text({4, 11}, shortened(title, 70), {.anchor = "start", .size = 13, .bold = true});
+  text({4, 28}, shortened(subtitle, 90), {.anchor = "start", .fill = kFaint});
+}
+
 void Svg::path(const std::string& commands, const Paint& paint) {
   if (!commands.empty()) marks_ += std::format(R"(<path d="{}"{}/>)", commands, attributes(paint));
 }
@@ -114,12 +119,6 @@ void Svg::text(Point at, std::string_view words, const Lettering& lettering) {
   if (lettering.anchor != "start") return;
   const double length = text_width(words) * lettering.size / Lettering().size;
   right_ = std::max(right_, at.x + length * std::cos(lettering.angle * std::numbers::pi / 180) + 4);
-}
-
-void Svg::heading(std::string_view title, std::string_view subtitle) {
-  text({4, 11}, shortened(title, 70), {.anchor = "start", .size = 13, .bold = true});
-  text({4, 28}, shortened(subtitle, 90), {.anchor = "start", .fill = kFaint});
-  label_ = std::format("{}: {}", title, subtitle);
 }
 
 void Svg::legend(Point at, const Paint& paint, std::string_view words) {

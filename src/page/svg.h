@@ -53,14 +53,15 @@ struct Axis {
 
 class Svg {
  public:
+  Svg(std::string_view title, std::string_view subtitle);
+
   void line(const std::vector<Point>& points, const Paint& paint);
   // If `bow` is 0, the curve is vertical at both ends. Otherwise it bows to the right.
   void curve(Point from, Point to, double bow, const Paint& paint);
   void dots(const std::vector<Point>& points, double diameter, std::string_view fill, double opacity = 1);
   void box(Point corner, Point size, const Paint& paint, std::string_view tooltip = "");
   void text(Point at, std::string_view words, const Lettering& lettering = {});  // `at` is at mid-height
-  void heading(std::string_view title, std::string_view subtitle);
-  void legend(Point at, const Paint& paint, std::string_view words);  // draws one entry
+  void legend(Point at, const Paint& paint, std::string_view words);             // draws one entry
 
   // Gives the markup. The figure is made wider than `size` if its texts need that.
   std::string finish(Point size) const;

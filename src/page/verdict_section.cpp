@@ -103,23 +103,18 @@ Entry conclusion_entry(const Claim& claim) {
 
 Entry estimate_entry(const Estimate& estimate) { return {decimal(estimate.value), interval(estimate)}; }
 
-std::string members_text(const Row& row) {
-  if (std::isnan(row.edges)) return "";
+Entry size_entry(const Row& row) {
+  const std::string size = row.size.empty() ? "fixed" : row.size;
+  if (std::isnan(row.edges)) return {size};
   const std::string nodes = counted(row.nodes, "node");
-  return row.level == Level::Node ? nodes : counted(row.edges, "edge") + ", " + nodes;
+  return {size, row.level == Level::Node ? nodes : counted(row.edges, "edge") + ", " + nodes};
 }
-
-Entry size_entry(const Row& row) { return {row.size.empty() ? "fixed" : row.size, members_text(row)}; }
 
 std::string origin_text(const Row& row) {
   const bool elsewhere =
       !row.found_model.empty() && (row.found_model != row.model || row.found_dataset != row.dataset);
   return field_text(row.level) + " level" +
          (elsewhere ? std::format(", found on {} · {}", row.found_model, row.found_dataset) : "");
-}
-
-std::string judged_value(const Test& test) {
-  return test.row->verdict == Verdict::None ? "" : with_interval(test.row->under(test.row->criterion()));
 }
 
 Entry specificity_entry(const Claim& claim) {
@@ -144,7 +139,9 @@ std::vector<Test> distinct_tests(const SeriesClaims& series) {
 
 Entry column_entry(const Claim& claim, const Test& column) {
   for (const Test& test : claim.tests) {
-    if (test.row->intervention == column.row->intervention) return test_entry(test, judged_value(test));
+    const Row& row = *test.row;
+    if (row.intervention == column.row->intervention)
+      return test_entry(test, row.verdict == Verdict::None ? "" : with_interval(row.under(row.criterion())));
   }
   return {"–", "has its own smallest circuit"};
 }

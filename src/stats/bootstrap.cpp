@@ -1,11 +1,9 @@
 #include "stats/bootstrap.h"
 
-#include <algorithm>
 #include <array>
 #include <cmath>
 #include <limits>
 #include <map>
-#include <stdexcept>
 
 #include "base/hash.h"
 #include "base/random.h"

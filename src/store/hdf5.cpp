@@ -1,6 +1,5 @@
 #include "store/hdf5.h"
 
-#include <cstdint>
 #include <format>
 #include <highfive/highfive.hpp>
 #include <mutex>
@@ -22,32 +21,14 @@ std::unique_lock<std::mutex> enter_library() {
   return lock;
 }
 
-struct NoLocks {
-  static void apply(hid_t list) { H5Pset_file_locking(list, false, true); }
-};
-struct AlignLarge {
-  static void apply(hid_t list) { H5Pset_alignment(list, 16 * kBulkAlignment, kBulkAlignment); }
-};
-// Buffered values would be written when their dataset closes. If that fails, as it does on a full disk, the
-// library keeps a dangling dataset and crashes when it closes the file.
-struct Unbuffered {
-  static void apply(hid_t list) { H5Pset_sieve_buf_size(list, 0); }
-};
-// Gives a dataset its place in the file at once, and writes no fill values or timestamps.
-struct PlainDataset {
-  static void apply(hid_t list) {
-    H5Pset_obj_track_times(list, false);
-    H5Pset_alloc_time(list, H5D_ALLOC_TIME_EARLY);
-    H5Pset_fill_time(list, H5D_FILL_TIME_NEVER);
-  }
-};
-
 HighFive::File open(const std::filesystem::path& path, Hdf5File::Mode mode) {
-  HighFive::FileAccessProps access;
-  access.add(NoLocks());
+  auto access = HighFive::FileAccessProps::Empty();
+  H5Pset_file_locking(access.getId(), false, true);
   if (mode == Hdf5File::Mode::Read) return HighFive::File(path.string(), HighFive::File::ReadOnly, access);
-  access.add(AlignLarge());
-  access.add(Unbuffered());
+  H5Pset_alignment(access.getId(), 16 * kBulkAlignment, kBulkAlignment);  // for large datasets only
+  // Buffered values would be written when their dataset closes. If that fails, as it does on a full disk, the
+  // library keeps a dangling dataset and crashes when it closes the file.
+  H5Pset_sieve_buf_size(access.getId(), 0);
   access.add(HighFive::FileVersionBounds(H5F_LIBVER_V18, H5F_LIBVER_V110));
   return HighFive::File(path.string(), HighFive::File::Excl, access);
 }
@@ -76,8 +57,11 @@ void Hdf5File::flush() {
 template <class T>
 void Hdf5File::create(const std::string& name, const Shape& shape) {
   const auto lock = enter_library();
-  HighFive::DataSetCreateProps properties;
-  properties.add(PlainDataset());
+  // The dataset gets its place in the file at once, and no fill values or timestamps are written.
+  const auto properties = HighFive::DataSetCreateProps::Empty();
+  H5Pset_obj_track_times(properties.getId(), false);
+  H5Pset_alloc_time(properties.getId(), H5D_ALLOC_TIME_EARLY);
+  H5Pset_fill_time(properties.getId(), H5D_FILL_TIME_NEVER);
   state_->file.createDataSet<T>(name, HighFive::DataSpace(shape), properties);
 }
 

@@ -106,6 +106,8 @@ TEST_F(Judging, JudgesAKnockoutByWhatIsLostWhateverTheCriterion) {
   run().criterion = Criterion::Ratio;
   test("knockout", 0.7).ratio = around(0.3);
   EXPECT_EQ(claim().row().criterion(), Criterion::Score);
+  EXPECT_EQ(claim().tests.at(0).row->verdict, Verdict::Inconclusive);  // by its ratio, it would be NotMet
+  EXPECT_EQ(claim().tests.at(0).as_ratio, Verdict::None);
   EXPECT_THAT(experiment().caveats, IsEmpty());  // its score's interval explains why it is inconclusive
   EXPECT_EQ(claim().conclusion, Conclusion::Open);
   EXPECT_THAT(claim().untested, ElementsAre(Property::Sufficiency, Property::Specificity));
