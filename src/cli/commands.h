@@ -4,12 +4,14 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-// One function per command (docs/commands.md), each in the file of that name; `verify` is in compare.cpp.
-// Each returns the exit code, or throws. Every rank calls the functions that take a Group.
+// One function per command (docs/commands.md), each in the file of that name, but `verify` is in compare.cpp,
+// and `init` and `eval` are in start.cpp. Each returns the exit code, or throws. Every rank calls the
+// functions that take a Group.
 namespace circuitsweep {
 
 inline constexpr int kExitFailure = 1;
@@ -30,6 +32,19 @@ struct RunOptions {
   std::filesystem::path folder() const { return out.empty() ? "out" / job.file.stem() : out; }
 };
 
+struct EvalOptions {
+  std::map<std::string, std::vector<std::string>> axes;  // by the job's key
+  std::vector<std::string> scores;
+  std::vector<std::string> files;
+  std::string examples;  // `all`, or how many to evaluate on
+};
+
+struct SubmitOptions {
+  std::string launcher;  // srun or mpirun. If empty, the batch script chooses.
+  bool dry_run = false;
+  std::vector<std::string> sbatch;  // The arguments that are not this program's options, for sbatch.
+};
+
 struct CompareOptions {
   std::filesystem::path folder;
   std::filesystem::path other;  // for `compare`
@@ -44,9 +59,13 @@ struct Job;
 int run_command(const Group& group, const RunOptions& options);
 int run_job(const Group& group, const RunOptions& options,
             const std::function<Job()>& read);  // for `eval` too
+int eval_command(const Group& group, const EvalOptions& options, RunOptions run);
+// Checks the job, fetches its models, and queues it with one of the scripts in slurm/ (docs/slurm.md).
+int submit_command(const Group& group, const RunOptions& run, const SubmitOptions& options);
 int verify_command(const Group& group, const CompareOptions& options);
 int plan_command(const Group& group, const RunOptions& options);
 
+int init_command(const std::filesystem::path& file);
 int fetch_command(const JobOptions& options);
 int tokens_command(const JobOptions& options, std::size_t rows);
 

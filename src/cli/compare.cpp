@@ -43,7 +43,7 @@ int print_differences(const std::vector<std::string>& settings, const std::vecto
 
 int compare_with_stored(const Plan& plan, const RankContext& rank, Scorer& scorer, const Indices<Cell>& cells,
                         const CompareOptions& options) {
-  std::vector<Fields> fresh{sweep_header()};
+  std::vector<Fields> fresh{column_names<SweepRow>()};
   for (const Index<Cell> cell : cells)
     fresh.push_back(sweep_row(plan, plan.cells[cell], scorer.score(plan.cells[cell])));
   std::vector<Fields> stored = read_table(options.folder / output::kSweep);

@@ -1,14 +1,11 @@
-
 #include <CLI/CLI.hpp>
+#include <array>
 #include <cstdio>
 #include <format>
 #include <functional>
 
 #include "circuitsweep/error.h"
 #include "cli/commands.h"
-#include "cli/examples.h"
-#include "cli/start.h"
-#include "cli/submit.h"
 #include "cluster/group.h"
 #include "cluster/launch.h"
 #include "cluster/stop.h"
@@ -27,8 +24,39 @@ constexpr const char* kExamples = R"(Examples (COMMAND --help has more):
 
 Exit codes: 0 complete, 1 failure while running, 2 bad command, job or data, 75 stopped and resumable.)";
 
+constexpr auto kCommandExamples = std::to_array<std::string_view>({
+    "init my-job.yaml",
+    "eval --model openai-community/gpt2 --dataset ioi --sizes 1%,5% --examples 64",
+    "eval --model checkpoints/step-9000 --dataset pairs.csv --file circuit.json --examples all",
+    "eval --model openai-community/gpt2 --dataset ioi --scores c_scores.pt --level node --sizes 70%",
+    "run jobs/ioi-gpt2.yaml --ranks 2",
+    "run job.yaml --out out/quick --set examples.evaluate=32 --set 'seeds=[0, 1]'",
+    "plan job.yaml --ranks 8",
+    "fetch job.yaml",
+    "tokens job.yaml --rows 3",
+    "submit job.yaml --nodes 2 --ntasks-per-node 4 --time 4:00:00",
+    "submit job.yaml --gpus-per-node 4 --dry-run",
+    "status out/job",
+    "report out/job",
+    "compare out/job out/again --tolerance 1e-5",
+    "verify out/job --sample 0.1",
+    "export out/job circuit=eap-ig size=1% seed=0 > circuit.json",
+    "cache ls job.yaml",
+    "cache prune cache --limit 10GB",
+});
+
+// The end of a command's --help.
+std::string examples_of(const std::string& command) {
+  std::string text = "Examples:";
+  for (const std::string_view example : kCommandExamples) {
+    if (example.starts_with(command + ' ')) text.append("\n  circuitsweep ").append(example);
+  }
+  return text;
+}
+
 int report(const std::exception& error, bool bad_input) {
-  static_cast<void>(std::fputs(std::format("circuitsweep: {}\n", error.what()).c_str(), stderr));
+  // NOLINTNEXTLINE(modernize-use-std-print): std::print can throw, and `main` calls this in its handlers
+  static_cast<void>(std::fprintf(stderr, "circuitsweep: %s\n", error.what()));
   return bad_input ? kExitBadInput : kExitFailure;
 }
 

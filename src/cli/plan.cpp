@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cluster/machine.h"
 #include "results/stages.h"
+#include "run/messages.h"
 #include "run/prepare.h"
 #include "run/sweep.h"
 #include "schedule/estimate.h"
@@ -118,8 +119,7 @@ int plan_command(const Group& group, const RunOptions& options) {
       group, options.job.file, [&] { return read_job(options.job.file, options.job.overrides); },
       MissingWeights::Leave);
   const int cores = rank_cores(group).threads;
-  together(group, [&] {
-    if (!group.is_root()) return;
+  on_root(group, [&] {
     settle(plan, options.folder());
     print_plan(plan, options, cores);
   });

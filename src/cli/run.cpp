@@ -9,7 +9,7 @@
 #include "results/stages.h"
 #include "run/messages.h"
 #include "run/prepare.h"
-#include "tables/outputs.h"
+#include "tables/tables.h"
 
 namespace circuitsweep {
 namespace {

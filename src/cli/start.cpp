@@ -1,5 +1,3 @@
-#include "cli/start.h"
-
 #include <array>
 #include <format>
 #include <print>
@@ -7,9 +5,11 @@
 #include "base/files.h"
 #include "base/hash.h"
 #include "circuitsweep/error.h"
+#include "cli/commands.h"
 #include "job/job.h"
 #include "job/key_table.h"
 
+// The commands for those who have no job file yet.
 namespace circuitsweep {
 namespace fs = std::filesystem;
 namespace {

@@ -1,5 +1,3 @@
-#include "cli/submit.h"
-
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -15,6 +13,7 @@
 #include "base/text.h"
 #include "circuitsweep/device.h"
 #include "circuitsweep/error.h"
+#include "cli/commands.h"
 #include "cli/scratch.h"
 #include "cluster/launch.h"
 #include "job/setting.h"
@@ -181,7 +180,7 @@ void check_folder(const fs::path& out) {
   if (folder_in_use(out) == true) {
     log_line(std::format("a run is using {}; this job fails if it starts before that ends", out.string()));
   } else {
-    const FolderLock writable(out, true);
+    const FolderLock writable(out, LockMode::Shared);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <format>
 
 #include "base/hash.h"
+#include "base/text.h"
 #include "circuitsweep/checkpoint.h"
 #include "circuitsweep/error.h"
 #include "engine/magnitude.h"
@@ -60,11 +61,7 @@ void read_circuit_files(Inputs& inputs, int model) {
 }  // namespace
 
 ModelLocation locate(const ModelEntry& model, const fs::path& file) {
-  try {
-    return locate_model(model.source, file.parent_path());
-  } catch (const InputError& error) {
-    throw InputError(std::format("{}: {}", model.origin, error.what()));
-  }
+  return with_origin(model.origin, [&] { return locate_model(model.source, file.parent_path()); });
 }
 
 std::vector<ModelLocation> locate_models(const Job& job, const fs::path& file) {

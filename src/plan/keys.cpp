@@ -97,8 +97,14 @@ ScoreSource with_key(const Plan& plan, ScoreSource source, const CircuitEntry& e
   match(
       source.origin, [&](const DiscoveredScores& scores) { add_discovery(hasher, plan, scores); },
       [&](const ScoreFile* file) { hasher.add(file->key); },
-      [&](MagnitudeScores scores) { hasher.add(model_key(*plan.inputs, scores.model)); },
-      [&](RandomScores scores) { add_graph(hasher.add(scores.seed), source.graph); });
+      [&](MagnitudeScores scores) {
+        const auto [model] = scores;
+        hasher.add(model_key(*plan.inputs, model));
+      },
+      [&](RandomScores scores) {
+        const auto [seed] = scores;
+        add_graph(hasher.add(seed), source.graph);
+      });
   source.key = hasher.hex();
   return source;
 }
@@ -130,8 +136,15 @@ Trial with_key(const Plan& plan, Trial trial) {
   const auto [scores, level, ranking, count] = trial.ranked() ? *trial.ranked() : RankedCircuit();
   hasher.add(level).add(ranking).add(count);
   match(
-      edit, [](std::monostate) {}, [&](RandomOfSameSize random) { hasher.add("random").add(random.seed); },
-      [&](WithoutMember without) { hasher.add("without").add(without.position); });
+      edit, [](std::monostate) {},
+      [&](RandomOfSameSize random) {
+        const auto [seed] = random;
+        hasher.add("random").add(seed);
+      },
+      [&](WithoutMember without) {
+        const auto [position] = without;
+        hasher.add("without").add(position);
+      });
   inputs_key = hasher.hex();
   for (const Metric metric : condition.metrics) hasher.add(metric);
   key = hasher.add("metrics").hex();

@@ -10,8 +10,8 @@
 // default. keys.cpp unpacks each struct that it hashes, so that a new field is a compile error there.
 namespace circuitsweep {
 
-// Part of every key. Raise it only if results change by more than rounding, since no earlier run then
-// resumes.
+// Part of a model's key, and so of the key of every stored result. Raise it only if results change by more
+// than rounding, since no earlier run then resumes.
 inline constexpr int kNumericsVersion = 1;
 // Part of the keys of the activation cache alone. Raise it if the bits of the reference runs change.
 inline constexpr int kRoundingVersion = 6;

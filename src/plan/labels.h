@@ -83,13 +83,18 @@ struct Plan;
 CellLabels labels_of(const Plan& plan, const Cell& cell);
 
 // Gives "model=gpt2 dataset=ioi ...", for messages. Empty labels are left out.
-inline std::string describe(const CellLabels& labels) {
+inline std::string describe_labels(const Fields& texts) {
   Fields parts;
-  labels.columns([&](std::string_view name, const auto& value) {
-    if (const std::string text = field_text(value); !text.empty())
-      parts.push_back(std::format("{}={}", name, text));
-  });
+  for (const auto& [name, text] : std::views::zip(column_names<CellLabels>(), texts)) {
+    if (!text.empty()) parts.push_back(std::format("{}={}", name, text));
+  }
   return join(parts, " ");
+}
+
+inline std::string describe(const CellLabels& labels) {
+  Fields texts;
+  labels.columns([&](std::string_view, const auto& value) { texts.push_back(field_text(value)); });
+  return describe_labels(texts);
 }
 
 }  // namespace circuitsweep

@@ -3,8 +3,8 @@
 namespace circuitsweep {
 
 const CircuitFile* Trial::file() const {
-  return std::holds_alternative<const CircuitFile*>(circuit) ? std::get<const CircuitFile*>(circuit)
-                                                             : nullptr;
+  const auto* held = std::get_if<const CircuitFile*>(&circuit);
+  return held ? *held : nullptr;
 }
 
 std::optional<Index<ScoreSource>> Trial::scores() const {

@@ -94,9 +94,7 @@ struct Trial {
   const CircuitFile* file() const;
   std::optional<Index<ScoreSource>> scores() const;
   std::size_t count() const { return ranked() ? ranked()->count : 0; }
-  bool is(Anchor anchor) const {
-    return std::holds_alternative<Anchor>(circuit) && std::get<Anchor>(circuit) == anchor;
-  }
+  bool is(Anchor anchor) const { return circuit == decltype(circuit)(anchor); }
   bool is_unpatched() const { return is(Anchor::Clean) || is(Anchor::Corrupted); }
 };
 

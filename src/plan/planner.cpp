@@ -101,8 +101,8 @@ class SeriesPlanner {
     cell.anchors = builder_.anchors(evaluated.value, plan_.intervention_of(cell));
     trial.condition = plan_.anchors[cell.anchors].condition;
 
-    // The first reason to have no circuit stands, but only once nothing is pending, because even a cell with
-    // no circuit reports how many rows it has.
+    // A cell is pending if any choice that it depends on is pending, because even a cell with no circuit must
+    // report how many rows it has. Otherwise it takes the state of the first choice that is not Ready.
     ExtraTrials extras;
     const auto depend_on = [&](const auto& choice) {
       if (cell.state == CellState::Ready || choice.state == CellState::Pending) cell.state = choice.state;
@@ -171,7 +171,7 @@ class SeriesPlanner {
 // Adds one series for a `file` circuit, and otherwise one for each level and ranking.
 void add_series(Plan& plan, PlanBuilder& builder, Series series) {
   const CircuitEntry& entry = plan.entry_of(series);
-  if (traits(entry.method).scores == ScoreKind::None) {
+  if (entry.method == Method::File) {
     const Circuit& circuit = plan.inputs->circuit_files.at({series.site.model, series.circuit}).circuit;
     check_positions(*plan.inputs, series.site, entry, circuit);
     series.level = circuit.level();

@@ -22,8 +22,9 @@ struct CellRecord {
   std::string rows_hint;
   std::string drawn;  // of its models and its drawn rows, which are known even while it is pending
 
+  // A record that an early release stored has no `drawn`.
   bool contradicts(const CellRecord& now) const {
-    return drawn != now.drawn || (!now.inputs.empty() && inputs != now.inputs);
+    return (!drawn.empty() && drawn != now.drawn) || (!now.inputs.empty() && inputs != now.inputs);
   }
 };
 
@@ -101,7 +102,7 @@ void record_cells(const Plan& plan, const std::filesystem::path& out) {
     if (cell.is_pending()) continue;
     CellRecord now = record_of(plan, cell);
     CellRecord& stored = records[cell_id(plan, cell)];
-    if (!stored.contradicts(now)) continue;
+    if (stored.inputs == now.inputs && stored.drawn == now.drawn) continue;
     stored = std::move(now);
     changed = true;
   }

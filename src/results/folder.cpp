@@ -45,11 +45,12 @@ Descriptor open_store(const fs::path& out) {
 
 }  // namespace
 
-FolderLock::FolderLock(const fs::path& out, bool shared) : file_(open_store(out)) {
+FolderLock::FolderLock(const fs::path& out, LockMode mode) : file_(open_store(out)) {
   if (file_.get() < 0)
     throw std::system_error(errno, std::generic_category(), "cannot write to " + out.string());
+  const int operation = (mode == LockMode::Shared ? LOCK_SH : LOCK_EX) | LOCK_NB;
   for (int attempt = 0; attempt < kLockAttempts; ++attempt) {
-    if (::flock(file_.get(), (shared ? LOCK_SH : LOCK_EX) | LOCK_NB) == 0 || errno != EWOULDBLOCK) return;
+    if (::flock(file_.get(), operation) == 0 || errno != EWOULDBLOCK) return;
     std::this_thread::sleep_for(kLockPause);
   }
   throw InputError(std::format("{}: another run is using this folder; wait for it, or choose another --out",

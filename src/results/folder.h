@@ -36,8 +36,7 @@ struct StorePaths {
   explicit StorePaths(const std::filesystem::path& out) : root(out / "store") {}
 
   std::filesystem::path root;
-  std::filesystem::path scores =
-      root / "scores";  // by key: [sources, destinations], in units of kScoreQuantum
+  std::filesystem::path scores = root / "scores";  // by key: [sources, destinations], in kScoreQuantum
   std::filesystem::path values = root / "values";  // a table per batch, with its trials' keys as words
   std::filesystem::path parts = root / "parts";    // units' partial sums, until the whole sum is stored
   std::filesystem::path progress = root / "progress";
@@ -45,13 +44,14 @@ struct StorePaths {
   std::filesystem::path lock = root / "lock";
 };
 
+enum class LockMode { Exclusive, Shared };  // the shards of one job share the lock
+
 // Keeps a second run out of an output folder, if the file system has locks. Stored results are immutable, so
 // they are safe even without it. The kernel releases the lock when the process ends, however it ends.
 class FolderLock {
  public:
-  // Makes the folder. The shards of one job hold the lock `shared`. Throws InputError if another run holds
-  // it, or if the folder has output files but no store.
-  FolderLock(const std::filesystem::path& out, bool shared);
+  // Makes the folder. Throws InputError if another run holds it, or if it has output files but no store.
+  FolderLock(const std::filesystem::path& out, LockMode mode);
 
  private:
   Descriptor file_;

@@ -6,19 +6,35 @@
 
 #include "base/json.h"
 #include "cluster/group.h"
+#include "plan/list.h"
 
 // Sends values between ranks. A struct needs a NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE that names its fields. It
 // travels as CBOR, because JSON text cannot hold a NaN or a path that is not UTF-8. Every rank makes each
 // call.
 namespace circuitsweep {
 
-// Calls `compute` on rank 0 alone, and returns its result on every rank. Throws GroupError if it throws.
+// An index travels as a bare number, because a Json object for each takes many times the memory.
+template <class T>
+void to_json(Json& json, Index<T> index) {
+  json = index.value;
+}
+template <class T>
+void from_json(const Json& json, Index<T>& index) {
+  json.get_to(index.value);
+}
+
+// Calls `action` on rank 0 alone. If it throws, every rank throws GroupError.
+void on_root(const Group& group, const auto& action) {
+  together(group, [&] {
+    if (group.is_root()) action();
+  });
+}
+
+// Like on_root, but returns the result of `compute` on every rank.
 template <class Compute>
 auto from_root(const Group& group, const Compute& compute) {
   std::string bytes;
-  together(group, [&] {
-    if (group.is_root()) Json::to_cbor(Json(compute()), bytes);
-  });
+  on_root(group, [&] { Json::to_cbor(Json(compute()), bytes); });
   return Json::from_cbor(group.broadcast(std::move(bytes))).get<decltype(compute())>();
 }
 

@@ -10,8 +10,6 @@
 
 namespace circuitsweep {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, name, uuid, memory)
-
 RankContext set_up_rank(const Group& group, DeviceKind kind) {
   const Cores cores = rank_cores(group);
   RankContext rank{.group = group, .device = {kind}, .threads = cores.threads};

@@ -3,10 +3,13 @@
 #include <memory>
 #include <vector>
 
+#include "base/json.h"
 #include "circuitsweep/device.h"
 #include "cluster/collective.h"
 
 namespace circuitsweep {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, name, uuid, memory)  // for messages, and for the manifest
 
 // What this rank computes with, and how it reaches the other ranks.
 struct RankContext {

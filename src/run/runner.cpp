@@ -116,19 +116,18 @@ class Runner {
     const auto indices = from_root(group_, [&] {
       if (std::ranges::any_of(round.sums, [&](Sum sum) { return queued_scores_.contains(sum); }))
         writer_.wait();
-      std::vector<std::uint32_t> found;
+      Indices<ScoreSource> found;
       for (const Sum sum : round.sums) {
         const auto* scores = std::get_if<Index<ScoreSource>>(&sum);
         auto record = scores ? read_record(paths_.scores / plan_.scores[*scores].key) : std::nullopt;
         if (!record) continue;
         computer.table(sum) = std::move(record->values);
-        found.push_back(scores->value);
+        found.push_back(*scores);
         for (const Unit& unit : work_.units(sum)) count_done(unit);
       }
       return found;
     });
-    std::vector<Sum> stored;
-    for (const std::uint32_t index : indices) stored.emplace_back(Index<ScoreSource>{index});
+    std::vector<Sum> stored(indices.begin(), indices.end());
     sum_over_ranks(stored, computer);  // the other ranks add zeros
     return stored;
   }
@@ -148,13 +147,19 @@ class Runner {
     for (const Sum sum : sums) units.append_range(work_.units(sum));
     const std::vector items(
         std::from_range, units | std::views::transform([&](const Unit& unit) { return work_.item(unit); }));
-    std::map<std::size_t, std::string> reasons;  // by failed unit
+    // A sum takes the reason of its first failed unit, whichever rank ran that unit.
+    using Failure = std::pair<std::size_t, std::string>;  // a unit, and why it failed
+    std::map<Sum, Failure> first_failures;
+    const auto keep_if_first = [&](const Failure& failure) {
+      Failure& first = first_failures.try_emplace(units[failure.first].sum, failure).first->second;
+      if (failure < first) first = failure;
+    };
     const auto run = [&](std::size_t unit) {
       try {
         run_unit(units[unit], computer);
       } catch (const std::exception& error) {
         abort_if_gpu_failed(first_line(error.what()));
-        reasons[unit] = first_line(error.what());
+        keep_if_first({unit, first_line(error.what())});
       }
     };
     Phase phase{.items = items,
@@ -164,9 +169,9 @@ class Runner {
     if (plan_.job().cache) phase.expect = [&](std::uint32_t block) { worker_.expect({block}); };
     if (!dispatch(group_, scheduler_, phase)) return false;
 
-    // A sum takes the reason of its first failed unit, whichever rank ran that unit.
-    for (const auto& of_rank : from_every_rank(group_, reasons)) reasons.insert_range(of_rank);
-    for (const auto& [unit, reason] : reasons) computer.failures.try_emplace(units[unit].sum, reason);
+    const std::vector<Failure> here(std::from_range, first_failures | std::views::values);
+    for (const auto& of_rank : from_every_rank(group_, here)) std::ranges::for_each(of_rank, keep_if_first);
+    for (const auto& [sum, failure] : first_failures) computer.failures.try_emplace(sum, failure.second);
     sum_over_ranks(sums, computer);
     return true;
   }

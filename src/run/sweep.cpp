@@ -15,8 +15,6 @@
 
 namespace circuitsweep {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Index<Trial>, value)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Index<ScoreSource>, value)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Backlog, trials, scores)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RoundLimits, ranks, node_memory, node_ranks)
 
@@ -47,17 +45,13 @@ Indices<Cell> cells_of(const Plan& plan, Shard shard) {
 
 Sweep::Sweep(Plan& plan, const RankContext& rank, std::filesystem::path out, Shard shard)
     : plan_(plan), rank_(rank), out_(std::move(out)), progress_{.plan = fingerprint(plan), .shard = shard} {
-  together(rank.group, [&] {
-    if (rank.group.is_root()) lock_.emplace(out_, /*shared=*/shard.count > 1);
-  });
+  on_root(rank.group, [&] { lock_.emplace(out_, shard.count > 1 ? LockMode::Shared : LockMode::Exclusive); });
 }
 
 bool Sweep::run(const Indices<Cell>& cells) {
   const bool finished = run_stages(cells);
   progress_.state = finished ? RunState::Finished : RunState::Stopped;
-  together(rank_.group, [&] {
-    if (rank_.group.is_root()) write_progress(out_, progress_);
-  });
+  on_root(rank_.group, [&] { write_progress(out_, progress_); });
   return finished;
 }
 
@@ -95,8 +89,7 @@ bool Sweep::run_stage(const Indices<Cell>& cells, Stage stage) {
   const Backlog backlog = from_root(group, [&] { return stage_backlog(cells, stage); });
   const RoundLimits limits = agree_on_limits(rank_);
   const Work work(plan_, backlog, limits);
-  together(group, [&] {
-    if (!group.is_root()) return;
+  on_root(group, [&] {
     check_fit(estimate_cost(plan_, work, limits), limits);
     record_cells(plan_, out_);
     write_progress(out_, progress_);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <future>
 #include <map>
 #include <memory>

@@ -11,8 +11,8 @@ struct Allowance {
   std::size_t memory_divisor;
 };
 constexpr Allowance kUsualAllowance{.units_per_rank = 40, .memory_divisor = 4};
-// This applies once a round has left less than 1 / kTailDivisor of the batches that it found. So few would
-// make a last round in which most ranks stand idle.
+// A round gets this larger allowance once fewer than 1 / kTailDivisor of the batches that were waiting at its
+// start still wait. It can then take those too, which would otherwise make a last round with most ranks idle.
 constexpr Allowance kTailAllowance{.units_per_rank = 80, .memory_divisor = 3};
 constexpr std::size_t kTailDivisor = 4;
 

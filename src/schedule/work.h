@@ -34,7 +34,8 @@ struct Batch {
 };
 
 // A table of whole numbers to which each block of some samples adds a partial sum, in any order. It holds
-// attribution scores, means, or a batch's values, of which each gets only one term.
+// attribution scores, means, or a batch's values. In a batch's table, each block fills only the rows of its
+// own examples, so adding merely gathers them.
 using Sum = std::variant<Index<ScoreSource>, Index<MeanSource>, Index<Batch>>;
 
 struct SumLayout {

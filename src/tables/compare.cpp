@@ -4,7 +4,6 @@
 #include <cmath>
 #include <format>
 #include <map>
-#include <ranges>
 
 #include "base/text.h"
 #include "circuitsweep/error.h"
@@ -25,14 +24,6 @@ constexpr std::size_t kLabelCount = count_fields<CellLabels>();
 
 // The labels stay as text, so that files can be compared even if this version does not know their values.
 Fields leading_labels(const Fields& row) { return {row.begin(), row.begin() + kLabelCount}; }
-
-std::string describe_cell(const Fields& header, const Fields& labels) {
-  Fields parts;
-  for (const auto& [name, label] : std::views::zip(header, labels)) {
-    if (!label.empty()) parts.push_back(std::format("{}={}", name, label));
-  }
-  return join(parts, " ");
-}
 
 void check_header(const Fields& header) {
   const Fields names = column_names<CellLabels>();
@@ -79,11 +70,10 @@ std::vector<std::string> differing_cells(const std::vector<Fields>& first, const
                                     second[match.mapped()][other]));
     }
     if (!changes.empty())
-      lines.push_back(
-          std::format("{}: {}", describe_cell(first.front(), leading_labels(row)), join(changes, ", ")));
+      lines.push_back(std::format("{}: {}", describe_labels(leading_labels(row)), join(changes, ", ")));
   }
   for (const auto& [labels, row] : unmatched)
-    lines.push_back(describe_cell(second.front(), labels) + ": only in the second");
+    lines.push_back(describe_labels(labels) + ": only in the second");
   return lines;
 }
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/files.h"
-#include "circuitsweep/error.h"
+#include "plan/labels.h"
 #include "readers/csv.h"
 
 namespace circuitsweep {
@@ -34,33 +34,43 @@ std::string csv_line(const Fields& fields) {
   return line;
 }
 
-void read_table(const std::filesystem::path& path, const std::function<void(Fields line)>& visit) {
+void read_table(const std::filesystem::path& path,
+                const std::function<void(Fields header, std::size_t max_rows)>& visit_header,
+                const std::function<void(Fields row)>& visit_row) {
   const std::string text = read_file(path, kMaxTableBytes);
+  const std::size_t lines = std::ranges::count(text, '\n');
   std::size_t width = 0;
-  try {
+  with_origin(path.string(), [&] {
     read_csv(text, ',', 1, [&](Fields fields, std::int64_t line) {
-      if (width == 0) width = fields.size();
-      if (fields.size() != width)
+      if (width == 0) {
+        width = fields.size();
+        visit_header(std::move(fields), std::min(lines, text.size() / width));  // lines may be blank
+      } else if (fields.size() == width) {
+        visit_row(std::move(fields));
+      } else {
         throw InputError(std::format("line {} has {} fields, not {}", line, fields.size(), width));
-      visit(std::move(fields));
+      }
     });
     if (width == 0) throw InputError("is empty");
-  } catch (const InputError& error) {
-    throw InputError(std::format("{}: {}", path.string(), error.what()));
-  }
+  });
 }
 
 std::vector<Fields> read_table(const std::filesystem::path& path) {
-  std::vector<Fields> rows;
-  read_table(path, [&](Fields row) { rows.push_back(std::move(row)); });
-  return rows;
+  std::vector<Fields> lines;
+  const auto add = [&](Fields line) { lines.push_back(std::move(line)); };
+  read_table(path, [&](Fields header, std::size_t) { add(std::move(header)); }, add);
+  return lines;
 }
 
-std::vector<std::size_t> find_columns(const Fields& header, const Fields& names) {
+std::vector<std::size_t> find_columns(std::string_view file, const Fields& header, const Fields& names) {
+  Fields required = is_study_table(file) ? Fields() : Fields{"score", "verdict"};
+  for (const std::string& label : column_names<CellLabels>())
+    required.insert(required.end(), {label, label + "_a", label + "_b"});
   std::vector<std::size_t> places;
   for (const std::string& name : names) {
     places.push_back(std::ranges::find(header, name) - header.begin());
-    if (places.back() == header.size()) throw InputError(std::format("has no column `{}`", name));
+    if (places.back() == header.size() && std::ranges::contains(required, name))
+      throw InputError(std::format("has no column `{}`", name));
   }
   return places;
 }

@@ -10,6 +10,7 @@
 
 #include "base/columns.h"
 #include "circuitsweep/error.h"
+#include "results/folder.h"
 
 // Writes and reads the CSV files of an output folder, either as text or as typed rows (rows.h).
 namespace circuitsweep {
@@ -22,7 +23,9 @@ std::string csv_line(const Fields& fields);
 
 // The lines of a table, header first. Throws InputError, which names the file.
 std::vector<Fields> read_table(const std::filesystem::path& path);
-void read_table(const std::filesystem::path& path, const std::function<void(Fields line)>& visit);
+void read_table(const std::filesystem::path& path,
+                const std::function<void(Fields header, std::size_t max_rows)>& visit_header,
+                const std::function<void(Fields row)>& visit_row);
 
 template <class Row>
 Fields fields_of(const Row& row) {
@@ -43,23 +46,32 @@ struct CsvText {
   void add(const Row& row) { text += csv_line(fields_of(row)); }
 };
 
-// The place of each of `names` in `header`. Throws InputError if a name is missing.
-std::vector<std::size_t> find_columns(const Fields& header, const Fields& names);
+constexpr bool is_study_table(std::string_view file) {
+  return file != output::kSweep && file != output::kSummary;
+}
 
-// Reads the file Row::kFile of an output folder. Columns are found by name, and unknown columns are ignored.
+// The place of each of `names` in the file's header, or header.size() if it is missing. Throws InputError if
+// a label is missing, or if sweep.csv or summary.csv has no `score` or no `verdict`.
+std::vector<std::size_t> find_columns(std::string_view file, const Fields& header, const Fields& names);
+
+// Reads the file Row::kFile of an output folder, which another release may have written. Unknown columns are
+// ignored, a field whose column is missing keeps its default, and an absent study table has no rows.
 // Throws InputError, which names the file and the column, and the row (from 1) if a field is malformed.
 template <class Row>
 std::vector<Row> read_rows(const std::filesystem::path& folder) {
+  if (is_study_table(Row::kFile) && !std::filesystem::exists(folder / Row::kFile)) return {};
   std::vector<Row> rows;
   std::vector<std::size_t> places;
-  read_table(folder / Row::kFile, [&](const Fields& line) {
-    if (places.empty()) {
-      places = find_columns(line, column_names<Row>());
-      return;
-    }
-    auto place = places.begin();
+  const auto start = [&](const Fields& header, std::size_t max_rows) {
+    places = find_columns(Row::kFile, header, column_names<Row>());
+    rows.reserve(max_rows);
+  };
+  read_table(folder / Row::kFile, start, [&](const Fields& line) {
+    auto next_place = places.begin();
     rows.emplace_back().columns([&]<class T>(std::string_view name, T& field) {
-      const std::string& text = line[*place++];
+      const std::size_t place = *next_place++;
+      if (place == line.size()) return;
+      const std::string& text = line[place];
       std::optional<T> value = parse_field<T>(text);
       if (!value) {
         throw InputError(std::format("row {} has {} under `{}`, which is no {}", rows.size(), quote(text),

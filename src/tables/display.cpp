@@ -13,33 +13,19 @@ namespace {
 
 constexpr std::size_t kShownRows = 200;
 
-// Rounds to the digits of summary.csv. Rounding the exact value instead could show 0.012 for a mean that is
-// just below 0.0125, beside 0.0125 in the file.
-double to_table_digits(double value) {
-  if (!std::isfinite(value) || std::abs(value) < 1e-6) return value + 0.0;  // -0 + 0 is 0
-  const double shift = kTableDigits - 1 - std::floor(std::log10(std::abs(value)));
-  const double scale = std::pow(10, std::abs(shift));
-  return shift >= 0 ? std::nearbyint(value * scale) / scale : std::nearbyint(value / scale) * scale;
-}
-
+// Rounds the number that summary.csv holds. Rounding the exact value instead could show 0.012 for a mean that
+// is just below 0.0125, beside 0.0125 in the file.
 std::string rounded(double value, int decimals = 3, int width = 6) {
+  if (std::isnan(value)) return "";
   if (std::isinf(value)) return std::format("{:<{}}", value, width);
-  return std::isnan(value) ? "" : std::format("{:{}.{}f}", to_table_digits(value), width, decimals);
+  return std::format("{:{}.{}f}", parse_number<double>(field_text(value)).value_or(value), width, decimals);
 }
 
-// The columns that are shown as summary.csv has them.
-struct Setup : SummaryLabels {
-  std::size_t seeds = 0;
-  double examples = 0;
-  double threshold = 0;
-
-  constexpr void columns(this auto& row, auto&& column) {
-    row.SummaryLabels::columns(column);
-    column("seeds", row.seeds);
-    column("n", row.examples);
-    column("threshold", row.threshold);
-  }
-};
+// Whether a column is shown as summary.csv has it.
+bool is_setup(const std::string& name) {
+  return std::ranges::contains(column_names<SummaryLabels>(), name) || name == "seeds" || name == "n" ||
+         name == "threshold";
+}
 
 // The other columns of one row, each with its heading.
 std::vector<std::pair<std::string_view, std::string>> outcome(const SummaryRow& row, Criterion criterion) {
@@ -86,20 +72,18 @@ void SummaryDisplay::add(std::size_t place, const SummaryRow& row) {
 
 std::string SummaryDisplay::text(Criterion criterion) const {
   if (rows_.empty()) return {};
-  std::vector<Fields> setups;
-  setups.reserve(rows_.size());
-  for (const SummaryRow& row : rows_)
-    setups.push_back(fields_of(Setup{row, row.seeds, row.examples, row.threshold}));
+  const std::vector<Fields> lines(std::from_range, rows_ | std::views::transform(fields_of<SummaryRow>));
   Fields common;
   std::vector<Fields> table(rows_.size() + 1);  // with the headings first
-  for (const auto& [column, name] : std::views::enumerate(column_names<Setup>())) {
-    const std::string& first = setups.front()[column];
-    if (std::ranges::all_of(setups, [&](const Fields& setup) { return setup[column] == first; })) {
+  for (const auto& [column, name] : std::views::enumerate(column_names<SummaryRow>())) {
+    if (!is_setup(name)) continue;
+    const std::string& first = lines.front()[column];
+    if (std::ranges::all_of(lines, [&](const Fields& line) { return line[column] == first; })) {
       if (!first.empty()) common.push_back(std::format("{}={}", name, first));
       continue;
     }
     table.front().push_back(name);
-    for (const auto& [i, setup] : std::views::enumerate(setups)) table[i + 1].push_back(setup[column]);
+    for (const auto& [i, line] : std::views::enumerate(lines)) table[i + 1].push_back(line[column]);
   }
   for (const auto& [i, row] : std::views::enumerate(rows_)) {
     for (const auto& [heading, field] : outcome(row, criterion)) {

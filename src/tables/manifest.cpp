@@ -49,13 +49,6 @@ Json model_entries(const Inputs& inputs) {
   return models;
 }
 
-Json gpu_entries(const std::vector<Gpu>& gpus) {
-  Json list = Json::array();
-  for (const Gpu& gpu : gpus)
-    list.push_back({{"name", gpu.name}, {"uuid", gpu.uuid}, {"memory", gpu.memory}});
-  return list;
-}
-
 }  // namespace
 
 Json make_manifest(const Plan& plan, const RankContext& rank) {
@@ -74,7 +67,7 @@ Json make_manifest(const Plan& plan, const RankContext& rank) {
             {"compiler", __VERSION__}}},
           {"hardware",
            {{"device", rank.device.kind == DeviceKind::Cpu ? "cpu" : "cuda"},
-            {"gpus", gpu_entries(rank.gpus)},
+            {"gpus", rank.gpus},
             {"processor", processor_name()},
             {"host", host_name()},
             {"ranks", rank.group.size()},

@@ -1,5 +1,3 @@
-#include "tables/outputs.h"
-
 #include <algorithm>
 #include <format>
 #include <stdexcept>
@@ -8,6 +6,7 @@
 #include "base/log.h"
 #include "tables/arrays.h"
 #include "tables/manifest.h"
+#include "tables/tables.h"
 
 namespace circuitsweep {
 

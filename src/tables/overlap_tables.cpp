@@ -180,8 +180,7 @@ CsvText<StabilityRow> stability_table(const Plan& plan, const Scorer& scorer) {
 CsvText<OverlapRow> overlap_table(const Plan& plan, const Scorer& scorer) {
   CsvText<OverlapRow> table;
   CircuitSets sets(plan, scorer.results());
-  for (const auto& [first, second] : series_pairs(
-           plan, {SeriesLabel::Model, SeriesLabel::Dataset, SeriesLabel::Circuit, SeriesLabel::Ranking})) {
+  for (const auto& [first, second] : series_pairs(plan, {"model", "dataset", "circuit", "ranking"})) {
     if (plan.graph(first->site.model) != plan.graph(second->site.model)) continue;
     const std::vector<const Trial*> a = measured_trials(plan, scorer, *first);
     const std::vector<const Trial*> b = measured_trials(plan, scorer, *second);

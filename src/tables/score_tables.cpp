@@ -167,7 +167,7 @@ CsvText<MinimalityRow> minimality_table(const Plan& plan, Scorer& scorer) {
 
 CsvText<DifferenceRow> differences_table(const Plan& plan, Scorer& scorer) {
   CsvText<DifferenceRow> table;
-  for (const auto& [first, second] : series_pairs(plan, {SeriesLabel::Circuit, SeriesLabel::Ranking})) {
+  for (const auto& [first, second] : series_pairs(plan, {"circuit", "ranking"})) {
     for (int variant = 0; variant < first->variants; ++variant)
       add_differences(table, plan, scorer, *first, *second, variant);
   }

@@ -1,6 +1,5 @@
 #include "tables/scorer.h"
 
-#include <algorithm>
 #include <ranges>
 #include <utility>
 
@@ -40,9 +39,6 @@ std::vector<CurvePoint> curve_points(const Plan& plan, const Series& series) {
   }
   return points;
 }
-
-Scorer::Scorer(const Plan& plan, Results& results, Failures failures)
-    : plan_(plan), results_(results), failures_(std::move(failures)) {}
 
 const std::string* Scorer::failure(const Cell& cell) const {
   if (failures_.empty() || results_.has_cell(cell)) return nullptr;

@@ -35,7 +35,8 @@ struct Areas {
 // recently stay in memory.
 class Scorer {
  public:
-  Scorer(const Plan& plan, Results& results, Failures failures);
+  Scorer(const Plan& plan, Results& results, Failures failures)
+      : plan_(plan), results_(results), failures_(std::move(failures)) {}
 
   bool is_settled(const Cell& cell) const;   // whether its results are stored, or it has failed
   bool is_measured(const Cell& cell) const;  // whether it has a circuit, and has not failed
@@ -61,9 +62,8 @@ class Scorer {
   Failures failures_;
   Lru<Bootstrap, Index<Sample>> bootstraps_{kHeldResampleBytes};
   Lru<Resampled, std::tuple<Index<Sample>, Index<Trial>, int>> means_{kHeldResampleBytes};  // with a metric
-  Lru<Areas, std::pair<Index<Cell>, int>> areas_{kHeldResampleBytes};  // by first cell and variant
-  std::map<std::pair<Index<Sample>, Index<Sample>>, std::size_t>
-      shared_rows_;  // by discovery sample and evaluated sample
+  Lru<Areas, std::pair<Index<Cell>, int>> areas_{kHeldResampleBytes};           // by first cell and variant
+  std::map<std::pair<Index<Sample>, Index<Sample>>, std::size_t> shared_rows_;  // by discovery and evaluation
 };
 
 }  // namespace circuitsweep

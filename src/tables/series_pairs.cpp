@@ -7,29 +7,14 @@
 namespace circuitsweep {
 namespace {
 
-SeriesLabels without_label(SeriesLabels labels, SeriesLabel label) {
-  switch (label) {
-    case SeriesLabel::Model:
-      labels.model.clear();
-      break;
-    case SeriesLabel::Dataset:
-      labels.dataset.clear();
-      break;
-    case SeriesLabel::Circuit:
-      labels.circuit.clear();
-      break;
-    case SeriesLabel::Ranking:
-      labels.ranking.reset();
-      break;
-  }
-  return labels;
-}
-
 // Groups the series whose labels are equal except for `differing`.
-auto group_series(const Plan& plan, SeriesLabel differing) {
+auto group_series(const Plan& plan, std::string_view differing) {
   std::map<SeriesLabels, std::vector<const Series*>> groups;
   for (const Series& series : plan.series) {
-    SeriesLabels labels = without_label(labels_of(plan, plan.cells[series.first_cell]), differing);
+    SeriesLabels labels = labels_of(plan, plan.cells[series.first_cell]);
+    labels.columns([&]<class T>(std::string_view name, T& label) {
+      if (name == differing) label = T();
+    });
     if (series.ranking) {
       groups[labels].push_back(&series);
       continue;
@@ -44,9 +29,9 @@ auto group_series(const Plan& plan, SeriesLabel differing) {
 
 }  // namespace
 
-std::set<SeriesPair> series_pairs(const Plan& plan, std::initializer_list<SeriesLabel> differing) {
+std::set<SeriesPair> series_pairs(const Plan& plan, std::initializer_list<std::string_view> differing) {
   std::set<SeriesPair> pairs;
-  for (const SeriesLabel label : differing) {
+  for (const std::string_view label : differing) {
     for (const auto& [labels, group] : group_series(plan, label)) {
       for (std::size_t second = 1; second < group.size(); ++second) {
         for (std::size_t first = 0; first < (second < kMaxCompared ? second : 1); ++first)

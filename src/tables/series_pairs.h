@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <set>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -16,12 +17,11 @@ namespace circuitsweep {
 // compared with the first alone, so that the tables do not grow quadratically.
 inline constexpr std::size_t kMaxCompared = 32;
 
-enum class SeriesLabel { Model, Dataset, Circuit, Ranking };
 using SeriesPair = std::pair<const Series*, const Series*>;
 
-// The pairs of series that differ in exactly one label, which must be among `differing`, in job order. A file
+// The pairs of series that differ in exactly one label, which `differing` must name, in job order. A file
 // circuit has no ranking, and matches every ranking.
-std::set<SeriesPair> series_pairs(const Plan& plan, std::initializer_list<SeriesLabel> differing);
+std::set<SeriesPair> series_pairs(const Plan& plan, std::initializer_list<std::string_view> differing);
 
 // A size, with its place among the sizes of each of two series.
 struct SizePair {

@@ -77,8 +77,6 @@ void add_series(CellTables& tables, const Plan& plan, Scorer& scorer, const Seri
 
 }  // namespace
 
-Fields sweep_header() { return column_names<SweepRow>(); }
-
 Fields sweep_row(const Plan& plan, const Cell& cell, const ScoredCell& scored) {
   const CellLabels labels = labels_of(plan, cell);
   return fields_of(SweepRow{labels, summary_row(plan.job(), labels, {&scored, 1})});

@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include "run/sweep.h"
 #include "tables/csv.h"
 #include "tables/scorer.h"
 
@@ -17,8 +18,12 @@ struct SweepTables {
 
 SweepTables make_tables(const Plan& plan, Scorer& scorer);
 
-// Lines of sweep.csv, for comparing recomputed cells with a stored file.
-Fields sweep_header();
+// Writes a sweep's CSV files, results.h5, circuits and manifest, and returns the tables without their text.
+// Writes nothing if other shards still have cells to compute. For rank 0, and in outputs.cpp.
+std::optional<SweepTables> write_outputs(const Plan& plan, const RankContext& rank, const Sweep& sweep,
+                                         const std::filesystem::path& out);
+
+// A line of sweep.csv, for comparing a recomputed cell with a stored file.
 Fields sweep_row(const Plan& plan, const Cell& cell, const ScoredCell& scored);
 
 }  // namespace circuitsweep

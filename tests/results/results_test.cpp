@@ -77,7 +77,7 @@ class Folder : public Planning {
 
  private:
   std::filesystem::path out_ = path("out");
-  FolderLock lock_{out_, /*shared=*/false};
+  FolderLock lock_{out_, LockMode::Exclusive};
 };
 
 TEST_F(Folder, SaysWhichInputsOfAStoredCellChanged) {

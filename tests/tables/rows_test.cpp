@@ -105,10 +105,26 @@ TEST(Rows, AreReadByNameAndAFaultNamesItsFileRowAndColumn) {
   const auto fails_with = [](const char* start, const char* end) {
     return ThrowsMessage<InputError>(AllOf(HasSubstr(start), HasSubstr(end)));
   };
-  EXPECT_THAT([&] { read("ranking,area", ","); }, fails_with("curves.csv: has no column", "`cpr`"));
+  EXPECT_TRUE(std::isnan(read("ranking,area", ",").at(0).cpr.value));
+  EXPECT_THAT([&] { read("order,cpr", ","); }, fails_with("curves.csv: has no column", "`ranking`"));
   EXPECT_THAT([&] { read("ranking,cpr", ",1x"); },
               fails_with("curves.csv: row 2", "`cpr`, which is no number"));
   EXPECT_THAT([&] { read("ranking,cpr", "best,1"); }, fails_with("curves.csv: row 2", "under `ranking`"));
+}
+
+TEST(Rows, NeedOnlyTheMainTablesWithTheirLabelsScoreAndVerdict) {
+  const TemporaryFolder folder;
+  EXPECT_TRUE(read_rows<OverlapRow>(folder.path()).empty());
+  EXPECT_THROW(read_rows<SummaryRow>(folder.path()), InputError);
+  const auto read = [&](std::string_view last_column) {
+    folder.write("summary.csv",
+                 std::format("model,dataset,circuit,level,ranking,size,intervention,metric,verdict,{}\n"
+                             "m,d,c,edge,,,zero,kl,met,0.5\n",
+                             last_column));
+    return read_rows<SummaryRow>(folder.path());
+  };
+  EXPECT_EQ(read("score").at(0).score.value, 0.5);
+  EXPECT_THAT([&] { read("raw"); }, ThrowsMessage<InputError>(HasSubstr("has no column `score`")));
 }
 
 TEST(Compare, MatchesCellsByTheirLabelsAndNumbersWithinTheTolerance) {
