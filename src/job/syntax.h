@@ -4,6 +4,7 @@
 #include <format>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <ranges>
 #include <set>
@@ -120,9 +121,10 @@ inline Syntax<bool> either(std::string_view off, std::string_view on) {
 // Stores the value in one member of an entry.
 template <class Entry, class T>
 Syntax<Entry> member(T Entry::* field, const Syntax<T>& syntax) {
-  return {.read = [=](const Setting& setting, Entry& entry,
-                      const Job& job) { syntax.read(setting, entry.*field, job); },
-          .write = [=](const Entry& entry, const Job& job) { return syntax.write(entry.*field, job); },
+  return {.read = [field, read = syntax.read](const Setting& setting, Entry& entry,
+                                              const Job& job) { read(setting, entry.*field, job); },
+          .write = [field, write = syntax.write](const Entry& entry,
+                                                 const Job& job) { return write(entry.*field, job); },
           .schema = syntax.schema};
 }
 
@@ -204,19 +206,21 @@ Syntax<Entry> object(const Keys<Entry>& keys, const decltype(Syntax<Entry>::read
     property["description"] = row.help;
     if (row.is_required) schema["required"].push_back(row.name);
   }
+  // The functions below are copied into each syntax around them, and share the rows to keep that cheap.
+  const auto rows = std::make_shared<const Keys<Entry>>(keys);
   const auto read = [=, names = names_of(keys)](const Setting& map, Entry& entry, const Job& job) {
     map.allow_keys(names);
-    for (const Key<Entry>& row : keys) {
+    for (const Key<Entry>& row : *rows) {
       if (row.is_required || map.has(row.name)) row.value.read(map.at(row.name), entry, job);
     }
     if (complete) complete(map, entry, job);
-    for (const Key<Entry>& row : keys) {
+    for (const Key<Entry>& row : *rows) {
       if (map.has(row.name) && !row.restriction.holds(entry)) map.at(row.name).fail(row.restriction.refusal);
     }
   };
   const auto write = [=](const Entry& entry, const Job& job) {
     Json map = Json::object();
-    for (const Key<Entry>& row : keys) {
+    for (const Key<Entry>& row : *rows) {
       if (!row.restriction.holds(entry)) continue;
       if (Json value = row.value.write(entry, job); !value.empty()) map[row.name] = std::move(value);
     }
