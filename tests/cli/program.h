@@ -37,9 +37,7 @@ inline void PrintTo(const Outcome& outcome, std::ostream* stream) {
 }
 
 // NOLINTNEXTLINE(readability-identifier-naming): named as GoogleMock names its matchers
-MATCHER_P2(Exits, code, text, "") {
-  return arg.code == code && (arg.out + arg.err).contains(text);
-}
+MATCHER_P2(Exits, code, text, "") { return arg.code == code && (arg.out + arg.err).contains(text); }
 
 // Runs the built program in a new folder, which has copies of two tiny models (gpt2, llama) and pairs.jsonl.
 class Program : public ::testing::Test {
