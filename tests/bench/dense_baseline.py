@@ -1,17 +1,14 @@
 """The GPU benchmark's baseline: EAP-IG and edge patching with hooks on transformers, as today's tools do it.
 
-usage: dense_baseline.py MODEL_FOLDER TOKEN_PAIRS.jsonl ROWS BATCH
-
 Every head gets its own q, k and v input, and every token goes through the whole model for every circuit. The
 corrupted run is made once a batch, and only the last token's logits are computed. Llama and Gemma-2 only;
 like those tools, it leaves Gemma-2's post-attention norm out of the scores.
-Prints one line of JSON: the seconds for 1,000 rows, and the ten circuits' logit differences.
 """
 
-import json
-import sys
+import gc
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -27,12 +24,9 @@ MIB_PER_MILLE = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
 class Hooked:
     """A model whose destinations read `edit(stream, first destination, count, sources before them)`."""
 
-    def __init__(self, folder: str) -> None:
-        cuda = torch.cuda.is_available()
-        model = AutoModelForCausalLM.from_pretrained(
-            folder, dtype=torch.bfloat16 if cuda else torch.float32, attn_implementation="eager"
-        )
-        self.model = model.to("cuda" if cuda else "cpu").requires_grad_(False)
+    def __init__(self, folder: Path, dtype: str) -> None:
+        model = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, attn_implementation="eager")
+        self.model = model.to("cuda" if torch.cuda.is_available() else "cpu").requires_grad_(False)
         self.layers = model.model.layers
         self.heads = model.config.num_attention_heads
         self.post_norms = model.config.model_type == "gemma2"
@@ -151,11 +145,23 @@ def patch(net: Hooked, clean: Tensor, corrupted: Tensor, answers: Tensor, masks:
     return sums
 
 
-def main() -> None:
-    net = Hooked(sys.argv[1])
+@dataclass
+class Measured:
+    discover: float  # seconds for 1,000 pairs
+    evaluate: float
+    raw: list[float]  # the ten circuits' mean logit differences
+
+
+def measure(folder: Path, rows: list[dict[str, list[int]]], size: int, dtype: str) -> Measured:
+    """Takes `size` rows at a time, and leaves the GPU's memory free."""
+    measured = measure_hooked(Hooked(folder, dtype), rows, size)
+    gc.collect()
+    torch.cuda.empty_cache()
+    return measured
+
+
+def measure_hooked(net: Hooked, rows: list[dict[str, list[int]]], size: int) -> Measured:
     device = net.model.device
-    rows = [json.loads(line) for line in Path(sys.argv[2]).read_text().splitlines()[: int(sys.argv[3])]]
-    size = int(sys.argv[4])
     batches = []
     for length in {len(row["clean"]) for row in rows}:  # so that nothing is padded
         alike = [row for row in rows if len(row["clean"]) == length]
@@ -169,27 +175,17 @@ def main() -> None:
 
     scores = torch.zeros(net.sources, net.destinations, device=device)
     attribute(net, *batches[0], scores.clone())  # warms up
+    scores.sum().item()  # waits for the GPU
     start = time.perf_counter()
     for batch in batches:
         attribute(net, *batch, scores)
+    scores.sum().item()
+    middle = time.perf_counter()
     ranks = scores.abs().flatten().argsort(descending=True).argsort().view_as(scores)
     reaches = range(1, net.sources, net.heads + 1)  # of each layer's heads
     edges = net.sources + sum((3 * net.heads + 1) * reach + net.heads for reach in reaches)
     masks = [(ranks >= edges * share // 1000).to(net.model.dtype) for share in MIB_PER_MILLE]
-    middle = time.perf_counter()
     sums = [patch(net, *batch, masks) for batch in batches]
     scale = 1000 / len(rows)
     raw = [sum(size) / len(rows) for size in zip(*sums, strict=True)]
-    print(
-        json.dumps(
-            {
-                "discover": (middle - start) * scale,
-                "evaluate": (time.perf_counter() - middle) * scale,
-                "raw": raw,
-            }
-        )
-    )
-
-
-if __name__ == "__main__":
-    main()
+    return Measured((middle - start) * scale, (time.perf_counter() - middle) * scale, raw)

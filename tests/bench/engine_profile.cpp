@@ -1,21 +1,26 @@
-// Times the engine alone on eap-ig and the ten mib sizes and, with `profile`, shows where the time goes.
+// Times the engine alone on eap-ig and the ten mib sizes, and prints one line of JSON for each stage.
 //
-//   engine_profile MODEL_FOLDER PAIRS.jsonl ROWS cpu|cuda float32|bfloat16 [profile] [node] [INTERVENTION]
+//   engine_profile MODEL_FOLDER PAIRS.jsonl ROWS [WORD...]
 //
-// The pairs hold token ids, as token_pairs.py writes them. On one core (taskset -c 0), times are processor
-// time.
+// The pairs hold token ids, as token_pairs.py writes them. The words are `cuda`, `bfloat16`, `node`, the name
+// of an intervention, `profile` to print where the time goes, and FIELD=NUMBER to change a field of Tuning.
+// On one core (taskset -c 0), times are processor time.
 
 #include <ATen/Parallel.h>
 #include <ATen/ops/zeros.h>
+#include <c10/core/Event.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
 #include <omp.h>
 
 #include <algorithm>
 #include <chrono>
 #include <ctime>
+#include <deque>
 #include <format>
 #include <fstream>
 #include <map>
 #include <print>
+#include <ranges>
 
 #include "base/json.h"
 #include "base/text.h"
@@ -37,12 +42,34 @@ double now(at::Device device) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-struct Spent {
-  double seconds = 0;
-  double flops = 0;
-  int calls = 0;
+// A moment in a device's work. On a GPU it is an event in the stream, so that taking it does not wait.
+class Moment {
+ public:
+  explicit Moment(at::Device device) {
+    if (device.is_cpu()) {
+      seconds_ = now(device);
+    } else {
+      event_.emplace(device.type(), c10::EventFlag::BACKEND_DEFAULT);
+      event_->record(c10::impl::VirtualGuardImpl(device.type()).getStream(device));
+    }
+  }
+
+  double seconds_until(const Moment& end) const {
+    return event_ && end.event_ ? event_->elapsedTime(*end.event_) / 1000 : end.seconds_ - seconds_;
+  }
+
+ private:
+  double seconds_ = 0;
+  std::optional<c10::Event> event_;
 };
-using Profile = std::map<std::string, Spent>;
+
+// One call to the back end.
+struct Call {
+  std::string name;
+  double flops;
+  Moment start;
+  Moment end;
+};
 
 std::string product_name(const kernels::ProductShape& shape) {
   if (shape.accumulate) return "product for the scores";
@@ -52,8 +79,8 @@ std::string product_name(const kernels::ProductShape& shape) {
 
 class ProfilingBackend final : public kernels::Backend {
  public:
-  ProfilingBackend(std::unique_ptr<kernels::Backend> inner, at::Device device, bool timed, Profile& profile)
-      : inner_(std::move(inner)), device_(device), timed_(timed), profile_(profile) {}
+  ProfilingBackend(std::unique_ptr<kernels::Backend> inner, at::Device device, std::deque<Call>& calls)
+      : inner_(std::move(inner)), device_(device), calls_(calls) {}
 
   void run(const kernels::Kernel& kernel, const kernels::Grid& grid) override {
     const std::string name =
@@ -62,27 +89,47 @@ class ProfilingBackend final : public kernels::Backend {
   }
 
   void multiply(const kernels::ProductShape& shape, const std::vector<kernels::Product>& products) override {
-    const std::string name = product_name(shape);
-    record(name, 2.0 * static_cast<double>(shape.m * shape.n * shape.k * std::ssize(products)),
+    record(product_name(shape), 2.0 * static_cast<double>(shape.m * shape.n * shape.k * std::ssize(products)),
            [&] { inner_->multiply(shape, products); });
   }
 
  private:
   template <class Work>
-  void record(const std::string& name, double flops, Work work) {
-    Spent& spent = profile_[name];
-    if (timed_) spent.seconds -= now(device_);
+  void record(std::string name, double flops, Work work) {
+    Moment start(device_);
     work();
-    if (timed_) spent.seconds += now(device_);
-    spent.flops += flops;
-    ++spent.calls;
+    calls_.push_back(
+        {.name = std::move(name), .flops = flops, .start = std::move(start), .end = Moment(device_)});
   }
 
   std::unique_ptr<kernels::Backend> inner_;
   at::Device device_;
-  bool timed_;
-  Profile& profile_;
+  std::deque<Call>& calls_;
 };
+
+void print_profile(const std::deque<Call>& calls, double seconds) {
+  struct Spent {
+    double seconds = 0;
+    double flops = 0;
+    int calls = 0;
+  };
+  std::map<std::string, Spent> by_name;
+  double outside = seconds;
+  for (const Call& call : calls) {
+    const double taken = call.start.seconds_until(call.end);
+    Spent& spent = by_name[call.name];
+    spent = {.seconds = spent.seconds + taken, .flops = spent.flops + call.flops, .calls = spent.calls + 1};
+    outside -= taken;
+  }
+  by_name["outside the back end"].seconds = outside;
+  auto entries = by_name | std::ranges::to<std::vector<std::pair<std::string, Spent>>>();
+  std::ranges::sort(entries, std::greater{}, [](const auto& entry) { return entry.second.seconds; });
+  for (const auto& [name, spent] : entries) {
+    if (spent.seconds < 0.005 * seconds) break;
+    std::print("  {:<30}{:8.3f} s {:9.0f} GFLOP/s {:7} calls\n", name, spent.seconds,
+               spent.flops / spent.seconds / 1e9, spent.calls);
+  }
+}
 
 std::vector<Pair> read_pairs(const std::string& path, std::size_t count) {
   std::vector<Pair> pairs;
@@ -95,25 +142,20 @@ std::vector<Pair> read_pairs(const std::string& path, std::size_t count) {
   return pairs;
 }
 
-template <class Work>
-void time_stage(const char* name, at::Device device, Profile& profile, Work work) {
-  profile.clear();
-  const double start = now(device);
-  work();
-  const double seconds = now(device) - start;
-  std::vector<std::pair<std::string, Spent>> entries(profile.begin(), profile.end());
-  std::ranges::sort(entries, std::greater{}, [](const auto& entry) { return entry.second.seconds; });
-  Spent total;
-  for (const auto& [kernel, spent] : entries)
-    total = {total.seconds + spent.seconds, total.flops + spent.flops, total.calls + spent.calls};
-  std::print("{:<32}{:8.3f} s {:9.0f} GFLOP/s {:7} calls {:7.0f} GFLOP\n", name, seconds,
-             total.flops / seconds / 1e9, total.calls, total.flops / 1e9);
-  if (total.seconds > 0) std::print("  {:<30}{:8.3f} s\n", "outside the back end", seconds - total.seconds);
-  for (const auto& [kernel, spent] : entries) {
-    if (spent.seconds < 0.005 * seconds) break;
-    std::print("  {:<30}{:8.3f} s {:9.0f} GFLOP/s {:7} calls\n", kernel, spent.seconds,
-               spent.flops / spent.seconds / 1e9, spent.calls);
-  }
+engine::Tuning changed_tuning(engine::Tuning tuning, const std::vector<std::string>& words) {
+  const auto change = [&]<class Number>(const std::string& name, Number& field) {
+    for (const std::string& word : words) {
+      if (word.starts_with(name + "=")) field = static_cast<Number>(std::stod(word.substr(name.size() + 1)));
+    }
+  };
+  change("pass_rows", tuning.pass_rows);
+  change("pass_bytes", tuning.pass_bytes);
+  change("pass_circuits", tuning.pass_circuits);
+  change("score_rows", tuning.score_rows);
+  change("score_splits", tuning.score_splits);
+  change("dense_fraction", tuning.dense_fraction);
+  change("mix_slots", tuning.mix_slots);
+  return tuning;
 }
 
 void run(const std::vector<std::string>& arguments) {
@@ -123,35 +165,39 @@ void run(const std::vector<std::string>& arguments) {
   const Architecture& model = checkpoint.architecture();
   Weights weights(model, given("bfloat16") ? Precision::BFloat16 : Precision::Float32, {kind});
   const at::Device device = weights.packed().bytes.device();
-  Profile profile;
-  time_stage("load", device, profile, [&] { weights.load(checkpoint); });
+  const double start = now(device);
+  weights.load(checkpoint);
+  std::println("{}", Json{{"stage", "load"}, {"seconds", now(device) - start}}.dump());
 
   const int threads = at::get_num_threads();
   const kernels::OneThread serial;
+  std::deque<Call> calls;
   auto backend = device.is_cuda() ? kernels::cuda_backend(0) : kernels::cpu_backend({.threads = threads});
-  engine::Context context(
-      weights, std::make_unique<ProfilingBackend>(std::move(backend), device, given("profile"), profile),
-      engine::tuning_for(kind));
+  if (given("profile")) backend = std::make_unique<ProfilingBackend>(std::move(backend), device, calls);
+  engine::Context context(weights, std::move(backend), changed_tuning(engine::tuning_for(kind), arguments));
   const std::vector<Pair> pairs = read_pairs(arguments.at(1), std::stoul(arguments.at(2)));
-  const auto each_block = [&](auto use) {
+
+  // Every stage makes the reference runs anew.
+  const auto time_stage = [&](const char* name, auto use_block) {
+    calls.clear();
+    context.product_flops = 0;
+    const double began = now(device);
     for (const std::vector<std::size_t>& indices : split_into_blocks(model, kind, pairs)) {
-      std::vector<Pair> block;
-      block.reserve(indices.size());
-      for (const std::size_t index : indices) block.push_back(pairs[index]);
-      use(*engine::run_reference(context, block));
+      const auto block = indices | std::views::transform([&](std::size_t index) { return pairs[index]; });
+      use_block(*engine::run_reference(context, block | std::ranges::to<std::vector>()));
     }
+    const double seconds = now(device) - began;
+    std::println("{}", Json{{"stage", name}, {"seconds", seconds}, {"flops", context.product_flops}}.dump());
+    if (given("profile")) print_profile(calls, seconds);
   };
 
+  time_stage("reference", [](const ReferenceRuns&) {});
   const Graph graph = Graph::of(model);
   std::vector<double> scores(graph.entries());
-  time_stage("reference runs", device, profile, [&] { each_block([](const ReferenceRuns&) {}); });
-  time_stage("reference runs and eap-ig", device, profile, [&] {
-    each_block([&](const ReferenceRuns& reference) {
-      const std::vector<std::int64_t> partial =
-          engine::attribute(context, reference, {}, pairs.size(), nullptr);
-      for (std::size_t i = 0; i < partial.size(); ++i)
-        scores[i] += static_cast<double>(partial[i]) * kScoreQuantum;
-    });
+  time_stage("discover", [&](const ReferenceRuns& reference) {
+    const std::vector<std::int64_t> partial = engine::attribute(context, reference, {}, pairs.size(), nullptr);
+    for (std::size_t i = 0; i < partial.size(); ++i)
+      scores[i] += static_cast<double>(partial[i]) * kScoreQuantum;
   });
 
   const Order order = rank({graph, scores}, given("node") ? Level::Node : Level::Edge, Ranking::Absolute);
@@ -161,16 +207,14 @@ void run(const std::vector<std::string>& arguments) {
   Intervention intervention;
   for (const auto& [name, one] : kInterventions) intervention = given(name) ? one : intervention;
   std::vector<double> raw(circuits.size());
-  time_stage("reference runs and ten sizes", device, profile, [&] {
-    each_block([&](const ReferenceRuns& reference) {
-      const std::array metrics{Metric::LogitDiff};
-      const auto values = engine::evaluate(context, reference, circuits, intervention, metrics, nullptr);
-      for (std::size_t i = 0; i < raw.size(); ++i) {
-        for (const double value : values[i][0]) raw[i] += value / static_cast<double>(pairs.size());
-      }
-    });
+  time_stage("evaluate", [&](const ReferenceRuns& reference) {
+    const std::array metrics{Metric::LogitDiff};
+    const auto values = engine::evaluate(context, reference, circuits, intervention, metrics, nullptr);
+    for (std::size_t i = 0; i < raw.size(); ++i) {
+      for (const double value : values[i][0]) raw[i] += value / static_cast<double>(pairs.size());
+    }
   });
-  std::print("raw: {::.3f}\n", raw);
+  std::println("{}", Json{{"stage", "result"}, {"raw", raw}}.dump());
 }
 
 }  // namespace

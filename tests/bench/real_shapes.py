@@ -4,6 +4,7 @@ usage: real_shapes.py NAME FOLDER
 """
 
 import json
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,8 @@ MODELS: dict[str, tuple[str, tuple[int, ...], dict[str, Any]]] = {
         (16, 2048, 8192, 32, 8, 64, 128256, 131072),
         {"rms_norm_eps": 1e-5, "rope_parameters": LLAMA3_ROPE},
     ),
+    "llama-2-layers": ("llama", (2, 512, 1024, 8, 2, 64, 50257, 8192), {}),  # cheap enough for long prompts
+    "gpt2": ("gpt2", (12, 768, 3072, 12, 12, 64, 50257, 1024), {}),
     "gemma-2b": ("gemma", (18, 2048, 16384, 8, 1, 256, 256000, 8192), {}),
     "gemma-2-2b": ("gemma2", (26, 2304, 9216, 8, 4, 256, 256000, 8192), {}),
 }
@@ -57,7 +60,8 @@ def write_checkpoint(name: str, folder: Path) -> None:
     device = "cuda" if torch.cuda.is_available() else "cpu"
 
     def draw(key: str) -> torch.Tensor:
-        mean = 1.0 if "norm" in key and family == "llama" else 0.0  # Gemma stores a norm's weight less 1
+        is_norm_weight = re.search(r"(norm|ln_.)\.weight$", key)
+        mean = 1.0 if is_norm_weight and "gemma" not in family else 0.0  # Gemma stores a norm's weight less 1
         return torch.empty(parameters[key].shape, device=device).normal_(mean, 0.02).bfloat16().cpu()
 
     for file, keys in shards.items():

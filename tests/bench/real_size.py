@@ -3,39 +3,27 @@
 usage: real_size.py CHECKPOINT_FOLDER [MODEL:DTYPE...]    (needs torch, transformers and safetensors)
 """
 
-import random
 import re
 import subprocess
 import sys
 from pathlib import Path
 
-from real_shapes import MODELS, write_checkpoint
+from real_shapes import write_checkpoint
 from timing import PROGRAM
-from token_pairs import BOS, token_pairs
+from token_pairs import random_pairs, token_pairs
 
 from jobs import print_row, read_pairs, run_job, scratch_folder, write_job
 
-
-def long_pairs() -> list[dict[str, list[int]]]:
-    """Four pairs of 256 tokens that differ from the third on."""
-    draw = random.Random(0)
-    pairs = []
-    for _ in range(4):
-        clean = [BOS, *draw.sample(range(BOS), 255)]
-        corrupted = [*clean[:2], clean[2] + 1, *clean[3:]]
-        pairs.append(
-            {"clean": clean, "corrupted": corrupted, "correct_idx": clean[3:4], "incorrect_idx": clean[4:5]}
-        )
-    return pairs
+PUBLISHED = ("llama-3.2-1b", "gemma-2b", "gemma-2-2b")
 
 
 def main() -> None:
     workloads = {
         "64 IOI pairs": token_pairs(read_pairs("swap")[:64]),
-        "4 of 256 tokens": long_pairs(),
+        "4 of 256 tokens": random_pairs(count=4, tokens=256),
     }
     print_row("model", "dtype", "pairs", "seconds", "weights", "peak", "planned peak")
-    for choice in sys.argv[2:] or [f"{name}:float32" for name in MODELS]:
+    for choice in sys.argv[2:] or [f"{name}:float32" for name in PUBLISHED]:
         name, dtype = choice.split(":")
         checkpoint = Path(sys.argv[1], name).absolute()
         write_checkpoint(name, checkpoint)

@@ -6,6 +6,7 @@ Without a tokenizer each word and mark is one token, as it is in GPT-2's for the
 """
 
 import json
+import random
 import re
 import sys
 import zlib
@@ -26,6 +27,19 @@ def token_pairs(pairs: list[dict[str, str]], encode: Encode = word_ids) -> list[
         | {f"{key}_idx": encode(pair[key]) for key in ("correct", "incorrect")}
         for pair in pairs
     ]
+
+
+def random_pairs(count: int, tokens: int) -> list[dict[str, list[int]]]:
+    """Pairs of random tokens, whose prompts differ at their third."""
+    draw = random.Random(0)
+    pairs = []
+    for _ in range(count):
+        clean = [BOS, *draw.sample(range(BOS), tokens - 1)]
+        corrupted = [*clean[:2], clean[2] + 1, *clean[3:]]
+        pairs.append(
+            {"clean": clean, "corrupted": corrupted, "correct_idx": clean[3:4], "incorrect_idx": clean[4:5]}
+        )
+    return pairs
 
 
 def main() -> None:

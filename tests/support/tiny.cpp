@@ -46,7 +46,7 @@ std::vector<Token> corrupt(Random& random, std::vector<Token> prompt, int first)
 
 void draw_answers(Random& random, Pair& pair) {
   std::vector<Token> words(kWords);
-  std::iota(words.begin(), words.end(), kFirstWord);
+  std::ranges::iota(words, kFirstWord);
   random.shuffle(words);
   pair.correct.assign(words.begin(), words.begin() + between(random, 1, 3));
   pair.incorrect.assign(words.end() - between(random, 1, 3), words.end());
