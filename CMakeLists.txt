@@ -24,6 +24,8 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 include(cmake/targets.cmake)
 
+# Some packages set this later on. The flag would then appear in the second configuration, and rebuild everything.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 include(cmake/torch.cmake)
 find_package(dnnl QUIET)

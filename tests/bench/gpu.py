@@ -151,7 +151,7 @@ PARTS: dict[str, Callable[[Bench], bool]] = {
 
 
 def find_programs(given: Path, folder: Path) -> Path:
-    """Unpacks the archives of pack-for-gpu, if `given` holds them, and points them at this Python's wheels."""
+    """Unpacks any archives of pack-for-gpu, and points their programs at this Python's wheels."""
     programs = given.absolute()
     if archives := list(given.glob("*.tar.xz")):
         programs = folder / "programs"
