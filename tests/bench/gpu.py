@@ -20,7 +20,7 @@ from token_pairs import random_pairs, token_pairs
 from jobs import ROOT, Job, Pair, Run, print_row, read_pairs, run_job, scratch_folder, write_job, write_pairs
 
 TEST_PROGRAMS = ("engine_test", "cluster_test", "cli_test")
-TIMED_MODELS = ("gpt2", "llama-3.2-1b", "gemma-2-2b")
+TIMED_MODELS = ("gpt2-small", "llama-3.2-1b", "gemma-2-2b")
 BASELINE_ROWS = 512
 BASELINE_BATCH = 128
 TOLERANCE = 1e-3  # of a mean logit difference in float32
@@ -92,7 +92,7 @@ def agree(bench: Bench) -> bool:
     ioi = workload("abc")[:8]
     good = True
     for model, pairs in (
-        ("gpt2", ioi),
+        ("gpt2-small", ioi),
         ("llama-3.2-1b", ioi),
         ("gemma-2-2b", ioi),
         ("llama-2-layers", random_pairs(count=1, tokens=3600)),
@@ -124,7 +124,7 @@ def speed(bench: Bench) -> bool:
     for model in TIMED_MODELS:
         for dtype in ("bfloat16", "float32"):
             hooks = None  # The baseline's time does not depend on where the prompts differ.
-            if model != "gpt2" and dtype == "bfloat16":
+            if model != "gpt2-small" and dtype == "bfloat16":
                 pairs = workload("abc")[:BASELINE_ROWS]
                 hooks = dense_baseline.measure(bench.checkpoint(model), pairs, BASELINE_BATCH, dtype)
             for name in ("swap", "abc"):
