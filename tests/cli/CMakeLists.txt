@@ -6,3 +6,7 @@ circuitsweep_test(cli SOURCES commands_test.cpp device_test.cpp old_folder_test.
 circuitsweep_test(reference SOURCES reference_test.cpp LIBRARIES cs_test_program)
 circuitsweep_test(start SOURCES start_test.cpp LIBRARIES cs_test_program)
 circuitsweep_test(limits SOURCES limits_test.cpp LIBRARIES cs_test_program)
+circuitsweep_test(cli_verdicts SOURCES verdicts_test.cpp LIBRARIES cs_test_program cs_test_dense)
+circuitsweep_test(cli_files SOURCES files_test.cpp LIBRARIES cs_test_program cs_test_dense)
+circuitsweep_test(cli_numbers SOURCES numbers_test.cpp LIBRARIES cs_test_program cs_test_dense)
+circuitsweep_test(cli_stored SOURCES stored_test.cpp LIBRARIES cs_test_program cs_test_dense)

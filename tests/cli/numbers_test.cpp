@@ -1,0 +1,1 @@
+#include "cli/program.h"
