@@ -1,9 +1,9 @@
-#include <algorithm>
 #include <format>
 #include <print>
 
 #include "base/log.h"
 #include "cli/commands.h"
+#include "cli/row_notes.h"
 #include "cluster/stop.h"
 #include "page/report.h"
 #include "results/stages.h"
@@ -13,15 +13,6 @@
 
 namespace circuitsweep {
 namespace {
-
-void note_dropped_rows(const Plan& plan) {
-  for (const auto& [site, dataset] : plan.inputs->encoded) {
-    const auto dropped = std::ranges::count(dataset.pairs, std::optional<Pair>());
-    if (dropped == 0) continue;
-    log_line(std::format("{} of the {} rows of {} are misaligned for {}, and are dropped", dropped,
-                         dataset.pairs.size(), dataset.name, plan.job().models[site.model].name));
-  }
-}
 
 // Returns the exit code.
 int finish_run(Plan& plan, const RankContext& rank, Sweep& sweep, const std::filesystem::path& out) {
@@ -45,7 +36,7 @@ int run_command(const Group& group, const RunOptions& options) {
 
 int run_job(const Group& group, const RunOptions& options, const std::function<Job()>& read) {
   Plan plan = prepare(group, options.job.file, read, MissingWeights::Fetch);
-  if (group.is_root()) note_dropped_rows(plan);
+  if (group.is_root()) note_rows(plan);
   const RankContext rank = set_up_rank(group, plan.inputs->device);
   const Shard shard{.index = options.shard, .count = options.shards};
   Sweep sweep(plan, rank, options.folder(), shard);
