@@ -7,12 +7,9 @@
 
 #include "circuitsweep/error.h"
 #include "plan/keys.h"
-#include "plan/search.h"
 
 namespace circuitsweep {
 namespace {
-
-constexpr std::size_t kGuessedSize = 100;  // stands for `smallest` in estimates
 
 // The map's value for `key`, which `make` makes the first time.
 template <class Map, class Make>
@@ -162,38 +159,6 @@ Index<ScoreSource> PlanBuilder::scores(const Series& series, int seed,
 const std::vector<double>* PlanBuilder::probe_values(Index<Trial> probe, int metric) const {
   const auto found = plan_.probe_values.find(plan_.trials[probe].key);
   return found == plan_.probe_values.end() ? nullptr : &found->second[metric];
-}
-
-Provisional<std::size_t> PlanBuilder::smallest_size(RankedCircuit ranked, Anchors anchors, int metric) {
-  const Condition& condition = plan_.conditions[anchors.condition];
-  const Bootstrap bootstrap(source_rows(plan_.samples[condition.sample]));
-  const auto has_run = [&](Index<Trial> probe) { return probe_values(probe, metric) != nullptr; };
-  const auto mean = [&](Index<Trial> probe) { return bootstrap.mean(*probe_values(probe, metric)); };
-  const auto probe_of_size = [&](std::size_t count) {
-    ranked.count = count;
-    return trial({.condition = anchors.condition, .circuit = ranked});
-  };
-  Indices<Trial> probes{anchors.clean, anchors.corrupt, anchors.empty, anchors.full};
-  std::optional<Terms> terms;
-  if (std::ranges::all_of(probes, has_run))
-    terms = Terms{mean(anchors.clean), mean(anchors.corrupt), mean(anchors.empty), mean(anchors.full)};
-
-  const std::size_t members = member_count(plan_.scores[ranked.scores].graph, ranked.level);
-  const Criterion criterion = criterion_under(condition.intervention, job_.criterion);
-  bool finite = true;
-  const SizeSearch search = search_size(members, [&](std::size_t count) -> std::optional<bool> {
-    const Index<Trial> raw = probe_of_size(count);
-    if (!terms || !has_run(raw)) return std::nullopt;
-    terms->raw = mean(raw);
-    const Faithfulness result = faithfulness(*terms, criterion, job_.threshold);
-    finite = finite && result.status != ScoreStatus::NotFinite;
-    return result.verdict == Verdict::Met;
-  });
-  if (!finite) return {.state = CellState::NotFinite};
-  if (search.found) return {*search.found};
-  if (search.untried.empty()) return {.state = CellState::NoSize};
-  for (const std::size_t count : search.untried) probes.push_back(probe_of_size(count));
-  return {std::min(members, kGuessedSize), CellState::Pending, std::move(probes)};
 }
 
 }  // namespace circuitsweep

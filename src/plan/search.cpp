@@ -1,10 +1,16 @@
 #include "plan/search.h"
 
+#include <algorithm>
+
+#include "plan/builder.h"
+#include "stats/faithfulness.h"
+
 namespace circuitsweep {
 namespace {
 
-constexpr std::size_t kGrowth = 4;  // the ratio of one size to the next in the first stage
-constexpr std::size_t kParts = 8;   // a later stage cuts the remaining range into this many parts
+constexpr std::size_t kGrowth = 4;         // the ratio of one size to the next in the first stage
+constexpr std::size_t kParts = 8;          // a later stage cuts the remaining range into this many parts
+constexpr std::size_t kGuessedSize = 100;  // stands for `smallest` in estimates
 
 std::vector<std::size_t> first_sizes(std::size_t members) {
   std::vector<std::size_t> sizes;
@@ -40,6 +46,38 @@ SizeSearch search_size(std::size_t members, const std::function<std::optional<bo
     }
   }
   return search;
+}
+
+Provisional<std::size_t> PlanBuilder::smallest_size(RankedCircuit ranked, Anchors anchors, int metric) {
+  const Condition& condition = plan_.conditions[anchors.condition];
+  const Bootstrap bootstrap(source_rows(plan_.samples[condition.sample]));
+  const auto has_run = [&](Index<Trial> probe) { return probe_values(probe, metric) != nullptr; };
+  const auto mean = [&](Index<Trial> probe) { return bootstrap.mean(*probe_values(probe, metric)); };
+  const auto probe_of_size = [&](std::size_t count) {
+    ranked.count = count;
+    return trial({.condition = anchors.condition, .circuit = ranked});
+  };
+  Indices<Trial> probes{anchors.clean, anchors.corrupt, anchors.empty, anchors.full};
+  std::optional<Terms> terms;
+  if (std::ranges::all_of(probes, has_run))
+    terms = Terms{mean(anchors.clean), mean(anchors.corrupt), mean(anchors.empty), mean(anchors.full)};
+
+  const std::size_t members = member_count(plan_.scores[ranked.scores].graph, ranked.level);
+  const Criterion criterion = criterion_under(condition.intervention, job_.criterion);
+  bool finite = true;
+  const SizeSearch search = search_size(members, [&](std::size_t count) -> std::optional<bool> {
+    const Index<Trial> raw = probe_of_size(count);
+    if (!terms || !has_run(raw)) return std::nullopt;
+    terms->raw = mean(raw);
+    const Faithfulness result = faithfulness(*terms, criterion, job_.threshold);
+    finite = finite && result.status != ScoreStatus::NotFinite;
+    return result.verdict == Verdict::Met;
+  });
+  if (!finite) return {.state = CellState::NotFinite};
+  if (search.found) return {*search.found};
+  if (search.untried.empty()) return {.state = CellState::NoSize};
+  for (const std::size_t count : search.untried) probes.push_back(probe_of_size(count));
+  return {std::min(members, kGuessedSize), CellState::Pending, std::move(probes)};
 }
 
 }  // namespace circuitsweep
