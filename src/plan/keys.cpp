@@ -81,7 +81,7 @@ Sample with_key(const Plan& plan, Sample sample) {
 }
 
 MeanSource with_key(const Plan& plan, MeanSource source) {
-  auto& [key, samples, bins] = source;
+  auto& [key, samples, bins, small_own_group] = source;  // the last follows from the samples
   const auto& [positional, over_corrupted, align_end] = bins.options();
   Hasher hasher;
   hasher.add("means").add(positional).add(over_corrupted).add(align_end);

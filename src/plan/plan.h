@@ -24,8 +24,11 @@ inline constexpr std::size_t kMaxMinimalityMembers = 2000;
 // The mean activations that a mean ablation puts on its fixed edges.
 struct MeanSource {
   std::string key;
-  Indices<Sample> samples;  // the rows in use, and then any rows that top up their groups
+  Indices<Sample> samples;  // the rows that are averaged
   MeanBins bins;
+  // Set if the means include the very rows that they ablate and a group is small, so that each row's mean
+  // carries some of its own answer. It is the number of distinct pairs in the smallest group.
+  std::optional<std::size_t> small_own_group;
 };
 
 struct DiscoveredScores {
