@@ -51,6 +51,10 @@ std::string read_file(const fs::path& path, std::size_t limit) {
     check(bytes.size() + count);
     bytes.append(chunk.data(), count);
   }
+  if (bytes.starts_with("version https://git-lfs.github.com/spec/")) {
+    throw InputError(
+        std::format("{}: a Git LFS pointer, not the file itself; run `git lfs pull`", path.string()));
+  }
   return bytes;
 }
 
