@@ -35,7 +35,8 @@ wants_cuda() {
     [[ $CIRCUITSWEEP_CUDA != 0 ]]
     return
   fi
-  if [[ ${1:-} == submit ]]; then
+  # A dry run only prints a script, which the CPU build can do.
+  if [[ ${1:-} == submit && " $* " != *" --dry-run "* ]]; then
     for word in "$@"; do
       [[ ! $word =~ ^(-G|--gpus|(--gres=)?([^ ]*,)?gpu:|--gres=gpu$) ]] || return 0
     done

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Reruns a stored sweep, and fails with the first setting or cell that differs. With sbatch, scrontab or alone:
+# Reruns a stored sweep, and fails with the first setting, cell or file that differs. With sbatch, scrontab or alone:
 #   sbatch --ntasks=8 --mail-type=FAIL slurm/nightly.sbatch DIR [verify's options]
 #SBATCH --job-name=circuitsweep-nightly
 #SBATCH --output=circuitsweep-nightly-%j.log
@@ -10,10 +10,10 @@ choose_launcher
 report=$(run_until_stopped "${ranks[@]}" verify "$@")
 code=$?
 printf '%s\n' "$report"
-# The host, ranks and threads are not settings. Versions and the processor are reported only if cells differ.
-ignored='hardware/(host|ranks|threads)'
+# The ranks and threads are not settings. Versions and the processor are reported only if cells differ.
+ignored='hardware/(ranks|threads)'
 ((code != 0)) || ignored='(hardware|versions)/'
-first=$(grep -E '^(setting|cell) ' <<<"$report" | grep -m 1 -vE "^setting +$ignored")
+first=$(grep -E '^(setting|cell|file) ' <<<"$report" | grep -m 1 -vE "^setting +$ignored")
 if [[ -n $first ]]; then
   say "not reproduced; the first difference: $first"
   exit 1

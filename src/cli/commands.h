@@ -51,6 +51,13 @@ struct CompareOptions {
   double tolerance = 0;
   double sample = 1;  // for `verify`: the fraction of the cells to recompute
   int ranks = 0;      // for `verify`
+  std::map<std::string, std::filesystem::path> models;  // for `verify`: where these models are now, by name
+};
+
+struct ExportOptions {
+  std::vector<std::string> filters;  // each is KEY=VALUE
+  std::filesystem::path file;        // if empty, stdout
+  bool force = false;                // whether the file may be overwritten
 };
 
 class Group;
@@ -73,9 +80,8 @@ int status_command(const std::filesystem::path& folder);
 // If `out` is empty, the report of one folder goes into that folder, and that of several into out/report.
 int report_command(const std::vector<std::filesystem::path>& folders, std::filesystem::path out);
 int compare_command(const CompareOptions& options);
-// Writes to stdout if `file` is empty.
-int export_command(const std::filesystem::path& folder, const std::vector<std::string>& filters,
-                   const std::filesystem::path& file);
+int export_command(const std::filesystem::path& folder, const ExportOptions& options);
+int gather_command(const std::filesystem::path& folder);
 
 // `where` is a cache's folder, or a job that names one.
 int cache_list_command(const std::filesystem::path& where);

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <format>
 #include <print>
+#include <ranges>
 
 #include "base/random.h"
 #include "cli/commands.h"
@@ -27,44 +28,66 @@ Indices<Cell> sample_cells(const Plan& plan, double fraction) {
   return cells;
 }
 
-// Returns the exit code.
-int print_differences(const std::vector<std::string>& settings, const std::vector<std::string>& cells,
-                      std::size_t compared) {
+// What a folder says of its run. The files are checked last (tables/manifest.h).
+struct StoredRun {
+  explicit StoredRun(const std::filesystem::path& folder)
+      : manifest(read_manifest(folder)), sweep(read_sweep(folder)), faults(output_faults(folder, manifest)) {}
+
+  Json manifest;
+  std::vector<Fields> sweep;
+  std::vector<std::string> faults;
+};
+
+void print_some(const char* kind, const std::vector<std::string>& lines) {
   constexpr std::size_t kShown = 50;
-  for (const auto& [kind, lines] : {std::pair("setting", &settings), std::pair("cell", &cells)}) {
-    for (std::size_t i = 0; i < std::min(lines->size(), kShown); ++i)
-      std::print("{}", aligned({{kind, (*lines)[i]}}));
-    if (lines->size() > kShown) std::println("{}  and {} more", kind, lines->size() - kShown);
+  for (const std::string& line : lines | std::views::take(kShown)) std::print("{}", aligned({{kind, line}}));
+  if (lines.size() > kShown) std::println("{}  and {} more", kind, lines.size() - kShown);
+}
+
+// Compares a stored run with another's manifest and table, and returns the exit code.
+int print_differences(const StoredRun& run, const Json& manifest, const std::vector<Fields>& sweep,
+                      double tolerance) {
+  const std::vector<std::string> cells = differing_cells(run.sweep, sweep, tolerance);
+  print_some("setting", differing_settings(run.manifest, manifest));
+  print_some("cell", cells);
+  print_some("file", run.faults);
+  if (const Fields names = columns_left_out(run.sweep.front(), sweep.front()); !names.empty())
+    print_some("not compared", {join(names, ", ") + ": the tables are from different releases"});
+  if (!cells.empty()) {
+    std::println("{} cells differ", cells.size());
+  } else if (!run.faults.empty()) {
+    std::println("not every file is as its run wrote it");
+  } else {
+    std::println("all {} cells agree", sweep.size() - 1);
   }
-  std::println("{}", cells.empty() ? std::format("all {} cells agree", compared)
-                                   : std::format("{} cells differ", cells.size()));
-  return cells.empty() ? 0 : kExitFailure;
+  return cells.empty() && run.faults.empty() ? 0 : kExitFailure;
 }
 
 int compare_with_stored(const Plan& plan, const RankContext& rank, Scorer& scorer, const Indices<Cell>& cells,
-                        const CompareOptions& options) {
+                        StoredRun stored, const CompareOptions& options) {
   std::vector<Fields> fresh{column_names<SweepRow>()};
   for (const Index<Cell> cell : cells)
     fresh.push_back(sweep_row(plan, plan.cells[cell], scorer.score(plan.cells[cell])));
-  std::vector<Fields> stored = read_table(options.folder / output::kSweep);
-  if (options.sample < 1 && stored.size() == plan.cells.size() + 1) {
-    std::vector<Fields> sampled{stored.front()};
-    for (const Index<Cell> cell : cells) sampled.push_back(std::move(stored[cell.value + 1]));
-    stored = std::move(sampled);
+  if (options.sample < 1 && stored.sweep.size() == plan.cells.size() + 1) {
+    std::vector<Fields> sampled{stored.sweep.front()};
+    for (const Index<Cell> cell : cells) sampled.push_back(std::move(stored.sweep[cell.value + 1]));
+    stored.sweep = std::move(sampled);
   }
-  const Json before = read_manifest(options.folder);
   Json now = make_manifest(plan, rank);
-  // The job that was run differs from the manifest's only in its pinned commits and in having no cache.
-  for (const char* key : {"job", "first_threshold"}) now[key] = before[key];
-  return print_differences(differing_settings(before, now), differing_cells(stored, fresh, options.tolerance),
-                           fresh.size() - 1);
+  // The job that was run differs from the manifest's only in its paths, its pinned commits and its cache.
+  for (const char* key : {"job", "first_threshold"}) now[key] = stored.manifest[key];
+  for (const auto& [name, folder] : options.models)
+    now["models"][name]["commit"] = stored.manifest["models"][name]["commit"];
+  return print_differences(stored, now, fresh, options.tolerance);
 }
 
 }  // namespace
 
 int verify_command(const Group& group, const CompareOptions& options) {
+  std::optional<StoredRun> stored;
+  on_root(group, [&] { stored.emplace(options.folder); });
   const auto read = [&] {
-    Job job = job_of_run(options.folder);
+    Job job = job_of_run(options.folder, options.models);
     job.cache.reset();
     return job;
   };
@@ -77,17 +100,15 @@ int verify_command(const Group& group, const CompareOptions& options) {
   return from_root(group, [&] {
     Results results(plan, scratch.path());
     Scorer scorer(plan, results, sweep.failures());
-    return compare_with_stored(plan, rank, scorer, cells, options);
+    return compare_with_stored(plan, rank, scorer, cells, std::move(stored).value(), options);
   });
 }
 
 int compare_command(const CompareOptions& options) {
-  const std::vector<std::string> settings =
-      differing_settings(read_manifest(options.folder), read_manifest(options.other));
-  const std::vector<Fields> first = read_table(options.folder / output::kSweep);
-  return print_differences(
-      settings, differing_cells(first, read_table(options.other / output::kSweep), options.tolerance),
-      first.size() - 1);
+  StoredRun first(options.folder);
+  const StoredRun second(options.other);
+  first.faults.append_range(second.faults);
+  return print_differences(first, second.manifest, second.sweep, options.tolerance);
 }
 
 }  // namespace circuitsweep

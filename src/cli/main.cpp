@@ -40,7 +40,9 @@ constexpr auto kCommandExamples = std::to_array<std::string_view>({
     "report out/job",
     "compare out/job out/again --tolerance 1e-5",
     "verify out/job --sample 0.1",
+    "verify from-a-colleague --model tuned=checkpoints/step-9000",
     "export out/job circuit=eap-ig size=1% seed=0 > circuit.json",
+    "gather out/job > all-cells.csv",
     "cache ls job.yaml",
     "cache prune cache --limit 10GB",
 });
@@ -210,7 +212,7 @@ class CommandLine {
     app.add_option("--launcher", submit_.launcher, "What starts the ranks (default: srun, if it has PMIx)")
         ->check(CLI::IsMember({"srun", "mpirun"}));
     app.add_flag("--dry-run", submit_.dry_run,
-                 "Print the batch script and sbatch's arguments, and queue nothing");
+                 "Print the batch script and sbatch's arguments; fetch no weights, and queue nothing");
   }
 
   CLI::App& with_folder(CLI::App& app) {
@@ -244,11 +246,25 @@ class CommandLine {
     verify.add_option("--sample", stored_.sample, "The share of the cells to recompute")
         ->check(CLI::PositiveNumber & CLI::Range(0.0, 1.0));
     add_ranks(verify, stored_.ranks);
-    CLI::App& exporter =
-        with_folder(command(app_, "export", "Write a cell's circuit in EAP-IG's JSON",
-                            [this] { return export_command(stored_.folder, filters_, file_); }));
-    exporter.add_option("CELL", filters_, "Its values in sweep.csv, such as size=1%")->type_name("KEY=VALUE");
-    exporter.add_option("--out", file_, "Write to this file, not to stdout")->type_name("FILE");
+    const auto set_models = [this](const std::vector<std::string>& texts) {
+      for (const std::string& text : texts) {
+        const std::size_t equals = text.find('=');
+        if (equals == std::string::npos) throw CLI::ValidationError("--model", text + " is not NAME=FOLDER");
+        stored_.models[text.substr(0, equals)] = text.substr(equals + 1);
+      }
+    };
+    verify
+        .add_option_function<std::vector<std::string>>("--model", set_models, "Where a model's folder is now")
+        ->type_name("NAME=FOLDER")
+        ->allow_extra_args(false);
+    CLI::App& exporter = with_folder(command(app_, "export", "Write a cell's circuit in EAP-IG's JSON",
+                                             [this] { return export_command(stored_.folder, export_); }));
+    exporter.add_option("CELL", export_.filters, "Its values in sweep.csv, such as size=1%")
+        ->type_name("KEY=VALUE");
+    exporter.add_option("--out", export_.file, "Write to this file, not to stdout")->type_name("FILE");
+    exporter.add_flag("--force", export_.force, "Overwrite that file if it exists");
+    with_folder(command(app_, "gather", "Print one sweep.csv of all the cells that a folder's jobs have had",
+                        [this] { return gather_command(stored_.folder); }));
   }
 
   void add_cache_commands() {
@@ -277,8 +293,7 @@ class CommandLine {
   CompareOptions stored_;
   std::size_t rows_ = 5;
   std::vector<std::filesystem::path> folders_;
-  std::vector<std::string> filters_;
-  std::filesystem::path file_;
+  ExportOptions export_;
   std::filesystem::path cache_ = "cache";
   std::optional<std::uint64_t> limit_;
 };

@@ -9,6 +9,7 @@
 #include "results/stages.h"
 #include "run/messages.h"
 #include "run/prepare.h"
+#include "tables/outputs.h"
 #include "tables/tables.h"
 
 namespace circuitsweep {
@@ -17,6 +18,7 @@ namespace {
 // Returns the exit code.
 int finish_run(Plan& plan, const RankContext& rank, Sweep& sweep, const std::filesystem::path& out) {
   settle(plan, out);  // with the probes that other shards have stored
+  const OutputsLock lock(out);
   const std::optional<SweepTables> tables = write_outputs(plan, rank, sweep, out);
   if (!tables) return sweep.progress().failures.empty() ? 0 : kExitFailure;
   write_run_report(out);
@@ -24,6 +26,7 @@ int finish_run(Plan& plan, const RankContext& rank, Sweep& sweep, const std::fil
   std::print("{}", tables->display);
   for (const auto& [status, cells] : tables->failed_cells)
     log_line(std::format("{} of {} cells {}", cells, plan.cells.size(), status));
+  if (const std::string note = earlier_cells_note(out); !note.empty()) log_line(note);
   log_line(std::format("the results are in {}", out.string()));
   return tables->failed_cells.empty() ? 0 : kExitFailure;
 }

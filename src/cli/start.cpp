@@ -49,10 +49,16 @@ int init_command(const fs::path& file) {
     throw InputError(std::format("{} exists; name another file", file.string()));
   const fs::path folder = fs::absolute(file).parent_path();
   fs::create_directories(folder);
-  write_file(folder / kSchemaName, job_schema().dump(2) + '\n');
+  if (file.filename() == kSchemaName)
+    throw InputError(std::format("{} is the schema's name; name another file", kSchemaName));
   write_file(file, std::string_view(kStarterJob));
-  std::print("wrote {}, and {} for editors. Edit it, check it with `plan`, and start it with `run`\n",
-             file.string(), kSchemaName);
+  std::println("wrote {}. Edit it, check it with `plan`, and start it with `run`", file.string());
+  if (fs::exists(fs::symlink_status(folder / kSchemaName))) {
+    std::println("left the {} beside it as it is; `init` writes one only where there is none", kSchemaName);
+  } else {
+    write_file(folder / kSchemaName, job_schema().dump(2) + '\n');
+    std::println("wrote {} beside it, for editors", kSchemaName);
+  }
   return 0;
 }
 

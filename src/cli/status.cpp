@@ -9,6 +9,7 @@
 #include "results/folder.h"
 #include "results/progress.h"
 #include "tables/display.h"
+#include "tables/outputs.h"
 
 namespace circuitsweep {
 namespace {
@@ -51,6 +52,7 @@ int status_command(const std::filesystem::path& folder) {
   for (const Progress& progress : shards) std::print("{}", aligned(status_lines(progress, in_use)));
   if (const auto waiting = shards.front().shard.count - std::ssize(shards); waiting > 0)
     std::println("{} of {} shards have not started", waiting, shards.front().shard.count);
+  if (const std::string note = earlier_cells_note(folder); !note.empty()) std::print("{}", aligned({{note}}));
   return 0;
 }
 

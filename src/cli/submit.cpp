@@ -159,18 +159,25 @@ Job read_without_nodes(const JobOptions& options) {
 }
 
 // The kind of device that the ranks will compute on.
-DeviceKind device_of(const Job& job, const SbatchOptions& sbatch) {
+DeviceKind device_of(const Job& job, const SbatchOptions& sbatch, bool dry_run) {
   if (job.device == DeviceKind::Cpu || (!job.device && !asks_for_gpus(sbatch))) return DeviceKind::Cpu;
   if (built_with_cuda()) return DeviceKind::Cuda;
+  if (dry_run) {
+    log_line(
+        "this build has no CUDA support; a real submission needs the CUDA build, whose path replaces this "
+        "one's");
+    return DeviceKind::Cuda;
+  }
   throw InputError(
       "GPUs are asked for, but this build has no CUDA support; use the CUDA build, or say `device: cpu`");
 }
 
 // Makes the checks of `run`, except those of the compute nodes' memory and GPUs, which a login node cannot
 // make.
-void check_job(const Group& group, Job job, const RunOptions& run, DeviceKind device) {
+void check_job(const Group& group, Job job, const RunOptions& run, DeviceKind device,
+               MissingWeights missing) {
   job.device = DeviceKind::Cpu;
-  Plan plan = prepare(group, run.job.file, [&] { return job; }, MissingWeights::Fetch);
+  Plan plan = prepare(group, run.job.file, [&] { return job; }, missing);
   if (device != DeviceKind::Cpu) return;  // Results from a GPU have other keys than this plan's.
   settle(plan, run.folder());
   check_stored_cells(plan, Results(plan, run.folder()), run.folder());
@@ -206,8 +213,8 @@ int submit_command(const Group& group, const RunOptions& run, const SubmitOption
   const SbatchOptions sbatch(options.sbatch);
   check_sbatch_options(sbatch, run);
   const Job job = read_without_nodes(run.job);
-  const DeviceKind device = device_of(job, sbatch);
-  check_job(group, job, run, device);
+  const DeviceKind device = device_of(job, sbatch, options.dry_run);
+  check_job(group, job, run, device, options.dry_run ? MissingWeights::Leave : MissingWeights::Fetch);
 
   const bool gets_gpus = device == DeviceKind::Cuda || asks_for_gpus(sbatch);
   const auto cpu_script = sbatch.has("array") ? std::string_view(kArrayScript) : std::string_view(kCpuScript);

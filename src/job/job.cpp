@@ -20,6 +20,41 @@ Job job_of(Setting root, std::span<const std::string> overrides) {
   return read_keys(root);
 }
 
+// The fewest last parts of the model's folder that no other model's name ends in. Empty if there are none.
+std::string short_name(const ModelEntry& model, const std::vector<std::string>& names) {
+  std::string name;
+  for (std::filesystem::path rest = model.source; rest.has_relative_path(); rest = rest.parent_path()) {
+    name = rest.filename().string() + (name.empty() ? "" : '/' + name);
+    const auto shares = [&](const std::string& other) { return ('/' + other).ends_with('/' + name); };
+    if (std::ranges::count_if(names, shares) == 1) return name;
+  }
+  return "";
+}
+
+bool is_named_by_absolute_path(const ModelEntry& model) {
+  const auto plain = [](const std::filesystem::path& folder) { return (folder / "").lexically_normal(); };
+  return model.is_folder() && plain(model.name) == plain(model.source);
+}
+
+// Names go into the tables and the report, which are shared, so an absolute path is cut short.
+Job with_short_model_names(Job job) {
+  std::vector<std::string> names;
+  names.reserve(job.models.size());
+  for (const ModelEntry& model : job.models)
+    names.push_back(is_named_by_absolute_path(model) ? model.source : model.name);
+  for (ModelEntry& model : job.models) {
+    const std::string name = is_named_by_absolute_path(model) ? short_name(model, names) : "";
+    if (name.empty()) continue;
+    const auto rename = [&](Names& chosen) {
+      if (chosen.erase(model.name) > 0) chosen.insert(name);
+    };
+    for (DatasetEntry& dataset : job.datasets) rename(dataset.models);
+    for (CircuitEntry& circuit : job.circuits) rename(circuit.models);
+    model.name = name;
+  }
+  return job;
+}
+
 }  // namespace
 
 bool DatasetEntry::applies_to(const ModelEntry& model) const { return models.contains(model.name); }
@@ -64,11 +99,12 @@ std::vector<std::optional<Site>> discovery_sites(const Job& job, const CircuitEn
 Job read_job(const std::filesystem::path& file, std::span<const std::string> overrides) {
   const std::string text = read_file(file, kMaxJobBytes);
   const auto folder = std::filesystem::canonical(std::filesystem::absolute(file).parent_path());
-  return job_of(parse_yaml(text, {file.string(), folder}), overrides);
+  return with_short_model_names(job_of(parse_yaml(text, {file.string(), folder}), overrides));
 }
 
 Job job_from_flags(const Json& keys, std::span<const std::string> overrides) {
-  return job_of(setting_of(keys, {"the command line", std::filesystem::current_path()}), overrides);
+  return with_short_model_names(
+      job_of(setting_of(keys, {"the command line", std::filesystem::current_path()}), overrides));
 }
 
 Job job_from_json(const Json& resolved, std::string_view origin) {

@@ -135,9 +135,7 @@ void read_settings(Run& run, const Json& manifest, const ShownNames& names) {
     const std::string commit = text(entry, "commit");
     run.provenance.push_back(std::format("{}: {}; weights {}{}", name, text(model, "dtype"),
                                          text(entry, "weights"), commit.empty() ? "" : "; commit " + commit));
-    const Json& shape = entry.at("graph");
-    const Graph graph{shape.at("layers"), shape.at("heads"), shape.at("parallel_block")};
-    if (graph.layers > 0 && graph.heads > 0) run.graphs[name] = graph;
+    run.graphs[name] = graph_in_manifest(entry);
   }
   const Json& versions = manifest.at("versions");
   run.provenance.push_back("seeds: " + job.at("seeds").dump());

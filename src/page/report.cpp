@@ -10,6 +10,8 @@
 #include "page/numbers.h"
 #include "page/sections.h"
 #include "results/folder.h"
+#include "results/report_files.h"
+#include "tables/manifest.h"
 
 namespace circuitsweep {
 namespace fs = std::filesystem;
@@ -18,7 +20,8 @@ namespace {
 
 void add_opening(Document& document, const Runs& runs) {
   const Rows rows = all_rows<Row>(runs);
-  append(document, Heading{1, "Circuit report: " + join(runs | std::views::transform(&Run::name), ", ")},
+  append(document,
+         Heading{1, std::string(kReportTitle) + join(runs | std::views::transform(&Run::name), ", ")},
          Paragraph{std::format("{}, {} and {}, in {}.", counted(group_by(rows, &Row::model).size(), "model"),
                                counted(group_by(rows, &Row::dataset).size(), "dataset"),
                                counted(group_by(rows, &Row::intervention).size(), "intervention"),
@@ -33,10 +36,29 @@ void add_provenance(Document& document, const Runs& runs) {
   }
 }
 
+// Leaves in `out` no file whose replacement by a report would lose anything.
+void make_room_for_reports(const fs::path& out) {
+  OutputNames edited;
+  for (const std::string_view name : output::kReports) {
+    const ReportFile found = inspect_report(out / name);
+    if (found == ReportFile::Edited) edited.emplace_back(name);
+    if (found != ReportFile::Foreign) continue;
+    throw InputError(std::format(
+        "{} is {}, and would be overwritten; move it away, or give `report` another --out",
+        (out / name).string(), fs::is_symlink(out / name) ? "a link" : "not a report of this program"));
+  }
+  if (edited.empty()) return;
+  const StagingFolder copy(out);
+  copy_outputs(out, copy.path(), edited);
+  log_line(std::format("the report that was here is kept in {}, because it may have been edited",
+                       keep_as_earlier(copy.path(), out).string()));
+}
+
 }  // namespace
 }  // namespace page
 
 void write_report(std::span<const fs::path> folders, const fs::path& out) {
+  const std::vector<Json> manifests(std::from_range, folders | std::views::transform(&read_manifest));
   const page::Runs runs = page::read_runs(folders);
   const std::vector<page::Experiment> experiments = page::judge_experiments(runs);
   page::Document html;
@@ -50,17 +72,17 @@ void write_report(std::span<const fs::path> folders, const fs::path& out) {
   add_circuits(html, experiments);
   page::add_provenance(html, runs);
   page::add_provenance(markdown, runs);
+  for (const auto& [folder, manifest] : std::views::zip(folders, manifests)) check_outputs(folder, manifest);
+  page::make_room_for_reports(out);
   fs::create_directories(out);
-  write_file(out / output::kHtmlReport, to_html(html));
-  write_file(out / output::kMarkdownReport, to_markdown(markdown));
+  write_file(out / output::kHtmlReport, sealed(to_html(html)));
+  write_file(out / output::kMarkdownReport, sealed(to_markdown(markdown)));
 }
 
 void write_run_report(const fs::path& folder) {
   try {
     write_report(std::span(&folder, 1), folder);
   } catch (const InputError& error) {
-    for (const std::string_view stale : {output::kHtmlReport, output::kMarkdownReport})
-      fs::remove(folder / stale);
     log_line(std::format("no report was written: {}", error.what()));
   }
 }

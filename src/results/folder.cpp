@@ -9,7 +9,9 @@
 #include <thread>
 
 #include "base/files.h"
+#include "base/text.h"
 #include "circuitsweep/error.h"
+#include "results/output_set.h"
 
 namespace circuitsweep {
 namespace fs = std::filesystem;
@@ -22,19 +24,26 @@ constexpr auto kLockPause = std::chrono::milliseconds(100);
 // Whether publish_file made this name. A user's file that merely has the same extension must stay.
 bool is_temporary(const fs::path& path) {
   constexpr std::size_t kRandomDigits = 16;
-  return path.extension() == kTemporarySuffix && path.stem().extension().string().size() == 1 + kRandomDigits;
+  const std::string digits = path.stem().extension();  // after a dot
+  return path.extension() == kTemporarySuffix && !digits.empty() && is_hex(digits.substr(1), kRandomDigits);
 }
 
 // Makes the store's folders, and opens its lock file.
 Descriptor open_store(const fs::path& out) {
   const StorePaths paths(out);
+  check_no_links(out);
+  // A user's own folder may be called `store` too.
+  const bool has_store = fs::exists(paths.lock) || fs::exists(paths.cells);
   for (const std::string_view name : output::kFiles) {
-    if (fs::exists(out / name) && !fs::exists(paths.root)) {
+    if (fs::exists(out / name) && !has_store) {
       throw InputError(
           std::format("{} is not from a store in that folder, and would be overwritten; choose another --out",
                       (out / name).string()));
     }
   }
+  if (!has_store && !fs::exists(paths.values) && fs::exists(paths.parts))
+    throw InputError(std::format("{} is not from a run, and would be emptied; choose another --out",
+                                 paths.parts.string()));
   for (const fs::path& folder : {paths.scores, paths.values, paths.parts, paths.progress}) {
     std::error_code error;
     fs::create_directories(folder, error);
@@ -57,6 +66,11 @@ FolderLock::FolderLock(const fs::path& out, LockMode mode) : file_(open_store(ou
                                out.string()));
 }
 
+OutputsLock::OutputsLock(const fs::path& out) : file_(StorePaths(out).outputs_lock, O_RDWR | O_CREAT) {
+  while (::flock(file_.get(), LOCK_EX) != 0 && errno == EINTR) {
+  }
+}
+
 std::optional<bool> folder_in_use(const fs::path& out) {
   const Descriptor file(StorePaths(out).lock, O_RDONLY);
   if (::flock(file.get(), LOCK_EX | LOCK_NB) == 0) return false;
@@ -69,7 +83,7 @@ void remove_leftovers(const fs::path& out) {
   for (const fs::path& folder : {out, out / output::kCircuitsFolder, paths.root, paths.scores, paths.values,
                                  paths.parts, paths.progress}) {
     for (const fs::path& path : fs::directory_iterator(folder, ignored)) {
-      if (folder == paths.parts || is_temporary(path)) fs::remove(path, ignored);
+      if (folder == paths.parts || is_temporary(path)) fs::remove_all(path, ignored);
     }
   }
 }

@@ -28,7 +28,10 @@ inline constexpr std::string_view kHtmlReport = "report.html";
 inline constexpr std::array kFiles{kSweep,       kSummary,        kCurves,    kBaselines, kMinimality,
                                    kDifferences, kStability,      kOverlap,   kTransfer,  kArrays,
                                    kManifest,    kMarkdownReport, kHtmlReport};
+inline constexpr std::array kReports{kMarkdownReport, kHtmlReport};
 inline constexpr std::string_view kCircuitsFolder = "circuits";
+inline constexpr std::string_view kInputsFolder = "inputs";    // input_files.h
+inline constexpr std::string_view kEarlierFolder = "earlier";  // output_set.h
 }  // namespace output
 
 // The files that a sweep resumes from. encoding.h describes the records in `values` and `parts`.
@@ -42,6 +45,8 @@ struct StorePaths {
   std::filesystem::path progress = root / "progress";
   std::filesystem::path cells = root / "cells";
   std::filesystem::path lock = root / "lock";
+  std::filesystem::path outputs_lock = root / "outputs-lock";
+  std::filesystem::path pending_manifest = root / "pending-manifest.json";  // while the outputs are replaced
 };
 
 enum class LockMode { Exclusive, Shared };  // the shards of one job share the lock
@@ -50,8 +55,18 @@ enum class LockMode { Exclusive, Shared };  // the shards of one job share the l
 // they are safe even without it. The kernel releases the lock when the process ends, however it ends.
 class FolderLock {
  public:
-  // Makes the folder. Throws InputError if another run holds it, or if it has output files but no store.
+  // Makes the folder. Throws InputError if another run holds it, if it has output files but no store, or if
+  // an output is a link.
   FolderLock(const std::filesystem::path& out, LockMode mode);
+
+ private:
+  Descriptor file_;
+};
+
+// Waits until no other shard is writing the folder's outputs, if the file system has locks.
+class OutputsLock {
+ public:
+  explicit OutputsLock(const std::filesystem::path& out);
 
  private:
   Descriptor file_;

@@ -10,6 +10,7 @@
 
 #include "base/hash.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "cluster/dispatch.h"
 #include "cluster/stop.h"
 #include "plan/match.h"
@@ -23,6 +24,15 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 constexpr std::size_t kQueuedResultBytes = std::size_t{64} << 20;
+
+// A failure's reason goes into the tables, which are shared, so it calls each model by its name.
+std::string without_model_folders(std::string reason, const Inputs& inputs) {
+  for (const ModelFiles& model : inputs.models)
+    reason = replace_all(reason, (model.location.folder / "").string(), model.input.name + '/');
+  for (const ModelFiles& model : inputs.models)
+    reason = replace_all(reason, model.location.folder.string(), model.input.name);
+  return reason;
+}
 constexpr auto kProgressInterval = std::chrono::seconds(5);
 
 // A round runs in phases, and the sums of each phase need only sums of earlier phases.
@@ -234,7 +244,7 @@ class Runner {
   }
 
   void note_failure(const std::string& key, const std::string& reason) {
-    progress_.failures[key] = reason;
+    progress_.failures[key] = without_model_folders(reason, *plan_.inputs);
     if (logged_reasons_.insert(reason).second)
       log_line(std::format("some cells failed, and the rest go on: {}", reason));
   }

@@ -91,6 +91,8 @@ bool Sweep::run_stage(const Indices<Cell>& cells, Stage stage) {
   const Work work(plan_, backlog, limits);
   on_root(group, [&] {
     check_fit(estimate_cost(plan_, work, limits), limits);
+    // The files are copied before the work starts, because a user may edit them while it goes on.
+    if (!input_copies_) input_copies_ = keep_inputs(*plan_.inputs, out_);
     record_cells(plan_, out_);
     write_progress(out_, progress_);
     if (stage == Stage::Probes) {

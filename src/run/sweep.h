@@ -6,6 +6,7 @@
 #include <string>
 
 #include "results/cell_records.h"
+#include "results/input_files.h"
 #include "results/progress.h"
 #include "run/rank.h"
 #include "schedule/work.h"
@@ -27,6 +28,7 @@ class Sweep {
 
   // These are for rank 0.
   const Progress& progress() const { return progress_; }
+  const InputCopies& input_copies() const { return input_copies_.value(); }  // once it has run
   Failures failures() const;  // including those of the other shards that have finished
   void mark_complete(std::map<std::string, std::size_t> failed_cells);  // once the outputs are written
 
@@ -42,6 +44,7 @@ class Sweep {
   const RankContext& rank_;
   std::filesystem::path out_;
   std::optional<FolderLock> lock_;
+  std::optional<InputCopies> input_copies_;
   Progress progress_;
 };
 

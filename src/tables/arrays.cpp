@@ -9,7 +9,6 @@
 #include "base/files.h"
 #include "base/hash.h"
 #include "circuit/variants.h"
-#include "store/hdf5.h"
 
 namespace circuitsweep {
 namespace fs = std::filesystem;
@@ -140,7 +139,40 @@ void write_file_circuits(Hdf5File& file, const Plan& plan) {
   file.write_texts("cells/fixed", texts);
 }
 
+Circuit read_fixed_circuit(const Hdf5File& file, const std::string& name, const Graph& graph, Level level) {
+  std::vector<std::int64_t> members(file.shape("fixed/" + name).at(0));
+  file.read<std::int64_t>("fixed/" + name, members);
+  std::vector<bool> held(level == Level::Node ? graph.sources() : graph.entries());
+  for (const std::int64_t member : members) held.at(member) = true;
+  return level == Level::Node ? Circuit::of_nodes(graph, std::move(held))
+                              : Circuit::of_edges(graph, std::move(held));
+}
+
+// The inverse of write_scores.
+Scores read_stored_scores(const Hdf5File& file, const std::string& name, const Graph& graph) {
+  Scores scores{.graph = graph};
+  std::vector<double> nodes(graph.sources());
+  file.read<double>("node_scores/" + name, nodes);
+  if (file.contains("scores") && file.contains("scores/" + name)) {
+    scores.edges.resize(graph.entries());
+    file.read<double>("scores/" + name, scores.edges);
+    if (node_scores(scores) == nodes) return scores;  // The nodes had no scores of their own.
+  }
+  scores.nodes = std::move(nodes);
+  return scores;
+}
+
 }  // namespace
+
+CellCircuit read_cell_circuit(const Hdf5File& file, std::size_t cell, const SweepRow& row,
+                              const Graph& graph) {
+  if (!row.ranking)
+    return {.circuit = read_fixed_circuit(file, file.read_text("cells/fixed", cell), graph, row.level)};
+  const std::string name = file.read_text("cells/scores", cell);
+  Scores scores = name.empty() ? random_scores(graph, row.seed) : read_stored_scores(file, name, graph);
+  Circuit circuit = top(rank(scores, row.level, *row.ranking), static_cast<std::size_t>(row.count));
+  return {.circuit = std::move(circuit), .scores = std::move(scores)};
+}
 
 void write_results_h5(const Plan& plan, Results& results, const Scorer& scorer, const fs::path& path) {
   publish_file(path, [&](const fs::path& temporary) {

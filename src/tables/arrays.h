@@ -2,7 +2,10 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <optional>
 
+#include "store/hdf5.h"
+#include "tables/rows.h"
 #include "tables/scorer.h"
 
 namespace circuitsweep {
@@ -13,6 +16,15 @@ inline constexpr std::size_t kCircuitFolderBytes = 256'000'000;
 // Writes results.h5 (docs/results.md): every example's values, the scores, and the file circuits.
 void write_results_h5(const Plan& plan, Results& results, const Scorer& scorer,
                       const std::filesystem::path& path);
+
+struct CellCircuit {
+  Circuit circuit;               // without its named positions
+  std::optional<Scores> scores;  // none for a file circuit
+};
+
+// The circuit of a cell that has one, from results.h5. `row` is line `cell` of sweep.csv, counting from 0.
+CellCircuit read_cell_circuit(const Hdf5File& file, std::size_t cell, const SweepRow& row,
+                              const Graph& graph);
 
 // Writes each set of discovered scores in EAP-IG's JSON, up to kCircuitFolderBytes in all. Returns the number
 // of sets that were left out.

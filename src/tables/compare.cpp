@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <format>
+#include <iterator>
 #include <map>
+#include <set>
 
 #include "base/text.h"
 #include "circuitsweep/error.h"
-#include "plan/labels.h"
+#include "tables/rows.h"
 
 namespace circuitsweep {
 namespace {
@@ -22,27 +24,60 @@ bool agree(const std::string& first, const std::string& second, double tolerance
 
 constexpr std::size_t kLabelCount = count_fields<CellLabels>();
 
-// The labels stay as text, so that files can be compared even if this version does not know their values.
-Fields leading_labels(const Fields& row) { return {row.begin(), row.begin() + kLabelCount}; }
+// New columns go last, so those up to this one are in the tables of every release.
+constexpr std::string_view kLastRequiredColumn = "found_dataset";
+// The verdicts of a table without this column were decided without regard to the number of distinct pairs.
+constexpr std::string_view kColumnOfPresentVerdicts = "distinct";
 
-void check_header(const Fields& header) {
-  const Fields names = column_names<CellLabels>();
-  if (!std::ranges::starts_with(header, names))
-    throw InputError(std::format("a sweep.csv must start with the columns {}", join(names, ",")));
+// What a manifest says of how the cells were computed.
+Json flat_settings(Json manifest) {
+  for (const char* key : {"format", "outputs"}) manifest.erase(key);
+  return manifest.flatten();
 }
 
 }  // namespace
 
+void check_sweep_header(const Fields& header) {
+  const Fields labels = column_names<CellLabels>();
+  if (!std::ranges::starts_with(header, labels))
+    throw InputError(std::format("a sweep.csv must start with the columns {}", join(labels, ",")));
+  for (const std::string& name : column_names<SweepRow>()) {
+    if (!std::ranges::contains(header, name)) throw InputError(std::format("has no column `{}`", name));
+    if (name == kLastRequiredColumn) break;
+  }
+}
+
+std::vector<Fields> read_sweep(const std::filesystem::path& folder) {
+  std::vector<Fields> table = read_table(folder / output::kSweep);
+  with_origin((folder / output::kSweep).string(), [&] {
+    check_sweep_header(table.front());
+    if (table.size() == 1) throw InputError("has no cells");
+  });
+  return table;
+}
+
+Fields leading_labels(const Fields& row) { return {row.begin(), row.begin() + kLabelCount}; }
+
+Fields columns_left_out(const Fields& first_header, const Fields& second_header) {
+  Fields names;
+  std::ranges::set_symmetric_difference(std::set(std::from_range, first_header),
+                                        std::set(std::from_range, second_header), std::back_inserter(names));
+  if (std::ranges::contains(names, kColumnOfPresentVerdicts)) names.insert(names.end(), {"verdict", "band"});
+  return names;
+}
+
 std::vector<std::string> differing_settings(const Json& first, const Json& second) {
   std::map<std::string, std::array<std::string, 2>> values;  // by JSON pointer
   for (const int side : {0, 1}) {
-    const Json flat = (side == 0 ? first : second).flatten();
+    const Json flat = flat_settings(side == 0 ? first : second);
     for (const auto& [pointer, value] : flat.items())
       values[pointer][side] = value.dump(-1, ' ', false, Json::error_handler_t::replace);
   }
   std::vector<std::string> lines;
+  const bool same_format = first.value("format", Json()) == second.value("format", Json());
   const auto shown = [](const std::string& value) { return value.empty() ? "absent" : value; };
   for (const auto& [pointer, both] : values) {
+    if (!same_format && (both[0].empty() || both[1].empty())) continue;
     if (both[0] != both[1])
       lines.push_back(std::format("{}: {} against {}", pointer.substr(1), shown(both[0]), shown(both[1])));
   }
@@ -51,10 +86,12 @@ std::vector<std::string> differing_settings(const Json& first, const Json& secon
 
 std::vector<std::string> differing_cells(const std::vector<Fields>& first, const std::vector<Fields>& second,
                                          double tolerance) {
-  check_header(first.front());
-  check_header(second.front());
-  std::map<Fields, std::size_t> unmatched;
-  for (std::size_t row = 1; row < second.size(); ++row) unmatched[leading_labels(second[row])] = row;
+  check_sweep_header(first.front());
+  check_sweep_header(second.front());
+  Fields left_out = columns_left_out(first.front(), second.front());
+  left_out.emplace_back("dtype");  // It is a setting, and runs are compared to see what it changes.
+  std::multimap<Fields, std::size_t> unmatched;
+  for (std::size_t row = 1; row < second.size(); ++row) unmatched.emplace(leading_labels(second[row]), row);
 
   std::vector<std::string> lines;
   for (const Fields& row : std::span(first).subspan(1)) {
@@ -62,10 +99,10 @@ std::vector<std::string> differing_cells(const std::vector<Fields>& first, const
     Fields changes;
     if (!match) changes.emplace_back("only in the first");
     for (std::size_t column = kLabelCount; match && column < row.size(); ++column) {
+      if (std::ranges::contains(left_out, first.front()[column])) continue;
       const std::size_t other =
           std::ranges::find(second.front(), first.front()[column]) - second.front().begin();
-      if (other == second.front().size() || agree(row[column], second[match.mapped()][other], tolerance))
-        continue;
+      if (agree(row[column], second[match.mapped()][other], tolerance)) continue;
       changes.push_back(std::format("{} '{}' against '{}'", first.front()[column], row[column],
                                     second[match.mapped()][other]));
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -8,12 +9,28 @@
 
 namespace circuitsweep {
 
-// One line for each setting, hash, version or piece of hardware in which two manifests differ.
+// Throws InputError if the header of a sweep.csv lacks a label, or a value that every release has written.
+void check_sweep_header(const Fields& header);
+
+// The lines of a folder's sweep.csv, header first. Throws InputError if it lacks such a column, or has no
+// cell.
+std::vector<Fields> read_sweep(const std::filesystem::path& folder);
+
+// A line's labels. They stay text, so that files can be compared even if this version does not know their
+// values.
+Fields leading_labels(const Fields& row);
+
+// The columns that differing_cells leaves out: those that only one table has, and `verdict` and `band` if the
+// tables decided them by different rules.
+Fields columns_left_out(const Fields& first_header, const Fields& second_header);
+
+// One line for each setting, hash, version or piece of hardware in which two manifests differ. If their
+// formats differ, what only one of them records is left out.
 std::vector<std::string> differing_settings(const Json& first, const Json& second);
 
 // One line for each cell on which two sweep.csv tables disagree, or that only one table has. Each table
 // starts with its header. Numbers agree if they differ by at most tolerance × max(1, the larger magnitude).
-// Throws InputError if a table lacks a label column.
+// Throws InputError as check_sweep_header does.
 std::vector<std::string> differing_cells(const std::vector<Fields>& first, const std::vector<Fields>& second,
                                          double tolerance);
 

@@ -7,6 +7,7 @@
 #include "cluster/machine.h"
 #include "plan/keys.h"
 #include "results/folder.h"
+#include "results/progress.h"
 #include "store/hdf5.h"
 
 namespace circuitsweep {
@@ -35,6 +36,7 @@ Json model_entries(const Inputs& inputs) {
     entry(model) = {
         {"graph",
          {{"layers", graph.layers}, {"heads", graph.heads}, {"parallel_block", graph.parallel_block}}},
+        {"d_model", inputs.models[model].architecture.d_model},
         {"weights", inputs.models[model].hash},
         {"commit", inputs.models[model].location.commit}};
   }
@@ -47,6 +49,30 @@ Json model_entries(const Inputs& inputs) {
     entry(model)["circuits"][job.circuits[circuit].name][name_in(kLevels, level)] = file.key;
   }
   return models;
+}
+
+// A card's serial number would identify its host.
+Json gpu_entries(Json gpus) {
+  for (Json& gpu : gpus) gpu.erase("uuid");
+  return gpus;
+}
+
+Json read_manifest_file(const fs::path& path) {
+  Json manifest = read_json(path, kMaxManifestBytes);
+  for (const char* key : {"format", "job", "models", "first_threshold"}) {
+    if (!manifest.contains(key)) throw InputError(std::format("{}: has no `{}`", path.string(), key));
+  }
+  if (manifest["format"] > kManifestFormat) {
+    throw InputError(std::format("{}: is in format {}; this version reads up to {}", path.string(),
+                                 manifest["format"].dump(), kManifestFormat));
+  }
+  return manifest;
+}
+
+// Format 1 was written one file after another, by a run that was Finished until it had written them all.
+bool ended_among_its_outputs(const fs::path& folder) {
+  const std::vector<Progress> shards = read_progress(folder);
+  return shards.size() == 1 && shards[0].shard.count == 1 && shards[0].state == RunState::Finished;
 }
 
 }  // namespace
@@ -67,47 +93,94 @@ Json make_manifest(const Plan& plan, const RankContext& rank) {
             {"compiler", __VERSION__}}},
           {"hardware",
            {{"device", rank.device.kind == DeviceKind::Cpu ? "cpu" : "cuda"},
-            {"gpus", rank.gpus},
+            {"gpus", gpu_entries(rank.gpus)},
             {"processor", processor_name()},
-            {"host", host_name()},
             {"ranks", rank.group.size()},
             {"threads", rank.threads}}}};
 }
 
-void write_manifest(Json manifest, const fs::path& out) {
-  try {
-    manifest["first_threshold"] = read_manifest(out).at("first_threshold");
-  } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): this is the first run
-  }
-  write_file(out / output::kManifest, manifest.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
-}
-
-Json read_manifest(const fs::path& out) {
-  const fs::path path = out / output::kManifest;
-  if (!fs::exists(path))
-    throw InputError(std::format("{} holds no finished run: it has no manifest.json", out.string()));
-  Json manifest = read_json(path, kMaxManifestBytes);
-  for (const char* key : {"format", "job", "models", "first_threshold"}) {
-    if (!manifest.contains(key)) throw InputError(std::format("{}: has no `{}`", path.string(), key));
-  }
-  if (manifest["format"] > kManifestFormat) {
-    throw InputError(std::format("{}: is in format {}; this version reads up to {}", path.string(),
-                                 manifest["format"].dump(), kManifestFormat));
-  }
+Json without_private_details(Json manifest, const fs::path& out) {
+  manifest["job"] = with_portable_paths(manifest["job"], out);
+  Json& hardware = manifest.at("hardware");
+  hardware.erase("host");
+  hardware["gpus"] = gpu_entries(hardware["gpus"]);
   return manifest;
 }
 
-Job job_of_run(const fs::path& out) {
-  Json manifest = read_manifest(out);
-  Job job = job_from_json(manifest["job"], (out / output::kManifest).string());
-  // The stored results are named by the kind of device that `auto` found.
-  job.device = manifest["hardware"]["device"] == "cuda" ? DeviceKind::Cuda : DeviceKind::Cpu;
-  for (ModelEntry& model : job.models) {
-    const Json& commit = manifest["models"][model.name]["commit"];
-    if (model.is_folder() || !commit.is_string()) continue;
-    model.source = model.source.substr(0, model.source.find('@')) + '@' + commit.get<std::string>();
+void write_manifest(const Json& manifest, const fs::path& folder) {
+  write_file(folder / output::kManifest, manifest.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
+}
+
+Json read_manifest(const fs::path& out) {
+  if (swap_was_cut_short(out)) {
+    throw InputError(
+        std::format("{}: a run is replacing its outputs, or ended while it did; running the job again writes "
+                    "them from the store",
+                    out.string()));
   }
-  return job;
+  if (!fs::exists(out / output::kManifest))
+    throw InputError(std::format("{} holds no finished run: it has no manifest.json", out.string()));
+  return read_manifest_file(out / output::kManifest);
+}
+
+Graph graph_in_manifest(const Json& model) {
+  const Json& shape = model.at("graph");
+  const Graph graph{shape.at("layers"), shape.at("heads"), shape.at("parallel_block")};
+  if (graph.layers <= 0 || graph.heads <= 0)
+    throw InputError(std::format("{} is no model's graph", shape.dump()));
+  return graph;
+}
+
+std::optional<Json> first_threshold_of(const fs::path& out) {
+  try {
+    const fs::path path =
+        swap_was_cut_short(out) ? StorePaths(out).pending_manifest : out / output::kManifest;
+    return std::make_optional(read_manifest_file(path).at("first_threshold"));
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
+OutputNames changed_outputs(const fs::path& folder, const Json& manifest, const OutputNames& names) {
+  if (!manifest.contains("outputs")) return {};
+  const Json& written = manifest["outputs"];
+  OutputNames changed;
+  for (const auto& [name, checksum] : checksums_of(folder, names)) {
+    if (!written.contains(name) || written[name] != checksum) changed.push_back(name);
+  }
+  return changed;
+}
+
+std::vector<std::string> output_faults(const fs::path& folder, const Json& manifest) {
+  if (manifest["format"] == 1 && ended_among_its_outputs(folder))
+    return {std::format("{}: a run ended while it wrote the outputs; run the job again", folder.string())};
+  OutputNames names = outputs_in(folder);
+  std::erase_if(names, [](const std::string& name) { return name.starts_with(output::kCircuitsFolder); });
+  std::vector<std::string> faults;
+  for (const std::string& name : changed_outputs(folder, manifest, names)) {
+    faults.push_back(
+        std::format("{}: was edited, or is from another run than manifest.json; run the job again",
+                    (folder / name).string()));
+  }
+  return faults;
+}
+
+void check_outputs(const fs::path& folder, const Json& manifest) {
+  if (const std::vector<std::string> faults = output_faults(folder, manifest); !faults.empty())
+    throw InputError(faults.front());
+}
+
+Job job_of_run(const fs::path& out, const ModelFolders& given) {
+  Json manifest = read_manifest(out);
+  const std::string origin = out / output::kManifest;
+  try {
+    Job job = job_from_json(with_located_paths(manifest, out, given), origin);
+    // The stored results are named by the kind of device that `auto` found.
+    job.device = manifest["hardware"]["device"] == "cuda" ? DeviceKind::Cuda : DeviceKind::Cpu;
+    return job;
+  } catch (const Json::exception& error) {
+    throw InputError(std::format("{}: {}", origin, error.what()));
+  }
 }
 
 }  // namespace circuitsweep

@@ -36,8 +36,9 @@ TEST_F(DeviceChoice, CudaAgreesWithTheCpuAndWithItself) {
   ASSERT_THAT(run("warm", {"--set", "cache={path: cache}"}, gpu), Exits(0, " 0 computed"));
   EXPECT_EQ(tables("warm"), tables("cold"));
   EXPECT_THAT(call({"compare", "cpu", "cold", "--tolerance", "1e-3"}), Exits(0, "cells agree"));
-  EXPECT_EQ(Json::parse(read("cold/manifest.json"))["hardware"]["gpus"][0]["uuid"],
-            visible_gpus().front().uuid);
+  const Json card = Json::parse(read("cold/manifest.json"))["hardware"]["gpus"][0];
+  EXPECT_EQ(card["name"], visible_gpus().front().name);
+  EXPECT_FALSE(card.contains("uuid"));
 }
 
 }  // namespace

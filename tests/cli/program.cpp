@@ -24,6 +24,7 @@ Program::Program() {
 Program::Process Program::start(const Words& arguments, const Words& environment) {
   Words command{"env", "--chdir", folder_.path()};
   command.emplace_back("CUDA_VISIBLE_DEVICES=");  // a test that wants a GPU names it
+  command.push_back("XDG_STATE_HOME=" + path("state").string());
   command.insert(command.end(), environment.begin(), environment.end());
   const char* moved = std::getenv("CIRCUITSWEEP_PROGRAM");
   command.emplace_back(moved != nullptr ? moved : CIRCUITSWEEP_PROGRAM);

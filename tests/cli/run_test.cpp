@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/json.h"
 #include "circuit/files.h"
 #include "circuit/select.h"
 #include "circuitsweep/device.h"
@@ -206,10 +207,17 @@ TEST_F(Command, ComparesAndVerifies) {
   write("second/sweep.csv",
         table.replace(table.find(raw), raw.size(), std::to_string(std::stod(raw) + 1e-3)));
   EXPECT_THAT(call({"compare", "first", "second"}), Exits(1, "model=gpt2 dataset=pairs circuit=eap-ig"));
-  EXPECT_THAT(call({"compare", "first", "second", "--tolerance", "0.01"}), Exits(0, "agree"));
+  const Words tolerant{"compare", "first", "second", "--tolerance", "0.01"};
+  EXPECT_THAT(call(tolerant), Exits(1, "second/sweep.csv: was edited"));
+  Json manifest = Json::parse(read("second/manifest.json"));
+  manifest.erase("outputs");
+  write("second/manifest.json", manifest.dump());
+  EXPECT_THAT(call(tolerant), Exits(0, "agree"));
   EXPECT_THAT(call({"verify", "second"}), Exits(1, "1 cells differ"));
 
-  write_pairs("pairs.jsonl", random_pairs({.count = 300, .seed = 1}));
+  for (const fs::path& copy : files("first/inputs")) {
+    if (copy.filename() == "pairs.jsonl") write_pairs(copy, random_pairs({.count = 300, .seed = 1}));
+  }
   EXPECT_THAT(call({"verify", "first", "--sample", "0.01"}), Exits(1, "datasets/pairs/tokens"));
 }
 

@@ -159,6 +159,7 @@ class Workspace(unittest.TestCase):
         Path("job.yaml").write_text(JOB)
         # A killed mpirun leaves its files behind.
         self.environment = {"TMPDIR": str(self.folder), "OMPI_MCA_btl_sm_backing_directory": str(self.folder)}
+        self.environment["XDG_STATE_HOME"] = str(self.folder)
         if not Workspace.uninterrupted:
             self.expect(self.sweep("whole"), 0)
             Workspace.uninterrupted = tables(Path("whole"))

@@ -77,7 +77,7 @@ class Submit(Workspace):
 
         self.expect(self.sweep("out", "--set", "seeds=0", "--set", "models=gpt2"), 0)
         manifest = json.loads(Path("out/manifest.json").read_text())
-        manifest["hardware"]["host"] = "another"
+        manifest["hardware"]["ranks"] = 7
         Path("out/manifest.json").write_text(json.dumps(manifest))
         self.expect(nightly(), 0, "cells agree")
 
