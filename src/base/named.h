@@ -4,6 +4,7 @@
 #include <optional>
 #include <stdexcept>
 #include <string_view>
+#include <utility>
 
 #include "circuitsweep/named.h"
 
@@ -21,7 +22,9 @@ constexpr std::string_view name_in(const Table& table, const T& value) {
 template <class Table>
 constexpr auto value_in(const Table& table, std::string_view name) {
   const auto row = std::ranges::find(table, name, &Table::value_type::name);
-  return row == table.end() ? std::nullopt : std::optional(row->value);
+  // The type is spelt out, because deduction would not wrap a value that is itself an optional.
+  using Found = std::optional<decltype(Table::value_type::value)>;
+  return row == table.end() ? Found() : Found(std::in_place, row->value);
 }
 
 }  // namespace circuitsweep

@@ -14,6 +14,7 @@ inline constexpr std::size_t kMaxCircuitFileBytes = std::size_t{1} << 30;
 struct ModelShape {
   Graph graph;
   int d_model = 0;
+  bool grouped_heads = false;  // Several query heads share each key and value head.
 };
 
 // Both readers throw InputError if the file is malformed, is at neuron level, or is for another shape.
@@ -23,7 +24,8 @@ struct ModelShape {
 Scores read_scores(const std::filesystem::path& path, const ModelShape& model, Level level);
 
 // Reads a job's `file:`, which is taken as written and never pruned. It holds {"nodes": [...]}, {"edges":
-// [...]}, EAP-IG's `in_graph` flags, or CircuitKit's list of removed nodes.
+// [...]}, EAP-IG's `in_graph` flags, CircuitKit's list of removed nodes, or an edge list of Edge-Pruning or
+// ACDC.
 Circuit read_circuit(const std::filesystem::path& path, const ModelShape& model);
 
 // Writes EAP-IG's JSON atomically. If `scores` is null, every score is 0. If `circuit` is null, nothing is

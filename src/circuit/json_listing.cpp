@@ -1,41 +1,18 @@
 #include "circuit/listing.h"
 
 #include <algorithm>
-#include <array>
 #include <format>
 #include <string_view>
 #include <utility>
 
 #include "base/json.h"
+#include "base/python_json.h"
 #include "base/text.h"
 #include "circuit/names.h"
 #include "circuitsweep/error.h"
 
 namespace circuitsweep {
 namespace {
-
-// Python's json module writes these bare words, which are not valid JSON. Replaces each with null.
-std::string without_bare_words(std::string text) {
-  constexpr std::array<std::string_view, 3> kWords{"NaN", "Infinity", "-Infinity"};
-  std::string result;
-  std::size_t copied = 0;
-  bool in_string = false;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (c == '"') in_string = !in_string;
-    if (in_string && c == '\\') ++i;
-    if (in_string || (c != 'N' && c != 'I' && c != '-')) continue;
-    for (const std::string_view word : kWords) {
-      if (text.compare(i, word.size(), word) != 0) continue;
-      result.append(text, copied, i - copied).append("null");
-      copied = i + word.size();
-      i = copied - 1;
-    }
-  }
-  if (copied == 0) return text;
-  result.append(text, copied);
-  return result;
-}
 
 [[noreturn]] void refuse_json(std::string_view cause) { throw InputError(std::string(cause)); }
 
@@ -143,6 +120,9 @@ class ListingBuilder final : public Json::json_sax_t {
   Listing::Item scalar_item(const Json& scalar) const {
     if (section_->form == Names && scalar.is_string())
       return {.name = scalar.get<std::string>(), .in_graph = true};
+    // Early releases of EAP-IG wrote each node's flag alone.
+    if (section_ == &listing_.nodes && section_->form == Attributes && scalar.is_boolean())
+      return {.name = key_, .in_graph = scalar.get<bool>()};
     if (section_->form != NodeScores || !(scalar.is_number() || scalar.is_null())) refuse_layout();
     return {.name = key_, .score = scalar.is_null() ? kNoScore : scalar.get<double>()};
   }
@@ -183,9 +163,16 @@ class ListingBuilder final : public Json::json_sax_t {
 }  // namespace
 
 Listing json_listing(std::string text, const ModelShape& model) {
+  text = without_bare_words(std::move(text));
+  if (trim(text).starts_with('[')) return edge_pruning_listing(text, model);
   ListingBuilder builder(std::max(kMaxListed, model.graph.edges()));
-  Json::sax_parse(without_bare_words(std::move(text)), &builder);
-  return builder.take();
+  Json::sax_parse(text, &builder);
+  Listing listing = builder.take();
+  const bool of_acdc = listing.nodes.form == Listing::Form::Absent &&
+                       listing.edges.form == Listing::Form::Absent &&
+                       (listing.other_key == "original" || listing.other_key == "extra");
+  if (of_acdc) return acdc_listing(text, model);
+  return listing;
 }
 
 void check_shape(const Listing& listing, const ModelShape& model) {

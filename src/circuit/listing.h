@@ -52,6 +52,11 @@ void check_shape(const Listing& listing, const ModelShape& model);  // Compares 
 // Builds no JSON document, because a document for Llama-1B would take many times the file's 28 MB.
 Listing json_listing(std::string text, const ModelShape& model);
 
+// Edge-Pruning's [["m0", "a2.h1.v"]], and the {"original": [{"from": "mlp.0", "to": "head.2.1.v"}], "extra":
+// []} in which its authors save ACDC's circuits.
+Listing edge_pruning_listing(std::string_view text, const ModelShape& model);
+Listing acdc_listing(std::string_view text, const ModelShape& model);
+
 // These read a .pt file of EAP-IG, MIB or CircuitKit, either whole or as the parts of its archive.
 bool is_torch_file(std::string_view bytes);
 Listing torch_listing(std::string_view bytes, const ModelShape& model);

@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "base/named.h"
 #include "base/text.h"
+#include "circuit/edges.h"
 #include "circuit/files.h"
 #include "circuit/listing.h"
 #include "circuit/names.h"
@@ -97,6 +98,22 @@ std::vector<double> listed_node_scores(const Listing& listing, const Graph& grap
   return scores;
 }
 
+// Marks the edges that the file leaves out. Where each node still has a score of its own, as a sum or as
+// written, they bear on no ranking of nodes and stay 0.
+void mark_unlisted(Scores& scores, const std::vector<bool>& listed, Level level) {
+  const Graph& graph = scores.graph;
+  std::vector<bool> has_edge(graph.sources());
+  has_edge[Graph::kInput] = true;  // `input` is never ranked
+  for_each_edge(graph, [&](int source, int destination) {
+    if (listed[graph.entry(source, destination)]) has_edge[source] = true;
+  });
+  if (level == Level::Node && (!scores.nodes.empty() || !std::ranges::contains(has_edge, false))) return;
+  for_each_edge(graph, [&](int source, int destination) {
+    const std::size_t entry = graph.entry(source, destination);
+    if (!listed[entry]) scores.edges[entry] = kUnlisted;
+  });
+}
+
 Scores scores_in(const Listing& listing, const ModelShape& model, Level level) {
   if (is_hand_written(listing) || listing.nodes.form == Form::Removed) {
     throw InputError("a list of names has no scores to rank; name it with `file:` in place of `scores:`");
@@ -105,15 +122,19 @@ Scores scores_in(const Listing& listing, const ModelShape& model, Level level) {
   const Graph& graph = model.graph;
   Scores scores{graph, std::vector<double>(graph.entries()), listed_node_scores(listing, graph)};
   const bool needs_edges = level == Level::Edge || scores.nodes.empty();
+  std::vector<bool> listed(graph.entries());
   for_each_listed_edge(listing, graph, [&](std::size_t entry, const Listing::Item& item) {
     if (needs_edges && std::isnan(item.score)) refuse_unscored(item.name);
     scores.edges[entry] = item.score;
+    listed[entry] = true;
   });
   if (std::ranges::none_of(scores.edges, is_informative)) {
     if (scores.nodes.empty())
       throw InputError("every score is 0 or missing; a fixed circuit is named with `file:`");
     if (needs_edges) throw InputError("only nodes are scored; give this circuit `levels: node`");
     scores.edges.clear();
+  } else {
+    mark_unlisted(scores, listed, level);
   }
   for (int node = Graph::kInput + 1; !needs_edges && node < graph.sources(); ++node) {
     if (std::isnan(scores.nodes[node])) refuse_unscored(node_name(graph, node));
@@ -175,6 +196,27 @@ Circuit hand_written_circuit(const Listing& listing, const ModelShape& model) {
   return of_nodes ? listed_nodes(listing, model.graph) : listed_edges(listing, model.graph);
 }
 
+// An edge-level file is read by its edges, so switching a node off would otherwise have no effect.
+void check_node_flags(const Listing& listing, const Circuit& circuit) {
+  for (const Listing::Item& item : listing.nodes.items) {
+    const auto node = find_node(circuit.graph(), item.name);
+    if (!node || item.in_graph != false || !circuit.nodes()[*node]) continue;
+    throw InputError(std::format(
+        R"(contradicts itself: {} is not "in_graph", but one of its edges is; switch its edges off too, or the node on)",
+        quote(item.name)));
+  }
+}
+
+// A node-level file is read by its nodes, so switching an edge off would otherwise have no effect.
+void check_edge_flags(const Listing& listing, const Circuit& circuit) {
+  for_each_listed_edge(listing, circuit.graph(), [&](std::size_t entry, const Listing::Item& item) {
+    if (item.in_graph != false || !circuit.edges()[entry]) return;
+    throw InputError(std::format(
+        R"(contradicts itself: {} is not "in_graph", but both of its ends are; to choose edges, set "level" to "edge")",
+        quote(item.name)));
+  });
+}
+
 Circuit circuit_in(const Listing& listing, const ModelShape& model) {
   if (listing.nodes.form == Form::Absent && listing.edges.form == Form::Absent) {
     throw InputError(R"(has neither "nodes" nor "edges")");
@@ -184,8 +226,13 @@ Circuit circuit_in(const Listing& listing, const ModelShape& model) {
   if (listing.nodes.form == Form::Removed) return remaining_nodes(listing, model.graph);
   if (is_hand_written(listing)) return hand_written_circuit(listing, model);
   check_shape(listing, model);
-  if (value_in(kLevels, listing.level) == Level::Node) return listed_nodes(listing, model.graph);
+  if (value_in(kLevels, listing.level) == Level::Node) {
+    Circuit circuit = listed_nodes(listing, model.graph);
+    check_edge_flags(listing, circuit);
+    return circuit;
+  }
   Circuit circuit = listed_edges(listing, model.graph);
+  check_node_flags(listing, circuit);
   // A file that has scores, or that flags only nodes, is seldom meant as the empty circuit.
   const auto has_score = [](const Listing::Item& item) { return is_informative(item.score); };
   if (listing.level.empty() && count_edges(circuit) == 0 &&

@@ -1,5 +1,6 @@
 #include "circuit/scores.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/hash.h"
@@ -13,9 +14,21 @@ std::vector<double> node_scores(const Scores& scores) {
   const Graph& graph = scores.graph;
   std::vector<double> sums(graph.sources());
   for_each_edge(graph, [&](int source, int destination) {
-    sums[source] += scores.edges[graph.entry(source, destination)];
+    const double score = scores.edges[graph.entry(source, destination)];
+    if (!is_unlisted(score)) sums[source] += score;
   });
   return sums;
+}
+
+bool has_unlisted(const Scores& scores) { return std::ranges::any_of(scores.edges, is_unlisted); }
+
+bool is_unlisted_node(const Scores& scores, int node) {
+  const Graph& graph = scores.graph;
+  if (scores.edges.empty() || (!scores.nodes.empty() && scores.nodes[node] != 0)) return false;
+  for (int destination = graph.logits(); destination >= 0 && graph.reach(destination) > node; --destination) {
+    if (!is_unlisted(scores.edges[graph.entry(node, destination)])) return false;
+  }
+  return true;
 }
 
 bool looks_negated(const Scores& scores) {
@@ -31,7 +44,9 @@ bool looks_negated(const Scores& scores) {
 
 void negate(Scores& scores) {
   for (std::vector<double>* values : {&scores.edges, &scores.nodes}) {
-    for (double& score : *values) score = 0 - score;  // Unlike -score, this never gives -0.
+    for (double& score : *values) {
+      if (!is_unlisted(score)) score = 0 - score;  // Unlike -score, this never gives -0.
+    }
   }
 }
 

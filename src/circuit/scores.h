@@ -1,11 +1,19 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <vector>
 
 #include "circuitsweep/graph.h"
 
 namespace circuitsweep {
+
+// The score of an edge that a file does not list, which is never ranked. It is a NaN that no arithmetic on
+// numbers gives, so that a failed computation is not taken for it.
+inline constexpr double kUnlisted = std::bit_cast<double>(0x7ff8'0000'0000'0001);
+constexpr bool is_unlisted(double score) {
+  return std::bit_cast<std::uint64_t>(score) == std::bit_cast<std::uint64_t>(kUnlisted);
+}
 
 // How much each edge and node matters. A positive score means that the edge or node helps the task.
 struct Scores {
@@ -18,7 +26,10 @@ struct Scores {
   bool operator==(const Scores&) const = default;
 };
 
-std::vector<double> node_scores(const Scores& scores);  // [sources]
+std::vector<double> node_scores(const Scores& scores);  // [sources]; an unlisted edge adds nothing
+
+bool has_unlisted(const Scores& scores);
+bool is_unlisted_node(const Scores& scores, int node);  // Neither it nor any edge that leaves it has a score.
 
 // Files do not record whether a positive score means helpful. The scores of the edges into logits, or else of
 // the nodes, add up to about the metric's whole change, so a negative total suggests the opposite sign.

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <format>
 #include <functional>
+#include <limits>
 #include <queue>
 #include <ranges>
 #include <span>
@@ -22,6 +23,7 @@ using Member = std::uint32_t;
 using Candidate = std::pair<double, Member>;
 
 double ranking_key(double score, Ranking ranking) {
+  if (is_unlisted(score)) return std::numeric_limits<double>::infinity();
   return ranking == Ranking::Signed ? -score : -std::abs(score);
 }
 
@@ -38,12 +40,13 @@ void for_each_score(const Scores& scores, Level level, const Visit& visit) {
   } else {
     const std::vector<double> nodes = node_scores(scores);
     if (nodes.empty()) throw InputError("neither nodes nor edges were scored");
-    for (Member node = Graph::kInput + 1; node < nodes.size(); ++node) visit(node, nodes[node]);
+    for (Member node = Graph::kInput + 1; node < nodes.size(); ++node)
+      visit(node, is_unlisted_node(scores, static_cast<int>(node)) ? kUnlisted : nodes[node]);
   }
 }
 
 // The greedy order. An edge becomes a candidate once the node that it feeds has a chosen outgoing edge.
-std::vector<Member> grow_from_logits(const Scores& scores) {
+Order grow_from_logits(const Scores& scores) {
   const Graph& graph = scores.graph;
   const std::vector<int> fed = fed_nodes(graph);
   std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> candidates;
@@ -66,7 +69,10 @@ std::vector<Member> grow_from_logits(const Scores& scores) {
     const int source = graph.edge(members.back()).source;
     if (!reached[source]) reach_node(source);
   }
-  return members;
+  // The first unlisted edge is taken only when no listed edge is left within reach.
+  const auto unlisted = [&](Member entry) { return is_unlisted(scores.edges[entry]); };
+  const auto unranked = static_cast<std::size_t>(members.end() - std::ranges::find_if(members, unlisted));
+  return {graph, Level::Edge, std::move(members), unranked};
 }
 
 // Marks the nodes on a path from input to logits, which are the nodes that pruning keeps. `links` is [nodes,
@@ -116,17 +122,19 @@ std::size_t member_count(const Graph& graph, Level level) {
 Order rank(const Scores& scores, Level level, Ranking ranking) {
   std::vector<Candidate> candidates;
   candidates.reserve(member_count(scores.graph, level));
+  std::size_t unranked = 0;
   for_each_score(scores, level, [&](Member member, double score) {
-    if (!std::isfinite(score)) {
+    if (is_unlisted(score)) {
+      ++unranked;
+    } else if (!std::isfinite(score)) {
       throw NumericError(std::format("{} has the score {}, which cannot be ranked",
                                      member_name(scores.graph, level, member), score));
     }
     candidates.emplace_back(ranking_key(score, ranking), member);
   });
-  if (level == Level::Edge && ranking == Ranking::Greedy)
-    return {scores.graph, level, grow_from_logits(scores)};
+  if (level == Level::Edge && ranking == Ranking::Greedy) return grow_from_logits(scores);
   std::ranges::sort(candidates);
-  return {scores.graph, level, {std::from_range, std::views::values(candidates)}};
+  return {scores.graph, level, {std::from_range, std::views::values(candidates)}, unranked};
 }
 
 std::vector<double> ranking_keys(const Scores& scores, Level level, Ranking ranking) {
@@ -137,7 +145,7 @@ std::vector<double> ranking_keys(const Scores& scores, Level level, Ranking rank
 
 Circuit top(const Order& order, std::size_t count) {
   if (count > order.members.size()) throw std::out_of_range("a circuit larger than its graph");
-  const auto chosen = std::span(order.members).first(count);
+  const auto chosen = std::span(order.members).first(std::min(count, order.members.size() - order.unranked));
   if (order.level == Level::Edge) return pruned_circuit(order.graph, chosen);
   std::vector<bool> nodes(order.graph.sources());
   for (const Member node : chosen) nodes[node] = true;

@@ -27,6 +27,8 @@ struct Order {
   Graph graph;
   Level level = Level::Edge;
   std::vector<std::uint32_t> members;  // Graph::entry of each edge, or the source index of each node
+  std::size_t unranked =
+      0;  // This many members at the end are in no circuit, because a file leaves them out.
 };
 
 // Ties go to the lower index. Every node has an edge to logits, so at node level `greedy` equals `absolute`.
@@ -36,7 +38,7 @@ Order rank(const Scores& scores, Level level, Ranking ranking);
 // The key by which each member is ranked, in the order of the members' indices. The best key is the least.
 std::vector<double> ranking_keys(const Scores& scores, Level level, Ranking ranking);
 
-// The circuit of the best `count` members. At edge level, it is then pruned.
+// The circuit of the best `count` members, or of all that are ranked. At edge level, it is then pruned.
 Circuit top(const Order& order, std::size_t count);
 
 // The `nodes` and `edges` columns of sweep.csv. Nodes are heads and MLPs. At node level, the edges are all

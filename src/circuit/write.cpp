@@ -46,14 +46,21 @@ void write_edges(std::ostream& out, const Graph& graph, const Scores* scores, co
   char* end = chunk.data();
   const auto put = [&](const auto&... texts) { ((end = std::ranges::copy(texts, end).out), ...); };
   using namespace std::string_view_literals;
-  std::string_view separator = "\"edges\": {\n\"";
+  put(R"("edges": {)"sv);
+  std::string_view separator = "\n\"";
   for_each_edge(graph, [&](int source, int destination) {
     const std::size_t entry = graph.entry(source, destination);
     const double score = scores && !scores->edges.empty() ? scores->edges[entry] : 0;
+    const bool held = circuit != nullptr && circuit->edges()[entry];
+    if (is_unlisted(score) && !held) return;
     put(std::exchange(separator, ",\n\""), sources[source], "->"sv, destinations[destination],
         R"(": {"score": )"sv);
-    end = std::isfinite(score) ? put_shortest_text(end, score) : std::ranges::copy("NaN"sv, end).out;
-    put(R"(, "in_graph": )"sv, circuit != nullptr && circuit->edges()[entry] ? "true}"sv : "false}"sv);
+    if (std::isfinite(score)) {
+      end = put_shortest_text(end, score);
+    } else {
+      put(is_unlisted(score) ? "0"sv : "NaN"sv);
+    }
+    put(R"(, "in_graph": )"sv, held ? "true}"sv : "false}"sv);
     if (end - chunk.data() >= kChunkBytes)
       out.write(chunk.data(), std::exchange(end, chunk.data()) - chunk.data());
   });

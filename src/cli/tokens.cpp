@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/row_notes.h"
 #include "plan/inputs.h"
 #include "tables/display.h"
 
@@ -42,9 +43,10 @@ int tokens_command(const JobOptions& options, std::size_t rows) {
       const std::string origin = row_origin(inputs.datasets[site.dataset], row);
       std::print("{}", aligned({{inputs.job.models[site.model].name, dataset.name, origin}}));
       std::print("{}", dataset.pairs[row] ? aligned(pair_lines(encoder, *dataset.pairs[row]))
-                                          : "  dropped as misaligned\n");
+                                          : aligned({{"", "dropped", dataset.dropped.at(row).message}}));
     }
   }
+  note_dropped_rows(inputs);
   return 0;
 }
 

@@ -11,6 +11,8 @@ namespace {
 
 using Tokens = std::vector<Token>;
 
+constexpr std::string_view kMarksBeforeASpace = ".,:;?!)]";
+
 Tokens common_prefix(const std::vector<Tokens>& sequences) {
   Tokens prefix = sequences.front();
   for (const Tokens& tokens : sequences)
@@ -29,22 +31,18 @@ std::string shown(const Answer& answer) {
 
 Tokens continuation(const std::string& prompt, const Tokens& prompt_tokens, const std::string& answer,
                     Tokenizer& tokenizer) {
-  if (joins_last_word(prompt, answer)) {
-    throw InputError(std::format(
-        "the answer {} would join the prompt's last word; write {}, or give token ids if that is meant",
-        quote(answer), quote(" " + answer)));
-  }
   const Tokens tokens = tokenizer.encode(prompt + answer);
   const bool kept = std::ranges::starts_with(tokens, prompt_tokens);
   if (prompt.ends_with(' ') && (!kept || answer.starts_with(' '))) {
-    throw InputError(std::format("the prompt ends in a space; remove it, and write the answer as {}",
-                                 quote(" " + std::string(trim(answer)))));
+    throw BadRow(row_cause::kAnswerBoundary,
+                 std::format("the prompt ends in a space; remove it, and write the answer as {}",
+                             quote(" " + std::string(trim(answer)))));
   }
   if (!kept) {
-    throw InputError(
-        std::format("the answer {} changes the prompt's last tokens; give it as a token id in "
-                    "`correct_idx` or `incorrect_idx`",
-                    quote(answer)));
+    throw BadRow(row_cause::kAnswerBoundary,
+                 std::format("the answer {} changes the prompt's last tokens; give it as a token id in "
+                             "`correct_idx` or `incorrect_idx`",
+                             quote(answer)));
   }
   return {tokens.begin() + std::ssize(prompt_tokens), tokens.end()};
 }
@@ -58,20 +56,42 @@ bool joins_last_word(std::string_view prompt, std::string_view answer) {
   return (is_cased(last) && (is_cased(first) || is_digit(first))) || (is_digit(last) && is_cased(first));
 }
 
-AnswerTokens encode_answers(const Row& row, const std::string* prompt, Tokenizer* tokenizer) {
+void check_answer_spaces(const Row& row, std::string_view prompt) {
+  const bool word_follows = is_spaced_letter(last_character(prompt).code) ||
+                            (!prompt.empty() && kMarksBeforeASpace.contains(prompt.back()));
+  for (const auto* side : {&row.correct, &row.incorrect}) {
+    for (const Answer& answer : *side) {
+      const auto* text = std::get_if<std::string>(&answer);
+      if (text == nullptr) continue;
+      if (!joins_last_word(prompt, *text) && !(word_follows && is_spaced_letter(first_character(*text).code)))
+        continue;
+      throw BadRow(
+          row_cause::kAnswerBoundary,
+          std::format(
+              "the answer {} would follow the prompt with no space; write {} or say `answer_space: add`, "
+              "or say `answer_space: keep` if that is meant",
+              quote(*text), quote(" " + *text)));
+    }
+  }
+}
+
+AnswerTokens encode_answers(const Row& row, const std::string* prompt, bool add_space, Tokenizer* tokenizer) {
   std::vector<Answer> answers = row.correct;
   answers.append_range(row.incorrect);
   if (answers.empty()) return {};
   const Tokens prompt_tokens = prompt ? tokenizer->encode(*prompt) : Tokens();
   std::vector<Tokens> sequences;
-  for (const Answer& answer : answers) {
-    const auto* text = std::get_if<std::string>(&answer);
+  for (Answer& answer : answers) {
+    auto* text = std::get_if<std::string>(&answer);
+    if (add_space && text != nullptr && text->find_first_of(" \t\r\n") != 0 && !text->empty())
+      text->insert(0, " ");
     if (text != nullptr && prompt == nullptr)
       throw InputError(
           "a prompt of token ids needs its answers as ids, in `correct_idx` and `incorrect_idx`");
     sequences.push_back(text ? continuation(*prompt, prompt_tokens, *text, *tokenizer)
                              : Tokens{std::get<Token>(answer)});
-    if (sequences.back().empty()) throw InputError(std::format("the answer {} has no tokens", shown(answer)));
+    if (sequences.back().empty())
+      throw BadRow(row_cause::kMissingAnswer, std::format("the answer {} has no tokens", shown(answer)));
   }
   AnswerTokens tokens;
   if (!row.correct.empty() && !row.incorrect.empty()) tokens.shared = common_prefix(sequences);
@@ -80,8 +100,9 @@ AnswerTokens encode_answers(const Row& row, const std::string* prompt, Tokenizer
     const bool correct = i < row.correct.size();
     if (sequences[i].size() == parting ||
         (!correct && std::ranges::contains(tokens.correct, sequences[i][parting]))) {
-      throw InputError(std::format("no one token tells the correct answers from the incorrect: see {}",
-                                   shown(answers[i])));
+      throw BadRow(row_cause::kInseparableAnswers,
+                   std::format("no one token tells the correct answers from the incorrect: see {}",
+                               shown(answers[i])));
     }
     add_once(correct ? tokens.correct : tokens.incorrect, sequences[i][parting]);
   }
@@ -108,7 +129,8 @@ Century::Century(Tokenizer& tokenizer, std::string_view digits) {
   stem_ = common_prefix(whole);
   years_.clear();
   for (const Tokens& tokens : whole) {
-    if (tokens.size() == stem_.size()) throw Misaligned("the tokenizer cannot write every year");
+    if (tokens.size() == stem_.size())
+      throw BadRow(row_cause::kMisaligned, "the tokenizer cannot write every year");
     years_.push_back(tokens[stem_.size()]);
   }
 }
@@ -124,9 +146,6 @@ AnswerTokens Century::answers(int start_year) const {
     if (year >= boundary && std::find(years_.begin(), boundary, *year) == boundary)
       add_once(tokens.correct, *year);
   }
-  if (tokens.correct.empty() || tokens.incorrect.empty())
-    throw Misaligned(
-        "no one token tells the later years from the earlier; `misaligned: drop` leaves out such rows");
   return tokens;
 }
 

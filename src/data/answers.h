@@ -4,18 +4,11 @@
 #include <string_view>
 #include <vector>
 
-#include "circuitsweep/error.h"
 #include "data/dataset.h"
 #include "tokenizer/tokenizer.h"
 
-// Turns a row's answers into the tokens that a metric compares. Bad answers throw InputError.
+// Turns a row's answers into the tokens that a metric compares. Bad answers throw BadRow.
 namespace circuitsweep {
-
-// The error for a row whose prompts this tokenizer cannot line up, though another tokenizer might.
-class Misaligned : public InputError {
- public:
-  using InputError::InputError;
-};
 
 struct AnswerTokens {
   std::vector<Token> shared;  // The tokens that all answers start with. They are appended to both prompts.
@@ -24,8 +17,11 @@ struct AnswerTokens {
 };
 
 // Finds the first token at which the answers differ. `prompt` is the text that they follow, or null if the
-// row gives token ids. `tokenizer` may be null if the row has no text.
-AnswerTokens encode_answers(const Row& row, const std::string* prompt, Tokenizer* tokenizer);
+// row gives token ids, and then `tokenizer` may be null too. `add_space` is `answer_space: add`.
+AnswerTokens encode_answers(const Row& row, const std::string* prompt, bool add_space, Tokenizer* tokenizer);
+
+// Refuses a text answer that lacks the space which usually follows such a prompt.
+void check_answer_spaces(const Row& row, std::string_view prompt);
 
 // Whether `answer` would run into the last word of `prompt`, as "John" does after "gave it to".
 bool joins_last_word(std::string_view prompt, std::string_view answer);
@@ -35,7 +31,8 @@ class Century {
  public:
   Century(Tokenizer& tokenizer, std::string_view digits);  // `digits` has a leading space, as in " 17".
 
-  // The years after `start_year` are correct and the rest incorrect. The prompt stops before the century.
+  // The years after `start_year` are correct and the rest incorrect, and a side is empty if no token is its
+  // own. The prompt stops before the century.
   AnswerTokens answers(int start_year) const;
 
  private:

@@ -86,7 +86,9 @@ void generate_rows(const Generator& generator, Dataset& dataset) {
 }
 
 std::vector<Row> read_rows(const DatasetSpec& spec, const std::filesystem::path& path) {
-  return spec.task.empty() ? read_pairs(path, spec.columns) : read_questions(path, spec.shots.value_or(0));
+  if (!spec.task.empty()) return read_questions(path, spec.shots.value_or(0), spec.drop_invalid);
+  return read_pairs(
+      path, {.columns = spec.columns, .needs_answers = spec.needs_answers, .keep_bad = spec.drop_invalid});
 }
 
 }  // namespace
@@ -112,10 +114,7 @@ Dataset read_dataset(const DatasetSpec& spec) {
 
 bool needs_tokenizer(const Dataset& dataset) {
   const auto is_text = [](const auto& value) { return std::holds_alternative<std::string>(value); };
-  return std::ranges::any_of(dataset.rows, [&](const Row& row) {
-    return is_text(row.clean) || is_text(row.corrupted) || std::ranges::any_of(row.correct, is_text) ||
-           std::ranges::any_of(row.incorrect, is_text);
-  });
+  return std::ranges::any_of(dataset.rows, [&](const Row& row) { return !row.fault && is_text(row.clean); });
 }
 
 std::string row_origin(const Dataset& dataset, std::size_t index) {

@@ -23,8 +23,10 @@ struct DatasetSpec {
   std::filesystem::path discover_path;  // optional: a second such file, for discovery
   std::map<std::string, std::string> columns;  // our field -> the file's column, dotted where nested
   bool bos = true;
-  bool drop_misaligned = false;  // `misaligned: drop`
-  bool needs_answers = true;     // false where the only metric is kl
+  bool drop_misaligned = false;          // `misaligned: drop`
+  bool drop_invalid = false;             // `invalid: drop`
+  std::optional<bool> add_answer_space;  // `answer_space`; empty if the job does not say
+  bool needs_answers = true;             // false where the only metric is kl
 
   std::string corruption;           // ioi: abc (where empty) or swap
   std::optional<int> shots;         // mmlu

@@ -2,9 +2,12 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "circuitsweep/pair.h"
@@ -32,9 +35,15 @@ struct ModelInput {
 
 struct EncodedDataset {
   std::string name;
-  std::vector<std::optional<Pair>> pairs;  // One per row of the Dataset; empty if dropped as misaligned.
-  std::size_t substituted = 0;             // How many generated rows were redrawn for this tokenizer.
+  std::vector<std::optional<Pair>> pairs;   // One per row of the Dataset; empty if the row was dropped.
+  std::size_t substituted = 0;              // How many generated rows were redrawn for this tokenizer.
+  std::map<std::size_t, RowFault> dropped;  // by row
 };
+
+std::map<std::string_view, std::size_t> dropped_by_cause(const EncodedDataset& dataset);
+
+// The named positions that a run reads. If this is unset, it may read any that a row has.
+using UsedPositions = std::optional<std::set<std::string>>;
 
 // Turns datasets into a model's tokens, loading the tokenizer when it is first needed. It is not thread-safe.
 class Encoder {
@@ -42,7 +51,7 @@ class Encoder {
   explicit Encoder(ModelInput model);
 
   // Encodes and checks every row. Throws an InputError that lists the bad rows.
-  EncodedDataset encode(const Dataset& dataset);
+  EncodedDataset encode(const Dataset& dataset, const UsedPositions& used = {});
 
   // The bytes that a token stands for, which may be part of a character. Empty if the model has no tokenizer.
   std::string token_text(Token token);

@@ -12,8 +12,8 @@ namespace {
 
 constexpr std::size_t kLongestName = 1024;
 
-void complete_name(const Setting& map, std::string& name, const std::string& otherwise) {
-  if (!map.has("name")) name = otherwise;
+void complete_name(const Setting& map, std::string& name) {
+  name = entry_name(map);
   if (name.empty() || name.size() > kLongestName ||
       std::ranges::any_of(name, [](unsigned char c) { return c < ' '; }))
     map.fail(
@@ -67,15 +67,26 @@ void check_discovery(const Job& job, const CircuitEntry& circuit) {
 
 }  // namespace
 
+std::string entry_name(const Setting& map) {
+  for (const std::string_view key : {"name", "task", "method"}) {
+    if (map.has(key)) return map.at(key).text();
+  }
+  for (const std::string_view key : {"path", "scores", "file"}) {
+    if (map.has(key)) return map.key == "models" ? map.at(key).text() : map.at(key).path().stem().string();
+  }
+  return {};
+}
+
 void complete_model(const Setting& map, ModelEntry& model, const Job& job) {
-  complete_name(map, model.name, map.has("name") ? model.name : map.at("path").text());
+  if (!map.has("path")) map.fail(R"(needs a "path")");
+  complete_name(map, model.name);
   if (!map.has("dtype")) model.dtype = job.defaults.dtype;
   model.origin = map.origin();
 }
 
 void complete_dataset(const Setting& map, DatasetEntry& dataset, const Job& job) {
   if (!map.has("task") && !map.has("path")) map.fail(R"(needs a "task" or a "path")");
-  complete_name(map, dataset.name, map.has("task") ? dataset.spec.task : dataset.spec.path.stem().string());
+  complete_name(map, dataset.name);
   dataset.spec.name = dataset.name;
   complete_filter(dataset.models, job.models);
   complete_metrics(map, dataset);
@@ -85,8 +96,7 @@ void complete_dataset(const Setting& map, DatasetEntry& dataset, const Job& job)
 void complete_circuit(const Setting& map, CircuitEntry& circuit, const Job& job) {
   if (std::ranges::count(std::array{map.has("method"), map.has("scores"), map.has("file")}, true) != 1)
     map.fail(R"(needs exactly one of "method", "scores" and "file")");
-  complete_name(map, circuit.name,
-                map.has("method") ? map.at("method").text() : circuit.path.stem().string());
+  complete_name(map, circuit.name);
   if (!circuit.path.empty() && job.models.size() > 1 && !map.has("models")) {
     map.fail(std::format(R"({} was made for one model, and the job has several: say which with "models")",
                          quote(circuit.name)));

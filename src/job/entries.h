@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "job/job.h"
@@ -11,6 +12,9 @@
 namespace circuitsweep {
 
 inline constexpr std::string_view kNotOnControls = "nothing is discovered on a control dataset";
+
+// The name that the results give a model, dataset or circuit, or nothing if the entry has no source yet.
+std::string entry_name(const Setting& map);
 
 void complete_model(const Setting& map, ModelEntry& model, const Job& job);
 void complete_dataset(const Setting& map, DatasetEntry& dataset, const Job& job);

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <format>
-#include <sstream>
 #include <vector>
 
 #include "base/text.h"
+#include "job/entries.h"
+#include "job/key_table.h"
 
 namespace circuitsweep {
 namespace {
@@ -30,30 +31,68 @@ void wrap(Setting& setting, Kind kind) {
              .line = setting.line};
 }
 
-// Whether `name` is the entry's name or, if it has none, the value that it would be named after.
-bool is_called(const Setting& entry, std::string_view name) {
-  if (entry.kind != Kind::Map) return false;
-  for (const std::string_view key : {"name", "task", "method", "path"}) {
-    if (const Setting* field = entry.find(key)) return field->scalar == name;
-  }
-  return false;
+std::string_view first_part(std::string_view key) { return key.substr(0, key.find('.')); }
+
+// What is left of a dotted key after its first `bytes` and the dot that follows them.
+std::string_view after(std::string_view key, std::size_t bytes) {
+  return key.substr(std::min(bytes + 1, key.size()));
 }
 
-// What one part of a dotted key picks in `parent`. A key that is absent is added.
-Setting& descend(Setting& parent, const std::string& part, const Setting& value) {
-  if (parent.kind == Kind::List) {
-    for (std::size_t i = 0; i < parent.children.size(); ++i) {
-      if (part == std::to_string(i) || is_called(parent.children[i], part)) return parent.children[i];
-    }
-    if (parent.children.size() == 1 && parent.children[0].kind == Kind::Map)
-      return descend(parent.children[0], part, value);
-    value.fail(std::format("{} has no entry with the name or index {}", quote(parent.key), quote(part)));
+// An entry whose name cannot be made is still picked by its index, so that --set can mend it.
+std::string name_or_nothing(const Setting& entry) {
+  try {
+    return entry.kind == Kind::Map ? entry_name(entry) : "";
+  } catch (const InputError&) {
+    return {};
   }
-  if (parent.kind != Kind::Map) parent = {.kind = Kind::Map, .key = parent.key, .source = value.source};
-  const auto found = std::ranges::find(parent.children, part, &Setting::key);
-  if (found != parent.children.end()) return *found;
-  parent.children.push_back({.key = part, .source = value.source});
-  return parent.children.back();
+}
+
+bool starts_with_entry_key(const Setting& list, std::string_view key) {
+  return std::ranges::contains(declared_keys(), std::format("{}.{}", list.key, first_part(key)),
+                               &DeclaredKey::name);
+}
+
+// Takes an entry's name or index off the start of `key`. A name may hold dots, so the longest one wins.
+Setting& pick_entry(Setting& list, std::string_view& key, const Setting& value) {
+  const bool alone = list.children.size() == 1 && list.children[0].kind == Kind::Map;
+  // In a list of one, `circuits.scores` is the key, even if the entry is named after scores.json.
+  if (alone && starts_with_entry_key(list, key) &&
+      !starts_with_entry_key(list, after(key, first_part(key).size())))
+    return list.children[0];
+  Setting* picked = nullptr;
+  std::size_t taken = 0;
+  std::vector<std::string> names;
+  for (Setting& entry : list.children) {
+    const std::string name = name_or_nothing(entry);
+    if (!name.empty()) names.push_back(quote(name));
+    if (name.size() <= taken || (key != name && !key.starts_with(name + '.'))) continue;
+    picked = &entry;
+    taken = name.size();
+  }
+  const auto index = parse_number<std::size_t>(first_part(key));
+  if (picked == nullptr && index && *index < list.children.size()) {
+    picked = &list.children[*index];
+    taken = first_part(key).size();
+  }
+  if (picked == nullptr && alone) return list.children[0];
+  if (picked == nullptr) {
+    value.fail(std::format("{} has no entry with the name or index {}{}{:.400}", quote(list.key),
+                           quote(first_part(key)), names.empty() ? "" : "; the names are ",
+                           join(names, ", ")));
+  }
+  key = after(key, taken);
+  return *picked;
+}
+
+// Takes one part off the start of `key`, and returns that field of `map`. A field that is absent is added.
+Setting& pick_field(Setting& map, std::string_view& key, const Setting& value) {
+  const std::string part(first_part(key));
+  key = after(key, part.size());
+  if (map.kind != Kind::Map) map = {.kind = Kind::Map, .key = map.key, .source = value.source};
+  const auto found = std::ranges::find(map.children, part, &Setting::key);
+  if (found != map.children.end()) return *found;
+  map.children.push_back({.key = part, .source = value.source});
+  return map.children.back();
 }
 
 }  // namespace
@@ -98,8 +137,9 @@ void apply_override(Setting& job, const std::string& assignment) {
     value.fail(std::format("nested deeper than the limit of {}", kMaxJobDepth));
   }
   Setting* target = &job;
-  std::istringstream parts(key);
-  for (std::string part; std::getline(parts, part, '.');) target = &descend(*target, part, value);
+  for (std::string_view rest = key; !rest.empty();)
+    target =
+        target->kind == Kind::List ? &pick_entry(*target, rest, value) : &pick_field(*target, rest, value);
   value.set_key(target->key);
   *target = std::move(value);
 }

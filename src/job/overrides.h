@@ -10,8 +10,8 @@ namespace circuitsweep {
 // Makes `models`, `datasets` and `circuits` lists of maps, so that --set and the table of keys see one form.
 void spell_out(Setting& job);
 
-// Applies the KEY=VALUE of a --set. KEY is dotted. In a list it picks an entry by its name, or by
-// its index from 0.
+// Applies the KEY=VALUE of a --set. KEY is dotted. In a list it picks an entry by the name that the results
+// give it, which may hold dots, or by its index from 0.
 void apply_override(Setting& job, const std::string& assignment);
 
 // An entry that has a `name` and nothing else to say what it is gets that name as its path, task or method.

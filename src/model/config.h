@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string_view>
 
 #include "circuitsweep/checkpoint.h"
 #include "model/family.h"
@@ -15,6 +16,9 @@ struct Config {
   bool mlp_bias = false;
 };
 
+inline constexpr std::string_view kAdapterConfig = "adapter_config.json";
+
+// Also refuses a folder that holds an adapter, whose weights would otherwise be passed over.
 Config read_config(const std::filesystem::path& file);
 
 }  // namespace circuitsweep

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "circuitsweep/error.h"
+#include "model/config.h"
 #include "model/http.h"
 #include "model/safetensors.h"
 
@@ -68,6 +69,7 @@ class Repository {
     check(config, kConfigFile);
     if (!pinned) set_commit(config.commit);
     if (!has(kConfigFile)) store(kConfigFile, config);
+    fetch(kAdapterConfig);  // so that a model with an adapter is not taken for its base
     if (!cached) record_commit();
   }
 

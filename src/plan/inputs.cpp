@@ -58,6 +58,20 @@ void read_circuit_files(Inputs& inputs, int model) {
   }
 }
 
+// The positions to which the `file` circuits at a site limit their nodes.
+std::set<std::string> used_positions(const Inputs& inputs, Site site) {
+  const Job& job = inputs.job;
+  std::set<std::string> used;
+  for (int index = 0; index < std::ssize(job.circuits); ++index) {
+    const auto file = inputs.circuit_files.find({site.model, index});
+    if (file == inputs.circuit_files.end() ||
+        !job.circuits[index].applies_to(job.models[site.model], job.datasets[site.dataset]))
+      continue;
+    for (const auto& [node, names] : file->second.circuit.positions()) used.insert_range(names);
+  }
+  return used;
+}
+
 }  // namespace
 
 ModelLocation locate(const ModelEntry& model, const fs::path& file) {
@@ -77,11 +91,12 @@ Inputs read_inputs(Job job, const std::vector<ModelLocation>& locations) {
   for (int model = 0; model < std::ssize(locations); ++model) {
     const ModelEntry& entry = inputs.job.models[model];
     Encoder encoder(inputs.models.emplace_back(read_model(entry, locations[model])).input);
+    read_circuit_files(inputs, model);
     for (int dataset = 0; dataset < std::ssize(inputs.datasets); ++dataset) {
       if (!inputs.job.datasets[dataset].applies_to(entry)) continue;
-      inputs.encoded[{model, dataset}] = encoder.encode(inputs.datasets[dataset]);
+      inputs.encoded[{model, dataset}] =
+          encoder.encode(inputs.datasets[dataset], used_positions(inputs, {model, dataset}));
     }
-    read_circuit_files(inputs, model);
   }
   return inputs;
 }

@@ -32,10 +32,18 @@ bool take_cell(std::string_view& text, char delimiter, std::string& cell) {
 
 }  // namespace
 
+std::int64_t count_line_breaks(std::string_view text) {
+  std::int64_t breaks = std::ranges::count(text, '\n');
+  for (std::size_t at = 0; (at = text.find('\r', at)) != std::string_view::npos;) {
+    if (!text.substr(++at).starts_with('\n')) ++breaks;
+  }
+  return breaks;
+}
+
 void read_csv(std::string_view text, char delimiter, std::int64_t line,
               const std::function<void(Cells, std::int64_t)>& visit) {
   const auto advance = [&](std::size_t bytes) {
-    line += std::ranges::count(text.substr(0, bytes), '\n');
+    line += count_line_breaks(text.substr(0, bytes));
     text.remove_prefix(bytes);
   };
   for (std::size_t content = 0; (content = text.find_first_not_of(" \t\r\n")) != std::string_view::npos;) {

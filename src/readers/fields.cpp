@@ -3,11 +3,33 @@
 #include <cmath>
 #include <format>
 #include <limits>
+#include <utility>
+#include <vector>
 
 #include "base/text.h"
 #include "circuitsweep/error.h"
 
 namespace circuitsweep {
+namespace {
+
+constexpr std::size_t kListedColumns = 60;
+
+const Json* unless_repeated(const Json& value, std::string_view name) {
+  if (value.is_discarded()) throw InputError(std::format("two columns are called {}", quote(name)));
+  return &value;
+}
+
+void add_column_names(const Json& fields, const std::string& prefix, std::vector<std::string>& names) {
+  for (const auto& [key, value] : fields.items()) {
+    if (value.is_object() && !value.empty()) {
+      add_column_names(value, prefix + key + '.', names);
+    } else if (!key.empty()) {
+      names.push_back(quote(prefix + key));
+    }
+  }
+}
+
+}  // namespace
 
 std::string column_key(std::string_view name) {
   std::string key = lower_case(trim(name));
@@ -15,17 +37,30 @@ std::string column_key(std::string_view name) {
   return key;
 }
 
+void add_column(Json& fields, const std::string& key, Json value) {
+  const auto [column, is_new] = fields.emplace(key, std::move(value));
+  if (!is_new) *column = Json(Json::value_t::discarded);
+}
+
 const Json* find_column(const Json& fields, std::string_view name) {
-  if (const auto whole = fields.find(column_key(name)); whole != fields.end()) return &*whole;
+  if (const auto whole = fields.find(column_key(name)); whole != fields.end())
+    return unless_repeated(*whole, name);
   const Json* value = &fields;
   for (std::size_t start = 0; start <= name.size();) {
     const std::string_view part = name.substr(start, name.find('.', start) - start);
     const auto found = value->find(start == 0 ? column_key(part) : std::string(part));
     if (found == value->end()) return nullptr;
-    value = &*found;
+    value = unless_repeated(*found, part);
     start += part.size() + 1;
   }
   return value;
+}
+
+std::string column_list(const Json& fields) {
+  std::vector<std::string> names;
+  add_column_names(fields, "", names);
+  return join(names | std::views::take(kListedColumns), ", ") +
+         (names.size() > kListedColumns ? ", ..." : "");
 }
 
 std::string plain(const Json& value) {

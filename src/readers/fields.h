@@ -11,8 +11,13 @@ namespace circuitsweep {
 // A column's name, trimmed, in lower case, and with underscores for spaces and hyphens.
 std::string column_key(std::string_view name);
 
+// Adds a column under its key. A key that two columns have is refused only when it is looked up.
+void add_column(Json& fields, const std::string& key, Json value);
+
 // The value of a column, or null if there is no such column. The name of a nested column is dotted.
 const Json* find_column(const Json& fields, std::string_view name);
+
+std::string column_list(const Json& fields);  // The columns' names, quoted and dotted, for a message.
 
 std::string plain(const Json& value);  // A string as it is, and any other value as JSON.
 

@@ -1,5 +1,6 @@
 #include "readers/pair_file.h"
 
+#include <algorithm>
 #include <format>
 #include <optional>
 #include <ranges>
@@ -23,22 +24,59 @@ const std::map<std::string_view, std::vector<std::string>> kFields{
     {"incorrect", {"incorrect", "wrong_answers", "corrupted_answer"}},
     {"correct_idx", {"correct_idx"}},
     {"incorrect_idx", {"incorrect_idx"}},
+    {"label", {"label"}},
     {"group", {"group"}},
     {"positions", {"positions"}}};
 
+constexpr std::string_view kPredictTag = "<predict>";
+constexpr int kYears = 100;  // in a century
+
+// Whether the answers are exactly the two-digit years from `first` up to `end`, in order.
+bool are_years(const std::vector<Answer>& answers, int first, int end) {
+  const auto text = [](int year) { return Answer(std::format("{:02}", year)); };
+  return first < end &&
+         std::ranges::equal(answers, std::views::iota(first, end) | std::views::transform(text));
+}
+
+// auto-circuit's greater-than file lists every year as text, though a tokenizer may write some years whole.
+void recognise_years(Row& row) {
+  const int first_later = static_cast<int>(row.incorrect.size());
+  if (century_of(row.clean).empty() || century_of(row.corrupted).empty() ||
+      !are_years(row.incorrect, 0, first_later) || !are_years(row.correct, first_later, kYears))
+    return;
+  row.start_year = first_later - 1;
+  row.correct.clear();
+  row.incorrect.clear();
+}
+
+bool starts_with_space(const Prompt& prompt) {
+  const auto* text = std::get_if<std::string>(&prompt);
+  return text != nullptr && text->starts_with(' ');
+}
+
 class PairRecord {
  public:
-  PairRecord(const Record& record, const Columns& columns) : record_(record), columns_(columns) {}
+  PairRecord(const Record& record, const PairOptions& options)
+      : record_(record), columns_(options.columns), needs_answers_(options.needs_answers) {}
 
   Row row() const {
-    Row row{.record = record_.index, .line = record_.line};
-    row.clean = prompt("clean");
-    row.corrupted = prompt("corrupted");
-    row.correct = answers("correct", "correct_idx");
-    row.incorrect = answers("incorrect", "incorrect_idx");
-    if (row.correct.empty() && row.incorrect.empty()) add_implied_answers(row);
+    Row row{.clean = prompt("clean"), .corrupted = prompt("corrupted")};
+    try {
+      add_answers(row);
+    } catch (const InputError&) {
+      if (needs_answers_) throw;
+      row.correct.clear();
+      row.incorrect.clear();
+    }
+    check_padding(row);
+    if (needs_answers_) check_answers(row);
     if (const Json* group = field("group")) row.group = trim(plain(*group));
-    row.positions = positions();
+    try {
+      row.positions = positions();
+    } catch (const InputError& error) {
+      row.positions_fault = error.what();
+    }
+    row.labelled_tokens = record_.labelled_tokens;
     return row;
   }
 
@@ -51,7 +89,10 @@ class PairRecord {
 
   const Json* field(const std::string& name) const {
     if (const auto mapped = columns_.find(name); mapped != columns_.end()) {
-      if (!find_column(record_.fields, mapped->second)) fail_missing(mapped->second);
+      if (!find_column(record_.fields, mapped->second)) {
+        throw InputError(std::format("`columns` maps `{}` to {}, which is not among the columns: {}", name,
+                                     quote(mapped->second), column_list(record_.fields)));
+      }
       return column(mapped->second);
     }
     for (const std::string& candidate : kFields.at(name)) {
@@ -60,18 +101,77 @@ class PairRecord {
     return nullptr;
   }
 
-  [[noreturn]] void fail_missing(std::string_view name) const {
-    std::vector<std::string> filled;
-    for (const auto& [key, value] : record_.fields.items()) {
-      if (!value.is_null()) filled.push_back(key);
+  bool has_field(const std::string& name) const {
+    const auto present = [&](const std::string& candidate) {
+      return find_column(record_.fields, candidate) != nullptr;
+    };
+    return columns_.contains(name) || std::ranges::any_of(kFields.at(name), present);
+  }
+
+  // Answers start with a space, so padding shows only where it sets the prompts apart or precedes a token id.
+  void check_padding(const Row& row) const {
+    const bool clean = starts_with_space(row.clean);
+    const bool has_ids = !row.incorrect.empty() && std::holds_alternative<Token>(row.incorrect.front());
+    if (record_.padded && (clean != starts_with_space(row.corrupted) || (clean && has_ids)))
+      throw InputError(std::string(kPaddedRow));
+  }
+
+  void check_answers(const Row& row) const {
+    if (row.start_year || (!row.correct.empty() && !row.incorrect.empty())) return;
+    const std::string side = row.correct.empty() ? "correct" : "incorrect";
+    std::string message = std::format("no `{0}` or `{0}_idx`, which every metric but kl needs", side);
+    if (!has_field(side) && !has_field(side + "_idx")) {
+      message += std::format(
+          "; the columns are {}. Name the answers' columns, as in `columns: {{correct: NAME, incorrect: "
+          "NAME}}` for text, or "
+          "`columns: {{correct_idx: NAME, incorrect_idx: NAME}}` for token ids",
+          column_list(record_.fields));
+      if (!century_of(row.clean).empty())
+        message += ", or `columns: {label: NAME}` for greater-than's start year";
     }
-    throw InputError(std::format("no {}; the row has {:.200}", quote(name), std::format("{}", filled)));
+    throw BadRow(row_cause::kMissingAnswer, message);
+  }
+
+  void add_answers(Row& row) const {
+    if (columns_.contains("label")) {
+      row.start_year = mapped_year(row);
+      return;
+    }
+    row.correct = answers("correct", "correct_idx");
+    row.incorrect = answers("incorrect", "incorrect_idx");
+    if (row.correct.empty() && row.incorrect.empty()) add_implied_answers(row);
+    recognise_years(row);
+  }
+
+  int mapped_year(const Row& row) const {
+    const Json* label = field("label");
+    if (label == nullptr) throw BadRow(row_cause::kMissingAnswer, "no `label`");
+    const std::string digits = plain(*label);
+    const int year =
+        whole_number(digits.size() == 2 && digits[0] == '0' ? digits.substr(1) : digits, "label");
+    if (year >= kYears || century_of(row.clean).empty()) {
+      throw InputError(
+          std::format("`label` is {}, but must be the last two digits of a start year, and the prompt must "
+                      "end in its century",
+                      year));
+    }
+    return year;
   }
 
   Prompt prompt(const std::string& name) const {
     const Json* value = field(name);
-    if (value == nullptr) fail_missing(name);
-    if (value->is_string()) return value->get<std::string>();
+    if (value == nullptr && has_field(name))
+      throw BadRow(row_cause::kEmptyPrompt, std::format("no {}; its cell is empty", quote(name)));
+    if (value == nullptr) {
+      throw InputError(
+          std::format("no {}; the columns are {}. Name the right one, as in `columns: {{{}: NAME}}`",
+                      quote(name), column_list(record_.fields), name));
+    }
+    if (value->is_string()) {
+      if (!value->get_ref<const std::string&>().contains(kPredictTag)) return value->get<std::string>();
+      throw InputError(std::format(
+          "`{}` has a {} tag; end the prompt before it, and put the answer in `correct`", name, kPredictTag));
+    }
     if (!value->is_array()) throw InputError(std::format("`{}` must be text or a list of token ids", name));
     const auto token = [&](const Json& id) { return whole_number(id, name); };
     return *value | std::views::transform(token) | std::ranges::to<std::vector>();
@@ -144,25 +244,26 @@ class PairRecord {
       if (!right || !wrong) continue;
       row.correct = {*right};
       row.incorrect = {*wrong};
+      row.answers_as_written = true;
       return;
     }
     const auto label = text("label");
-    const auto* clean = std::get_if<std::string>(&row.clean);
-    if (!label || label->empty() || label->size() > 2 || clean == nullptr || clean->size() < 3) return;
-    const std::string year = std::format("{}{:0>2}", clean->substr(clean->size() - 3), *label);
-    if (year[0] == ' ' && year.find_first_not_of("0123456789", 1) == std::string::npos &&
-        clean->contains(year)) {
-      row.start_year = std::stoi(*label);
-    }
+    const std::string_view century = century_of(row.clean);
+    if (!label || label->size() > 2 || century.empty()) return;
+    const auto year = parse_number<unsigned>(*label);
+    if (year && std::get<std::string>(row.clean).contains(std::format("{}{:02}", century, *year)))
+      row.start_year = *year;
   }
 
   const Record& record_;
   const Columns& columns_;
+  bool needs_answers_;
 };
 
 }  // namespace
 
-std::vector<Row> read_pairs(const std::filesystem::path& path, const Columns& columns) {
+std::vector<Row> read_pairs(const std::filesystem::path& path, const PairOptions& options) {
+  const Columns& columns = options.columns;
   const std::vector<std::string_view> fields(std::from_range, std::views::keys(kFields));
   for (const auto& [field, column] : columns) {
     if (kFields.contains(field)) continue;
@@ -171,10 +272,8 @@ std::vector<Row> read_pairs(const std::filesystem::path& path, const Columns& co
   }
   const CsvHeader header{columns.contains("clean") ? std::vector{column_key(columns.at("clean"))}
                                                    : kFields.at("clean")};
-  std::vector<Row> rows;
-  for_each_record(path, header,
-                  [&](const Record& record) { rows.push_back(PairRecord(record, columns).row()); });
-  return rows;
+  return read_records(path, header, options.keep_bad,
+                      [&](const Record& record) { return PairRecord(record, options).row(); });
 }
 
 }  // namespace circuitsweep

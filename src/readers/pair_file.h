@@ -9,10 +9,15 @@
 
 namespace circuitsweep {
 
-using Columns = std::map<std::string, std::string>;  // a field -> the file's column that holds it
+using Columns = std::map<std::string, std::string>;  // our field -> the file's column
 
-// Reads a file of pairs, whose columns have this project's names, those of EAP-IG, CircuitKit, auto-circuit
-// or MIB, or the names in `columns`. Throws InputError.
-std::vector<Row> read_pairs(const std::filesystem::path& path, const Columns& columns);
+struct PairOptions {
+  Columns columns;
+  bool needs_answers = true;  // If not, a row whose answers cannot be read has none.
+  bool keep_bad = false;      // As for read_records.
+};
+
+// Reads a file of pairs, in any of the layouts of docs/data.md. Throws InputError, which lists the bad rows.
+std::vector<Row> read_pairs(const std::filesystem::path& path, const PairOptions& options);
 
 }  // namespace circuitsweep

@@ -5,15 +5,25 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
 #include "circuitsweep/pair.h"
+#include "readers/row_fault.h"
 
 namespace circuitsweep {
 
 using Prompt = std::variant<std::string, std::vector<Token>>;
 using Answer = std::variant<std::string, Token>;
+
+// The end of a text prompt if that is a space and two digits, as in " 17". Otherwise it is empty.
+inline std::string_view century_of(const Prompt& prompt) {
+  const auto* text = std::get_if<std::string>(&prompt);
+  if (text == nullptr || text->size() < 3) return {};
+  const std::string_view end = std::string_view(*text).substr(text->size() - 3);
+  return end[0] == ' ' && end.find_first_not_of("0123456789", 1) == std::string_view::npos ? end : "";
+}
 
 // A named byte offset in each of a generated row's prompts. The encoder turns it into a token position.
 struct Mark {
@@ -32,8 +42,13 @@ struct Row {
   std::string group;
   std::map<std::string, int> positions;  // not counting BOS
   std::vector<Mark> marks;
-  std::int64_t record = 0;  // The row's index in its file, from 0.
-  std::int64_t line = 0;    // The row's line in its file, from 1; 0 if the format has no lines.
+  std::int64_t record = 0;          // The row's index in its file, from 0.
+  std::int64_t line = 0;            // The row's line in its file, from 1; 0 if the format has no lines.
+  bool answers_as_written = false;  // The file's layout says that its answers take no space.
+  std::optional<int>
+      labelled_tokens;            // The prompt's length under the tokenizer that `positions` were made for.
+  std::string positions_fault;    // Why `positions` could not be read, which matters only if they are used.
+  std::optional<RowFault> fault;  // Set if the row could not be read. It stays, so that no draw moves.
 };
 
 }  // namespace circuitsweep

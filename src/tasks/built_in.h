@@ -19,7 +19,8 @@ Generator greater_than_task();
 Generator sva_task();
 
 // Reads MMLU's questions. The first `shots` questions are shown, with their answers, before each of the
-// others. The corruption rotates the letters that label the options. Throws InputError.
-std::vector<Row> read_questions(const std::filesystem::path& path, int shots);
+// others. The corruption rotates the letters that label the options. Throws InputError, or under `keep_bad`
+// returns bad rows with their faults.
+std::vector<Row> read_questions(const std::filesystem::path& path, int shots, bool keep_bad);
 
 }  // namespace circuitsweep

@@ -52,24 +52,24 @@ std::string ask(const Question& asked, std::size_t rotation) {
 
 }  // namespace
 
-std::vector<Row> read_questions(const std::filesystem::path& path, int shots) {
-  std::vector<Row> rows;
+std::vector<Row> read_questions(const std::filesystem::path& path, int shots, bool keep_bad) {
   std::string solved;
+  int shown = 0;
   const CsvHeader header{.any_of = {"question"}, .if_missing = {"question", "a", "b", "c", "d", "answer"}};
-  for_each_record(path, header, [&](const Record& record) {
-    const Question asked = question(record.fields);
-    if (record.index < shots) {
-      solved += std::format("{} {}\n\n", ask(asked, 0), letter(asked, asked.answer));
-      return;
-    }
-    const std::size_t rotation = 1 + (record.index % (asked.options.size() - 1));
-    rows.push_back({.clean = solved + ask(asked, 0),
-                    .corrupted = solved + ask(asked, rotation),
-                    .correct = {std::format(" {}", letter(asked, asked.answer))},
-                    .incorrect = {std::format(" {}", letter(asked, asked.answer + rotation))},
-                    .record = record.index,
-                    .line = record.line});
-  });
+  std::vector<Row> rows =
+      read_records(path, header, keep_bad, [&](const Record& record) -> std::optional<Row> {
+        const Question asked = question(record.fields);
+        if (shown < shots) {
+          solved += std::format("{} {}\n\n", ask(asked, 0), letter(asked, asked.answer));
+          ++shown;
+          return std::nullopt;
+        }
+        const std::size_t rotation = 1 + (record.index % (asked.options.size() - 1));
+        return Row{.clean = solved + ask(asked, 0),
+                   .corrupted = solved + ask(asked, rotation),
+                   .correct = {std::format(" {}", letter(asked, asked.answer))},
+                   .incorrect = {std::format(" {}", letter(asked, asked.answer + rotation))}};
+      });
   if (rows.empty())
     throw InputError(std::format("{}: no questions are left after {} shots", path.string(), shots));
   return rows;

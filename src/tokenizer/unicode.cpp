@@ -51,6 +51,12 @@ Character last_character(std::string_view text) {
 bool is_upper(char32_t code) { return category(code) == UTF8PROC_CATEGORY_LU; }
 bool is_cased(char32_t code) { return is_upper(code) || category(code) == UTF8PROC_CATEGORY_LL; }
 
+bool is_spaced_letter(char32_t code) {
+  constexpr char32_t kThai = 0x0E00;  // Hebrew, Arabic and the scripts of India come before it.
+  const bool hangul = code >= 0xAC00 && code <= 0xD7A3;
+  return is_cased(code) || hangul || (code < kThai && category(code) == UTF8PROC_CATEGORY_LO);
+}
+
 std::size_t valid_utf8_prefix(std::string_view text) {
   if (simdjson::validate_utf8(text)) return text.size();
   std::size_t at = 0;

@@ -25,6 +25,9 @@ Character last_character(std::string_view text);
 bool is_cased(char32_t code);
 bool is_upper(char32_t code);
 
+// Whether `code` is a letter of a script that puts spaces between words, with or without case.
+bool is_spaced_letter(char32_t code);
+
 std::size_t valid_utf8_prefix(std::string_view text);  // The length in bytes of the valid start.
 std::string to_utf8(char32_t code);
 std::string nfc(std::string_view text);

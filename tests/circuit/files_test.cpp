@@ -3,8 +3,10 @@
 #include <gmock/gmock.h>
 
 #include "base/json.h"
+#include "base/text.h"
 #include "circuit/names.h"
 #include "circuit/select.h"
+#include "circuit/variants.h"
 #include "support/support.h"
 
 namespace circuitsweep {
@@ -72,12 +74,48 @@ TEST_F(CircuitFile, ReadsSparseFilesWithBareNans) {
       eap_ig(R"("input": {"in_graph": true, "score": NaN}, "m0": {"in_graph": true, "score": -Infinity})",
              R"("m0->logits": {"score": -2, "in_graph": true, "note": "\"NaN"},
                                      "input->m1": {"score": 1e-3, "in_graph": false})");
-  std::vector<double> expected(kGraph.entries());
-  expected[entry("m0->logits")] = -2;
-  expected[entry("input->m1")] = 1e-3;
-  EXPECT_EQ(scores(text), (Scores{kGraph, expected}));
+  const Scores read = scores(text);
+  EXPECT_EQ(read.edges[entry("m0->logits")], -2);
+  EXPECT_EQ(read.edges[entry("input->m1")], 1e-3);
+  EXPECT_EQ(std::ranges::count_if(read.edges, is_unlisted), kGraph.edges() - 2);
   EXPECT_EQ(circuit(text), circuit(R"({"edges": ["m0->logits"]})"));
   EXPECT_EQ(circuit(eap_ig("", "")), Circuit::empty(kGraph));
+}
+
+TEST_F(CircuitFile, OnlyWhatAFileListsIsRanked) {
+  Random random(6);
+  for (int trial = 0; trial < 30; ++trial) {
+    // After pruning, every listed edge is on a path, so the largest circuit is exactly these edges.
+    const Circuit listed = top(rank(random_scores(kGraph, trial), Level::Edge, Ranking::Absolute), 25);
+    if (count_edges(listed) == 0) continue;
+    std::vector<std::string> items;
+    for (const std::uint32_t member : members_of(listed))
+      items.push_back(std::format(R"("{}": {{"score": {}}})", member_name(listed, member), random.uniform() - 0.5));
+    const std::string text = eap_ig("", join(items, ", "));
+    for (const auto& [name, ranking] : kRankings) {
+      Scores read = scores(text);
+      negate(read);
+      EXPECT_EQ(top(rank(read, Level::Edge, ranking), kGraph.edges()), listed) << name;
+      write_graph_json(path(), kModel, &read, &listed);
+      EXPECT_EQ(top(rank(read_scores(path(), kModel, Level::Edge), Level::Edge, ranking), kGraph.edges()), listed);
+      const Order nodes = rank(scores(text, Level::Node), Level::Node, ranking);
+      EXPECT_EQ(top(nodes, nodes.members.size()).nodes(), listed.nodes()) << name;
+    }
+  }
+}
+
+TEST_F(CircuitFile, OtherToolsLayoutsGiveTheSameCircuit) {
+  const Circuit same = circuit(R"({"edges": ["input->m0", "m0->a1.h2<v>", "a1.h2->logits"]})");
+  const std::string pruned = R"([["tok_embeds", "m0"], ["pos_embeds", "m1"], ["m0", "a1.h2.v"], ["a1.h2", "resid_post"]])";
+  EXPECT_EQ(circuit(pruned), same);
+  EXPECT_EQ(circuit(R"({"original": [{"from": "mlp.0", "to": "head.1.2.v"}, {"from": "head.1.2", "to": "resid_post"}],
+                        "extra": [{"from": "blocks.0.hook_resid_pre", "to": "mlp.0"},
+                                  {"from": "blocks.0.hook_mlp_in", "to": "blocks.0.hook_mlp_out"}]})"), same);
+  EXPECT_EQ(circuit(eap_ig(R"("input": true, "m0": true, "m1": false, "a1.h2": true, "logits": true)",
+                           R"("input->m0": {"in_graph": true}, "m0->a1.h2<v>": {"in_graph": true},
+                              "a1.h2->logits": {"in_graph": true})")), same);
+  circuit(pruned);
+  EXPECT_THAT(input_error([&] { read_circuit(path(), {kGraph, 8, true}); }), HasSubstr("shared key and value head"));
 }
 
 TEST_F(CircuitFile, NodeScoresServeOnlyTheNodeLevel) {
@@ -111,6 +149,12 @@ TEST_F(CircuitFile, BadCircuitsNameTheFileAndTheCause) {
       {"", "not valid JSON"},
       {R"(["m0"])", "expected an object"},
       {"{}", "neither"},
+      {R"([["m0", "resid_post"]])", R"(no edge leaves "tok_embeds")"},
+      {R"({"original": [{"from": "mlp.0"}]})", R"("from" and "to")"},
+      {R"({"original": [{"from": "mlp.7", "to": "resid_post"}]})", "not an edge of this model"},
+      {eap_ig(R"("m0": {"in_graph": false})", R"("m0->m1": {"in_graph": true})"), "contradicts itself"},
+      {eap_ig(R"("m1": false)", R"("m0->m1": {"in_graph": true})"), "contradicts itself"},
+      {R"({"level": "node", )" + eap_ig(R"("m0": true)", R"("m0->logits": {"in_graph": false})").substr(1), "contradicts itself"},
       {R"({"nodes": "m0"})", "must be a list of names"},
       {R"({"nodes": [[9, 9]]})", "must be a list of names"},
       {R"({"nodes": ["a2.h0"]})", R"("a2.h0" is not a node of this model, which has 2 layers of 3 heads)"},

@@ -71,6 +71,8 @@ TEST_F(Encoding, BosComesFromTheTokenizersConfigAndThenTheModels) {
   model.config_bos = 7;
   EXPECT_EQ(encode(row()).clean[0], 7);
   use("gpt2", R"({"bos_token": null, "eos_token": {"content": "</s>"}})");
+  EXPECT_EQ(encode(row()).clean[0], 7);
+  model.config_bos.reset();
   EXPECT_EQ(encode(row()).clean[0], id("</s>"));
 }
 
@@ -123,8 +125,74 @@ TEST_F(Encoding, RefusesWhatWouldGiveAWrongNumber) {
            {{Tokens{1}, Tokens{2}, {" John"}, {" Mary"}}, "as ids"}}) {
     EXPECT_THAT(error(bad), AllOf(HasSubstr("pairs.json, row 1: "), HasSubstr(cause)));
   }
-  EXPECT_EQ(spell(encode(row(":", "A", "B")).correct), "A");
   EXPECT_EQ(spell(encode(row(" to", id("s"), id("y"))).correct), "s");
+}
+
+TEST_F(Encoding, AnAnswerWithoutItsSpaceNeedsTheJobToSayWhichIsMeant) {
+  for (const char* ending : {" to", ".", ",", ":", ";", "?", "!", ")", "]", " \u05d0"})
+    EXPECT_THAT(error(row(ending, "John", "Mary")), HasSubstr("`answer_space: add`")) << ending;
+  for (const char* ending : {"\n", "(", "=", " \u4eac"}) EXPECT_EQ(spell(encode(row(ending, "A", "B")).correct), "A");
+  EXPECT_EQ(spell(encode(row(":", "1", "2")).correct), "1");
+  Row of_mib = row(":", "A", "B");
+  of_mib.answers_as_written = true;
+  EXPECT_EQ(spell(encode(of_mib).correct), "A");
+
+  const Pair spaced = encode(row(":"));
+  spec.add_answer_space = true;
+  EXPECT_EQ(encode(row(":", "John", " Mary")), spaced);
+  spec.add_answer_space = false;
+  EXPECT_EQ(spell(encode(row(":", "A", "B")).correct), "A");
+}
+
+TEST_F(Encoding, KlIsNeverRefusedOverAnswers) {
+  spec.needs_answers = false;
+  for (const Row& unread : {row(" to", "South Korea", "South Africa"), row(" to", " John", " John"), row(" to", 600, 3),
+                            row(" to", " to", " Mary"), row(" to", id("J"), id("M"))})
+    EXPECT_EQ(spell(encode(unread).clean), "<s>A gave it to");
+}
+
+TEST_F(Encoding, PositionsAreCheckedOnlyWhereTheyAreRead) {
+  Dataset dataset{.spec = spec, .rows = {row()}, .main_rows = 1};
+  const auto outcome = [&](const std::set<std::string>& used) {
+    return input_error([&] { Encoder(model).encode(dataset, used); });
+  };
+  dataset.rows[0].positions = {{"verb", 1}};
+  dataset.rows[0].labelled_tokens = 4;
+  EXPECT_EQ(outcome({"verb"}), "no error");
+  dataset.rows[0].labelled_tokens = 5;
+  EXPECT_THAT(outcome({"verb"}), HasSubstr("the file labels 5 tokens, and the model makes 4"));
+  EXPECT_EQ(outcome({}), "no error");
+  dataset.rows[0].labelled_tokens.reset();
+  dataset.rows[0].positions["end"] = 4;
+  EXPECT_THAT(outcome({"verb"}), HasSubstr("\"end\" lies past"));
+  EXPECT_EQ(outcome({}), "no error");
+}
+
+TEST_F(Encoding, InvalidRowsAreDroppedAndCountedByCause) {
+  const std::vector<std::pair<Row, std::string_view>> kinds{
+      {row(), ""},
+      {row(" to", " John", " John"), row_cause::kInseparableAnswers},
+      {row(":", "John", "Mary"), row_cause::kAnswerBoundary},
+      {row(" to", 600, id(" Mary")), row_cause::kUnknownToken},
+      {{"A to", "A to", {" John"}, {" Mary"}}, row_cause::kIdenticalPrompts},
+      {{"A to", "B to the", {" John"}, {" Mary"}}, row_cause::kMisaligned}};
+  Random random(4);
+  std::vector<Row> rows;
+  std::vector<bool> good;
+  std::map<std::string_view, std::size_t> expected;
+  while (rows.size() < 60) {
+    const auto& [drawn, cause] = kinds[random.below(kinds.size())];
+    rows.push_back(drawn);
+    good.push_back(cause.empty());
+    if (!cause.empty()) ++expected[cause];
+  }
+  EXPECT_THAT(input_error([&] { encode_all(rows); }), HasSubstr("`invalid: drop`"));
+  spec.drop_invalid = true;
+  const EncodedDataset encoded = encode_all(rows);
+  EXPECT_EQ(dropped_by_cause(encoded), expected);
+  for (std::size_t i = 0; i < rows.size(); ++i) EXPECT_EQ(encoded.pairs[i].has_value(), good[i]);
+  EXPECT_THAT(error(kinds[1].first), HasSubstr("no one token"));  // No row would be left.
+  EXPECT_THAT(input_error([&] { encode_all({row(" to", id("J"), id(" Mary")), row()}); }), HasSubstr("another model's"));
 }
 
 TEST_F(Encoding, MisalignedPairsAreListedOrDropped) {
@@ -150,6 +218,7 @@ TEST_F(Encoding, YearsAreComparedAtTheDecadeWhereDigitsAreTokens) {
   EXPECT_EQ(spell(pair.clean), "<s>1732 to 17");
   EXPECT_EQ(spell(pair.correct), "456789");
   EXPECT_EQ(spell(pair.incorrect), "012");
+  EXPECT_EQ(spell(encode({.clean = "1732 to 17", .corrupted = "1801 to 18", .start_year = 32}).corrupted), "<s>1801 to 18");
 }
 
 TEST_F(Encoding, IoiAlignsAndNamesItsPositionsUnderAnyTokenizer) {

@@ -27,7 +27,7 @@ models: [org/model@v2, {name: mine, path: ./step-9, dtype: float32, prompt: {bef
 datasets:
   - {task: ioi, corruption: swap, metrics: [accuracy, prob_diff]}
   - {path: data/towns.csv, metric: kl, columns: {corrupted: a.b}, bos: False, misaligned: drop,
-     mean_over: corrupted, align: end, models: mine}
+     invalid: drop, answer_space: add, mean_over: corrupted, align: end, models: mine}
   - {name: quiz, task: mmlu, path: q.csv, shots: 0, discover_path: d.csv, keep: correct, role: task}
   - name: own
     task: template
@@ -70,7 +70,8 @@ class JobFile : public ::testing::Test {
 TEST_F(JobFile, HasTheDocumentedDefaults) {
   EXPECT_EQ(to_json(read(kLeast)), Json::parse(R"({
     "models": [{"name": "org/model", "path": "org/model", "dtype": "float32", "prompt": {"before": "", "after": ""}}],
-    "datasets": [{"name": "ioi", "task": "ioi", "bos": true, "misaligned": "error", "metric": "logit_diff",
+    "datasets": [{"name": "ioi", "task": "ioi", "bos": true, "misaligned": "error", "invalid": "error",
+                  "metric": "logit_diff",
                   "metrics": ["logit_diff"], "mean_over": "clean", "align": "start", "models": ["org/model"],
                   "keep": "all", "role": "task"}],
     "circuits": [{"name": "eap-ig", "method": "eap-ig", "steps": 5, "models": ["org/model"], "datasets": ["ioi"],
@@ -95,6 +96,7 @@ void expect_models_and_datasets(const Job& job, const std::filesystem::path& fol
   EXPECT_EQ(towns.spec.path, folder / "data/towns.csv");
   EXPECT_EQ(towns.spec.columns.at("corrupted"), "a.b");
   EXPECT_TRUE(!towns.spec.bos && !towns.spec.needs_answers && towns.spec.drop_misaligned);
+  EXPECT_TRUE(towns.spec.drop_invalid && towns.spec.add_answer_space == true);
   EXPECT_TRUE(towns.mean_over_corrupted && towns.align_end);
   EXPECT_EQ(job.datasets[2].spec.shots, 0);
   EXPECT_THAT(job.datasets[3].spec.templates.at(0).incorrect, ElementsAre(" {a2.x}", " 007"));
@@ -230,6 +232,26 @@ TEST_F(JobFile, OverridesReplaceOneValue) {
               HasSubstr(R"(--set "seed=1": unknown key "seed"; the nearest is "seeds")"));
   EXPECT_THAT(error(kLeast, {"seeds"}), HasSubstr("expected KEY=VALUE"));
   EXPECT_THAT(error(kEveryKey, {"circuits.9.steps=1"}), HasSubstr(R"(no entry with the name or index "9")"));
+}
+
+TEST_F(JobFile, OverridesPickAnEntryByItsNameInTheResults) {
+  const std::string text = R"(
+models: [org/net-2.5, org/net-2.5.b]
+datasets: [data/towns.csv, {name: "0", task: ioi}, data/v1.2.jsonl]
+circuits: [eap, {scores: out/scores.json, models: org/net-2.5}])";
+  const Job job = read(text, {"models.org/net-2.5.b.dtype=bfloat16", "datasets.towns.metric=kl", "datasets.0.bos=false",
+                              "datasets.v1.2.keep=correct", "circuits.scores.helpful=negative"});
+  EXPECT_EQ(job.models[0].dtype, Precision::Float32);
+  EXPECT_EQ(job.models[1].dtype, Precision::BFloat16);
+  EXPECT_EQ(job.datasets[0].metric, Metric::Kl);
+  EXPECT_TRUE(job.datasets[0].spec.bos && !job.datasets[1].spec.bos);
+  EXPECT_TRUE(job.datasets[2].keep_correct);
+  EXPECT_EQ(job.circuits[1].negated, true);
+  EXPECT_THAT(error(text, {"datasets.town.bos=false"}), HasSubstr(R"(the names are "towns", "0", "v1.2")"));
+
+  const std::string alone = kLeast + "circuits: {scores: scores.json}";
+  EXPECT_EQ(read(alone, {"circuits.scores=other.json"}).circuits[0].path, here("other.json"));
+  EXPECT_EQ(read(alone, {"circuits.scores.helpful=negative"}).circuits[0].negated, true);
 }
 
 TEST_F(JobFile, MistakesNameTheLineAndTheCause) {

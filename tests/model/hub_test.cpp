@@ -8,6 +8,7 @@
 
 #include "base/files.h"
 #include "base/hash.h"
+#include "circuitsweep/checkpoint.h"
 #include "circuitsweep/error.h"
 #include "model/mock_server.h"
 #include "support/support.h"
@@ -196,6 +197,11 @@ TEST_F(Hub, EveryLaterRequestNamesTheCommit) {
   EXPECT_EQ(requests.front().path, "/lab/net/resolve/refs%2Fpr%2F1/config.json");
   EXPECT_EQ(requests.back().path, "/lab/net/resolve/" + commit_ + "/model.safetensors");
   EXPECT_EQ(contents(root_ / "refs/refs/pr/1"), commit_);
+}
+
+TEST_F(Hub, AnAdapterIsNotTakenForItsBaseModel) {
+  files_["adapter_config.json"] = "{}";
+  EXPECT_THAT(input_error([&] { read_model_config(locate().folder); }), HasSubstr("LoRA"));
 }
 
 TEST_F(Hub, FetchesShards) {

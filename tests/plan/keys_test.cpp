@@ -20,6 +20,11 @@ std::string text_of(const fs::path& file) { return read_file(file, 1 << 20); }
 TEST_F(ResultKeys, AreThoseOfTheFirstRelease) {
   fs::copy(source_path("tests/cli/folder-83ff094"), path(""),
            fs::copy_options::recursive | fs::copy_options::overwrite_existing);
+  // That release took an unlisted edge to score 0, so its keys are those of a file that says so.
+  const ModelShape shape{{3, 4}, 32};
+  Scores scores = read_scores(path("scores.json"), shape, Level::Edge);
+  std::ranges::replace_if(scores.edges, is_unlisted, 0.0);
+  write_graph_json(path("scores.json"), shape, &scores, nullptr);
   const Plan plan = plan_of(text_of(path("job.yaml")),
                             {"datasets.keep=all", "circuits.eap-ig.sizes=50%", "circuits.eap-ig.levels=edge",
                              "interventions=[knockout, mean-positional]"});
@@ -129,6 +134,8 @@ std::map<std::string, KeyChange> key_changes() {
        {"{corrupted: corrupted}", "{corrupted: spare}", {text, sentences, "examples=all"}}},
       {"datasets.bos", {"true", "false", {text, sentences, "examples=all"}}},
       {"datasets.misaligned", {"error", "drop", {text, "datasets.path=misaligned.csv", "examples=all"}}},
+      {"datasets.invalid", {"error", "drop", {text, "datasets.path=misaligned.csv", "examples=all"}}},
+      {"datasets.answer_space", {"keep", "add", {text, "datasets.path=bare.csv", "examples=all"}}},
       {"datasets.corruption", {"abc", "swap", {text, task}}},
       {"datasets.shots", {"0", "1", {text, "datasets={task: mmlu, path: questions.csv}", "examples=all"}}},
       {"datasets.templates", {"[" + pattern + "]", "[" + replace_all(pattern, "B ", "C ") + "]", templates}},
@@ -170,6 +177,7 @@ class JobKeys : public Planning {
         "clean,corrupted,spare,correct,incorrect\nA gave it to,B gave it to,C gave it to, John, Mary\n";
     write("sentences.csv", sentences);
     write("misaligned.csv", sentences + "A gave it to,B gave it to him to,C, John, Mary\n");
+    write("bare.csv", "clean,corrupted,correct,incorrect\nA gave it:,B gave it:,John,Mary\n");
     write("questions.csv", "One?,a,b,c,d,A\nTwo?,a,b,c,d,B\nThree?,a,b,c,d,C\n");
     write("pair-or-question.jsonl",
           R"({"clean": "A gave it to", "corrupted": "B gave it to", "correct": " John",)"
@@ -210,7 +218,7 @@ TEST_F(JobKeys, ChangeTheTrialKeysAsTheirTableDeclares) {
     const auto& [from, to, context] = changes.at(name);
     TrialKeys before;
     const std::string refusal = input_error([&] { before = keys_with(name, from, context); });
-    EXPECT_EQ(refusal == "no error", name != "datasets.misaligned") << refusal;  // `error` refuses the file
+    EXPECT_EQ(refusal == "no error", from != "error") << refusal;  // `error` refuses the file
     const TrialKeys after = keys_with(name, to, context);
     switch (effect) {
       case KeyEffect::HashedByTable:

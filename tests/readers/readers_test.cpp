@@ -11,10 +11,12 @@ using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
+const DatasetSpec kOnlyKl{.needs_answers = false};
+
 TEST(Reading, FilesAsPeopleSaveThemGiveTheSameRow) {
   const std::string object =
-      R"({"clean": "a,\n\"b\"", "corrupted": " c", "correct": " é", "incorrect": [" e"]})";
-  const std::string cell = "\"a,\n\"\"b\"\"\"";
+      R"({"clean": " a,\n\"b\"", "corrupted": " c", "correct": " é", "incorrect": [" e"]})";
+  const std::string cell = "\" a,\n\"\"b\"\"\"";
   const std::string csv = "clean,corrupted,correct,incorrect\n" + cell + ", c, é, e";
   for (const auto& [name, bytes] :
        Cases{{"a.csv", csv},
@@ -29,7 +31,7 @@ TEST(Reading, FilesAsPeopleSaveThemGiveTheSameRow) {
     const Dataset dataset = read_bytes(name, bytes);
     ASSERT_EQ(dataset.rows.size(), 1) << bytes;
     const Row& row = dataset.rows[0];
-    EXPECT_EQ(row.clean, Prompt("a,\n\"b\"")) << bytes;
+    EXPECT_EQ(row.clean, Prompt(" a,\n\"b\"")) << bytes;
     EXPECT_EQ(row.corrupted, Prompt(" c")) << bytes;
     EXPECT_EQ(row.correct, Answers{" é"}) << bytes;
     EXPECT_EQ(row.incorrect, Answers{" e"}) << bytes;
@@ -45,7 +47,7 @@ TEST(Reading, AnyTextSurvivesCsvQuoting) {
       text += std::string_view("ab ,;\t\"\n")[random.below(8)];
     csv += "y,\"" + replace_all(text, "\"", "\"\"") + "\"\r\n";
   }
-  const Dataset dataset = read_bytes("a.csv", csv);
+  const Dataset dataset = read_bytes("a.csv", csv, kOnlyKl);
   ASSERT_EQ(dataset.rows.size(), texts.size());
   for (std::size_t i = 0; i < texts.size(); ++i) ASSERT_EQ(dataset.rows[i].corrupted, Prompt(texts[i]));
 }
@@ -60,6 +62,12 @@ TEST(Reading, BadFilesAreRefusedWithPlaceAndCause) {
              {"clean,Clean,corrupted\na,b,c\n", "two columns"},
              {"clean,corupted\na,b\n", "no \"corrupted\""},
              {"clean,corrupted,correct_idx\na,b,1.5\n", "whole numbers"},
+             {"clean,corrupted,correct,incorrect\na, b, c, d\n", "a space follows every delimiter"},
+             {"n,clean,corrupted,correct_idx,incorrect_idx\n0, a, b, 1, 2\n", "a space follows every delimiter"},
+             {"a,b, c, d\nclean,corrupted,correct,incorrect\ne,f, g, h\n", "line 1 looks like a row"},
+             {"Title\n\"a\nb\",c\nclean,corrupted\ne,f\n", "line 2 looks like a row"},
+             {"clean,corrupted\na<predict> b</predict>,c\n", "`clean` has a <predict> tag"},
+             {"clean,corrupted\ra,b\r\rc,caf\xE9\r", "line 4 is not UTF-8"},
              {"clean,corrupted\n", "no rows"},
              {"x,y\na,b\n", "no header"}}) {
     EXPECT_THAT(input_error([&csv = bytes] { read_bytes("a.csv", csv); }), HasSubstr(cause));
@@ -68,6 +76,69 @@ TEST(Reading, BadFilesAreRefusedWithPlaceAndCause) {
   EXPECT_THAT(input_error([] { read_bytes("a.json", std::string(100, '[')); }), HasSubstr("nested"));
   EXPECT_THAT(input_error([] { read_bytes("a.csv", "", {.columns = {{"corupted", "x"}}}); }),
               HasSubstr("did you mean `corrupted`"));
+}
+
+TEST(Reading, LinesAreCountedWhateverEndsThem) {
+  Random random(3);
+  for (const std::string ending : {"\n", "\r\n", "\r"}) {
+    std::string csv = "Title" + ending + "clean,corrupted" + ending;
+    std::vector<std::int64_t> lines;
+    for (std::int64_t line = 3; lines.size() < 50; ++line) {
+      const std::size_t kind = random.below(3);  // a blank line, a row, or a row of two lines
+      if (kind > 0) lines.push_back(line);
+      if (kind == 1) csv += "a,b";
+      if (kind == 2) csv += "a,\"b" + ending + "c\"";
+      line += kind == 2 ? 1 : 0;
+      csv += ending;
+    }
+    const Dataset dataset = read_bytes("a.csv", csv, kOnlyKl);
+    EXPECT_EQ(dataset.rows | std::views::transform(&Row::line) | std::ranges::to<std::vector>(), lines);
+  }
+}
+
+TEST(Reading, AnotherLayoutIsToldItsColumnsAndWhatToWrite) {
+  const auto error = [](const char* name, const char* bytes) { return input_error([&] { read_bytes(name, bytes); }); };
+  EXPECT_THAT(error("a.csv", "clean,corrupted,good_idx,bad_idx\na,b,1,2\nc,d,3,4"),
+              AllOf(HasSubstr(R"("bad_idx", "clean", "corrupted", "good_idx")"), HasSubstr("columns: {correct_idx: NAME"),
+                    HasSubstr("line 3: the same")));
+  EXPECT_THAT(error("a.csv", "clean,corrupted,correct_idx\n1734 to 17,1701 to 17,34"), HasSubstr("columns: {label: NAME}"));
+  EXPECT_THAT(error("a.csv", "base;source\na;b"), AllOf(HasSubstr(R"("base", "source")"), HasSubstr("columns: {clean: NAME")));
+  EXPECT_THAT(error("a.json", R"([{"prompt": "a", "other": {"prompt": "b"}}])"),
+              AllOf(HasSubstr(R"("other.prompt")"), HasSubstr("columns: {corrupted: NAME}")));
+}
+
+TEST(Reading, WhatIsNotReadRefusesNoRow) {
+  EXPECT_EQ(read_bytes("a.csv", "clean,corrupted,note,Note,correct_idx\na,b,c,d,x", kOnlyKl).rows.at(0).correct, Answers{});
+  const Row row = read_bytes("a.jsonl", R"({"clean": "a", "corrupted": "b", "correct": " c", "incorrect": " d", )"
+                                        R"("loss": NaN, "positions": [1]})").rows.at(0);
+  EXPECT_EQ(row.correct, Answers{" c"});
+  EXPECT_THAT(row.positions_fault, HasSubstr("must map names"));
+}
+
+TEST(Reading, ABadRowThatIsDroppedKeepsItsPlace) {
+  const Dataset dataset = read_bytes("a.csv", "clean,corrupted,correct_idx,incorrect_idx\na,b,1,x\na,b,1,\nc,d,1,2", {.drop_invalid = true});
+  ASSERT_EQ(dataset.rows.size(), 3);
+  EXPECT_EQ(dataset.rows[0].fault->cause, row_cause::kMalformed);
+  EXPECT_EQ(dataset.rows[1].fault->cause, row_cause::kMissingAnswer);
+  EXPECT_EQ(dataset.rows[2].record, 2);
+  EXPECT_FALSE(dataset.rows[2].fault);
+  EXPECT_THAT(input_error([] { read_bytes("a.csv", "clean,corrupted\na,b", {.drop_invalid = true}); }), HasSubstr("1 bad row"));
+}
+
+TEST(Reading, EveryParquetTypeHasAValue) {
+  DatasetSpec spec{.path = source_path("tests/readers/fixtures/types.parquet")};
+  const Row row = read_dataset(spec).rows.at(0);
+  EXPECT_EQ(row.corrupted, Prompt("b"));
+  EXPECT_THAT(row.correct, ElementsAre(Answer(3), Answer(4)));
+  EXPECT_THAT(row.incorrect, ElementsAre(Answer(7)));
+  EXPECT_EQ(row.positions.at("verb"), 2);
+  for (const auto& [column, text] :
+       Cases{{"flag", "false"}, {"date", "2024-02-29"}, {"time", "01:02:03.000"}, {"moment", "1970-01-02 00:00:00.000"},
+             {"zoned", "1970-01-02 00:00:00.000Z"}, {"duration", "90"}, {"decimal", "1.50"}, {"half", "1.5"}, {"infinity", "inf"},
+             {"nan", ""}, {"null", ""}, {"bytes", "xy"}, {"uuid", "0123456789abcdef"}, {"nested.flags", "[true]"}}) {
+    spec.columns = {{"group", column}};
+    EXPECT_EQ(read_dataset(spec).rows.at(0).group, text) << column;
+  }
 }
 
 TEST(Reading, ListsBadRowsUpToALimit) {
