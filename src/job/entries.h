@@ -1,7 +1,9 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "job/job.h"
 #include "job/setting.h"
@@ -15,6 +17,9 @@ inline constexpr std::string_view kNotOnControls = "nothing is discovered on a c
 
 // The name that the results give a model, dataset or circuit, or nothing if the entry has no source yet.
 std::string entry_name(const Setting& map);
+
+// The fewest last parts of `folder` that only one of the models' `names` ends in. Empty if there are none.
+std::string short_folder_name(const std::filesystem::path& folder, const std::vector<std::string>& names);
 
 void complete_model(const Setting& map, ModelEntry& model, const Job& job);
 void complete_dataset(const Setting& map, DatasetEntry& dataset, const Job& job);

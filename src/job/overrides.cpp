@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <format>
+#include <ranges>
 #include <vector>
 
 #include "base/text.h"
@@ -47,6 +48,20 @@ std::string name_or_nothing(const Setting& entry) {
   }
 }
 
+// The names that the results give a list's entries. A model's absolute path is cut short there.
+std::vector<std::string> result_names(const Setting& list) {
+  std::vector<std::string> names(std::from_range, list.children | std::views::transform(name_or_nothing));
+  if (list.key != "models") return names;
+  for (std::string& name : names) {
+    if (name.starts_with('/'))
+      name = (std::filesystem::path(name) / "").lexically_normal().parent_path().string();
+  }
+  const auto shortened = [&](const std::string& name) {
+    return name.starts_with('/') ? short_folder_name(name, names) : name;
+  };
+  return {std::from_range, names | std::views::transform(shortened)};
+}
+
 bool starts_with_entry_key(const Setting& list, std::string_view key) {
   return std::ranges::contains(declared_keys(), std::format("{}.{}", list.key, first_part(key)),
                                &DeclaredKey::name);
@@ -62,12 +77,13 @@ Setting& pick_entry(Setting& list, std::string_view& key, const Setting& value) 
   Setting* picked = nullptr;
   std::size_t taken = 0;
   std::vector<std::string> names;
-  for (Setting& entry : list.children) {
-    const std::string name = name_or_nothing(entry);
-    if (!name.empty()) names.push_back(quote(name));
-    if (name.size() <= taken || (key != name && !key.starts_with(name + '.'))) continue;
-    picked = &entry;
-    taken = name.size();
+  for (auto [entry, in_results] : std::views::zip(list.children, result_names(list))) {
+    if (!in_results.empty()) names.push_back(quote(in_results));
+    for (const std::string& name : {in_results, name_or_nothing(entry)}) {
+      if (name.size() <= taken || (key != name && !key.starts_with(name + '.'))) continue;
+      picked = &entry;
+      taken = name.size();
+    }
   }
   const auto index = parse_number<std::size_t>(first_part(key));
   if (picked == nullptr && index && *index < list.children.size()) {

@@ -239,8 +239,9 @@ TEST_F(JobFile, OverridesPickAnEntryByItsNameInTheResults) {
 models: [org/net-2.5, org/net-2.5.b]
 datasets: [data/towns.csv, {name: "0", task: ioi}, data/v1.2.jsonl]
 circuits: [eap, {scores: out/scores.json, models: org/net-2.5}])";
-  const Job job = read(text, {"models.org/net-2.5.b.dtype=bfloat16", "datasets.towns.metric=kl", "datasets.0.bos=false",
-                              "datasets.v1.2.keep=correct", "circuits.scores.helpful=negative"});
+  const Job job =
+      read(text, {"models.org/net-2.5.b.dtype=bfloat16", "datasets.towns.metric=kl", "datasets.0.bos=false",
+                  "datasets.v1.2.keep=correct", "circuits.scores.helpful=negative"});
   EXPECT_EQ(job.models[0].dtype, Precision::Float32);
   EXPECT_EQ(job.models[1].dtype, Precision::BFloat16);
   EXPECT_EQ(job.datasets[0].metric, Metric::Kl);
@@ -248,6 +249,13 @@ circuits: [eap, {scores: out/scores.json, models: org/net-2.5}])";
   EXPECT_TRUE(job.datasets[2].keep_correct);
   EXPECT_EQ(job.circuits[1].negated, true);
   EXPECT_THAT(error(text, {"datasets.town.bos=false"}), HasSubstr(R"(the names are "towns", "0", "v1.2")"));
+
+  for (const std::size_t model : {0, 1, 2}) {
+    const std::string folders = "models: [/runs/a/final, /runs/b/final/, /runs/b/step-1.5]\ndatasets: ioi";
+    const std::string name = read(folders).models[model].name;
+    EXPECT_EQ(read(folders, {"models." + name + ".dtype=bfloat16"}).models[model].dtype, Precision::BFloat16)
+        << name;
+  }
 
   const std::string alone = kLeast + "circuits: {scores: scores.json}";
   EXPECT_EQ(read(alone, {"circuits.scores=other.json"}).circuits[0].path, here("other.json"));
