@@ -26,6 +26,9 @@ struct CircuitScore {
   std::optional<double> score;  // empty if `full` and `empty` do not differ
   std::optional<double> ci_low;
   std::optional<double> ci_high;
+  std::optional<double> row_error;
+  std::string verdict;  // "met", "not met", "inconclusive" or "no claim"; else empty, as `score` then is
+  std::string note;
 };
 
 // A loaded model, for scoring circuits in one process with no job, cache or output folder. For one caller at
@@ -44,7 +47,7 @@ class Model {
 
   // `pairs` are any of those that read_pairs gave. Throws NumericError if a metric is not finite.
   CircuitScore score(const Circuit& circuit, std::span<const Pair> pairs, Intervention intervention = {},
-                     Metric metric = Metric::LogitDiff);
+                     Metric metric = Metric::LogitDiff, double threshold = 0.7);
 
  private:
   std::filesystem::path folder_;

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "circuit/files.h"
 #include "circuit/names.h"
+#include "circuit/select.h"
 #include "circuitsweep/error.h"
 #include "data/draw.h"
 #include "model/hub.h"
@@ -49,14 +50,25 @@ std::vector<Pair> pairs_at(std::span<const Pair> pairs, const std::vector<std::s
   return {std::from_range, block | std::views::transform([&](std::size_t index) { return pairs[index]; })};
 }
 
-CircuitScore score_of(const Terms& terms) {
-  const Faithfulness result = faithfulness(terms, Criterion::Score, 0);
+// `values` is [term][pair], in the order of Terms.
+CircuitScore score_of(const std::vector<std::vector<double>>& values, std::span<const Pair> pairs,
+                      TestSetup setup) {
+  const auto address = [](const Pair& pair) { return &pair; };
+  const std::vector<const Pair*> evaluated(std::from_range, pairs | std::views::transform(address));
+  const Bootstrap bootstrap = Bootstrap::of(evaluated);
+  const auto mean = [&](std::size_t term) { return bootstrap.mean(values[term]); };
+  const Terms terms{mean(0), mean(1), mean(2), mean(3), mean(4)};
+  setup.chance = chance_of(setup.metric, evaluated);
+  const Faithfulness result = faithfulness(terms, setup);
   if (result.status == ScoreStatus::NotFinite) throw NumericError(std::string(status_text(result.status)));
   CircuitScore score{.clean = terms.clean.value,
                      .corrupt = terms.corrupt.value,
                      .empty = terms.empty.value,
                      .full = terms.full.value,
-                     .raw = terms.raw.value};
+                     .raw = terms.raw.value,
+                     .row_error = row_error(values[4], values[2], values[3]),
+                     .verdict = std::string(name_in(kVerdicts, result.ruling.verdict)),
+                     .note = result.ruling.note};
   if (result.score) {
     score.score = result.score->value;
     score.ci_low = result.score->low;
@@ -93,7 +105,7 @@ Circuit Model::read_circuit(const std::filesystem::path& file) const {
 }
 
 CircuitScore Model::score(const Circuit& circuit, std::span<const Pair> pairs, Intervention intervention,
-                          Metric metric) {
+                          Metric metric, double threshold) {
   check_fit(circuit, Graph::of(architecture()), pairs);
   const auto blocks = split_into_blocks(architecture(), device_, pairs);
   std::optional<Means> means;
@@ -117,10 +129,12 @@ CircuitScore Model::score(const Circuit& circuit, std::span<const Pair> pairs, I
     }
   }
 
-  const auto rows = pairs | std::views::transform(&Pair::row) | std::ranges::to<std::vector>();
-  const Bootstrap bootstrap(rows);
-  const auto mean = [&](std::size_t term) { return bootstrap.mean(values[term]); };
-  return score_of({mean(0), mean(1), mean(2), mean(3), mean(4)});
+  const bool whole_graph = count_edges(circuit) == circuit.graph().edges() && circuit.positions().empty();
+  return score_of(values, pairs,
+                  {.intervention = intervention,
+                   .metric = metric,
+                   .threshold = threshold,
+                   .qualifiers = {.whole_graph = whole_graph}});
 }
 
 }  // namespace circuitsweep

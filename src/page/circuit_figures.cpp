@@ -72,6 +72,7 @@ Subgraph drawn_subgraph(const StoredCircuit& stored) {
   Subgraph drawn{.nodes = {Graph::kInput, graph.sources()}, .scored = scored};
   for_each_edge(graph, [&](int source, int destination) {
     const std::size_t entry = graph.entry(source, destination);
+    if (scored && std::isnan(stored.scores.edges[entry])) return;  // the score file does not list it
     if (stored.circuit.edges()[entry] && (scored || !by_nodes) && allowed[source] &&
         allowed[graph.node_of(destination)])
       drawn.edges.emplace_back(scored ? stored.scores.edges[entry] : 1, Edge{source, destination});

@@ -39,12 +39,12 @@ void draw_strip(Svg& svg, const Axis& axis, double y, std::vector<double> values
   svg.line({{quantile(0.5), y - 15}, {quantile(0.5), y + 15}}, {.stroke = kInk, .width = 2});
 }
 
-// The rows of the data on which the circuit differs most from the full circuit.
+// The rows of the data on which the circuit differs most from the full circuit, counted from 1.
 std::vector<std::int64_t> farthest_rows(const ExampleValues& values) {
   std::vector<std::pair<double, std::int64_t>> gaps;
   gaps.reserve(values.rows.size());
   for (std::size_t i = 0; i < values.rows.size(); ++i)
-    gaps.emplace_back(-std::abs(values.raw[i] - values.full[i]), values.rows[i]);
+    gaps.emplace_back(-std::abs(values.raw[i] - values.full[i]), values.rows[i] + 1);
   std::ranges::sort(gaps);
   std::vector<std::int64_t> rows;
   for (const auto& [gap, row] : gaps) {
@@ -83,7 +83,7 @@ Figure example_figure(const Row& row, const ExampleValues& values) {
   return {
       task_name(row) + " " + circuit_title(row) + " examples", svg.finish({axis.to + 12, kAxisY + 38}),
       std::format(
-          "{} from {}, with quartiles. Farthest from the full circuit: rows {} of the data, counting from 0.",
+          "{} from {}, with quartiles. Farthest from the full circuit: rows {} of the data, counting from 1.",
           counted(gaps.size(), "example"), counted(row.seeds, "seed"), join(farthest_rows(values), ", "))};
 }
 

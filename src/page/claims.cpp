@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <format>
+#include <functional>
 #include <limits>
 #include <tuple>
 
@@ -20,23 +21,28 @@ struct Evidence {
   RowIndex<BaselineRow> baselines;
   RowIndex<MinimalityRow> minimality;
   RowIndex<TransferRow> transfer;  // by the row of the place where the circuit was found
+  RowIndex<Row> tasks;             // the measured rows, by task_key
 };
 
-// For the job's own criterion, this is the verdict in the table. Other verdicts are made here, and only that
-// on `ratio` can check its denominator, because `clean` is the only denominator whose interval the table has.
-Verdict verdict_under(const Row& row, Criterion criterion) {
-  if (criterion == row.criterion()) return row.verdict;
-  return verdict_of(row.under(criterion), row.run->threshold,
-                    criterion == Criterion::Ratio ? std::optional(row.clean) : std::nullopt);
+Test judge_test(const Row& row, const Evidence& evidence) {
+  Test test{.row = &row, .kind = kind_of(row.intervention)};
+  if (!row.is_empty()) test.random = evidence.baselines.first(summary_key(row));
+  if (test.kind != TestKind::CircuitOnly || obstacle_of(row.task())) return test;
+  test.as_score = side_of(row.score, row.run->threshold);
+  test.as_ratio = side_of(row.ratio, row.run->threshold);
+  return test;
 }
 
-Test judge_test(const Row& row, const Evidence& evidence) {
-  Test test{
-      .row = &row, .random = evidence.baselines.first(summary_key(row)), .kind = kind_of(row.intervention)};
-  if (test.kind != TestKind::CircuitOnly) return test;
-  test.as_score = verdict_under(row, Criterion::Score);
-  test.as_ratio = verdict_under(row, Criterion::Ratio);
-  return test;
+// A ratio of two scores says something only if the model does both tasks, each on enough pairs.
+Ruling judge_specificity(const Row& home, const TransferRow& control, const Evidence& evidence) {
+  const auto on = [&](const Row& row) {
+    return decide_verdict({.task = row.task(), .tested = control.specificity}, kLeastSpecificity);
+  };
+  const Row* away = evidence.tasks.first(task_key(control));
+  if (away == nullptr || home.verdict == Verdict::NoClaim || !obstacle_of(away->task())) return on(home);
+  Ruling ruling = on(*away);
+  if (!ruling.note.empty()) ruling.note.insert(0, "on the control task, ");
+  return ruling;
 }
 
 // The distinct verdicts of a claim's tests of one kind.
@@ -52,10 +58,9 @@ Verdicts verdicts_of(const Claim& claim, TestKind kind) {
 bool has_score(const Verdicts& verdicts) { return !verdicts.empty() && verdicts != Verdicts{Verdict::None}; }
 
 Conclusion conclude(const Claim& claim) {
-  if (std::ranges::any_of(claim.tests, [](const Test& test) { return test.row->capable == false; }))
-    return Conclusion::NoClaim;
   const Test& first = claim.tests.front();
   const Verdicts verdicts = verdicts_of(claim, first.kind);
+  if (verdicts.contains(Verdict::NoClaim)) return Conclusion::NoClaim;
   if (!has_score(verdicts)) return Conclusion::NoScore;
   if (first.kind == TestKind::Knockout) return Conclusion::Open;
   if (!verdicts.contains(Verdict::Met))
@@ -79,8 +84,8 @@ std::set<Flag> flags_of(const Claim& claim) {
   if (disagree(patched_in, alone) || disagree(alone, patched_in)) flags.insert(Flag::TestsDisagree);
   for (const Test& test : claim.tests) {
     const bool met = test.row->verdict == Verdict::Met;
-    const bool judged_twice = test.as_ratio != Verdict::None && test.as_score != Verdict::None;
-    if (judged_twice && (test.as_score == Verdict::Met) != (test.as_ratio == Verdict::Met))
+    const bool judged_twice = test.as_ratio != Side::None && test.as_score != Side::None;
+    if (judged_twice && (test.as_score == Side::Above) != (test.as_ratio == Side::Above))
       flags.insert(Flag::RatioDisagrees);
     if (met && test.kind == TestKind::PatchingIn && test.random == nullptr) flags.insert(Flag::NoBaseline);
     if (met && test.kind != TestKind::Knockout && test.random != nullptr && !test.beats_random())
@@ -97,8 +102,10 @@ std::vector<Property> untested_properties(const Claim& claim) {
       (!scored(TestKind::PatchingIn) || claim.conclusion == Conclusion::Open))
     untested.push_back(Property::Sufficiency);
   if (!scored(TestKind::Knockout)) untested.push_back(Property::Necessity);
-  if (std::ranges::all_of(claim.controls, [](const Control& it) { return it.verdict == Verdict::None; }))
-    untested.push_back(Property::Specificity);
+  const auto says_nothing = [](const Control& control) {
+    return control.ruling.verdict == Verdict::None || control.ruling.verdict == Verdict::NoClaim;
+  };
+  if (std::ranges::all_of(claim.controls, says_nothing)) untested.push_back(Property::Specificity);
   return untested;
 }
 
@@ -110,7 +117,7 @@ Claim judge_claim(const Rows& rows, const Evidence& evidence) {
   for (const Test& test : claim.tests) {
     for (const TransferRow* row : evidence.transfer.all(summary_key(*test.row))) {
       if (row->role == TransferRow::Role::Control)
-        claim.controls.push_back({row, verdict_of(row->specificity, kLeastSpecificity)});
+        claim.controls.push_back({row, judge_specificity(*test.row, *row, evidence)});
     }
   }
   claim.conclusion = conclude(claim);
@@ -143,22 +150,20 @@ SeriesClaims judge_series(const Rows& rows, const Evidence& evidence) {
   return series;
 }
 
-// Whether the row is inconclusive only because its denominator cannot be told from zero.
-bool has_unclear_denominator(const Row* row) {
-  const Verdict by_interval = verdict_of(row->under(row->criterion()), row->run->threshold);
-  return row->verdict == Verdict::Inconclusive &&
-         (by_interval == Verdict::Met || by_interval == Verdict::NotMet);
-}
+bool has_unclear_denominator(const Row* row) { return row->note.starts_with(kUnclearDenominator); }
 
 // The caveats about how much the model and the data leave for any circuit to explain.
 std::vector<std::string> task_caveats(const Rows& rows, const Row& typical) {
   if (typical.capable == false) {
-    return {std::format(
-        "The model cannot do this task: its {} is {}, which is not above chance. No score here describes a "
-        "circuit for it.",
-        field_text(typical.metric), with_interval(typical.clean))};
+    return {
+        std::format("The model cannot do this task: its {} is {}, which is not clearly above chance. No "
+                    "score here describes a circuit for it, and no method is ranked on it.",
+                    field_text(typical.metric), with_interval(typical.clean))};
   }
   std::vector<std::string> caveats;
+  if (const auto obstacle = obstacle_of(typical.task()); obstacle && !std::isnan(typical.raw))
+    caveats.push_back(
+        std::format("No test is decided on this task, and no method ranked: {}.", obstacle->note));
   const double wrong = typical.incorrect / (typical.incorrect + typical.examples);
   if (wrong >= kLargeFraction) {
     caveats.push_back(
@@ -197,6 +202,17 @@ std::vector<std::string> caveats_of(const Rows& rows, const Row& typical) {
         "circuit, so those scores are not held out.",
         count_text(most->shared_rows), count_text(most->examples)));
   }
+  Rows empty = rows;
+  std::erase_if(empty, std::not_fn(&Row::is_empty_random));
+  for (const Rows& series : group_by(empty, series_key)) {
+    Fields sizes;
+    for (const Rows& same : group_by(series, &Row::size)) sizes.push_back(same.front()->size);
+    caveats.push_back(
+        std::format("{} is left out at {}, where it holds no {} after pruning and so is no baseline, and it "
+                    "is not ranked. "
+                    "The key random_circuits draws connected circuits of a circuit's own size.",
+                    method_name(*series.front()), join(sizes, ", "), field_text(series.front()->level)));
+  }
   for (const Rows& same : group_by(rows, &Row::status)) {
     if (same.front()->status != kOkStatus)
       caveats.push_back(std::format("{} of {} tests: {}.", same.size(), rows.size(), same.front()->status));
@@ -207,9 +223,10 @@ std::vector<std::string> caveats_of(const Rows& rows, const Row& typical) {
 }  // namespace
 
 const Control* Claim::worst_control() const {
-  constexpr std::array kWorstFirst{Verdict::NotMet, Verdict::Inconclusive, Verdict::Met, Verdict::None};
+  constexpr std::array kWorstFirst{Verdict::NotMet, Verdict::Inconclusive, Verdict::Met, Verdict::NoClaim,
+                                   Verdict::None};
   const auto worst = std::ranges::min_element(controls, {}, [&](const Control& control) {
-    return std::pair(std::ranges::find(kWorstFirst, control.verdict), control.row->specificity.value);
+    return std::pair(std::ranges::find(kWorstFirst, control.ruling.verdict), control.row->specificity.value);
   });
   return worst == controls.end() ? nullptr : &*worst;
 }
@@ -221,17 +238,21 @@ TestKind kind_of(Intervention intervention) {
 
 std::vector<Experiment> judge_experiments(const Runs& runs) {
   const auto home_key = [](const TransferRow& row) { return summary_key(labels_at_home(row)); };
+  Rows measured_rows = all_rows<Row>(runs);
+  std::erase_if(measured_rows, [](const Row* row) { return std::isnan(row->clean.value); });
   const Evidence evidence{.baselines{all_rows<BaselineRow>(runs), summary_key},
                           .minimality{all_rows<MinimalityRow>(runs), summary_key},
-                          .transfer{all_rows<TransferRow>(runs), home_key}};
+                          .transfer{all_rows<TransferRow>(runs), home_key},
+                          .tasks{measured_rows, task_key}};
   const auto run_name = [](const Row& row) { return row.run->name; };
   std::vector<Experiment> experiments;
-  for (const Rows& rows : group_by(all_rows<Row>(runs), task_key, run_name)) {
+  for (Rows& rows : group_by(all_rows<Row>(runs), task_key, run_name)) {
     const auto measured =
         std::ranges::find_if(rows, [](const Row* row) { return !std::isnan(row->clean.value); });
     Experiment& experiment = experiments.emplace_back();
     experiment.row = measured == rows.end() ? rows.front() : *measured;
     experiment.caveats = caveats_of(rows, *experiment.row);
+    std::erase_if(rows, std::mem_fn(&Row::is_empty_random));
     for (const Rows& series : group_by(rows, series_key))
       experiment.series.push_back(judge_series(series, evidence));
   }

@@ -23,11 +23,11 @@ TestKind kind_of(Intervention intervention);
 // One intervention on one circuit. The verdict of the test is that of its row.
 struct Test {
   const Row* row = nullptr;
-  const BaselineRow* random = nullptr;  // null if the job drew no random circuits
+  const BaselineRow* random = nullptr;  // null if the job drew no random circuits, or empty ones
   TestKind kind = TestKind::CircuitOnly;
-  // A circuit-only pass is also judged by these two criteria, whichever criterion the job chose.
-  Verdict as_score = Verdict::None;
-  Verdict as_ratio = Verdict::None;
+  // For a circuit-only pass, where these two criteria lie, whichever criterion the job chose.
+  Side as_score = Side::None;
+  Side as_ratio = Side::None;
 
   // Whether the circuit is clearly ahead of random circuits, and they do not reach the threshold themselves.
   bool beats_random() const {
@@ -38,7 +38,7 @@ struct Test {
 // The same circuit on a control dataset, with the verdict on its specificity.
 struct Control {
   const TransferRow* row = nullptr;
-  Verdict verdict = Verdict::None;
+  Ruling ruling;
 };
 
 enum class Conclusion {

@@ -7,6 +7,7 @@
 
 #include "page/numbers.h"
 #include "page/sections.h"
+#include "tables/scorer.h"
 
 namespace circuitsweep::page {
 namespace {
@@ -14,9 +15,12 @@ namespace {
 constexpr std::size_t kMaxTaskColumns = 12;
 constexpr std::size_t kMaxMethods = 40;
 
-constexpr auto kMeasureTitles = std::to_array<Named<Measure>>({{"Score (higher is better)", Measure::Score},
-                                                               {"CPR (higher is better)", Measure::Cpr},
-                                                               {"CMD (lower is better)", Measure::Cmd}});
+constexpr auto kMeasureTitles =
+    std::to_array<Named<Measure>>({{"Score (higher is better)", Measure::Score},
+                                   {"CPR (higher is better)", Measure::Cpr},
+                                   {"CMD (lower is better)", Measure::Cmd},
+                                   {"Area under the score (higher is better)", Measure::Area},
+                                   {"Area under the distance from 1 (lower is better)", Measure::Distance}});
 
 // One method's value on one task.
 struct MethodValue {
@@ -27,29 +31,37 @@ struct MethodValue {
 
   std::string task() const { return task_key(*row); }
   std::string test() const { return test_key(*row); }
-  double loss() const { return measure == Measure::Cmd ? value.value : -value.value; }
+  double loss() const { return less_is_better(measure) ? value.value : -value.value; }
 };
 using MethodValues = std::vector<const MethodValue*>;
 
 constexpr auto kCurveKey = [](const auto& row) { return series_key(row) + variant_key(row); };
 
+bool has_mib_sizes(const Rows& points) {
+  const auto size_of = [](const Row* row) { return Size::parse(row->size, row->run->folder.string()); };
+  return are_mib_sizes(std::vector(std::from_range, points | std::views::transform(size_of)));
+}
+
 std::vector<MethodValue> method_values(const Runs& runs) {
   Rows ranked = all_rows<Row>(runs);
   std::erase_if(ranked, [](const Row* row) {
     return !is_listed_size(*row) || kind_of(row->intervention) == TestKind::PatchingIn ||
-           row->is_on_control();
+           row->is_on_control() || obstacle_of(row->task());
   });
   const RowIndex curves(all_rows<CurveRow>(runs), kCurveKey);
   std::vector<MethodValue> values;
   for (const Rows& points : group_by(ranked, kCurveKey)) {
+    if (std::ranges::any_of(points, &Row::is_empty_random)) continue;
     const Row* row = points.front();
     const std::string sizes =
         join(points | std::views::transform(&Row::size) | std::ranges::to<std::set>(), " ");
     if (points.size() == 1) {
       values.push_back({row, Measure::Score, sizes, row->score});
     } else if (const auto& areas = curves.all(kCurveKey(*row)); !areas.empty()) {
-      values.push_back({row, Measure::Cmd, sizes, areas.back()->cmd});  // the last row is the mean over seeds
-      values.push_back({row, Measure::Cpr, sizes, areas.back()->cpr});
+      const CurveRow& mean = *areas.back();  // the last row is the mean over seeds
+      const bool over_mib_sizes = has_mib_sizes(points);
+      values.push_back({row, measure_of(Area::Distance, over_mib_sizes), sizes, mean.distance});
+      values.push_back({row, measure_of(Area::Score, over_mib_sizes), sizes, mean.area});
     }
   }
   std::erase_if(values, [](const MethodValue& it) { return std::isnan(it.value.value); });
@@ -69,11 +81,20 @@ RowIndex<DifferenceRow> by_side(const Runs& runs, auto circuit, auto ranking) {
   });
 }
 
-void count_outcomes(RankedMethod& method, const MethodValue& value, const Comparisons& comparisons) {
+// A curve has one area of each kind, whatever its table calls it.
+bool is_same_kind(Measure a, Measure b) {
+  return (a == Measure::Score) == (b == Measure::Score) && less_is_better(a) == less_is_better(b);
+}
+
+// Counts the comparisons of `value` with the methods that it is ranked among.
+void count_outcomes(RankedMethod& method, const MethodValue& value, const std::set<std::string>& rivals,
+                    const Comparisons& comparisons) {
   for (const auto& [side, index] :
        {std::pair(Winner::A, &comparisons.as_a), {Winner::B, &comparisons.as_b}}) {
     for (const DifferenceRow* row : index->all(kCurveKey(*value.row))) {
-      if (row->measure != value.measure) continue;
+      const std::string rival = side == Winner::A ? key_from(row->circuit_b, row->ranking_b)
+                                                  : key_from(row->circuit_a, row->ranking_a);
+      if (!is_same_kind(row->measure, value.measure) || !rivals.contains(rival)) continue;
       ++(row->better == side ? method.won : row->better == Winner::Neither ? method.undecided : method.lost);
     }
   }
@@ -88,13 +109,16 @@ MethodRanking ranking_of(const MethodValues& values, const Comparisons& comparis
     if (on_task.size() < 2) continue;
     auto losses = on_task | std::views::transform(&MethodValue::loss) | std::ranges::to<std::vector>();
     std::ranges::sort(losses);
+    std::set<std::string> rivals;
+    for (const MethodValue* value : on_task)
+      rivals.insert(key_from(value->row->circuit, value->row->ranking));
     for (const MethodValue* value : on_task) {
       const auto tied = std::ranges::equal_range(losses, value->loss());
       const auto better = tied.begin() - losses.begin();
       RankedMethod& method = methods[method_name(*value->row)];
       method.results[ranking.tasks.size()] = {.value = value->value,
                                               .rank = better + (std::ssize(tied) + 1) / 2.0};
-      count_outcomes(method, *value, comparisons);
+      count_outcomes(method, *value, rivals, comparisons);
     }
     ranking.tasks.push_back(on_task.front()->row);
   }
@@ -157,8 +181,8 @@ void add_ranking(Document& document, const Runs& runs) {
   const std::vector<MethodRanking> rankings = rank_methods(runs);
   if (rankings.empty()) return;
   append(document, Heading{2, "Ranking of methods"},
-         Paragraph{"Methods are ranked on each task against those with the same sizes. CPR is the area under "
-                   "the score over the job's sizes, and CMD that under its distance from 1. A rank ignores "
+         Paragraph{"Methods are ranked on each task against those with the same sizes. An area is taken over "
+                   "those sizes, and compares with no area over others. A rank ignores "
                    "the intervals; a paired comparison, made within one folder, is won only where the "
                    "interval of the difference excludes zero."});
   for (const MethodRanking& ranking : rankings) {

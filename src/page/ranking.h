@@ -34,7 +34,8 @@ struct MethodRanking {
   std::vector<RankedMethod> methods;  // best first
 };
 
-// Patching-in and control datasets are left out.
+// Leaves out patching-in, control datasets, tasks that support no comparison (obstacle_of), and random
+// methods that are empty at any size.
 std::vector<MethodRanking> rank_methods(const Runs& runs);
 
 }  // namespace circuitsweep::page

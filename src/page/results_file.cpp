@@ -5,15 +5,14 @@
 
 #include "circuit/select.h"
 #include "results/folder.h"
-#include "store/hdf5.h"
 
 namespace circuitsweep::page {
 namespace {
 
 template <class Read>
-auto from_results(const Run& run, const Read& read) -> decltype(read(std::declval<Hdf5File&>())) {
+std::invoke_result_t<Read, Hdf5File&> from_results(const Run& run, const Read& read) {
   const std::filesystem::path path = run.folder / output::kArrays;
-  if (!std::filesystem::exists(path)) return {};
+  if (!std::filesystem::exists(path)) return std::invoke_result_t<Read, Hdf5File&>();
   return reading(path, [&] {
     const Hdf5File file(path, Hdf5File::Mode::Read);
     if (file.shape("cells/raw").at(0) != run.rows<SweepRow>().size())
@@ -45,6 +44,10 @@ Circuit read_file_circuit(const Hdf5File& file, const std::string& name, const G
 }
 
 }  // namespace
+
+void with_results(const Run& run, const std::function<void(const Hdf5File&)>& read) {
+  from_results(run, read);
+}
 
 std::vector<const SweepRow*> cells_of(const Row& summary) {
   std::vector<const SweepRow*> cells;

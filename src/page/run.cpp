@@ -22,6 +22,8 @@ double Row::size_fraction() const {
 
 bool Row::is_on_control() const { return run->control_datasets.contains(dataset); }
 
+bool Row::is_empty_random() const { return is_empty() && run->random_methods.contains(circuit); }
+
 SummaryLabels labels_at_home(const TransferRow& row) {
   SummaryLabels labels = static_cast<const SummaryLabels&>(row);
   labels.model = row.found_model;

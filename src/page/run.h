@@ -27,6 +27,8 @@ struct Row : SummaryRow {
   Criterion criterion() const;   // the column that `verdict` is about
   double size_fraction() const;  // of the graph's members, before pruning; NaN if there is no circuit
   bool is_on_control() const;    // whether its dataset has `role: control`
+  bool is_empty() const { return is_empty_circuit(level, nodes, edges); }
+  bool is_empty_random() const;  // the report sets no circuit against such a one
 };
 using Rows = std::vector<const Row*>;
 
@@ -42,6 +44,7 @@ struct Run {
   std::set<std::string> control_datasets;
   std::set<std::string> random_methods;  // the circuits that are ranked by random scores
   std::vector<std::string> provenance;   // lines such as "device: cpu"
+  std::vector<std::string> cautions;     // about the folder as a whole
 
   std::tuple<std::vector<SweepRow>, std::vector<Row>, std::vector<CurveRow>, std::vector<BaselineRow>,
              std::vector<MinimalityRow>, std::vector<DifferenceRow>, std::vector<StabilityRow>,

@@ -27,6 +27,9 @@ constexpr auto kConclusions = std::to_array<Named<Conclusion>>({
     {"no score", Conclusion::NoScore},
 });
 
+constexpr auto kSides =
+    std::to_array<Named<Side>>({{"above", Side::Above}, {"below", Side::Below}, {"across", Side::Across}});
+
 template <class T>
 struct Explained {
   std::string_view name;
@@ -76,6 +79,7 @@ Tone tone_of(Verdict verdict) {
     case Verdict::NotMet:
       return Tone::Bad;
     case Verdict::Inconclusive:
+    case Verdict::NoClaim:
       return Tone::Doubtful;
   }
   std::unreachable();
@@ -85,12 +89,28 @@ Entry verdict_entry(Verdict verdict, std::string note) {
   return {verdict_text(verdict), std::move(note), tone_of(verdict)};
 }
 
-Entry test_entry(const Test& test, std::string note) {
-  Entry entry = verdict_entry(test.row->verdict, std::move(note));
-  const bool needs_baseline = test.kind == TestKind::PatchingIn || test.random != nullptr;
-  if (needs_baseline && test.row->verdict == Verdict::Met && !test.beats_random())
-    return {test.random == nullptr ? "met, no baseline" : "met, so is random", entry.note, Tone::Doubtful};
+// Joins those of the remarks that are not empty.
+std::string remarks(Fields parts) {
+  std::erase(parts, "");
+  return join(parts, "; ");
+}
+
+// The verdict as the tables have it. `detail` goes before its note.
+Entry test_entry(const Test& test, const std::string& detail) {
+  const Row& row = *test.row;
+  const bool like_random = row.verdict == Verdict::Met && test.random != nullptr && !test.beats_random();
+  Entry entry = verdict_entry(row.verdict,
+                              remarks({detail, row.note, like_random ? "random circuits do as much" : ""}));
+  const bool lacks_baseline = test.kind == TestKind::PatchingIn && test.random == nullptr;
+  if (row.verdict == Verdict::Met && (like_random || lacks_baseline)) entry.tone = Tone::Doubtful;
   return entry;
+}
+
+// Where a circuit-only pass lies by the two criteria, if they differ.
+std::string sides_text(const Test& test) {
+  if (test.as_score == test.as_ratio || test.as_score == Side::None || test.as_ratio == Side::None) return "";
+  return std::format("score {} the threshold, share {} it", name_in(kSides, test.as_score),
+                     name_in(kSides, test.as_ratio));
 }
 
 Entry conclusion_entry(const Claim& claim) {
@@ -121,8 +141,9 @@ Entry specificity_entry(const Claim& claim) {
   const Control* worst = claim.worst_control();
   if (worst == nullptr) return {"–"};
   const Estimate ratio = worst->row->specificity;
-  return verdict_entry(worst->verdict, std::format("{} ({} to {}), {}", brief(ratio.value), brief(ratio.low),
-                                                   brief(ratio.high), field_text(worst->row->intervention)));
+  return verdict_entry(worst->ruling.verdict,
+                       std::format("{} ({} to {}), {}", brief(ratio.value), brief(ratio.low),
+                                   brief(ratio.high), field_text(worst->row->intervention)));
 }
 
 // One test for each intervention, which gives the overview its columns. All circuits of a job take the same
@@ -186,24 +207,22 @@ Table details(std::span<const Claim> claims) {
                {"Circuit", "mean metric"},
                {"Score", "from the empty circuit"},
                {"Score vs corrupt", "from the corrupted run"},
-               {"Ratio", "share of the full model"}}};
-  const bool randoms =
-      std::ranges::any_of(claims, [](const Claim& it) { return it.tests.front().random != nullptr; });
+               {"Ratio", "share of the full model"},
+               {"Row error", "0 if every example is as in the full model"}}};
+  const bool randoms = std::ranges::any_of(claims | std::views::transform(&Claim::tests) | std::views::join,
+                                           [](const Test& test) { return test.random != nullptr; });
   if (randoms) table.header.push_back({"Random circuits", "mean score, at the same size"});
   for (const Claim& claim : claims) {
     for (const Test& test : claim.tests) {
       const Row& row = *test.row;
-      const std::string twice =
-          test.as_ratio == Verdict::None
-              ? ""
-              : std::format("score {}; share {}", verdict_text(test.as_score), verdict_text(test.as_ratio));
       table.rows.push_back({&test == &claim.tests.front() ? size_entry(row) : Entry(),
                             {field_text(row.intervention), std::string(name_in(kTestKinds, test.kind))},
-                            test_entry(test, row.status == kOkStatus ? twice : row.status),
+                            test_entry(test, row.status == kOkStatus ? sides_text(test) : row.status),
                             {brief(row.raw), "empty " + brief(row.empty)},
                             estimate_entry(row.score),
                             estimate_entry(row.score_vs_corrupt),
-                            estimate_entry(row.ratio)});
+                            estimate_entry(row.ratio),
+                            {decimal(row.row_error)}});
       if (randoms) table.rows.back().push_back(random_entry(test));
     }
   }
@@ -250,13 +269,15 @@ Notes property_notes(std::span<const Claim> claims, const Claim& featured) {
   Notes notes;
   for (const Control& control : featured.controls) {
     const TransferRow& row = *control.row;
+    const auto& [verdict, note] = control.ruling;
     notes.items.push_back(std::format(
         "Specificity of {} against {}, under {}: {}. It scores {} there, an on-task to off-task ratio of {}.",
         circuit_title(featured.row()), experiment_title(row), field_text(row.intervention),
-        verdict_text(control.verdict), with_interval(row.score), with_interval(row.specificity)));
+        remarks({verdict_text(verdict), note}), with_interval(row.score), with_interval(row.specificity)));
   }
   for (const Claim& claim : claims) {
-    if (!claim.members.empty()) notes.items.push_back(minimality_text(claim));
+    const bool decided = !claim.members.empty() && claim.members.front()->needed.has_value();
+    if (decided && !obstacle_of(claim.row().task())) notes.items.push_back(minimality_text(claim));
   }
   for (const auto& [name, property, remedy] : kProperties) {
     if (!std::ranges::contains(featured.untested, property)) continue;
@@ -278,7 +299,7 @@ std::string full_model_text(const Row& row) {
 std::string left_out_text(const Row& row) {
   std::string text;
   if (row.dropped > 0)
-    text += std::format(" Left out as misaligned: {} a seed.", counted(row.dropped, "row"));
+    text += std::format(" Dropped as misaligned or invalid: {} a seed.", counted(row.dropped, "row"));
   if (row.incorrect > 0)
     text +=
         std::format(" Left out because the model gets them wrong: {} a seed.", counted(row.incorrect, "row"));
@@ -301,7 +322,7 @@ void add_experiment(Document& document, const Experiment& experiment, const Deta
                                              shortest_text(run.threshold));
   append(document, Paragraph{full_model_text(*experiment.row) + left_out_text(*experiment.row) + rule},
          Notes{.items = experiment.caveats, .warning = true});
-  if (experiment.row->is_on_control()) return;
+  if (experiment.row->is_on_control() || shown.empty()) return;
   append(document, overview(shown));
   note_omitted(document, shown.size(), experiment.series.size(), "circuits", SummaryRow::kFile);
   for (const SeriesClaims& series : shown) {
@@ -315,12 +336,14 @@ void add_experiment(Document& document, const Experiment& experiment, const Deta
   }
 }
 
-void add_thresholds(Document& document, const Runs& runs) {
+void add_run_notes(Document& document, const Runs& runs) {
   for (const bool suspect : {false, true}) {
     Notes notes{.warning = suspect};
     for (const Run& run : runs) {
-      if (is_threshold_suspect(run) == suspect)
-        notes.items.push_back((runs.size() > 1 ? run.name + ": " : "") + threshold_history(run));
+      Fields items = suspect ? run.cautions : Fields();
+      if (is_threshold_suspect(run) == suspect) items.push_back(threshold_history(run));
+      for (const std::string& item : items)
+        notes.items.push_back((runs.size() > 1 ? run.name + ": " : "") + item);
     }
     append(document, std::move(notes));
   }
@@ -331,14 +354,15 @@ void add_thresholds(Document& document, const Runs& runs) {
 void add_verdicts(Document& document, const Runs& runs, const std::vector<Experiment>& experiments) {
   append(document, Heading{2, "Verdicts"},
          Paragraph{"A test is met, or not met, where its whole 95% interval lies on one side of the "
-                   "threshold. A circuit is sufficient where every circuit-only pass is met. Of several "
+                   "threshold, the model does the task, and enough distinct pairs were evaluated. A circuit "
+                   "is sufficient where every circuit-only pass is met. Of several "
                    "sizes, a row shows the one that the job searched for, or else the least that meets the "
                    "first test, or else the one that scores best."});
   const auto shown = std::span(experiments) | std::views::take(kMaxExperiments);
   const bool every_size = all_rows<Row>(runs).size() <= kMaxDetailedTests;
   if (!every_size)
     append(document, Paragraph{"Only that size is detailed here; summary.csv has the others."});
-  add_thresholds(document, runs);
+  add_run_notes(document, runs);
   for (const Experiment& experiment : shown) {
     const std::string folder = runs.size() > 1 ? ", in " + experiment.row->run->name : "";
     append(document, Heading{3, experiment_title(*experiment.row) +

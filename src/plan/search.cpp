@@ -28,6 +28,20 @@ std::vector<std::size_t> sizes_between(std::size_t low, std::size_t high) {
   return sizes;
 }
 
+// A search only chooses a size, and its verdict comes from the evaluation rows. So the search goes on with
+// too few pairs, or with a model that is not above chance, of whose circuits it then does not ask that
+// either.
+bool passes_search(Findings findings, double threshold, bool strict) {
+  if (!strict || findings.task.capable != true) findings.above_chance.reset();
+  findings.task = {.distinct_pairs = kFewestPairs};
+  return decide_verdict(findings, threshold).verdict == Verdict::Met;
+}
+
+// Resamples the rows as if no two were identical.
+Bootstrap bootstrap_of_rows(const Sample& sample) {
+  return {source_rows(sample), std::vector<PairId>(std::from_range, sample.rows)};
+}
+
 }  // namespace
 
 SizeSearch search_size(std::size_t members, const std::function<std::optional<bool>(std::size_t)>& passes) {
@@ -50,7 +64,9 @@ SizeSearch search_size(std::size_t members, const std::function<std::optional<bo
 
 Provisional<std::size_t> PlanBuilder::smallest_size(RankedCircuit ranked, Anchors anchors, int metric) {
   const Condition& condition = plan_.conditions[anchors.condition];
-  const Bootstrap bootstrap(source_rows(plan_.samples[condition.sample]));
+  const Sample& sample = plan_.samples[condition.sample];
+  const bool strict = true;  // otherwise the search is the one whose sizes older folders hold
+  const Bootstrap bootstrap = strict ? Bootstrap::of(sample.pairs) : bootstrap_of_rows(sample);
   const auto has_run = [&](Index<Trial> probe) { return probe_values(probe, metric) != nullptr; };
   const auto mean = [&](Index<Trial> probe) { return bootstrap.mean(*probe_values(probe, metric)); };
   const auto probe_of_size = [&](std::size_t count) {
@@ -63,15 +79,19 @@ Provisional<std::size_t> PlanBuilder::smallest_size(RankedCircuit ranked, Anchor
     terms = Terms{mean(anchors.clean), mean(anchors.corrupt), mean(anchors.empty), mean(anchors.full)};
 
   const std::size_t members = member_count(plan_.scores[ranked.scores].graph, ranked.level);
-  const Criterion criterion = criterion_under(condition.intervention, job_.criterion);
+  const TestSetup setup{.intervention = condition.intervention,
+                        .metric = condition.metrics[metric],
+                        .chance = chance_of(condition.metrics[metric], sample.pairs),
+                        .criterion = job_.criterion,
+                        .threshold = job_.threshold};
   bool finite = true;
   const SizeSearch search = search_size(members, [&](std::size_t count) -> std::optional<bool> {
     const Index<Trial> raw = probe_of_size(count);
     if (!terms || !has_run(raw)) return std::nullopt;
     terms->raw = mean(raw);
-    const Faithfulness result = faithfulness(*terms, criterion, job_.threshold);
+    const Faithfulness result = faithfulness(*terms, setup);
     finite = finite && result.status != ScoreStatus::NotFinite;
-    return result.verdict == Verdict::Met;
+    return finite && passes_search(result.findings, job_.threshold, strict);
   });
   if (!finite) return {.state = CellState::NotFinite};
   if (search.found) return {*search.found};

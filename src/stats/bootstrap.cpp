@@ -2,8 +2,10 @@
 
 #include <array>
 #include <cmath>
+#include <iterator>
 #include <limits>
 #include <map>
+#include <ranges>
 
 #include "base/hash.h"
 #include "base/random.h"
@@ -46,32 +48,72 @@ void add_weighted(const std::uint8_t* counts, std::span<const double> values, do
   std::ranges::copy(sums, tile);
 }
 
+// The correlation that two statistics have through their common pairs.
+double common_fraction(const std::vector<PairId>& a, const std::vector<PairId>& b) {
+  std::vector<PairId> common;
+  std::ranges::set_intersection(a, b, std::back_inserter(common));
+  return static_cast<double>(common.size()) / std::sqrt(static_cast<double>(a.size() * b.size()));
+}
+
+// The factor by which mean_over_seeds must stretch the noise of the rows. In units of one seed's variance
+// over S, the mean of S seeds with the correlation r has the variance 1 + (S - 1) r. Resampling the seeds
+// gives (1 - r) (S - 1) / S of that, and resampling the rows gives the square of the factor.
+double row_noise_factor(std::span<const Resampled> seeds) {
+  const auto count = static_cast<double>(seeds.size());
+  double correlation = 0;  // seeds are drawn alike, so neighbours stand for any two
+  for (const auto& [a, b] : seeds | std::views::pairwise) {
+    if (a.rows != b.rows && a.pairs && b.pairs)
+      correlation += common_fraction(*a.pairs, *b.pairs) / (count - 1);
+  }
+  return std::sqrt(std::max(1.0, 1 + (count - 1) * (correlation - (1 - correlation) / count)));
+}
+
 }  // namespace
+
+PairId pair_id(const Pair& pair) { return Hasher().add(pair.clean).add(pair.corrupted).seed(); }
 
 Estimate estimate(const Resampled& statistic) {
   return {statistic.value, lower_end(statistic.replicates, 1), -lower_end(statistic.replicates, -1)};
 }
 
-Bootstrap::Bootstrap(std::span<const std::int64_t> rows)
-    : seed_(Hasher().add("bootstrap").add_bytes(std::as_bytes(rows)).seed()),
-      counts_(rows.size() * kResamples) {
-  if (rows.empty()) throw std::invalid_argument("a bootstrap needs at least one row");
+Bootstrap::Bootstrap(std::span<const std::int64_t> rows, std::span<const PairId> pairs)
+    : seed_(Hasher().add("bootstrap").add_bytes(std::as_bytes(rows)).seed()) {
+  if (pairs.empty()) throw std::invalid_argument("a bootstrap needs at least one row");
+  std::map<PairId, std::uint32_t> unit_of;
+  for (const PairId pair : pairs) units_.push_back(unit_of.try_emplace(pair, unit_of.size()).first->second);
+  pairs_ = std::make_shared<const std::vector<PairId>>(std::from_range, unit_of | std::views::keys);
+
+  const std::size_t units = unit_of.size();
+  counts_.resize(units * kResamples);
   Random random(seed_);
   for (std::size_t resample = 0; resample < kResamples; ++resample) {
-    std::uint8_t* counts = &counts_[resample / kTile * kTile * rows.size() + resample % kTile];
-    for (std::size_t draw = 0; draw < rows.size(); ++draw) ++counts[random.below(rows.size()) * kTile];
+    std::uint8_t* counts = &counts_[resample / kTile * kTile * units + resample % kTile];
+    for (std::size_t draw = 0; draw < units; ++draw) ++counts[random.below(units) * kTile];
   }
+  if (units < pairs.size()) examples_ = resampled_sums(std::vector(pairs.size(), 1.0));
+}
+
+Bootstrap Bootstrap::of(std::span<const Pair* const> pairs) {
+  const auto id_of = [](const Pair* pair) { return pair_id(*pair); };
+  return {std::vector(std::from_range, pairs | std::views::transform(&Pair::row)),
+          std::vector(std::from_range, pairs | std::views::transform(id_of))};
+}
+
+std::vector<double> Bootstrap::resampled_sums(std::span<const double> values) const {
+  std::vector<double> unit_sums(pairs_->size());
+  for (std::size_t i = 0; i < values.size(); ++i) unit_sums[units_[i]] += values[i];
+  // One pair says nothing about the spread; its resamples would claim that there is none.
+  std::vector sums(kResamples, unit_sums.size() > 1 ? 0 : std::numeric_limits<double>::quiet_NaN());
+  for (std::size_t first = 0; first < kResamples; first += kTile)
+    add_weighted(&counts_[first * unit_sums.size()], unit_sums, &sums[first]);
+  return sums;
 }
 
 Resampled Bootstrap::mean(std::span<const double> values) const {
-  if (values.size() * kResamples != counts_.size()) throw std::invalid_argument("not one value for each row");
-  const auto count = static_cast<double>(values.size());
-  // One example says nothing about the spread; its resamples would claim that there is none.
-  const double start = values.size() > 1 ? 0 : std::numeric_limits<double>::quiet_NaN();
-  Resampled mean{mean_of(values), std::vector(kResamples, start), seed_};
-  for (std::size_t first = 0; first < kResamples; first += kTile)
-    add_weighted(&counts_[first * values.size()], values, &mean.replicates[first]);
-  for (double& replicate : mean.replicates) replicate /= count;
+  if (values.size() != units_.size()) throw std::invalid_argument("not one value for each row");
+  Resampled mean{mean_of(values), resampled_sums(values), seed_, pairs_};
+  for (std::size_t resample = 0; resample < kResamples; ++resample)
+    mean.replicates[resample] /= examples_.empty() ? static_cast<double>(values.size()) : examples_[resample];
   return mean;
 }
 
@@ -89,12 +131,15 @@ Resampled mean_over_seeds(std::span<const Resampled> seeds) {
   for (std::size_t i = 0; i < seeds.size(); ++i) shares_rows[i] = seeds_on_rows[seeds[i].rows] > 1;
 
   Resampled mean{mean_value(seeds), std::vector<double>(kResamples), all_rows.seed()};
+  const double stretch = row_noise_factor(seeds) - 1;
   Random random(mean.rows);
   for (std::size_t resample = 0; resample < kResamples; ++resample) {
     double total = 0;
     for (std::size_t draw = 0; draw < seeds.size(); ++draw) {
       const std::size_t seed = random.below(seeds.size());
-      total += seeds[seed].replicates[shares_rows[seed] ? resample : random.below(kResamples)];
+      const double replicate =
+          seeds[seed].replicates[shares_rows[seed] ? resample : random.below(kResamples)];
+      total += stretch > 0 ? replicate + stretch * (replicate - seeds[seed].value) : replicate;
     }
     mean.replicates[resample] = total / count;
   }

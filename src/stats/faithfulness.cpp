@@ -9,12 +9,6 @@
 namespace circuitsweep {
 namespace {
 
-bool is_finite(const Terms& terms) {
-  return std::ranges::all_of(std::array{terms.clean.value, terms.corrupt.value, terms.empty.value,
-                                        terms.full.value, terms.raw.value},
-                             [](double value) { return std::isfinite(value); });
-}
-
 // The term that a criterion maps to 1.
 const Resampled& top_of(const Terms& terms, Criterion criterion) {
   return criterion == Criterion::Score ? terms.full : terms.clean;
@@ -30,8 +24,11 @@ Resampled denominator(const Terms& terms, Criterion criterion) {
   return above_floor(top_of(terms, criterion), terms, criterion);
 }
 
+// The least denominator that is not taken for zero, among values of this magnitude.
+double least_denominator(double magnitude) { return 1e-6 * std::max(1.0, std::abs(magnitude)); }
+
 std::optional<Resampled> normalized(const Terms& terms, Criterion criterion) {
-  const double least = 1e-6 * std::max(1.0, std::abs(top_of(terms, criterion).value));
+  const double least = least_denominator(top_of(terms, criterion).value);
   const auto divide = [least](double above, double whole) {
     // Adding 0 turns -0 into 0, for the tables.
     return std::abs(whole) < least ? std::numeric_limits<double>::quiet_NaN() : above / whole + 0.0;
@@ -53,13 +50,25 @@ std::vector<Resampled> each_normalized(std::span<const Terms> seeds, Criterion c
   return quotients;
 }
 
-Verdict judge_seeds(const Estimate& quotient, std::span<const Terms> seeds, Criterion criterion,
-                    double threshold) {
-  // The denominator costs a resampling, and could not change this verdict.
-  if (verdict_of(quotient, threshold) == Verdict::Inconclusive) return Verdict::Inconclusive;
-  std::vector<Resampled> denominators;
-  for (const Terms& terms : seeds) denominators.push_back(denominator(terms, criterion));
-  return verdict_of(quotient, threshold, mean_estimate(denominators));
+template <class Statistic>
+std::vector<Resampled> each_seed(std::span<const Terms> seeds, const Statistic& statistic) {
+  return {std::from_range, seeds | std::views::transform(statistic)};
+}
+
+// `scores` has its three quotients set.
+Findings findings_of(const Faithfulness& scores, std::span<const Terms> seeds, const TestSetup& setup) {
+  constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+  const Criterion criterion = criterion_under(setup.intervention, setup.criterion);
+  const auto whole = [&](const Terms& terms) { return denominator(terms, criterion); };
+  Findings findings{.task = task_findings(each_seed(seeds, &Terms::clean), setup.metric, setup.chance),
+                    .tested = by_criterion(criterion, scores.score, scores.score_vs_corrupt, scores.ratio)
+                                  .value_or(Estimate{kNaN, kNaN, kNaN}),
+                    .denominator = mean_estimate(each_seed(seeds, whole))};
+  if (!is_knockout(setup.intervention)) {
+    findings.above_chance =
+        is_above_chance(estimate(mean_over_seeds(each_seed(seeds, &Terms::raw))), setup.metric, setup.chance);
+  }
+  return findings;
 }
 
 Band band_of(double score) {
@@ -70,6 +79,12 @@ Band band_of(double score) {
 
 }  // namespace
 
+bool is_finite(const Terms& terms) {
+  return std::ranges::all_of(std::array{terms.clean.value, terms.corrupt.value, terms.empty.value,
+                                        terms.full.value, terms.raw.value},
+                             [](double value) { return std::isfinite(value); });
+}
+
 std::string_view status_text(ScoreStatus status) {
   switch (status) {
     case ScoreStatus::Ok:
@@ -77,37 +92,51 @@ std::string_view status_text(ScoreStatus status) {
     case ScoreStatus::Degenerate:
       return "no score: the full and the empty circuit give the same metric";
     case ScoreStatus::NotFinite:
-      return "failed: the metric of an example is NaN or infinite";
+      return "failed: the metric is NaN or infinite";
   }
   std::unreachable();
 }
 
-Verdict verdict_of(const Estimate& estimate, double threshold, const std::optional<Estimate>& denominator) {
-  if (std::isnan(estimate.value)) return Verdict::None;
-  if (denominator && denominator->low <= 0 && denominator->high >= 0) return Verdict::Inconclusive;
-  if (estimate.low >= threshold) return Verdict::Met;
-  return estimate.high < threshold ? Verdict::NotMet : Verdict::Inconclusive;
+TaskFindings task_findings(std::span<const Resampled> clean, Metric metric, double chance) {
+  const auto distinct = [](const Resampled& seed) { return seed.pairs->size(); };
+  const std::size_t fewest = std::ranges::min(clean | std::views::transform(distinct));
+  return {is_capable(estimate(mean_over_seeds(clean)), metric, chance, fewest), fewest};
 }
 
-Faithfulness faithfulness(const Terms& cell, Criterion criterion, double threshold) {
-  return faithfulness(std::span(&cell, 1), criterion, threshold);
+Faithfulness faithfulness(const Terms& cell, const TestSetup& setup) {
+  return faithfulness(std::span(&cell, 1), setup);
 }
 
-Faithfulness faithfulness(std::span<const Terms> seeds, Criterion criterion, double threshold) {
-  if (!std::ranges::all_of(seeds, is_finite)) return {.status = ScoreStatus::NotFinite};
+Faithfulness faithfulness(std::span<const Terms> seeds, const TestSetup& setup) {
+  const Estimate clean = estimate(mean_over_seeds(each_seed(seeds, &Terms::clean)));
+  if (!std::ranges::all_of(seeds, is_finite)) return {.status = ScoreStatus::NotFinite, .clean = clean};
   const std::vector<Resampled> scores = each_normalized(seeds, Criterion::Score);
   Faithfulness result{.status = scores.empty() ? ScoreStatus::Degenerate : ScoreStatus::Ok,
                       .score = mean_estimate(scores),
                       .score_vs_corrupt = mean_estimate(each_normalized(seeds, Criterion::ScoreVsCorrupt)),
-                      .ratio = mean_estimate(each_normalized(seeds, Criterion::Ratio))};
+                      .ratio = mean_estimate(each_normalized(seeds, Criterion::Ratio)),
+                      .clean = clean};
+  result.findings = findings_of(result, seeds, setup);
+  result.ruling =
+      qualified(decide_verdict(result.findings, setup.threshold), setup.intervention, setup.qualifiers);
   if (result.score) {
-    result.band = band_of(result.score->value);
+    if (result.ruling.verdict != Verdict::NoClaim) result.band = band_of(result.score->value);
     result.score_sd = standard_deviation(scores | std::views::transform(&Resampled::value) |
                                          std::ranges::to<std::vector>());
   }
-  if (const auto judged = by_criterion(criterion, result.score, result.score_vs_corrupt, result.ratio))
-    result.verdict = judge_seeds(*judged, seeds, criterion, threshold);
   return result;
+}
+
+std::optional<double> row_error(std::span<const double> raw, std::span<const double> empty,
+                                std::span<const double> full) {
+  const auto distance_from_full = [&](std::span<const double> values) {
+    return mean_of(
+        std::views::zip_transform([](double a, double b) { return std::abs(a - b); }, values, full));
+  };
+  const double whole = distance_from_full(empty);
+  const double error = distance_from_full(raw) / whole;
+  if (whole < least_denominator(mean_of(full)) || !std::isfinite(error)) return std::nullopt;
+  return error;
 }
 
 std::optional<Resampled> resampled_score(const Terms& cell) { return normalized(cell, Criterion::Score); }
@@ -117,12 +146,12 @@ Resampled area_under(std::span<const ScoredSize> curve, Area area) {
   for (const ScoredSize& point : curve) points.push_back(&point);
   std::ranges::stable_sort(points, {}, &ScoredSize::fraction);
 
-  Resampled sum{0, std::vector<double>(kResamples), curve.front().score.rows};
+  Resampled sum{0, std::vector<double>(kResamples), curve.front().score.rows, curve.front().score.pairs};
   for (std::size_t i = 0; i < points.size(); ++i) {
     const double left = points[i == 0 ? i : i - 1]->fraction;
     const double right = points[std::min(i + 1, points.size() - 1)]->fraction;
     sum = combine(sum, points[i]->score, [&](double total, double score) {
-      return total + (right - left) / 2 * (area == Area::Cpr ? score : std::abs(1 - score));
+      return total + (right - left) / 2 * (area == Area::Score ? score : std::abs(1 - score));
     });
   }
   return sum;

@@ -9,6 +9,7 @@
 #include "base/named.h"
 #include "circuitsweep/intervention.h"
 #include "stats/bootstrap.h"
+#include "stats/verdict.h"
 
 namespace circuitsweep {
 
@@ -40,15 +41,6 @@ T by_criterion(Criterion criterion, const T& score, const T& score_vs_corrupt, c
   std::unreachable();
 }
 
-enum class Verdict { None, Met, NotMet, Inconclusive };
-
-inline constexpr auto kVerdicts = std::to_array<Named<Verdict>>({
-    {"", Verdict::None},
-    {"met", Verdict::Met},
-    {"not met", Verdict::NotMet},
-    {"inconclusive", Verdict::Inconclusive},
-});
-
 enum class Band { None, Strong, Moderate, Weak, Poor };
 
 inline constexpr auto kBands = std::to_array<Named<Band>>({
@@ -68,10 +60,22 @@ struct Terms {
   Resampled raw;
 };
 
+bool is_finite(const Terms& terms);
+
 enum class ScoreStatus {
   Ok,
   Degenerate,  // the full and the empty circuit do not differ: a finding, not a failure
   NotFinite,   // an example's metric is NaN or infinite: a failure
+};
+
+// How a cell is tested.
+struct TestSetup {
+  Intervention intervention;
+  Metric metric = Metric::LogitDiff;
+  double chance = 0;                       // from chance_of
+  Criterion criterion = Criterion::Score;  // the job's
+  double threshold = 0;
+  Qualifiers qualifiers;
 };
 
 struct Faithfulness {
@@ -81,8 +85,10 @@ struct Faithfulness {
   std::optional<Estimate> score_vs_corrupt;  // (raw - corrupt) / (clean - corrupt)
   std::optional<Estimate> ratio;             // raw / clean
   std::optional<double> score_sd;            // between seeds, if there are several
-  Verdict verdict = Verdict::None;           // None if the criterion has no value
-  Band band = Band::None;                    // of `score`
+  Estimate clean;
+  Findings findings;
+  Ruling ruling;
+  Band band = Band::None;  // of `score`; None where there is no claim
 };
 
 std::optional<Resampled> resampled_score(const Terms& cell);  // empty if Faithfulness::score is empty
@@ -93,25 +99,28 @@ inline constexpr std::string_view kFailedStatus = "failed: ";  // how the status
 // The `status` column: "ok", or the reason why there is no score.
 std::string_view status_text(ScoreStatus status);
 
-// The one rule for verdicts. The threshold is met, or not met, only if the whole interval is on one side of
-// it. If the estimate is a quotient, it is also inconclusive if its denominator cannot be told from zero.
-Verdict verdict_of(const Estimate& estimate, double threshold,
-                   const std::optional<Estimate>& denominator = {});
+// `clean` is the clean run's mean metric under each seed.
+TaskFindings task_findings(std::span<const Resampled> clean, Metric metric, double chance);
 
 // Scores one cell, or the same cell under several seeds. The values are then means over the seeds, and a
 // value is empty if any seed lacks it.
-Faithfulness faithfulness(const Terms& cell, Criterion criterion, double threshold);
-Faithfulness faithfulness(std::span<const Terms> seeds, Criterion criterion, double threshold);
+Faithfulness faithfulness(const Terms& cell, const TestSetup& setup);
+Faithfulness faithfulness(std::span<const Terms> seeds, const TestSetup& setup);
+
+// mean |raw - full| / mean |empty - full|, from each example's metric. Unlike in a score, errors of opposite
+// signs do not cancel. Empty if the denominator vanishes or a value is not finite.
+std::optional<double> row_error(std::span<const double> raw, std::span<const double> empty,
+                                std::span<const double> full);
 
 struct ScoredSize {
   double fraction = 0;  // Size::fraction
   Resampled score;
 };
 
-enum class Area { Cpr, Cmd };
+enum class Area { Score, Distance };
 
-// The trapezoid area under the score (Cpr) or under |1 - score| (Cmd), from the least size to the greatest.
-// `curve` has at least two sizes of one seed, in any order.
+// The trapezoid area under the score or under its distance from 1, from the least size to the greatest. Over
+// MIB's sizes these are CPR and CMD. `curve` has at least two sizes of one seed, in any order.
 Resampled area_under(std::span<const ScoredSize> curve, Area area);
 
 }  // namespace circuitsweep

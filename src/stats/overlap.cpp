@@ -11,26 +11,6 @@ namespace circuitsweep {
 namespace {
 
 constexpr std::size_t kWordBits = 64;
-constexpr double kNegligible = 1e-18;  // a term below this fraction of its sum is dropped
-
-// Walks from an intersection of size `start` in the direction `step`, which is 1 or -1. Adds each size's
-// hypergeometric probability, relative to that of `start`, to `total`, and from sets.shared up also to
-// `tail`.
-void add_probabilities(const Overlap& sets, double start, int step, double& total, double& tail) {
-  const double rest = sets.universe - sets.first - sets.second;
-  const auto rise = [&](double k) {  // P(k + 1) / P(k)
-    return std::pair((sets.first - k) * (sets.second - k), (k + 1) * (rest + k + 1));
-  };
-  double term = 1;
-  for (auto k = static_cast<std::int64_t>(start); term > 0;) {
-    const auto [above, below] = rise(static_cast<double>(step > 0 ? k : k - 1));
-    term *= step > 0 ? above / below : below / above;
-    k += step;
-    total += term;
-    if (static_cast<double>(k) >= sets.shared) tail += term;
-    if (term < kNegligible * (step > 0 ? tail : total)) return;
-  }
-}
 
 }  // namespace
 
@@ -56,16 +36,6 @@ MemberSet& MemberSet::operator&=(const MemberSet& other) {
 MemberSet& MemberSet::operator|=(const MemberSet& other) {
   std::ranges::transform(words_, other.words_, words_.begin(), std::bit_or<>());
   return *this;
-}
-
-// Works outwards from the mode by the ratios of successive terms. So nothing overflows, and no library
-// function is needed whose result could vary between processors.
-double Overlap::p_value() const {
-  const double mode = std::floor((first + 1) * (second + 1) / (universe + 2));
-  double total = 1;
-  double tail = mode >= shared ? 1 : 0;
-  for (const int step : {1, -1}) add_probabilities(*this, mode, step, total, tail);
-  return tail / total;
 }
 
 Overlap overlap(const MemberSet& first, const MemberSet& second, std::size_t universe) {

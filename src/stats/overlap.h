@@ -35,7 +35,6 @@ struct Overlap {
   double dice() const { return 2 * shared / (first + second); }
   double shared_by_chance() const { return first * second / universe; }
   double jaccard_by_chance() const { return Overlap{first, second, shared_by_chance()}.jaccard(); }
-  double p_value() const;  // the chance of sharing at least as many
 };
 
 Overlap overlap(const MemberSet& first, const MemberSet& second, std::size_t universe);

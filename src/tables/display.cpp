@@ -38,7 +38,9 @@ std::vector<std::pair<std::string_view, std::string>> outcome(const SummaryRow& 
       {"95% interval", std::isnan(row.score.value) ? "" : interval}};
   if (criterion != Criterion::Score)
     columns.emplace_back(name_in(kCriteria, criterion), rounded(row.under(criterion).value));
-  columns.emplace_back("verdict", row.status == kOkStatus ? field_text(row.verdict) : row.status);
+  columns.emplace_back("verdict", field_text(row.verdict));
+  const bool both = row.status != kOkStatus && !row.note.empty();
+  columns.emplace_back("note", (row.status == kOkStatus ? "" : row.status) + (both ? "; " : "") + row.note);
   return columns;
 }
 
@@ -91,6 +93,8 @@ std::string SummaryDisplay::text(Criterion criterion) const {
       table[i + 1].push_back(field);
     }
   }
+  const auto has_no_note = [](const Fields& line) { return line.back().empty(); };
+  if (std::ranges::all_of(table | std::views::drop(1), has_no_note)) table.front().pop_back();
   std::string text = aligned({common}) + '\n' + aligned(table);
   if (total_ > rows_.size())
     text += std::format("and {} more rows in {}\n", total_ - rows_.size(), SummaryRow::kFile);

@@ -147,8 +147,6 @@ void add_overlaps(CsvText<OverlapRow>& table, const Plan& plan, const Series& fi
   const double correlation = mean_spearman(matches);
   for (const SizePair& size : common_sizes(plan, first, second)) {
     const std::vector<Overlap> overlaps = overlaps_at(matches, size, plan.members_of(first));
-    double p_value = 0;
-    for (const Overlap& seed : overlaps) p_value = std::max(p_value, seed.p_value());
     table.add({.a = side_of(first),
                .b = side_of(second),
                .level = first.level,
@@ -160,8 +158,7 @@ void add_overlaps(CsvText<OverlapRow>& table, const Plan& plan, const Series& fi
                .shared_chance = mean_of(overlaps, &Overlap::shared_by_chance),
                .jaccard_chance = mean_of(overlaps, &Overlap::jaccard_by_chance),
                .similarity = similarity_of(overlaps),
-               .spearman = correlation,
-               .p_value = p_value});
+               .spearman = correlation});
   }
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <optional>
 #include <string>
@@ -45,6 +47,16 @@ struct Measures {
   double count = kNoValue;
   std::string found_model;
   std::string found_dataset;
+  std::string note;
+  double row_error = kNoValue;
+  double distinct_pairs = kNoValue;  // the least over the seeds
+  std::optional<bool> above_chance;
+  std::string dtype;
+
+  TaskFindings task() const {
+    if (std::isnan(distinct_pairs)) return {.capable = capable};
+    return {capable, static_cast<std::size_t>(std::clamp(distinct_pairs, 0.0, 1e15))};
+  }
 
   Estimate under(Criterion criterion) const {
     return by_criterion(criterion, score, score_vs_corrupt, ratio);
@@ -81,8 +93,19 @@ struct Measures {
     column("count", row.count);
     column("found_model", row.found_model);
     column("found_dataset", row.found_dataset);
+    column("note", row.note);
+    column("row_error", row.row_error);
+    column("distinct", row.distinct_pairs);
+    column("above_chance", row.above_chance);
+    column("dtype", row.dtype);
   }
 };
+
+// Whether a circuit with these mean counts has no member. Pruning can leave a small circuit so, and it is
+// then no baseline for another, nor is a random circuit of its size a baseline for it.
+constexpr bool is_empty_circuit(Level level, double nodes, double edges) {
+  return (level == Level::Node ? nodes : edges) < 1;
+}
 
 struct SweepRow : CellLabels, Measures {
   static constexpr std::string_view kFile = output::kSweep;
@@ -119,8 +142,10 @@ struct CurveRow : SeriesLabels, VariantLabels {
   static constexpr std::string_view kFile = output::kCurves;
   std::string seed;  // a seed, or "mean"
   std::size_t sizes = 0;
-  Estimate cpr = kNoEstimate;
+  Estimate cpr = kNoEstimate;  // `area` and `distance` again, if the sizes are MIB's
   Estimate cmd = kNoEstimate;
+  Estimate area = kNoEstimate;
+  Estimate distance = kNoEstimate;
 
   constexpr void columns(this auto& row, auto&& column) {
     row.SeriesLabels::columns(column);
@@ -129,6 +154,8 @@ struct CurveRow : SeriesLabels, VariantLabels {
     column("sizes", row.sizes);
     estimate_columns(column, "cpr", row.cpr);
     estimate_columns(column, "cmd", row.cmd);
+    estimate_columns(column, "area", row.area);
+    estimate_columns(column, "distance", row.distance);
   }
 };
 
@@ -172,15 +199,26 @@ struct MinimalityRow : CellLabels {
   }
 };
 
-// What two circuits are compared by. Less is better for Cmd, and more for the others.
-enum class Measure { Score, Cpr, Cmd };
-inline constexpr auto kMeasures =
-    std::to_array<Named<Measure>>({{"score", Measure::Score}, {"cpr", Measure::Cpr}, {"cmd", Measure::Cmd}});
+// What two circuits are compared by. The two areas are called Cpr and Cmd only over MIB's sizes.
+enum class Measure { Score, Cpr, Cmd, Area, Distance };
+inline constexpr auto kMeasures = std::to_array<Named<Measure>>({{"score", Measure::Score},
+                                                                 {"cpr", Measure::Cpr},
+                                                                 {"cmd", Measure::Cmd},
+                                                                 {"area", Measure::Area},
+                                                                 {"distance", Measure::Distance}});
 constexpr const auto& names_of(Measure) { return kMeasures; }
+constexpr bool less_is_better(Measure measure) {
+  return measure == Measure::Cmd || measure == Measure::Distance;
+}
 
-enum class Winner { A, B, Neither };
-inline constexpr auto kWinners =
-    std::to_array<Named<Winner>>({{"a", Winner::A}, {"b", Winner::B}, {"inconclusive", Winner::Neither}});
+constexpr Measure measure_of(Area area, bool over_mib_sizes) {
+  if (area == Area::Score) return over_mib_sizes ? Measure::Cpr : Measure::Area;
+  return over_mib_sizes ? Measure::Cmd : Measure::Distance;
+}
+
+enum class Winner { A, B, Neither, NoClaim };
+inline constexpr auto kWinners = std::to_array<Named<Winner>>(
+    {{"a", Winner::A}, {"b", Winner::B}, {"inconclusive", Winner::Neither}, {"no claim", Winner::NoClaim}});
 constexpr const auto& names_of(Winner) { return kWinners; }
 
 struct DifferenceRow {
@@ -279,7 +317,6 @@ struct OverlapRow {
   double jaccard_chance = kNoValue;
   Similarity similarity;
   double spearman = kNoValue;
-  double p_value = kNoValue;
 
   constexpr void columns(this auto& row, auto&& column) {
     column("model_a", row.a.model);
@@ -300,7 +337,6 @@ struct OverlapRow {
     column("jaccard_chance", row.jaccard_chance);
     row.similarity.columns(column);
     column("spearman", row.spearman);
-    column("p_value", row.p_value);
   }
 };
 

@@ -1,3 +1,4 @@
+#include <array>
 #include <format>
 #include <map>
 #include <ranges>
@@ -10,6 +11,11 @@
 
 namespace circuitsweep {
 namespace {
+
+std::vector<const Cell*> seeds_of(const Plan& plan, const Series& series, int size, int variant) {
+  const auto cell_at = [&](int seed) { return &plan.cell_at(series, size, seed, variant); };
+  return {std::from_range, std::views::iota(0, series.seeds) | std::views::transform(cell_at)};
+}
 
 // Leaves the random circuits' columns empty if any random circuit has no score.
 BaselineRow baseline_row(const Plan& plan, Scorer& scorer, const Series& series, int size, int variant,
@@ -46,6 +52,7 @@ void add_minimality(CsvText<MinimalityRow>& table, const Plan& plan, Scorer& sco
                          describe(labels), trial.count(), kMaxMinimalityMembers));
     return;
   }
+  const bool can_decide = !scorer.obstacle(std::array{&cell});
   const Circuit circuit = scorer.results().circuit(trial);
   for (const auto& [place, member] : std::views::enumerate(members_of(circuit))) {
     MinimalityRow row{labels};
@@ -54,24 +61,31 @@ void add_minimality(CsvText<MinimalityRow>& table, const Plan& plan, Scorer& sco
     if (rest) {
       row.score = rest->value;
       row.drop = paired_difference({*whole}, {*rest});
-      row.needed = row.drop.low > 0;
+      if (can_decide) row.needed = row.drop.low > 0;
     }
     table.add(row);
   }
 }
 
-Winner winner_of(const Estimate& difference, Measure measure) {
+Winner winner_of(const Estimate& difference, Measure measure, const std::optional<Ruling>& obstacle) {
+  if (obstacle) return obstacle->verdict == Verdict::NoClaim ? Winner::NoClaim : Winner::Neither;
   const bool decided = difference.low > 0 || difference.high < 0;
   if (!decided) return Winner::Neither;
-  return (difference.low > 0) == (measure != Measure::Cmd) ? Winner::A : Winner::B;
+  return (difference.low > 0) != less_is_better(measure) ? Winner::A : Winner::B;
+}
+
+// Whether the series ranks random scores, and pruning left nothing of this size. Its cells must be measured.
+bool is_empty_random(const Plan& plan, Scorer& scorer, const Series& series, int size, int variant) {
+  return plan.entry_of(series).method == Method::Random &&
+         scorer.is_empty(seeds_of(plan, series, size, variant));
 }
 
 void add_differences(CsvText<DifferenceRow>& table, const Plan& plan, Scorer& scorer, const Series& first,
                      const Series& second, int variant) {
   const CellLabels labels_a = labels_of(plan, plan.cell_at(first, 0, 0, variant));
   const CellLabels labels_b = labels_of(plan, plan.cells[second.first_cell]);
+  std::optional<Ruling> obstacle;  // the same at every size, but known only once a size is measured
   const auto add = [&](Measure measure, const std::string& size, const BySeed& a, const BySeed& b) {
-    if (a.empty() || b.empty()) return;
     const Estimate difference = paired_difference(a, b);
     table.add({.model = labels_a.model,
                .dataset = labels_a.dataset,
@@ -87,21 +101,27 @@ void add_differences(CsvText<DifferenceRow>& table, const Plan& plan, Scorer& sc
                .a = mean_value(a),
                .b = mean_value(b),
                .difference = difference,
-               .better = winner_of(difference, measure)});
+               .better = winner_of(difference, measure, obstacle)});
   };
   const std::vector<SizePair> sizes = common_sizes(plan, first, second);
+  std::size_t compared = 0;
   for (const SizePair& size : sizes) {
-    add(Measure::Score, size.text, scorer.scores(first, size.first, variant),
-        scorer.scores(second, size.second, variant));
+    const BySeed a = scorer.scores(first, size.first, variant);
+    const BySeed b = scorer.scores(second, size.second, variant);
+    if (a.empty() || b.empty() || is_empty_random(plan, scorer, first, size.first, variant) ||
+        is_empty_random(plan, scorer, second, size.second, variant))
+      continue;
+    if (compared++ == 0) obstacle = scorer.obstacle(seeds_of(plan, first, size.first, variant));
+    add(Measure::Score, size.text, a, b);
   }
-  // Areas can be compared only if both curves have the same sizes.
-  if (sizes.size() != curve_points(plan, first).size() || sizes.size() != curve_points(plan, second).size())
-    return;
+  // Areas can be compared only if every point of both curves could be.
+  if (compared != curve_points(plan, first).size() || compared != curve_points(plan, second).size()) return;
   const Areas a = scorer.areas(first, variant);
   const Areas b = scorer.areas(second, variant);
   if (!a.complete() || !b.complete()) return;
-  add(Measure::Cpr, "", a.cpr, b.cpr);
-  add(Measure::Cmd, "", a.cmd, b.cmd);
+  const bool over_mib_sizes = are_mib_sizes(plan.entry_of(first).sizes);
+  add(measure_of(Area::Score, over_mib_sizes), "", a.area, b.area);
+  add(measure_of(Area::Distance, over_mib_sizes), "", a.distance, b.distance);
 }
 
 // The sites from which the circuit of a series is carried over.
@@ -150,7 +170,8 @@ CsvText<BaselineRow> baselines_table(const Plan& plan, Scorer& scorer) {
     for (int size = 0; size < series.sizes; ++size) {
       for (int variant = 0; variant < series.variants; ++variant) {
         const BySeed scores = scorer.scores(series, size, variant);
-        if (!scores.empty()) table.add(baseline_row(plan, scorer, series, size, variant, scores));
+        if (scores.empty() || scorer.is_empty(seeds_of(plan, series, size, variant))) continue;
+        table.add(baseline_row(plan, scorer, series, size, variant, scores));
       }
     }
   }

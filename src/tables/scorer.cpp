@@ -1,6 +1,9 @@
 #include "tables/scorer.h"
 
+#include <algorithm>
+#include <cmath>
 #include <ranges>
+#include <set>
 #include <utility>
 
 namespace circuitsweep {
@@ -22,11 +25,17 @@ std::string_view no_circuit_text(CellState state) {
   return status_text(ScoreStatus::NotFinite);
 }
 
-double chance_accuracy(const Sample& sample) {
-  return mean_of(sample.pairs, [](const Pair* pair) {
-    return static_cast<double>(pair->correct.size()) /
-           static_cast<double>(pair->correct.size() + pair->incorrect.size());
-  });
+// The place of a sample's example in its file. The tables are shared, so it names no folder.
+std::string example_origin(const Plan& plan, const Sample& sample, std::size_t example) {
+  const Dataset& dataset = plan.inputs->datasets[sample.site.dataset];
+  const std::string folder = (dataset.spec.path.parent_path() / "").string();
+  const std::string origin = row_origin(dataset, sample.rows[example]);
+  return origin.starts_with(folder) ? origin.substr(folder.size()) : origin;
+}
+
+std::size_t count_distinct(const Sample& sample) {
+  const auto id_of = [](const Pair* pair) { return pair_id(*pair); };
+  return std::set(std::from_range, sample.pairs | std::views::transform(id_of)).size();
 }
 
 }  // namespace
@@ -38,6 +47,12 @@ std::vector<CurvePoint> curve_points(const Plan& plan, const Series& series) {
     if (!size.is_smallest()) points.push_back({static_cast<int>(index), size.fraction(members)});
   }
   return points;
+}
+
+bool are_mib_sizes(std::span<const Size> sizes) {
+  std::set listed(std::from_range, sizes);
+  std::erase_if(listed, [](const Size& size) { return size.is_smallest(); });
+  return std::ranges::equal(listed, Size::mib());
 }
 
 const std::string* Scorer::failure(const Cell& cell) const {
@@ -58,8 +73,8 @@ bool Scorer::is_measured(const Cell& cell) const { return cell.raw && failure(ce
 
 const Bootstrap& Scorer::bootstrap(Index<Sample> sample) {
   if (const Bootstrap* held = bootstraps_.find(sample)) return *held;
-  const std::vector<std::int64_t> rows = source_rows(plan_.samples[sample]);
-  return bootstraps_.insert(sample, Bootstrap(rows), rows.size() * kResamples);
+  const std::vector<const Pair*>& pairs = plan_.samples[sample].pairs;
+  return bootstraps_.insert(sample, Bootstrap::of(pairs), pairs.size() * kResamples);
 }
 
 Resampled Scorer::resample(const Cell& cell, Index<Trial> trial) {
@@ -83,10 +98,41 @@ Terms Scorer::terms(const Cell& cell, Index<Trial> trial) {
                few ? resample(cell, trial) : held_mean(cell, trial)};
 }
 
+// `scored` is the measured cell, with its counts set.
+Qualifiers Scorer::qualifiers_of(const Cell& cell, const ScoredCell& scored) const {
+  const Series& series = plan_.series[cell.series];
+  const CircuitFile* file = plan_.trials[*cell.raw].file();
+  Qualifiers qualifiers{.shares_rows = scored.shared_rows > 0,
+                        .has_random_circuits = plan_.entry_of(series).random_circuits > 0,
+                        .whole_graph = scored.edges == plan_.graph(series.site.model).edges() &&
+                                       (file == nullptr || file->circuit.positions().empty())};
+  if (plan_.is_smallest(cell)) qualifiers.search_pairs = count_distinct(plan_.samples[*cell.discovery]);
+  if (const auto means = plan_.conditions[plan_.anchors[cell.anchors].condition].means)
+    qualifiers.small_own_group = plan_.means[*means].small_own_group;
+  return qualifiers;
+}
+
+// The status of a measured cell in which some example's metric is not finite. It names the first of them.
+std::string Scorer::not_finite_status(const Cell& cell) {
+  const Anchors& anchors = plan_.anchors[cell.anchors];
+  const Sample& rows = plan_.evaluated_rows(cell);
+  std::size_t first = rows.pairs.size();
+  for (const Index<Trial> trial : {anchors.clean, anchors.corrupt, anchors.empty, anchors.full, *cell.raw}) {
+    const std::vector<double> values = results_.measured(trial, cell.metric).values;
+    const auto bad = std::ranges::find_if(values, [](double value) { return !std::isfinite(value); });
+    first = std::min<std::size_t>(first, bad - values.begin());
+  }
+  const std::string status(status_text(ScoreStatus::NotFinite));
+  return first == rows.pairs.size() ? status : status + " at " + example_origin(plan_, rows, first);
+}
+
 ScoredCell Scorer::score(const Cell& cell) {
   const Index<Sample> sample = plan_.sample_of(cell);
   const Sample& rows = plan_.samples[sample];
-  ScoredCell scored{.examples = rows.pairs.size(), .dropped = rows.dropped, .incorrect = rows.incorrect};
+  ScoredCell scored{.examples = rows.pairs.size(),
+                    .dropped = rows.dropped,
+                    .incorrect = rows.incorrect,
+                    .dtype = name_in(kPrecisions, plan_.job().models[rows.site.model].dtype)};
   if (const std::string* reason = failure(cell)) {
     scored.status = std::string(kFailedStatus) + *reason;
   } else if (!cell.raw) {
@@ -94,11 +140,14 @@ ScoredCell Scorer::score(const Cell& cell) {
   } else {
     const Measured raw = results_.measured(*cell.raw, cell.metric);
     scored.terms = terms(cell, *cell.raw);
+    if (!is_finite(*scored.terms)) scored.status = not_finite_status(cell);
     scored.nodes = raw.nodes;
     scored.edges = raw.edges;
     scored.count = plan_.trials[*cell.raw].count();
-    if (traits(plan_.metric_of(cell)).chance == Chance::FractionOfAnswers)
-      scored.chance = chance_accuracy(rows);
+    scored.chance = chance_of(plan_.metric_of(cell), rows.pairs);
+    const Anchors& anchors = plan_.anchors[cell.anchors];
+    scored.row_error = row_error(raw.values, results_.measured(anchors.empty, cell.metric).values,
+                                 results_.measured(anchors.full, cell.metric).values);
   }
   if (cell.discovery) {
     const Sample& discovery = plan_.samples[*cell.discovery];
@@ -108,7 +157,23 @@ ScoredCell Scorer::score(const Cell& cell) {
     if (added) known->second = shared_rows(discovery, rows);
     scored.shared_rows = known->second;
   }
+  if (scored.terms) scored.qualifiers = qualifiers_of(cell, scored);
   return scored;
+}
+
+std::optional<Ruling> Scorer::obstacle(std::span<const Cell* const> seeds) {
+  const Metric metric = plan_.metric_of(*seeds.front());
+  BySeed clean;
+  for (const Cell* cell : seeds) clean.push_back(held_mean(*cell, plan_.anchors[cell->anchors].clean));
+  const auto chance = [&](const Cell* cell) { return chance_of(metric, plan_.evaluated_rows(*cell).pairs); };
+  return obstacle_of(task_findings(clean, metric, mean_of(seeds, chance)));
+}
+
+bool Scorer::is_empty(std::span<const Cell* const> seeds) {
+  std::vector<Measured> circuits;
+  for (const Cell* cell : seeds) circuits.push_back(results_.measured(*cell->raw, cell->metric));
+  return is_empty_circuit(plan_.series[seeds.front()->series].level, mean_of(circuits, &Measured::nodes),
+                          mean_of(circuits, &Measured::edges));
 }
 
 std::optional<Resampled> Scorer::score_of(const Cell& cell, std::optional<Index<Trial>> trial) {
@@ -147,8 +212,8 @@ Areas Scorer::areas(const Series& series, int variant) {
     const std::vector<ScoredSize> points = curve(series, seed, variant);
     all.has_curve.push_back(points.size() > 1);
     if (!all.has_curve.back()) continue;
-    all.cpr.push_back(area_under(points, Area::Cpr));
-    all.cmd.push_back(area_under(points, Area::Cmd));
+    all.area.push_back(area_under(points, Area::Score));
+    all.distance.push_back(area_under(points, Area::Distance));
   }
   return areas_.insert(key, std::move(all), 2 * kResamples * sizeof(double) * series.seeds);
 }

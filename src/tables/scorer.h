@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -22,13 +23,16 @@ struct CurvePoint {
 };
 std::vector<CurvePoint> curve_points(const Plan& plan, const Series& series);  // every size but `smallest`
 
+// Whether the sizes, apart from `smallest`, are the ten over which MIB defines CPR and CMD.
+bool are_mib_sizes(std::span<const Size> sizes);
+
 // The areas under the curves of one series and variant. A seed has a curve if it has a score at every size.
 struct Areas {
   std::vector<bool> has_curve;  // by seed
-  BySeed cpr;                   // of the seeds that have a curve
-  BySeed cmd;
+  BySeed area;                  // of the seeds that have a curve
+  BySeed distance;
 
-  bool complete() const { return cpr.size() == has_curve.size(); }
+  bool complete() const { return area.size() == has_curve.size(); }
 };
 
 // Turns the stored values of a plan's trials into scores with resamples. Only the resamples that were used
@@ -47,6 +51,10 @@ class Scorer {
   BySeed scores(const Series& series, int size, int variant);  // empty if any seed has no score
   Areas areas(const Series& series, int variant);
 
+  // What keeps these measured cells, one for each seed, from supporting a comparison.
+  std::optional<Ruling> obstacle(std::span<const Cell* const> seeds);
+  bool is_empty(std::span<const Cell* const> seeds);  // is_empty_circuit, of measured cells
+
   const Results& results() const { return results_; }
 
  private:
@@ -54,6 +62,8 @@ class Scorer {
   const Bootstrap& bootstrap(Index<Sample> sample);
   Resampled resample(const Cell& cell, Index<Trial> trial);
   const Resampled& held_mean(const Cell& cell, Index<Trial> trial);  // valid until the next call
+  Qualifiers qualifiers_of(const Cell& cell, const ScoredCell& scored) const;
+  std::string not_finite_status(const Cell& cell);
   Terms terms(const Cell& cell, Index<Trial> trial);
   std::vector<ScoredSize> curve(const Series& series, int seed, int variant);
 

@@ -4,25 +4,28 @@
 #include <ranges>
 #include <vector>
 
-#include "job/job.h"
-#include "stats/comparison.h"
-
 namespace circuitsweep {
 namespace {
 
-// Sets the columns that say what the model does without any circuit.
-void set_capability(SummaryRow& row, std::span<const ScoredCell> seeds) {
-  BySeed clean;
-  double chance = 0;
-  for (const ScoredCell& seed : seeds) {
-    clean.push_back(seed.terms->clean);
-    chance += seed.chance / static_cast<double>(seeds.size());
-  }
-  row.clean = estimate(mean_over_seeds(clean));
-  if (traits(row.metric).chance == Chance::None) return;
-  row.capable = row.clean.low > chance;
-  const double without_circuit = is_knockout(row.intervention) ? row.full : row.empty;
-  if (row.clean.value != 0) row.empty_keeps = without_circuit / row.clean.value;
+TestSetup setup_of(const SummaryRow& row, std::span<const ScoredCell> seeds, Criterion criterion) {
+  TestSetup setup{.intervention = row.intervention,
+                  .metric = row.metric,
+                  .chance = mean_of(seeds, &ScoredCell::chance),
+                  .criterion = criterion,
+                  .threshold = row.threshold,
+                  .qualifiers = seeds.front().qualifiers};
+  for (const ScoredCell& seed : seeds) setup.qualifiers.merge(seed.qualifiers);
+  return setup;
+}
+
+// Sets the verdict, and the columns that say what it rests on.
+void set_verdict(SummaryRow& row, const Faithfulness& result) {
+  const TaskFindings& task = result.findings.task;
+  row.verdict = result.ruling.verdict;
+  row.note = result.ruling.note;
+  row.capable = task.capable;
+  row.above_chance = result.findings.above_chance;
+  if (task.distinct_pairs) row.distinct_pairs = static_cast<double>(*task.distinct_pairs);
 }
 
 // Sets the columns that exist only if every seed's circuit was measured.
@@ -39,14 +42,20 @@ void set_scores(SummaryRow& row, std::span<const ScoredCell> seeds, Criterion cr
   row.empty = mean_term(&Terms::empty);
   row.full = mean_term(&Terms::full);
   row.raw = mean_term(&Terms::raw);
-  const Faithfulness result = faithfulness(terms, criterion, row.threshold);
+  const Faithfulness result = faithfulness(terms, setup_of(row, seeds, criterion));
+  row.clean = result.clean;
+  if (traits(row.metric).chance != Chance::None && row.clean.value != 0)
+    row.empty_keeps = (is_knockout(row.intervention) ? row.full : row.empty) / row.clean.value;
   row.score = result.score.value_or(kNoEstimate);
   row.score_vs_corrupt = result.score_vs_corrupt.value_or(kNoEstimate);
   row.ratio = result.ratio.value_or(kNoEstimate);
   row.score_sd = result.score_sd.value_or(kNoValue);
-  row.verdict = result.verdict;
+  row.row_error = mean_of(seeds, [](const ScoredCell& seed) { return seed.row_error.value_or(kNoValue); });
   row.band = result.band;
-  row.status = status_text(result.status);
+  const auto failed =
+      std::ranges::find_if(seeds, [](const ScoredCell& seed) { return !seed.status.empty(); });
+  row.status = failed == seeds.end() ? std::string(status_text(result.status)) : failed->status;
+  set_verdict(row, result);
 }
 
 }  // namespace
@@ -62,13 +71,13 @@ SummaryRow summarize(const SummaryLabels& labels, std::span<const ScoredCell> se
   row.incorrect = mean_of(seeds, &ScoredCell::incorrect);
   row.found_model = seeds.front().found_model;
   row.found_dataset = seeds.front().found_dataset;
+  row.dtype = seeds.front().dtype;
   const auto unscored = std::ranges::find_if(seeds, [](const ScoredCell& seed) { return !seed.terms; });
   if (unscored != seeds.end()) {
     row.status = unscored->status;
     return row;
   }
   set_scores(row, seeds, criterion);
-  set_capability(row, seeds);
   return row;
 }
 

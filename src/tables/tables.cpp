@@ -10,7 +10,7 @@ namespace circuitsweep {
 namespace {
 
 SummaryRow summary_row(const Job& job, const SummaryLabels& labels, std::span<const ScoredCell> seeds) {
-  return summarize(labels, seeds, criterion_under(labels.intervention, job.criterion), job.threshold);
+  return summarize(labels, seeds, job.criterion, job.threshold);
 }
 
 // Adds a row for each seed, and a row for their mean if there are several.
@@ -20,12 +20,18 @@ void add_curves(CsvText<CurveRow>& table, const Plan& plan, Scorer& scorer, cons
   if (sizes < 2) return;
   const CellLabels labels = labels_of(plan, plan.cell_at(series, 0, 0, variant));
   const Areas areas = scorer.areas(series, variant);
+  const bool over_mib_sizes = are_mib_sizes(plan.entry_of(series).sizes);
   const auto add = [&](std::string seed, std::size_t first_curve, std::size_t curves) {
     CurveRow row{labels, labels};  // the labels of the series, and those of the variant
     row.seed = std::move(seed);
     row.sizes = sizes;
-    row.cpr = mean_estimate(std::span(areas.cpr).subspan(first_curve, curves)).value_or(kNoEstimate);
-    row.cmd = mean_estimate(std::span(areas.cmd).subspan(first_curve, curves)).value_or(kNoEstimate);
+    row.area = mean_estimate(std::span(areas.area).subspan(first_curve, curves)).value_or(kNoEstimate);
+    row.distance =
+        mean_estimate(std::span(areas.distance).subspan(first_curve, curves)).value_or(kNoEstimate);
+    if (over_mib_sizes) {
+      row.cpr = row.area;
+      row.cmd = row.distance;
+    }
     table.add(row);
   };
   std::size_t next_curve = 0;

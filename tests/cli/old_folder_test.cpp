@@ -1,3 +1,6 @@
+#include <format>
+#include <regex>
+
 #include "base/text.h"
 #include "cli/program.h"
 
@@ -15,6 +18,26 @@ class OldFolder : public Program {
              fs::copy_options::recursive | fs::copy_options::overwrite_existing);
     write("old/manifest.json", replace_all(read("old/manifest.json"), "/example/", path("").string()));
   }
+
+  // The rows of a folder's tables, without what the present rules for verdicts and areas add or change.
+  std::vector<CsvRow> measurements(const std::string& out) const {
+    std::vector<CsvRow> all;
+    for (const char* table : {"sweep", "summary", "curves", "baselines", "minimality", "differences",
+                              "stability", "overlap", "transfer"}) {
+      for (CsvRow row : rows(std::format("{}/{}.csv", out, table))) {
+        for (const std::string end : {"", "_low", "_high"}) {
+          if (row.contains("area" + end)) row["cpr" + end] = row.extract("area" + end).mapped();
+          if (row.contains("distance" + end)) row["cmd" + end] = row.extract("distance" + end).mapped();
+        }
+        for (const char* column : {"verdict", "band", "note", "row_error", "distinct", "above_chance",
+                                   "dtype", "needed", "better"})
+          row.erase(column);
+        if (row.contains("shared")) row.erase("p_value");
+        all.push_back(std::move(row));
+      }
+    }
+    return all;
+  }
 };
 
 TEST_F(OldFolder, Opens) {
@@ -30,7 +53,7 @@ TEST_F(OldFolder, Opens) {
 }
 
 TEST_F(OldFolder, ResumesWithNothingRecomputed) {
-  const std::string before = tables("old");
+  const std::vector<CsvRow> before = measurements("old");
   const std::string records = read("old/store/cells");
   const std::vector<fs::path> values = files("old/store/values");
   for (const fs::path& file : files("old")) {
@@ -39,31 +62,36 @@ TEST_F(OldFolder, ResumesWithNothingRecomputed) {
   const Outcome outcome = run("old");
   ASSERT_THAT(outcome, Exits(0, "20 cells, 20 of them stored already"));
   EXPECT_THAT(outcome.err, ::testing::Not(::testing::HasSubstr("units")));
-  EXPECT_EQ(tables("old"), before);
+  EXPECT_EQ(measurements("old"), before);
   EXPECT_EQ(read("old/store/cells"), records);
   EXPECT_EQ(files("old/store/values"), values);
 }
 
-TEST_F(OldFolder, GivesTheSameTablesAndReportForSeveralSeedsAndAControl) {
+TEST_F(OldFolder, GivesTheSameNumbersForSeveralSeedsAndAControl) {
   const std::string report = read("studies/report.md");
   fs::remove(path("studies/report.md"));
   ASSERT_THAT(call({"report", "studies"}), Exits(0, ""));
-  EXPECT_EQ(read("studies/report.md"), report);
+  const std::regex interval(R"(\S+ \(\S+ to \S+\))");
+  const auto intervals = [&](const std::string& text) {
+    return Words(std::sregex_token_iterator(text.begin(), text.end(), interval), {});
+  };
+  EXPECT_EQ(intervals(read("studies/report.md")), intervals(report));
+  EXPECT_THAT(read("studies/report.md"), ::testing::Not(::testing::HasSubstr("**inconclusive**")));
 
-  const std::string before = tables("studies");
+  const std::vector<CsvRow> before = measurements("studies");
   ASSERT_THAT(call({"run", "studies.yaml", "--out", "studies"}),
               Exits(0, "16 cells, 16 of them stored already"));
-  EXPECT_EQ(tables("studies"), before);
+  EXPECT_EQ(measurements("studies"), before);
 }
 
 TEST_F(OldFolder, IsExtendedButNotOverwritten) {
   EXPECT_THAT(run("old", {"--set", "circuits.eap-ig.steps=2"}), Exits(2, "other discovery rows or settings"));
 
-  const std::vector<CsvRow> before = rows("old/sweep.csv");
+  const std::vector<CsvRow> before = measurements("old");
   const fs::path scores = files("old/store/scores").front();
   const auto written = fs::last_write_time(scores);
   ASSERT_THAT(run("old", {"--set", "sizes=[50%, 20%]"}), Exits(0, "30 cells, 20 of them stored already"));
-  EXPECT_THAT(rows("old/sweep.csv"), ::testing::IsSupersetOf(before));
+  EXPECT_THAT(measurements("old"), ::testing::IsSupersetOf(before));
   EXPECT_EQ(fs::last_write_time(scores), written);
 }
 

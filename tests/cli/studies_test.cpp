@@ -58,13 +58,14 @@ class Study : public Program {
     return mean(dense_.evaluate(some_, std::array{circuit}, intervention, kLogitDiff)[0][0]);
   }
 
-  // Rows on which the clean prompt does better, so that there is a behaviour to recover.
+  // Rows on which the clean prompt is answered rightly and does better, so that there is a behaviour to
+  // recover.
   std::vector<Pair> task_rows() const {
     const std::vector<double> clean = dense().clean_metrics(pairs(), kLogitDiff)[0];
     const std::vector<double> corrupt = dense().corrupted_metrics(pairs(), kLogitDiff)[0];
     std::vector<Pair> task;
     for (std::size_t i = 0; i < clean.size(); ++i) {
-      if (clean[i] > corrupt[i]) task.push_back(pairs()[i]);
+      if (clean[i] > std::max(0.0, corrupt[i])) task.push_back(pairs()[i]);
     }
     return task;
   }
@@ -352,7 +353,7 @@ TEST_F(Study, ComparesMethodsAndSeeds) {
   };
   EXPECT_NEAR(number(row("differences", {{"size", "60"}}), "difference"),
               gap("summary", "score", {{"size", "60"}}), 1e-6);
-  for (const char* area : {"cpr", "cmd"}) {
+  for (const char* area : {"area", "distance"}) {
     EXPECT_NEAR(number(row("differences", {{"measure", area}}), "difference"),
                 gap("curves", area, {{"seed", "mean"}}), 1e-6);
   }

@@ -1,4 +1,4 @@
-circuitsweep_test(library SOURCES model_test.cpp LIBRARIES cs_library cs_test_program)
+circuitsweep_test(library SOURCES model_test.cpp verdict_test.cpp LIBRARIES cs_library cs_test_program)
 circuitsweep_test(graph SOURCES graph_test.cpp LIBRARIES cs_circuit)
 
 add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install_test.sh ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}

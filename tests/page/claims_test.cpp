@@ -43,7 +43,7 @@ class Judging : public ::testing::Test {
     row.size = size;
     row.status = kOkStatus;
     row.capable = true;
-    row.examples = 64;
+    row.examples = row.distinct_pairs = 64;
     row.shared_rows = 0;
     row.clean = around(3);
     row.score = row.ratio = around(score);
@@ -97,8 +97,8 @@ TEST_F(Judging, NeverLetsPatchingInStandWithoutBeatingABaseline) {
 
 TEST_F(Judging, JudgesACircuitOnlyPassAsAScoreAndAsARatio) {
   test("patching", 0.8).ratio = around(0.6);
-  EXPECT_EQ(claim().tests[0].as_score, Verdict::Met);
-  EXPECT_EQ(claim().tests[0].as_ratio, Verdict::NotMet);
+  EXPECT_EQ(claim().tests[0].as_score, Side::Above);
+  EXPECT_EQ(claim().tests[0].as_ratio, Side::Below);
   EXPECT_THAT(claim().flags, ElementsAre(Flag::RatioDisagrees));
 }
 
@@ -107,7 +107,7 @@ TEST_F(Judging, JudgesAKnockoutByWhatIsLostWhateverTheCriterion) {
   test("knockout", 0.7).ratio = around(0.3);
   EXPECT_EQ(claim().row().criterion(), Criterion::Score);
   EXPECT_EQ(claim().tests.at(0).row->verdict, Verdict::Inconclusive);  // by its ratio, it would be NotMet
-  EXPECT_EQ(claim().tests.at(0).as_ratio, Verdict::None);
+  EXPECT_EQ(claim().tests.at(0).as_ratio, Side::None);
   EXPECT_THAT(experiment().caveats, IsEmpty());  // its score's interval explains why it is inconclusive
   EXPECT_EQ(claim().conclusion, Conclusion::Open);
   EXPECT_THAT(claim().untested, ElementsAre(Property::Sufficiency, Property::Specificity));
@@ -128,17 +128,24 @@ TEST_F(Judging, ClosesSpecificityOnlyWithAControlTask) {
   EXPECT_THAT(claim().untested, ElementsAre(Property::Specificity));
   carry("patching", 9, TransferRow::Role::Control);
   EXPECT_THAT(claim().untested, IsEmpty());
-  EXPECT_EQ(claim().worst_control()->verdict, Verdict::Met);
+  EXPECT_EQ(claim().worst_control()->ruling.verdict, Verdict::Met);
   carry("knockout", 1, TransferRow::Role::Control);
-  EXPECT_EQ(claim().worst_control()->verdict, Verdict::NotMet);
+  EXPECT_EQ(claim().worst_control()->ruling.verdict, Verdict::NotMet);
+
+  Row& control = test("patching", 0.1);
+  control.dataset = "e";
+  control.capable = false;
+  EXPECT_EQ(claim().worst_control()->ruling.verdict, Verdict::NoClaim);
+  EXPECT_THAT(claim().untested, ElementsAre(Property::Specificity));
 }
 
 TEST_F(Judging, MakesNoClaimWhereTheModelCannotDoTheTask) {
   Row& row = test("patching", 0.9);
   row.capable = false;
+  row.verdict = Verdict::NoClaim;
   row.clean.low = -1;
   EXPECT_EQ(claim().conclusion, Conclusion::NoClaim);
-  EXPECT_EQ(claim().tests[0].as_ratio, Verdict::Inconclusive);
+  EXPECT_EQ(claim().tests[0].as_ratio, Side::None);
   EXPECT_THAT(experiment().caveats, ElementsAre(HasSubstr("cannot do this task")));
 }
 
@@ -157,6 +164,7 @@ TEST_F(Judging, SaysWhenKeptRowsHideAFailureOrThereIsNothingToRecover) {
   Row& row = test("patching", 0.9);
   row.incorrect = 64;
   row.verdict = Verdict::Inconclusive;
+  row.note = kUnclearDenominator;
   EXPECT_EQ(claim().conclusion, Conclusion::Inconclusive);
   EXPECT_THAT(experiment().caveats,
               ElementsAre(HasSubstr("50% of the drawn rows"), HasSubstr("not clear of zero")));
@@ -201,12 +209,31 @@ TEST_F(Judging, SaysWhereTheThresholdCameFrom) {
   EXPECT_TRUE(is_threshold_suspect(run()));
 }
 
+TEST_F(Judging, SetsNoCircuitAgainstAnEmptyRandomOne) {
+  run().random_methods.insert("r");
+  test("patching", 0.9).edges = 300;
+  Row& random = test("patching", 0);
+  random.circuit = "r";
+  random.edges = 40;
+  EXPECT_EQ(experiment().series.size(), 2);
+  EXPECT_EQ(rankings().size(), 1);
+  random.edges = 0;
+  EXPECT_EQ(experiment().series.size(), 1);
+  EXPECT_THAT(experiment().caveats, ElementsAre(HasSubstr("r is left out at 1%")));
+  EXPECT_THAT(rankings(), IsEmpty());
+
+  add<BaselineRow>();
+  EXPECT_NE(claim().tests.at(0).random, nullptr);
+  run().rows<Row>().front().edges = 0;
+  EXPECT_EQ(claim().tests.at(0).random, nullptr);
+}
+
 TEST_F(Judging, RanksMethodsOnlyAgainstThoseOfTheSameSizes) {
   const auto curve = [&](const char* circuit, const char* dataset, double cmd, const char* last = "2%") {
     auto& areas = add<CurveRow>();
     areas.circuit = circuit;
     areas.dataset = dataset;
-    areas.cmd = around(cmd);
+    areas.distance = around(cmd);
     for (const char* size : {"1%", last})
       static_cast<SeriesLabels&>(test("patching", 0.5, size)) = static_cast<const SeriesLabels&>(areas);
   };
@@ -221,7 +248,7 @@ TEST_F(Judging, RanksMethodsOnlyAgainstThoseOfTheSameSizes) {
                                          .ranking_a = Ranking::Absolute,
                                          .circuit_b = "b",
                                          .ranking_b = Ranking::Absolute,
-                                         .measure = Measure::Cmd,
+                                         .measure = Measure::Distance,
                                          .better = Winner::B});
   const std::vector<RankedMethod> methods = rankings().at(0).methods;
   ASSERT_EQ(methods.size(), 2);

@@ -19,7 +19,7 @@ using ::testing::Not;
 constexpr const char* kJob = R"job(
 models: {name: "<i>m</i> & \"n\"", path: gpt2}
 datasets:
-  - {name: "=a|b", path: pairs.jsonl}
+  - {name: "=a|b", path: pairs.jsonl, metric: logit_diff, metrics: kl}
   - {name: "[c](d)", path: pairs.jsonl, role: control}
 circuits:
   - {name: "</text><script>e</script>", method: eap, random_circuits: 3}
@@ -29,7 +29,7 @@ levels: [edge, node]
 sizes: [5, 50%]
 interventions: [patching, restore]
 seeds: [0, 1]
-examples: {discover: 8, evaluate: 16}
+examples: {discover: 8, evaluate: 24}
 )job";
 
 // How often each element occurs. Every one must be closed, in order.
@@ -103,7 +103,7 @@ TEST_F(Report, DrawsTheCircuitsAndExamplesThatWereScored) {
       EXPECT_EQ(count_nodes(circuit), cell->nodes);
     }
     const std::vector<double> raw = page::read_examples(row).raw;
-    ASSERT_EQ(raw.size(), 32);
+    ASSERT_EQ(raw.size(), 48);
     EXPECT_NEAR(mean(raw), row.raw, 1e-6);
   }
 }
@@ -136,8 +136,9 @@ TEST_F(Report, NeedsOnlyTheFolderAndSaysThatTheThresholdChanged) {
 // Two methods in two folders must be compared as they are in one.
 TEST_F(Report, JoinsFoldersAndKeepsApartWhatTheyCallByOneName) {
   write("job.yaml",
-        "{models: gpt2, datasets: {name: d, path: pairs.jsonl}, circuits: [eap, eap-ig], sizes: [40, 50%], "
-        "seeds: [0, 1], examples: {discover: 8, evaluate: 16}}");
+        "{models: gpt2, datasets: {name: d, path: pairs.jsonl, metric: logit_diff, metrics: kl}, "
+        "circuits: [eap, eap-ig], sizes: [40, 50%], "
+        "seeds: [0, 1], examples: {discover: 8, evaluate: 24}}");
   ASSERT_THAT(run("both"), Exits(0, ""));
   ASSERT_THAT(run("first", {"--set", "circuits=eap"}), Exits(0, ""));
   ASSERT_THAT(run("second", {"--set", "circuits=eap-ig"}), Exits(0, ""));

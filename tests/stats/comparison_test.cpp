@@ -2,7 +2,6 @@
 
 #include <gmock/gmock.h>
 
-#include <bit>
 #include <cmath>
 
 #include "base/random.h"
@@ -48,25 +47,6 @@ TEST(Comparison, TransferTakesTheSizeOfTheOffTaskScore) {
   const Transfer result = transfer(constant(0.75), {bootstrap_of(3, 7).mean(std::vector(3, -0.25))});
   EXPECT_EQ(result.drop.value, 1);
   EXPECT_EQ(result.specificity.low, 3);
-}
-
-TEST(SetOverlap, PValuesAgreeWithCountingEverySubset) {
-  constexpr unsigned kUniverse = 9;
-  for (unsigned first = 0; first <= kUniverse; ++first) {
-    for (unsigned second = 0; second < 1U << kUniverse; second += 7) {
-      const auto shared = [&](unsigned set) { return std::popcount(set & ((1U << first) - 1)); };
-      double sets = 0;
-      double as_many = 0;
-      for (unsigned set = 0; set < 1U << kUniverse; ++set) {
-        if (std::popcount(set) != std::popcount(second)) continue;
-        ++sets;
-        as_many += shared(set) >= shared(second) ? 1 : 0;
-      }
-      const Overlap both{1.0 * first, 1.0 * std::popcount(second), 1.0 * shared(second), kUniverse};
-      EXPECT_NEAR(both.p_value(), as_many / sets, 1e-12) << first << ' ' << second;
-    }
-  }
-  EXPECT_NEAR((Overlap{3, 3, 3, 1e5}.p_value() * 1e5 * (1e5 - 1) * (1e5 - 2)), 6, 1e-9);
 }
 
 TEST(SetOverlap, HasTheUsualIndices) {

@@ -20,7 +20,24 @@ Terms patched(const Bootstrap& rows, const Values& clean, const Values& corrupt,
   return {full, empty, empty, full, rows.mean(raw)};
 }
 
-Terms exactly(double score) { return patched(bootstrap_of(2), {1, 1}, {0, 0}, {score, score}); }
+// Enough pairs for a verdict.
+constexpr std::size_t kEnough = 32;
+
+// These values in turn, for kEnough rows.
+Values cycled(const Values& values) {
+  Values all;
+  while (all.size() < kEnough) all.append_range(values);
+  return all;
+}
+
+Terms exactly(double score) {
+  const auto constant = [](double value) {
+    Resampled mean = bootstrap_of(kEnough).mean(Values(kEnough));
+    std::ranges::fill(mean.replicates, mean.value = value);
+    return mean;
+  };
+  return {constant(1), constant(0), constant(0), constant(1), constant(score)};
+}
 
 ScoredSize at(double fraction, const Terms& terms) { return {fraction, resampled_score(terms).value()}; }
 
@@ -44,7 +61,7 @@ Terms simulated(const Bootstrap& rows, std::size_t count, double true_score, Ran
 }
 
 Faithfulness judge(const Terms& terms, double threshold = 0.7) {
-  return faithfulness(terms, Criterion::Score, threshold);
+  return faithfulness(terms, {.threshold = threshold});
 }
 int covers(const Estimate& estimate, double truth) {
   return static_cast<int>(estimate.low <= truth && truth <= estimate.high);
@@ -86,8 +103,8 @@ TEST(Bootstrap, EndsAreOrderStatistics) {
 }
 
 TEST(Faithfulness, FollowsTheThreeDefinitionsUnclamped) {
-  const Bootstrap rows = bootstrap_of(2);
-  const auto around = [&](double mean) { return rows.mean(Values{mean - 0.01, mean + 0.01}); };
+  const Bootstrap rows = bootstrap_of(kEnough);
+  const auto around = [&](double mean) { return rows.mean(cycled({mean - 0.01, mean + 0.01})); };
   const Terms terms{
       .clean = around(4), .corrupt = around(-4), .empty = around(1), .full = around(2), .raw = around(2.5)};
   const Faithfulness result = judge(terms);
@@ -96,22 +113,13 @@ TEST(Faithfulness, FollowsTheThreeDefinitionsUnclamped) {
   EXPECT_NEAR(result.ratio->value, 0.625, 1e-12);
   EXPECT_NEAR(width(*result.score), 0, 1e-12);  // paired: what the terms share cancels
   EXPECT_EQ(status_text(result.status), "ok");
-  EXPECT_EQ(result.verdict, Verdict::Met);
-  EXPECT_EQ(faithfulness(terms, Criterion::ScoreVsCorrupt, 0.7).verdict, Verdict::Met);
-  EXPECT_EQ(faithfulness(terms, Criterion::ScoreVsCorrupt, 0.9).verdict, Verdict::NotMet);
-  EXPECT_EQ(faithfulness(terms, Criterion::Ratio, 0.7).verdict, Verdict::NotMet);
-}
-
-TEST(Verdicts, NeedTheWholeIntervalOnOneSideAndAClearDenominator) {
-  constexpr double kUnbounded = std::numeric_limits<double>::infinity();
-  EXPECT_EQ(verdict_of({0.8, 0.7, 0.9}, 0.7), Verdict::Met);
-  EXPECT_EQ(verdict_of({0.8, 0.69, 0.9}, 0.7), Verdict::Inconclusive);
-  EXPECT_EQ(verdict_of({0.6, 0.5, 0.7}, 0.7), Verdict::Inconclusive);
-  EXPECT_EQ(verdict_of({0.6, 0.5, 0.69}, 0.7), Verdict::NotMet);
-  EXPECT_EQ(verdict_of({0.9, -kUnbounded, kUnbounded}, 0.7), Verdict::Inconclusive);
-  EXPECT_EQ(verdict_of({std::numeric_limits<double>::quiet_NaN()}, 0.7), Verdict::None);
-  EXPECT_EQ(verdict_of({0.8, 0.7, 0.9}, 0.7, Estimate{1, 0, 2}), Verdict::Inconclusive);
-  EXPECT_EQ(verdict_of({0.8, 0.7, 0.9}, 0.7, Estimate{-1, -2, -0.1}), Verdict::Met);
+  EXPECT_EQ(result.ruling.verdict, Verdict::Met);
+  EXPECT_EQ(faithfulness(terms, {.criterion = Criterion::ScoreVsCorrupt, .threshold = 0.7}).ruling.verdict,
+            Verdict::Met);
+  EXPECT_EQ(faithfulness(terms, {.criterion = Criterion::ScoreVsCorrupt, .threshold = 0.9}).ruling.verdict,
+            Verdict::NotMet);
+  EXPECT_EQ(faithfulness(terms, {.criterion = Criterion::Ratio, .threshold = 0.7}).ruling.verdict,
+            Verdict::NotMet);
 }
 
 TEST(Faithfulness, BandsAndVerdictsIncludeTheirLowerBound) {
@@ -121,20 +129,21 @@ TEST(Faithfulness, BandsAndVerdictsIncludeTheirLowerBound) {
                                     {0.5, Band::Weak},
                                     {0.49, Band::Poor}}) {
     EXPECT_EQ(judge(exactly(score)).band, band);
-    EXPECT_EQ(judge(exactly(score)).verdict, score >= 0.7 ? Verdict::Met : Verdict::NotMet);
+    EXPECT_EQ(judge(exactly(score)).ruling.verdict, score >= 0.7 ? Verdict::Met : Verdict::NotMet);
   }
 }
 
 TEST(Faithfulness, IsInconclusiveWithoutEvidence) {
-  const Bootstrap rows = bootstrap_of(4);
-  EXPECT_EQ(judge(patched(rows, {1, 1, 1, 1}, {0, 0, 0, 0}, {0.2, 1.2, 0.4, 1.1})).verdict,
+  const Bootstrap rows = bootstrap_of(kEnough);
+  EXPECT_EQ(judge(patched(rows, cycled({1}), cycled({0}), cycled({0.2, 1.2, 0.4, 1.1}))).ruling.verdict,
             Verdict::Inconclusive);
-  EXPECT_EQ(judge(patched(bootstrap_of(1), {1}, {0}, {1})).verdict, Verdict::Inconclusive);
+  EXPECT_EQ(judge(patched(bootstrap_of(1), {1}, {0}, {1})).score->low, -INFINITY);
 
-  const Values noise{1.1, -0.93, 0.71, -0.57};  // a model that cannot do the task
-  const Faithfulness full = judge(patched(rows, noise, {0, 0, 0, 0}, noise));
+  const Values clean = cycled({4.1, 2.07, 3.71, 2.13});  // corruption has no clear effect
+  const Faithfulness full = judge(patched(rows, clean, cycled({3}), clean));
   EXPECT_EQ(full.score->low, 1);
-  EXPECT_EQ(full.verdict, Verdict::Inconclusive);
+  EXPECT_EQ(full.ruling.verdict, Verdict::Inconclusive);
+  EXPECT_EQ(full.ruling.note, kUnclearDenominator);
 }
 
 TEST(Faithfulness, AVanishingDenominatorLeavesOnlyThatScoreEmpty) {
@@ -142,7 +151,7 @@ TEST(Faithfulness, AVanishingDenominatorLeavesOnlyThatScoreEmpty) {
   const Faithfulness flat = judge(patched(rows, {100, 100}, {100.00009, 100.00009}, {50, 50}));
   EXPECT_EQ(flat.status, ScoreStatus::Degenerate);
   EXPECT_FALSE(flat.score);
-  EXPECT_EQ(flat.verdict, Verdict::None);
+  EXPECT_EQ(flat.ruling.verdict, Verdict::None);
   EXPECT_EQ(flat.ratio->value, 0.5);
   EXPECT_TRUE(judge(patched(rows, {100, 100}, {100.00011, 100.00011}, {50, 50})).score);
 
@@ -156,7 +165,7 @@ TEST(Faithfulness, OneBadExampleFailsTheCellItsSummaryAndItsCurve) {
   for (const double bad : {NAN, INFINITY}) {
     const Terms terms = patched(bootstrap_of(2), {1, 1}, {0, 0}, {1, bad});
     EXPECT_EQ(judge(terms).status, ScoreStatus::NotFinite);
-    const Faithfulness summary = faithfulness(std::vector{exactly(1), terms}, Criterion::Score, 0.7);
+    const Faithfulness summary = faithfulness(std::vector{exactly(1), terms}, {.threshold = 0.7});
     EXPECT_EQ(summary.status, ScoreStatus::NotFinite);
     EXPECT_FALSE(summary.score || summary.ratio);
     EXPECT_FALSE(resampled_score(terms));
@@ -165,17 +174,17 @@ TEST(Faithfulness, OneBadExampleFailsTheCellItsSummaryAndItsCurve) {
 
 TEST(Seeds, GiveTheMeanTheSpreadAndAnIntervalAcrossThem) {
   const Faithfulness summary =
-      faithfulness(std::vector{exactly(0.6), exactly(0.8), exactly(1)}, Criterion::Score, 0.7);
+      faithfulness(std::vector{exactly(0.6), exactly(0.8), exactly(1)}, {.threshold = 0.7});
   EXPECT_NEAR(summary.score->value, 0.8, 1e-12);
   EXPECT_NEAR(*summary.score_sd, 0.2, 1e-12);
-  EXPECT_EQ(summary.verdict, Verdict::Inconclusive);
+  EXPECT_EQ(summary.ruling.verdict, Verdict::Inconclusive);
   EXPECT_FALSE(judge(exactly(1)).score_sd);
 }
 
 TEST(Seeds, RepeatingTheSameRowsDoesNotNarrowTheInterval) {
   Random random(2);
   const Terms terms = simulated(bootstrap_of(50), 50, 0.7, random);
-  const Faithfulness summary = faithfulness(std::vector(10, terms), Criterion::Score, 0.7);
+  const Faithfulness summary = faithfulness(std::vector(10, terms), {.threshold = 0.7});
   EXPECT_NEAR(width(*summary.score), width(*judge(terms).score), 1e-12);
 }
 
@@ -184,12 +193,12 @@ TEST(Areas, AreTrapezoidsOverTheSizeFraction) {
   for (const double fraction : {1.0, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5}) {
     useless.push_back(at(fraction, exactly(fraction == 1 ? 1 : 0)));
   }
-  EXPECT_NEAR(area_under(useless, Area::Cpr).value, 0.25, 1e-12);  // MIB's figures for a random circuit
-  EXPECT_NEAR(area_under(useless, Area::Cmd).value, 0.749, 1e-12);
+  EXPECT_NEAR(area_under(useless, Area::Score).value, 0.25, 1e-12);  // MIB's figures for a random circuit
+  EXPECT_NEAR(area_under(useless, Area::Distance).value, 0.749, 1e-12);
 
   const std::vector overshoot{at(0, exactly(0)), at(0.2, exactly(2)), at(1, exactly(1))};
-  EXPECT_NEAR(area_under(overshoot, Area::Cpr).value, 1.4, 1e-12);
-  EXPECT_NEAR(area_under(overshoot, Area::Cmd).value, 0.6, 1e-12);
+  EXPECT_NEAR(area_under(overshoot, Area::Score).value, 1.4, 1e-12);
+  EXPECT_NEAR(area_under(overshoot, Area::Distance).value, 0.6, 1e-12);
 }
 
 TEST(Coverage, IntervalsHoldTheTruth95TimesIn100) {
@@ -206,7 +215,7 @@ TEST(Coverage, IntervalsHoldTheTruth95TimesIn100) {
     score += covers(*result.score, 0.7);
     ratio += covers(*result.ratio, 0.4);
     const std::vector curve{at(0, simulated(rows, kRows, 0.1, random)), at(1, terms)};
-    cpr += covers(estimate(area_under(curve, Area::Cpr)), 0.4);
+    cpr += covers(estimate(area_under(curve, Area::Score)), 0.4);
   }
   RecordProperty("covered", std::to_string(score) + " " + std::to_string(ratio) + " " + std::to_string(cpr));
   for (const int covered : {score, ratio, cpr}) EXPECT_NEAR(1.0 * covered / kTrials, 0.95, 0.02);
@@ -222,10 +231,10 @@ TEST(Coverage, IntervalsOverFiveSeedsAreNearIt) {
     std::vector<Terms> seeds;
     seeds.reserve(5);
     for (int seed = 0; seed < 5; ++seed) {
-      seeds.push_back(
-          simulated(bootstrap_of(kRows, 5 * trial + seed), kRows, 0.7 + 0.02 * normal(random), random));
+      seeds.push_back(simulated(bootstrap_of(kRows, std::int64_t{kRows} * (5 * trial + seed)), kRows,
+                                0.7 + 0.02 * normal(random), random));
     }
-    covered += covers(*faithfulness(seeds, Criterion::Score, 0.7).score, 0.7);
+    covered += covers(*faithfulness(seeds, {.threshold = 0.7}).score, 0.7);
   }
   RecordProperty("covered", covered);
   EXPECT_NEAR(1.0 * covered / kTrials, 0.95, 0.03);

@@ -13,13 +13,13 @@ namespace {
 
 // Every example has the same values, so every interval is a point.
 ScoredCell cell_with(double raw, std::size_t edges) {
-  const auto constant = [](double value) { return bootstrap_of(4).mean(std::vector(4, value)); };
+  const auto constant = [](double value) { return bootstrap_of(32).mean(std::vector(32, value)); };
   return {.terms = Terms{.clean = constant(4),
                          .corrupt = constant(-4),
                          .empty = constant(1),
                          .full = constant(3),
                          .raw = constant(raw)},
-          .examples = 4,
+          .examples = 32,
           .edges = edges,
           .count = 10};
 }
@@ -58,7 +58,7 @@ TEST(Summary, LeavesEmptyWhatDoesNotExist) {
   const std::array seeds{cell_with(2, 7), ScoredCell{.status = "no circuit", .examples = 2}};
   const SummaryRow partial = summarize(labels, seeds, Criterion::Score, 0.7);
   EXPECT_EQ(partial.status, "no circuit");
-  EXPECT_EQ(partial.examples, 3);
+  EXPECT_EQ(partial.examples, 17);
   EXPECT_TRUE(std::isnan(partial.raw) && std::isnan(partial.score.value));
   EXPECT_EQ(partial.verdict, Verdict::None);
 }
@@ -67,16 +67,16 @@ TEST(SummaryDisplay, SaysCommonLabelsOnceAndRoundsWhatTheFileHolds) {
   SummaryRow row = summarize({}, std::array{cell_with(2.5, 7)}, Criterion::Score, 0.7);
   row.size = "10";
   row.raw = 0.0125 - 1e-12;  // the file has 0.0125
-  SummaryRow failed = summarize({}, std::array{ScoredCell{.status = "failed: x", .examples = 4}}, {}, 0.7);
+  SummaryRow failed = summarize({}, std::array{ScoredCell{.status = "failed: x", .examples = 32}}, {}, 0.7);
   failed.size = "5%";
   SummaryDisplay display;
   display.add(1, failed);
   display.add(0, row);
   EXPECT_EQ(display.text(Criterion::Ratio),
-            "level=edge  intervention=patching  metric=logit_diff  seeds=1  n=4  threshold=0.7\n\n"
-            "size  nodes   edges     raw   score  95% interval      ratio   verdict\n"
+            "level=edge  intervention=patching  metric=logit_diff  seeds=1  n=32  threshold=0.7\n\n"
+            "size  nodes   edges     raw   score  95% interval      ratio   verdict  note\n"
             "10        0       7   0.013   0.750  [ 0.750,  0.750]   0.625  met\n"
-            "5%                                                             failed: x\n");
+            "5%                                                                      failed: x\n");
 }
 
 }  // namespace

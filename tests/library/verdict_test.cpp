@@ -1,0 +1,39 @@
+#include <format>
+#include <set>
+
+#include "circuitsweep/model.h"
+#include "cli/program.h"
+
+namespace circuitsweep::testing {
+namespace {
+
+using LibraryVerdict = Program;
+
+TEST_F(LibraryVerdict, IsThatOfTheTables) {
+  write("c.json", R"({"nodes": ["m0", "a1.h2", "a2.h0", "m2"]})");
+  write_pairs("copies.jsonl", std::vector(30, pairs().front()));
+  Model model(path("llama"), {.threads = 1});
+  std::set<std::string> verdicts;
+  for (const char* file : {"pairs.jsonl", "copies.jsonl"}) {
+    for (const double threshold : {-5.0, 5.0}) {
+      write("job.yaml", std::format("{{models: llama, datasets: {{path: {}, metrics: [logit_diff, kl]}}, "
+                                    "circuits: {{file: c.json}}, examples: all, threshold: {}}}",
+                                    file, threshold));
+      const std::string out = std::format("out-{}{}", file, threshold);
+      ASSERT_THAT(run(out), Exits(0, ""));
+      for (const CsvRow& cell : rows(out + "/sweep.csv")) {
+        const CircuitScore score =
+            model.score(model.read_circuit(path("c.json")), model.read_pairs(path(file)), {},
+                        cell.at("metric") == "kl" ? Metric::Kl : Metric::LogitDiff, threshold);
+        EXPECT_EQ(score.verdict, cell.at("verdict"));
+        EXPECT_EQ(score.note, cell.at("note"));
+        EXPECT_NEAR(score.row_error.value(), std::stod(cell.at("row_error")), 1e-4);
+        verdicts.insert(score.verdict);
+      }
+    }
+  }
+  EXPECT_THAT(verdicts, ::testing::ElementsAre("inconclusive", "met", "no claim", "not met"));
+}
+
+}  // namespace
+}  // namespace circuitsweep::testing
