@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "page/old_tables.h"
 #include "page/run.h"
 #include "results/folder.h"
 #include "tables/csv.h"
@@ -173,6 +174,7 @@ Runs read_runs(std::span<const fs::path> folders) {
       for (auto& row : table) rename_labels(row, names);
     });
     reading(run.folder / output::kManifest, [&] { read_settings(run, manifest, names); });
+    revise_old_tables(run);
   }
   return runs;
 }

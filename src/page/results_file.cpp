@@ -3,8 +3,8 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "circuit/select.h"
 #include "results/folder.h"
+#include "tables/arrays.h"
 
 namespace circuitsweep::page {
 namespace {
@@ -26,23 +26,6 @@ std::size_t place_of(const Row& summary, const SweepRow& cell) {
   return &cell - summary.run->rows<SweepRow>().data();
 }
 
-std::vector<double> read_scores(const Hdf5File& file, const std::string& group, const std::string& name,
-                                std::size_t count) {
-  if (!file.contains(group) || !file.contains(group + '/' + name)) return {};
-  std::vector<double> scores(count);
-  file.read<double>(group + '/' + name, scores);
-  return scores;
-}
-
-Circuit read_file_circuit(const Hdf5File& file, const std::string& name, const Graph& graph, Level level) {
-  std::vector<std::int64_t> members(file.shape(name).at(0));
-  file.read<std::int64_t>(name, members);
-  std::vector<bool> held(level == Level::Node ? graph.sources() : graph.entries());
-  for (const std::int64_t member : members) held.at(member) = true;
-  return level == Level::Node ? Circuit::of_nodes(graph, std::move(held))
-                              : Circuit::of_edges(graph, std::move(held));
-}
-
 }  // namespace
 
 void with_results(const Run& run, const std::function<void(const Hdf5File&)>& read) {
@@ -61,16 +44,10 @@ std::vector<const SweepRow*> cells_of(const Row& summary) {
 
 std::optional<StoredCircuit> read_circuit(const Row& summary, const SweepRow& cell) {
   const Graph& graph = summary.graph();
+  if (cell.ranking && !(cell.count >= 0)) return std::nullopt;
   return from_results(*summary.run, [&](const Hdf5File& file) -> std::optional<StoredCircuit> {
-    Scores scores{graph};
-    if (const std::string name = file.read_text("cells/fixed", place_of(summary, cell)); !name.empty())
-      return StoredCircuit{read_file_circuit(file, "fixed/" + name, graph, cell.level), scores};
-    const std::string name = file.read_text("cells/scores", place_of(summary, cell));
-    if (name.empty() || !cell.ranking || !(cell.count >= 0)) return std::nullopt;
-    scores.edges = read_scores(file, "scores", name, graph.entries());
-    scores.nodes = read_scores(file, "node_scores", name, graph.sources());
-    Circuit circuit = top(rank(scores, cell.level, *cell.ranking), static_cast<std::size_t>(cell.count));
-    return StoredCircuit{std::move(circuit), std::move(scores)};
+    auto [circuit, scores] = read_cell_circuit(file, place_of(summary, cell), cell, graph);
+    return StoredCircuit{std::move(circuit), std::move(scores).value_or(Scores{graph})};
   });
 }
 

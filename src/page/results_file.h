@@ -24,7 +24,7 @@ struct StoredCircuit {
   Scores scores;  // empty for a file circuit
 };
 
-// `cell` is one of cells_of(summary). A circuit that was ranked by random scores is not stored.
+// `cell` is one of cells_of(summary).
 std::optional<StoredCircuit> read_circuit(const Row& summary, const SweepRow& cell);
 
 // The metric of each evaluated example, under every seed.

@@ -49,7 +49,7 @@ class Study : public Program {
   }
 
   fs::path exported(Words filters) {
-    filters.insert(filters.begin(), {"export", "out", "--out", "exported.json"});
+    filters.insert(filters.begin(), {"export", "out", "--out", "exported.json", "--force"});
     EXPECT_THAT(call(filters), Exits(0, ""));
     return path("exported.json");
   }
@@ -306,7 +306,7 @@ TEST_F(Study, ACellWithNoCircuitCountsItsCorrectRowsByItself) {
   EXPECT_THAT(call({"verify", "out", "--sample", "0.5"}), Exits(0, "cells agree"));
 }
 
-TEST_F(Study, ExportReadsWeightsOnlyForAMagnitudeCell) {
+TEST_F(Study, ExportReadsNoWeights) {
   ASSERT_THAT(
       run_job("{models: llama, datasets: some.jsonl, circuits: [eap, magnitude], sizes: 9, examples: all}"),
       Exits(0, ""));
@@ -314,7 +314,7 @@ TEST_F(Study, ExportReadsWeightsOnlyForAMagnitudeCell) {
             number(row("sweep", {{"circuit", "magnitude"}}), "edges"));
   fs::remove(path("llama/model.safetensors.index.json"));
   EXPECT_THAT(call({"export", "out", "circuit=eap"}), Exits(0, "in_graph"));
-  EXPECT_THAT(call({"export", "out", "circuit=magnitude"}), Exits(2, "llama"));
+  EXPECT_THAT(call({"export", "out", "circuit=magnitude"}), Exits(0, "in_graph"));
 }
 
 TEST_F(Study, ScoresACircuitAwayFromWhereItWasFound) {
