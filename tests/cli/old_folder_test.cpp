@@ -1,5 +1,5 @@
 #include <format>
-#include <regex>
+#include <ranges>
 
 #include "base/text.h"
 #include "cli/program.h"
@@ -29,10 +29,16 @@ class OldFolder : public Program {
           if (row.contains("area" + end)) row["cpr" + end] = row.extract("area" + end).mapped();
           if (row.contains("distance" + end)) row["cmd" + end] = row.extract("distance" + end).mapped();
         }
-        for (const char* column : {"verdict", "band", "note", "row_error", "distinct", "above_chance",
-                                   "dtype", "needed", "better"})
+        for (const char* column : {"verdict", "band", "capable", "note", "row_error", "distinct",
+                                   "above_chance", "dtype", "needed", "better"})
           row.erase(column);
         if (row.contains("shared")) row.erase("p_value");
+        // An interval over seeds is wider now, if they have many pairs in common.
+        if (row.contains("seeds") ? row["seeds"] != "1" : row["seed"] == "mean") {
+          std::erase_if(row, [](const auto& field) {
+            return field.first.ends_with("_low") || field.first.ends_with("_high");
+          });
+        }
         all.push_back(std::move(row));
       }
     }
@@ -68,20 +74,24 @@ TEST_F(OldFolder, ResumesWithNothingRecomputed) {
 }
 
 TEST_F(OldFolder, GivesTheSameNumbersForSeveralSeedsAndAControl) {
-  const std::string report = read("studies/report.md");
+  const auto details = [&] {  // the report's lines about single tests
+    Words lines(std::from_range, read("studies/report.md") | std::views::split('\n') |
+                                     std::views::transform(std::ranges::to<std::string>()));
+    std::erase_if(lines, [](const std::string& line) {
+      return !line.contains("(circuit only) |") && !line.contains("(necessity) |");
+    });
+    return lines;
+  };
   fs::remove(path("studies/report.md"));
   ASSERT_THAT(call({"report", "studies"}), Exits(0, ""));
-  const std::regex interval(R"(\S+ \(\S+ to \S+\))");
-  const auto intervals = [&](const std::string& text) {
-    return Words(std::sregex_token_iterator(text.begin(), text.end(), interval), {});
-  };
-  EXPECT_EQ(intervals(read("studies/report.md")), intervals(report));
-  EXPECT_THAT(read("studies/report.md"), ::testing::Not(::testing::HasSubstr("**inconclusive**")));
+  const Words from_old_tables = details();
+  EXPECT_THAT(from_old_tables, ::testing::Contains(::testing::HasSubstr("**no claim**")).Times(4));
 
   const std::vector<CsvRow> before = measurements("studies");
   ASSERT_THAT(call({"run", "studies.yaml", "--out", "studies"}),
               Exits(0, "16 cells, 16 of them stored already"));
   EXPECT_EQ(measurements("studies"), before);
+  EXPECT_EQ(details(), from_old_tables);
 }
 
 TEST_F(OldFolder, IsExtendedButNotOverwritten) {
