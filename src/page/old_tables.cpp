@@ -2,8 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <compare>
-#include <numbers>
+#include <map>
 #include <ranges>
 #include <utility>
 
@@ -22,20 +21,27 @@ bool is_old(const Row& row) { return !std::isnan(row.raw) && std::isnan(row.dist
 
 // results.h5 has no tokens, so examples are taken for copies of one pair if both of their unpatched runs
 // agree. Copies in different blocks agree only to rounding.
-std::vector<PairId> pairs_by_values(const std::vector<double>& clean, const std::vector<double>& corrupt) {
-  constexpr double kRounding = 5e-5;
-  std::vector<std::size_t> order(std::from_range, std::views::iota(0UZ, clean.size()));
-  const auto key = [&](std::size_t i) { return clean[i] + std::numbers::phi * corrupt[i]; };  // rarely ties
-  std::ranges::sort(
-      order, [&](std::size_t a, std::size_t b) { return std::is_lt(std::strong_order(key(a), key(b))); });
-  std::vector<PairId> pairs(clean.size());
-  for (const auto [a, b] : order | std::views::pairwise) {
-    const bool same =
-        std::abs(clean[a] - clean[b]) < kRounding && std::abs(corrupt[a] - corrupt[b]) < kRounding;
-    pairs[b] = pairs[a] + (same ? 0 : 1);
+class PairsByValue {
+ public:
+  PairId id_of(double clean, double corrupt) {
+    constexpr double kRounding = 5e-5;
+    if (!std::isfinite(clean + corrupt)) return next_++;
+    const auto end = known_.upper_bound(corrupt + kRounding);
+    for (auto near = known_.lower_bound(corrupt - kRounding); near != end; ++near) {
+      if (std::abs(near->second.clean - clean) <= kRounding) return near->second.id;
+    }
+    known_.emplace(corrupt, Known{clean, next_});
+    return next_++;
   }
-  return pairs;
-}
+
+ private:
+  struct Known {
+    double clean = 0;
+    PairId id = 0;
+  };
+  std::multimap<double, Known> known_;  // by the corrupted run's metric
+  PairId next_ = 0;
+};
 
 // Scores the cells of sweep.csv again, from the values that results.h5 has for their examples.
 class StoredScorer {
@@ -72,8 +78,9 @@ class StoredScorer {
     const auto term = [&](const std::string& name) { return values("baselines/" + name, row, rows.size()); };
     const std::vector<double> clean = term("clean");
     const std::vector<double> corrupt = term("corrupt");
-    StoredAnchors made{
-        .bootstrap = {rows, pairs_by_values(clean, corrupt)}, .empty = term("empty"), .full = term("full")};
+    std::vector<PairId> pairs(rows.size());
+    for (std::size_t i = 0; i < rows.size(); ++i) pairs[i] = pairs_.id_of(clean[i], corrupt[i]);
+    StoredAnchors made{.bootstrap = {rows, pairs}, .empty = term("empty"), .full = term("full")};
     made.terms = {made.bootstrap.mean(clean), made.bootstrap.mean(corrupt), made.bootstrap.mean(made.empty),
                   made.bootstrap.mean(made.full)};
     return anchors_.insert(row, std::move(made), (rows.size() + 4 * sizeof(double)) * kResamples);
@@ -81,6 +88,7 @@ class StoredScorer {
 
   const Run& run_;
   const Hdf5File& file_;
+  PairsByValue pairs_;  // of all seeds, which may have pairs in common
   Lru<StoredAnchors, std::size_t> anchors_{kHeldResampleBytes};
 };
 
