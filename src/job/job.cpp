@@ -1,5 +1,8 @@
 #include "job/job.h"
 
+#include <format>
+#include <map>
+
 #include "base/files.h"
 #include "job/key_table.h"
 #include "job/overrides.h"
@@ -7,23 +10,10 @@
 namespace circuitsweep {
 namespace {
 
-Job job_of(Setting root, std::span<const std::string> overrides) {
-  root.line = 0;  // a fault of the whole job is on no one line
-  if (root.kind != Setting::Kind::Map)
-    root.fail("not a job, which has keys such as `models:` and `datasets:`");
-  spell_out(root);
-  for (const std::string& assignment : overrides) {
-    apply_override(root, assignment);
-    spell_out(root);
-  }
-  use_names_as_sources(root);
-  return read_keys(root);
-}
-
-// The fewest last parts of the model's folder that no other model's name ends in. Empty if there are none.
-std::string short_name(const ModelEntry& model, const std::vector<std::string>& names) {
+// The fewest last parts of `folder` that none of the other `names` ends in. Empty if there are none.
+std::string short_name(const std::filesystem::path& folder, const std::vector<std::string>& names) {
   std::string name;
-  for (std::filesystem::path rest = model.source; rest.has_relative_path(); rest = rest.parent_path()) {
+  for (std::filesystem::path rest = folder; rest.has_relative_path(); rest = rest.parent_path()) {
     name = rest.filename().string() + (name.empty() ? "" : '/' + name);
     const auto shares = [&](const std::string& other) { return ('/' + other).ends_with('/' + name); };
     if (std::ranges::count_if(names, shares) == 1) return name;
@@ -31,27 +21,61 @@ std::string short_name(const ModelEntry& model, const std::vector<std::string>& 
   return "";
 }
 
-bool is_named_by_absolute_path(const ModelEntry& model) {
-  const auto plain = [](const std::filesystem::path& folder) { return (folder / "").lexically_normal(); };
-  return model.is_folder() && plain(model.name) == plain(model.source);
+// Names go into the tables and the report, which are shared, so a model is not named after the whole of an
+// absolute path. These are the names of such models, by index.
+std::map<std::size_t, std::string> short_model_names(const Setting& root) {
+  if (!root.has("models")) return {};
+  std::vector<std::string> names;
+  std::vector<std::size_t> absolute;
+  for (const Setting& entry : root.at("models").children) {
+    std::string& name = names.emplace_back();
+    if (entry.kind != Setting::Kind::Map) continue;
+    if (entry.has("name")) {
+      name = entry.at("name").scalar;
+    } else if (entry.has("path")) {
+      name = entry.at("path").scalar;
+      name.erase(name.find_last_not_of('/') + 1);
+      if (name.starts_with('/')) absolute.push_back(names.size() - 1);
+    }
+  }
+  std::map<std::size_t, std::string> shortened;
+  for (const std::size_t model : absolute) {
+    if (std::string name = short_name(names[model], names); !name.empty()) shortened[model] = std::move(name);
+  }
+  return shortened;
 }
 
-// Names go into the tables and the report, which are shared, so an absolute path is cut short.
-Job with_short_model_names(Job job) {
-  std::vector<std::string> names;
-  names.reserve(job.models.size());
-  for (const ModelEntry& model : job.models)
-    names.push_back(is_named_by_absolute_path(model) ? model.source : model.name);
-  for (ModelEntry& model : job.models) {
-    const std::string name = is_named_by_absolute_path(model) ? short_name(model, names) : "";
-    if (name.empty()) continue;
-    const auto rename = [&](Names& chosen) {
-      if (chosen.erase(model.name) > 0) chosen.insert(name);
-    };
-    for (DatasetEntry& dataset : job.datasets) rename(dataset.models);
-    for (CircuitEntry& circuit : job.circuits) rename(circuit.models);
-    model.name = name;
+// If a --set picks a model by its short name, this picks it by its index.
+std::string with_model_index(const Setting& root, const std::string& assignment) {
+  for (const auto& [model, name] : short_model_names(root)) {
+    const std::string start = "models." + name;
+    if (assignment.starts_with(start + '.') || assignment.starts_with(start + '='))
+      return std::format("models.{}{}", model, assignment.substr(start.size()));
   }
+  return assignment;
+}
+
+void rename_model(Job& job, ModelEntry& model, const std::string& name) {
+  const auto rename = [&](Names& chosen) {
+    if (chosen.erase(model.name) > 0) chosen.insert(name);
+  };
+  for (DatasetEntry& dataset : job.datasets) rename(dataset.models);
+  for (CircuitEntry& circuit : job.circuits) rename(circuit.models);
+  model.name = name;
+}
+
+Job job_of(Setting root, std::span<const std::string> overrides) {
+  root.line = 0;  // a fault of the whole job is on no one line
+  if (root.kind != Setting::Kind::Map)
+    root.fail("not a job, which has keys such as `models:` and `datasets:`");
+  spell_out(root);
+  for (const std::string& assignment : overrides) {
+    apply_override(root, with_model_index(root, assignment));
+    spell_out(root);
+  }
+  use_names_as_sources(root);
+  Job job = read_keys(root);
+  for (const auto& [model, name] : short_model_names(root)) rename_model(job, job.models[model], name);
   return job;
 }
 
@@ -99,12 +123,11 @@ std::vector<std::optional<Site>> discovery_sites(const Job& job, const CircuitEn
 Job read_job(const std::filesystem::path& file, std::span<const std::string> overrides) {
   const std::string text = read_file(file, kMaxJobBytes);
   const auto folder = std::filesystem::canonical(std::filesystem::absolute(file).parent_path());
-  return with_short_model_names(job_of(parse_yaml(text, {file.string(), folder}), overrides));
+  return job_of(parse_yaml(text, {file.string(), folder}), overrides);
 }
 
 Job job_from_flags(const Json& keys, std::span<const std::string> overrides) {
-  return with_short_model_names(
-      job_of(setting_of(keys, {"the command line", std::filesystem::current_path()}), overrides));
+  return job_of(setting_of(keys, {"the command line", std::filesystem::current_path()}), overrides);
 }
 
 Job job_from_json(const Json& resolved, std::string_view origin) {

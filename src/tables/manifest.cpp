@@ -24,6 +24,7 @@ Json dataset_entry(const EncodedDataset& dataset) {
   return {{"tokens", key_of(pairs)},
           {"rows", dataset.pairs.size()},
           {"dropped", dataset.pairs.size() - pairs.size()},
+          {"dropped_by_cause", dropped_by_cause(dataset)},
           {"substituted", dataset.substituted}};
 }
 
@@ -177,6 +178,9 @@ Job job_of_run(const fs::path& out, const ModelFolders& given) {
     Job job = job_from_json(with_located_paths(manifest, out, given), origin);
     // The stored results are named by the kind of device that `auto` found.
     job.device = manifest["hardware"]["device"] == "cuda" ? DeviceKind::Cuda : DeviceKind::Cpu;
+    if (manifest["format"] == 1) {  // That release scored every answer as it was written.
+      for (DatasetEntry& dataset : job.datasets) dataset.spec.add_answer_space = false;
+    }
     return job;
   } catch (const Json::exception& error) {
     throw InputError(std::format("{}: {}", origin, error.what()));

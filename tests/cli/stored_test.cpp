@@ -29,7 +29,7 @@ class Stored : public Program {
   Stored() {
     write("job.yaml",
           "{models: gpt2, datasets: pairs.jsonl, circuits: [eap, {name: fixed, file: fixed.json}], sizes: 40,"
-          " examples: {discover: 8, evaluate: 8}, device: cpu}");
+          " examples: {discover: 8, evaluate: 8}}");
     write("fixed.json", R"({"nodes": ["a0.h1", "m0"]})");
   }
 
@@ -291,8 +291,9 @@ TEST_F(Stored, AFolderNamesNoHostAndNoAbsolutePath) {
           " circuits: [eap, {{file: {0}fixed.json, models: {0}a/final}}], sizes: 40,"
           " examples: {{discover: 8, evaluate: 8}}, device: cpu}}",
           path("").string()));
-  ASSERT_THAT(run("out"), Exits(0, ""));
+  ASSERT_THAT(run("out", {"--set", "models.b/final.dtype=bfloat16"}), Exits(0, ""));
   expect_nothing_private("out");
+  EXPECT_EQ(Json::parse(read("out/manifest.json"))["job"]["models"][2]["dtype"], "bfloat16");
   Words models;
   for (const CsvRow& row : rows("out/sweep.csv")) models.push_back(row.at("model"));
   EXPECT_EQ(models, (Words{"gpt2", "a/final", "a/final", "b/final"}));
