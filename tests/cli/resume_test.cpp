@@ -151,6 +151,8 @@ TEST_F(Resume, ShardsFillOneFolderAndTheLastWritesTheTables) {
 }
 
 TEST_F(Resume, AfterWritesHaveFailed) {
+  ASSERT_THAT(run("out", {"--set", "interventions=mean-positional"}, {"SLURM_JOB_END_TIME=1"}),
+              Exits(75, "resumes"));  // It copies the data, which the limit below would not allow.
   rlimit before{};
   ::getrlimit(RLIMIT_FSIZE, &before);
   const rlimit small{20'000, before.rlim_max};  // enough for scores, but not for means or activations

@@ -291,9 +291,10 @@ TEST_F(Stored, AFolderNamesNoHostAndNoAbsolutePath) {
           " circuits: [eap, {{file: {0}fixed.json, models: {0}a/final}}], sizes: 40,"
           " examples: {{discover: 8, evaluate: 8}}, device: cpu}}",
           path("").string()));
-  ASSERT_THAT(run("out", {"--set", "models.b/final.dtype=bfloat16"}), Exits(0, ""));
+  ASSERT_THAT(run("out"), Exits(0, ""));
+  EXPECT_THAT(call({"fetch", "job.yaml", "--set", "models.b/final.name=other"}),
+              Exits(0, "other  " + path("b/final").string()));
   expect_nothing_private("out");
-  EXPECT_EQ(Json::parse(read("out/manifest.json"))["job"]["models"][2]["dtype"], "bfloat16");
   Words models;
   for (const CsvRow& row : rows("out/sweep.csv")) models.push_back(row.at("model"));
   EXPECT_EQ(models, (Words{"gpt2", "a/final", "a/final", "b/final"}));
