@@ -48,10 +48,8 @@ void make_room_for_reports(const fs::path& out) {
         (out / name).string(), fs::is_symlink(out / name) ? "a link" : "not a report of this program"));
   }
   if (edited.empty()) return;
-  const StagingFolder copy(out);
-  copy_outputs(out, copy.path(), edited);
   log_line(std::format("the report that was here is kept in {}, because it may have been edited",
-                       keep_as_earlier(copy.path(), out).string()));
+                       keep_files(out, edited).string()));
 }
 
 }  // namespace

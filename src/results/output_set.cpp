@@ -113,6 +113,12 @@ fs::path keep_as_earlier(const fs::path& staged, const fs::path& out) {
   return place;
 }
 
+fs::path keep_files(const fs::path& out, const OutputNames& names) {
+  const StagingFolder copy(out);
+  copy_outputs(out, copy.path(), names);
+  return keep_as_earlier(copy.path(), out);
+}
+
 std::vector<fs::path> earlier_folders(const fs::path& out) {
   const auto folders = earlier_by_number(out);
   return {std::from_range, folders | std::views::values | std::views::reverse};

@@ -43,6 +43,8 @@ void copy_outputs(const std::filesystem::path& from, const std::filesystem::path
 
 // Renames `staged` to the next free earlier/N in `out`, and returns that.
 std::filesystem::path keep_as_earlier(const std::filesystem::path& staged, const std::filesystem::path& out);
+// Copies some files of `out` to the next free earlier/N, and returns that.
+std::filesystem::path keep_files(const std::filesystem::path& out, const OutputNames& names);
 std::vector<std::filesystem::path> earlier_folders(const std::filesystem::path& out);  // the latest first
 
 }  // namespace circuitsweep

@@ -63,10 +63,13 @@ fs::path keep_outputs(const fs::path& out, const Json& manifest) {
     const ReportFile found = inspect_report(out / report);
     if (found == ReportFile::Intact || found == ReportFile::Edited) names.emplace_back(report);
   }
-  if (manifest.is_null() && fs::exists(out / output::kManifest)) names.emplace_back(output::kManifest);
+  if (manifest.is_null() || manifest["format"] != 1) {
+    if (fs::exists(out / output::kManifest)) names.emplace_back(output::kManifest);
+    return keep_files(out, names);
+  }
   const StagingFolder copy(out);
   copy_outputs(out, copy.path(), names);
-  if (!manifest.is_null()) write_manifest(without_private_details(manifest, out), copy.path());
+  write_manifest(without_private_details(manifest, out), copy.path());
   return keep_as_earlier(copy.path(), out);
 }
 
