@@ -1,38 +1,25 @@
 #include "job/job.h"
 
-#include <format>
 #include <map>
 
 #include "base/files.h"
+#include "job/entries.h"
 #include "job/key_table.h"
 #include "job/overrides.h"
 
 namespace circuitsweep {
 namespace {
 
-// The fewest last parts of `folder` that none of the other `names` ends in. Empty if there are none.
-std::string short_name(const std::filesystem::path& folder, const std::vector<std::string>& names) {
-  std::string name;
-  for (std::filesystem::path rest = folder; rest.has_relative_path(); rest = rest.parent_path()) {
-    name = rest.filename().string() + (name.empty() ? "" : '/' + name);
-    const auto shares = [&](const std::string& other) { return ('/' + other).ends_with('/' + name); };
-    if (std::ranges::count_if(names, shares) == 1) return name;
-  }
-  return "";
-}
-
 // Names go into the tables and the report, which are shared, so a model is not named after the whole of an
 // absolute path. These are the names of such models, by index.
 std::map<std::size_t, std::string> short_model_names(const Setting& root) {
-  if (!root.has("models")) return {};
   std::vector<std::string> names;
   std::vector<std::size_t> absolute;
   for (const Setting& entry : root.at("models").children) {
     std::string& name = names.emplace_back();
-    if (entry.kind != Setting::Kind::Map) continue;
     if (entry.has("name")) {
       name = entry.at("name").scalar;
-    } else if (entry.has("path")) {
+    } else {
       name = entry.at("path").scalar;
       name.erase(name.find_last_not_of('/') + 1);
       if (name.starts_with('/')) absolute.push_back(names.size() - 1);
@@ -40,19 +27,10 @@ std::map<std::size_t, std::string> short_model_names(const Setting& root) {
   }
   std::map<std::size_t, std::string> shortened;
   for (const std::size_t model : absolute) {
-    if (std::string name = short_name(names[model], names); !name.empty()) shortened[model] = std::move(name);
+    if (std::string name = short_folder_name(names[model], names); !name.empty())
+      shortened[model] = std::move(name);
   }
   return shortened;
-}
-
-// If a --set picks a model by its short name, this picks it by its index.
-std::string with_model_index(const Setting& root, const std::string& assignment) {
-  for (const auto& [model, name] : short_model_names(root)) {
-    const std::string start = "models." + name;
-    if (assignment.starts_with(start + '.') || assignment.starts_with(start + '='))
-      return std::format("models.{}{}", model, assignment.substr(start.size()));
-  }
-  return assignment;
 }
 
 void rename_model(Job& job, ModelEntry& model, const std::string& name) {
@@ -70,7 +48,7 @@ Job job_of(Setting root, std::span<const std::string> overrides) {
     root.fail("not a job, which has keys such as `models:` and `datasets:`");
   spell_out(root);
   for (const std::string& assignment : overrides) {
-    apply_override(root, with_model_index(root, assignment));
+    apply_override(root, assignment);
     spell_out(root);
   }
   use_names_as_sources(root);

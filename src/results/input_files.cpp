@@ -35,10 +35,11 @@ fs::path copy_input(const fs::path& file, const fs::path& out) {
   fs::path place = fs::path(output::kInputsFolder) / hash.substr(0, 16) / file.filename();
   if (fs::exists(out / place) && Hasher().add_file(out / place).hex() == hash) return place;
   if (fs::is_symlink(out / place))
-    throw InputError(std::format("{} is a link, and would be replaced; move it away", (out / place).string()));
+    throw InputError(
+        std::format("{} is a link, and would be replaced; move it away", (out / place).string()));
   if (fs::exists(out / place)) {
-    log_line(std::format("{} is damaged or was edited; it is kept in {}, and copied again", (out / place).string(),
-                         keep_files(out, {place}).string()));
+    log_line(std::format("{} is damaged or was edited; it is kept in {}, and copied again",
+                         (out / place).string(), keep_files(out, {place}).string()));
   }
   fs::create_directories((out / place).parent_path());
   publish_file(out / place, [&](const fs::path& temporary) { fs::copy_file(file, temporary); });
