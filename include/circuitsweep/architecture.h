@@ -15,6 +15,8 @@ struct AttentionLayer {
   // Radians per position. Element j of a head turns with element j + size(); later elements stay.
   // Empty if positions are learned.
   std::vector<double> rotary_frequencies;
+
+  bool operator==(const AttentionLayer&) const = default;
 };
 
 // A model family is a value of this type: there is one forward pass.
@@ -42,6 +44,8 @@ struct Architecture {
   double attention_cap = 0;  // c in c·tanh(x / c); 0: none
   double logit_cap = 0;
   std::vector<AttentionLayer> attention;  // one for each layer
+
+  bool operator==(const Architecture&) const = default;
 };
 
 }  // namespace circuitsweep

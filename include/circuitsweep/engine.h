@@ -1,5 +1,6 @@
 #pragma once
 
+#include <any>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -30,25 +31,42 @@ struct BlockCost {
   std::size_t patching_bytes = 0;             // for circuits under patching, restore and knockout
   std::size_t ablation_bytes = 0;             // for circuits under zero or a mean
   std::size_t vocabulary_bytes = 0;           // extra under `prob_diff`, and twice as much under `kl`
+  // Time, in floating-point operations at the rate of a large matrix product. Work that runs below that
+  // rate, such as attention or reading the weights for a few tokens, counts for more.
+  struct Pass {
+    double forward = 0;  // of a run in which every node is computed
+    double scores = 0;   // of turning a path's gradients into edge scores
+  };
   double reference_flops = 0;
-  double patching_flops = 0;  // of a circuit in which every node is computed
-  double ablation_flops = 0;
+  Pass patching_flops;
+  Pass ablation_flops;
+  double vocabulary_flops = 0;  // of every logit of every pair, once
+
+  const Pass& pass_flops(Fill fill) const { return is_ablation(fill) ? ablation_flops : patching_flops; }
+  double readout_flops(Metric metric) const { return traits(metric).needs_vocabulary ? vocabulary_flops : 0; }
 };
+// Throws InputError for a block that the engine would refuse.
 BlockCost block_cost(const Architecture& model, DeviceKind device, std::span<const Pair> block);
 
-// A block's reference activations in host memory, for a cache to store or to fill.
-struct HostActivations {
+// About how many of those operations one core of this processor does in a second.
+double core_flops();
+
+// A block's reference activations in host memory.
+template <class Value>
+struct ActivationArrays {
   struct Array {
     std::string name;
     std::vector<std::size_t> shape;
-    std::span<float> values;
+    std::span<Value> values;
   };
   std::vector<Array> arrays;
   // [pair][position]: the arrays' row for that token. Prompts share the rows of a common start.
   std::vector<std::vector<std::int32_t>> clean_rows;
   std::vector<std::vector<std::int32_t>> corrupted_rows;
-  std::shared_ptr<const void> owner;  // keeps `values` alive, on any thread
+  std::any owner;  // keeps `values` alive, on any thread
 };
+using HostActivations = ActivationArrays<const float>;  // for a cache to store
+using BlankActivations = ActivationArrays<float>;       // for a cache to fill
 
 // The clean and the corrupted run of one block. Immutable; copies share it.
 struct ReferenceRuns;
@@ -85,7 +103,8 @@ double attribution_flops(const Architecture& model, const Attribution& attributi
 using MetricValues = std::vector<std::vector<double>>;  // [metric][pair]; a NaN stays a NaN
 
 // Runs one model on one device, for one caller at a time. No result depends on `threads`. On the CPU, a
-// circuit's result also does not depend on the other circuits of the same call.
+// circuit's result also does not depend on the other circuits of the same call. Its members throw InputError
+// for a pair that the model cannot run, and for a Reference or Means of another model.
 class Engine {
  public:
   Engine(Weights weights, int threads);
@@ -95,10 +114,11 @@ class Engine {
 
   Reference run_reference(std::span<const Pair> block);
 
-  // To and from a cache: fill the arrays of blank_activations(block), then adopt them.
+  // To and from a cache: fill the arrays of blank_activations(block), then adopt them, and do not
+  // change them afterwards.
   HostActivations to_host(const Reference& reference) const;
-  HostActivations blank_activations(std::span<const Pair> block) const;
-  Reference adopt(std::span<const Pair> block, const HostActivations& filled) const;
+  BlankActivations blank_activations(std::span<const Pair> block) const;
+  Reference adopt(std::span<const Pair> block, const BlankActivations& filled) const;
 
   MetricValues clean_metrics(const Reference& reference, std::span<const Metric> metrics);
   MetricValues corrupted_metrics(const Reference& reference, std::span<const Metric> metrics);

@@ -22,10 +22,12 @@ struct MeanOptions {
 // pairs or, if the means are positional, one position of a group.
 class MeanBins {
  public:
-  MeanBins(std::span<const Pair> population, MeanOptions options);
+  MeanBins(std::span<const Pair> population, MeanOptions options);  // throws InputError if it is empty
 
   const MeanOptions& options() const { return options_; }
   int size() const { return static_cast<int>(tokens_.size()); }
+  // A position that no prompt of the population reaches has the bin of the furthest one that some prompt
+  // does. Throws InputError if the population has no pair of the group.
   int bin(const Pair& pair, int position) const;
   std::int64_t tokens(int bin) const { return tokens_[bin]; }
 
@@ -58,7 +60,7 @@ struct Means {
   std::vector<std::int64_t> values;  // [bins.size(), mean_width]: the sum of every block's partial sum
 
   Means(MeanBins layout, const Architecture& model);  // zeros
-  void add(const PartialMeans& partial);
+  void add(const PartialMeans& partial);  // throws InputError if it is of other bins or another model
 };
 
 }  // namespace circuitsweep

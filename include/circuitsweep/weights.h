@@ -21,8 +21,8 @@ class Weights {
   // Uses the caller's CPU memory, which must hold size() bytes, be aligned to 64, and outlive every engine.
   Weights(Architecture model, Precision precision, std::span<std::byte> memory);
 
-  void load(const Checkpoint& checkpoint);
-  std::span<std::byte> bytes() const;  // device memory on a GPU
+  void load(const Checkpoint& checkpoint);  // throws InputError unless its architecture is the weights'
+  std::span<std::byte> bytes() const;       // device memory on a GPU
 
   struct Packed;
   const Packed& packed() const { return *packed_; }

@@ -92,6 +92,9 @@ int verify_command(const Group& group, const CompareOptions& options) {
     return job;
   };
   Plan plan = prepare(group, options.folder / output::kManifest, read, MissingWeights::Fetch);
+  // A folder is checked against what its own release defined, and the first format predates every correction.
+  if (from_root(group, [&] { return stored.value().manifest["format"] == 1; }))
+    together(group, [&] { plan = make_plan(plan.inputs, {}, Corrections()); });
   const RankContext rank = set_up_rank(group, plan.inputs->device);
   const ScratchFolder scratch;  // one per rank; the whole results are in rank 0's
   const Indices<Cell> cells = sample_cells(plan, options.sample);

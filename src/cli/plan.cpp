@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "cli/commands.h"
+#include "cli/row_notes.h"
 #include "cluster/machine.h"
 #include "results/stages.h"
 #include "run/messages.h"
@@ -16,8 +17,16 @@
 namespace circuitsweep {
 namespace {
 
-constexpr double kFlopsPerCore = 150e9;  // the engine's rate in float32 on an AVX-512 core
-constexpr double kFlopsPerGpu = 25e12;   // half an H100's nominal rate in float32
+constexpr double kFlopsPerGpu = 25e12;       // half an H100's nominal rate in float32
+constexpr double kStartSeconds = 0.3;        // to load the libraries, and to write small outputs
+constexpr double kLoadBytesPerSecond = 5e8;  // of weights, which are hashed and then packed
+
+double start_seconds(const Plan& plan) {
+  double bytes = 0;
+  for (int model = 0; model < std::ssize(plan.inputs->models); ++model)
+    bytes += static_cast<double>(weight_bytes(plan, model));
+  return kStartSeconds + bytes / kLoadBytesPerSecond;
+}
 
 std::uint64_t output_bytes(const Plan& plan) {
   constexpr std::size_t kTextPerCell = 750;     // sweep.csv, and the labels in results.h5
@@ -42,8 +51,9 @@ std::string cache_advice(const Job& job, const CostEstimate& cost, double rank_f
   std::string text = job.cache ? std::format("{} in {}", size, job.cache->path.string())
                                : std::format("off; it would hold {}", size);
   if (job.cache && cost.references > job.cache->limit) {
-    return text + std::format("; that is over its limit of {}, so it will hardly pay",
-                              format_bytes(job.cache->limit));
+    return text +
+           std::format("; its limit of {} holds {:.0f}% of that", format_bytes(job.cache->limit),
+                       100 * static_cast<double>(job.cache->limit) / static_cast<double>(cost.references));
   }
   return text + std::format(
                     "; it pays where a rank reads it at over {}/s, and then saves a later job like this at "
@@ -79,7 +89,8 @@ void print_plan(const Plan& plan, const RunOptions& options, int cores) {
   const CostEstimate cost =
       estimate_cost(plan, Work(plan, find_backlog(plan, results, cells, Stages::All), limits), limits);
   const int workers = on_gpu ? ranks : cores;
-  const double flops_each = on_gpu ? kFlopsPerGpu : kFlopsPerCore;
+  const double flops_each = on_gpu ? kFlopsPerGpu : core_flops();
+  const double seconds = start_seconds(plan) + cost.flops / flops_each / workers;
   std::vector<Fields> lines{
       {"cells", std::format("{}: {} done, {} left, in {} units of work", cells.size(), done,
                             cells.size() - done, cost.units)},
@@ -89,8 +100,7 @@ void print_plan(const Plan& plan, const RunOptions& options, int cores) {
       {"", room_left(cost, limits)},
       {"cache", cache_advice(plan.job(), cost, flops_each * workers / ranks)},
       {"output", std::format("about {} in {}", format_bytes(output_bytes(plan)), options.folder().string())},
-      {"time", std::format("about {} on {} {}{}, at {:.0f} GFLOP/s each",
-                           format_duration(cost.flops / flops_each / workers), workers,
+      {"time", std::format("about {} on {} {}{}, at {:.0f} GFLOP/s each", format_duration(seconds), workers,
                            on_gpu ? "GPU" : "core", workers == 1 ? "" : "s", flops_each / 1e9)}};
   if (cost.exact_runs > 0) {
     lines.push_back(
@@ -120,6 +130,7 @@ int plan_command(const Group& group, const RunOptions& options) {
       MissingWeights::Leave);
   const int cores = rank_cores(group).threads;
   on_root(group, [&] {
+    note_rows(plan);
     settle(plan, options.folder());
     print_plan(plan, options, cores);
   });

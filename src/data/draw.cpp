@@ -4,6 +4,9 @@
 #include <format>
 #include <map>
 #include <ranges>
+#include <set>
+#include <tuple>
+#include <utility>
 
 #include "base/hash.h"
 #include "base/random.h"
@@ -17,17 +20,41 @@ RowIndices range(std::size_t begin, std::size_t end) {
   return {std::from_range, std::views::iota(begin, end)};
 }
 
-// The `count` rows from place `first` on in the seed's order of `rows`, sorted.
-RowIndices take(RowIndices rows, std::uint64_t seed, std::size_t first, std::size_t count) {
+RowIndices shuffled(RowIndices rows, std::uint64_t seed) {
   Random(Hasher().add(std::string_view("rows")).add(seed).seed()).shuffle(rows);
-  RowIndices taken(std::from_range, std::span(rows).subspan(first, count));
+  return rows;
+}
+
+using Prompts = std::tuple<const Prompt&, const Prompt&>;
+Prompts prompts_of(const Row& row) { return {row.clean, row.corrupted}; }
+
+// The first `count` rows of `order`, or fewer, that have the prompts of no row in `avoided`; sorted.
+RowIndices take(const Dataset& dataset, const RowIndices& order, std::size_t count,
+                const RowIndices& avoided = {}) {
+  std::set<Prompts> prompts;
+  for (const std::size_t row : avoided) prompts.insert(prompts_of(dataset.rows[row]));
+  RowIndices taken;
+  for (const std::size_t row : order) {
+    if (taken.size() == count) break;
+    if (!prompts.contains(prompts_of(dataset.rows[row]))) taken.push_back(row);
+  }
   std::ranges::sort(taken);
   return taken;
 }
 
+// `order`, with each row's duplicates moved up to it. Its start thus uses up few distinct pairs.
+RowIndices with_duplicates_together(const Dataset& dataset, RowIndices order) {
+  std::map<Prompts, std::size_t> firsts;
+  std::vector<std::size_t> places(dataset.rows.size());
+  for (const std::size_t row : order)
+    places[row] = firsts.try_emplace(prompts_of(dataset.rows[row]), firsts.size()).first->second;
+  std::ranges::stable_sort(order, {}, [&](std::size_t row) { return places[row]; });
+  return order;
+}
+
 }  // namespace
 
-Draw draw_rows(const Dataset& dataset, const Examples& examples, std::uint64_t seed) {
+Draw draw_rows(const Dataset& dataset, const Examples& examples, std::uint64_t seed, Duplicates duplicates) {
   const bool separate = dataset.main_rows < dataset.rows.size();
   const RowIndices evaluation = range(0, dataset.main_rows);
   const RowIndices discovery = separate ? range(dataset.main_rows, dataset.rows.size()) : evaluation;
@@ -42,8 +69,20 @@ Draw draw_rows(const Dataset& dataset, const Examples& examples, std::uint64_t s
         examples.discover));
   }
   // The draws start from opposite ends of the seed's order, so that neither moves with the size of the other.
-  return {.discover = take(discovery, seed, discovery.size() - examples.discover, examples.discover),
-          .evaluate = take(evaluation, seed, 0, examples.evaluate)};
+  const RowIndices forward = shuffled(evaluation, seed);
+  const RowIndices backward(std::from_range, shuffled(discovery, seed) | std::views::reverse);
+  Draw draw{.evaluate = take(dataset, forward, examples.evaluate)};
+  draw.discover = take(dataset, backward, examples.discover,
+                       duplicates == Duplicates::Together ? draw.evaluate : RowIndices());
+  if (draw.discover.size() == examples.discover) return draw;
+
+  draw.discover = take(dataset, with_duplicates_together(dataset, backward), examples.discover);
+  draw.evaluate = take(dataset, forward, examples.evaluate, draw.discover);
+  if (draw.evaluate.size() == examples.evaluate) return draw;
+  throw InputError(std::format(
+      "dataset {} repeats its pairs, and only {} rows differ from the {} that seed {} discovers on, but "
+      "`examples` asks for {} to evaluate; ask for fewer, or for `examples: all`",
+      quote(dataset.spec.name), draw.evaluate.size(), examples.discover, seed, examples.evaluate));
 }
 
 std::vector<Pair> select_pairs(const EncodedDataset& dataset, std::span<const std::size_t> rows) {
@@ -53,8 +92,8 @@ std::vector<Pair> select_pairs(const EncodedDataset& dataset, std::span<const st
     if (const auto& pair = dataset.pairs.at(row)) pairs.push_back(*pair);
   }
   if (pairs.empty() && !rows.empty()) {
-    throw InputError(std::format("dataset {}: all {} drawn rows were dropped as misaligned",
-                                 quote(dataset.name), rows.size()));
+    throw InputError(
+        std::format("dataset {}: all {} drawn rows were dropped", quote(dataset.name), rows.size()));
   }
   return pairs;
 }
@@ -81,6 +120,14 @@ std::vector<Pair> mean_population(const EncodedDataset& dataset, std::span<const
                                  members.size(), kSmallestMeanGroup));
   }
   return population;
+}
+
+std::optional<std::size_t> small_group(std::span<const Pair> pairs) {
+  std::map<std::string, std::set<std::pair<std::vector<Token>, std::vector<Token>>>> groups;
+  for (const Pair& pair : pairs) groups[pair.group].emplace(pair.clean, pair.corrupted);
+  std::size_t smallest = kLargeMeanGroup;
+  for (const auto& distinct : std::views::values(groups)) smallest = std::min(smallest, distinct.size());
+  return smallest < kLargeMeanGroup ? std::optional(smallest) : std::nullopt;
 }
 
 }  // namespace circuitsweep

@@ -16,8 +16,12 @@ std::int64_t attribution_rows(const Architecture& model, const Tuning& tuning,
 std::int64_t attribution_bytes(const Architecture& model, const Tuning& tuning,
                                const Attribution& attribution, std::int64_t rows);
 
-// Roughly how many passes through the whole model `exact` takes.
-double exact_passes(const Graph& graph, const Attribution& attribution);
+// The patched runs that `exact` takes.
+struct ExactRuns {
+  std::size_t count = 0;
+  double passes = 0;  // through the whole model, roughly; a run starts at the member that it knocks out
+};
+ExactRuns exact_runs(const Graph& graph, const Attribution& attribution);
 
 // Attribution without gradients: the metric lost when one edge, or one node, is knocked out.
 std::vector<std::int64_t> attribute_exactly(Context& context, const ReferenceRuns& reference,

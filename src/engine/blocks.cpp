@@ -12,6 +12,8 @@ namespace circuitsweep {
 std::vector<std::vector<std::size_t>> split_into_blocks(const Architecture& model, DeviceKind device,
                                                         std::span<const Pair> pairs) {
   using namespace engine;
+  if (pairs.empty()) return {};
+  check_pairs(model, pairs);
   auto order = std::views::iota(0UZ, pairs.size()) | std::ranges::to<std::vector>();
   std::ranges::stable_sort(order, {},
                            [&](std::size_t i) { return std::tie(pairs[i].clean, pairs[i].corrupted); });

@@ -11,6 +11,7 @@
 #include "engine/patched_pass.h"
 #include "engine/readout.h"
 #include "engine/token_batch.h"
+#include "kernels/cpu_kernels.h"
 
 namespace circuitsweep {
 namespace {
@@ -20,9 +21,52 @@ using RowCounts = std::span<const std::int64_t>;  // by pair, as rows_by_pair gi
 
 std::int64_t total_rows(RowCounts rows) { return std::reduce(rows.begin(), rows.end()); }
 
-double forward_flops(const Architecture& model, std::int64_t rows) {
-  return 2.0 * model.layers * model.d_model *
-         (qkv_width(model) + z_width(model) + hidden_width(model) + model.d_mlp) * static_cast<double>(rows);
+// Reading a matrix from memory takes as long as multiplying this many rows by it.
+constexpr double kRowsPerRead = 16;
+// Attention runs at about half the rate of a matrix product.
+constexpr double kAttentionSlowdown = 2;
+// Setting up a layer's kernels and products takes as long as this many operations.
+constexpr double kLayerOverhead = 4e6;
+
+// The tokens that a run computes.
+struct RunSize {
+  double rows = 0;
+  double keys = 0;  // that those rows attend to, in all
+};
+
+RunSize size_of(const Packing& packing) {
+  RunSize size{.rows = static_cast<double>(packing.rows())};
+  for (const kernels::RowPrompt& row : packing.prompts) size.keys += row.position + 1;
+  return size;
+}
+
+// A pair's rows are its last tokens.
+RunSize size_of(std::span<const Pair> block, RowCounts rows) {
+  RunSize size;
+  for (const auto [pair, count] : std::views::zip(block, rows)) {
+    const auto own = static_cast<double>(count);
+    size.rows += own;
+    size.keys += own * (static_cast<double>(pair.clean.size()) - (own - 1) / 2);
+  }
+  return size;
+}
+
+double forward_flops(const Architecture& model, RunSize size) {
+  const double row =
+      2.0 * model.d_model * (qkv_width(model) + z_width(model) + hidden_width(model) + model.d_mlp);
+  double flops = 0;
+  for (const AttentionLayer& layer : model.attention) {
+    const double keys = layer.window > 0 ? std::min(size.keys, size.rows * layer.window) : size.keys;
+    flops +=
+        row * (size.rows + kRowsPerRead) + kAttentionSlowdown * 4 * z_width(model) * keys + kLayerOverhead;
+  }
+  return flops;
+}
+
+BlockCost::Pass pass_flops(const Architecture& model, RunSize size) {
+  // Each edge is a dot product, after every head's z, q, k and v are expanded to the width of the stream.
+  const double vectors = static_cast<double>(Graph::of(model).edges()) + 4.0 * model.layers * z_width(model);
+  return {.forward = forward_flops(model, size), .scores = 2 * model.d_model * vectors * size.rows};
 }
 
 std::size_t activation_bytes(const Architecture& model, std::int64_t rows) {
@@ -66,22 +110,39 @@ std::size_t gradient_bytes(const Architecture& model, const Tuning& tuning, RowC
 }  // namespace
 
 double attribution_flops(const Architecture& model, const Attribution& attribution, const BlockCost& cost) {
-  const double pass = is_ablation(attribution.against) ? cost.ablation_flops : cost.patching_flops;
+  const auto [forward, scores] = cost.pass_flops(attribution.against);
+  const double readout = cost.readout_flops(attribution.metric);
+  const double step = 2 * (forward + readout);  // there and back
   switch (attribution.method) {
     case Attribution::Method::Eap:
-      return 2 * pass;
+      return step + scores;
     case Attribution::Method::EapIg:
-      return 2 * pass * attribution.steps;
+      return step * attribution.steps + scores;
     case Attribution::Method::EapIgActivations:
-      // On average, a path runs half the model forward and backward.
-      return pass * attribution.steps * Depth::count(model);
-    case Attribution::Method::Exact:
-      return pass * exact_passes(Graph::of(model), attribution);
+      // On average, a path runs half the model, and half the gradients are expanded for it.
+      return ((forward + 2 * readout) * attribution.steps + scores / 4) * Depth::count(model);
+    case Attribution::Method::Exact: {
+      const ExactRuns runs = exact_runs(Graph::of(model), attribution);
+      return forward * runs.passes + readout * static_cast<double>(runs.count);
+    }
+  }
+  std::unreachable();
+}
+
+double core_flops() {
+  switch (kernels::instruction_sets().back()) {
+    case kernels::InstructionSet::Baseline:
+      return 25e9;
+    case kernels::InstructionSet::Avx2:
+      return 65e9;
+    case kernels::InstructionSet::Avx512:
+      return 130e9;
   }
   std::unreachable();
 }
 
 BlockCost block_cost(const Architecture& model, DeviceKind device, std::span<const Pair> block) {
+  check_pairs(model, block);
   const Tuning& tuning = tuning_for(device);
   const Packing packing = pack_reference(block);
   const ReferenceRows reference = ReferenceRows::of(packing);
@@ -109,9 +170,11 @@ BlockCost block_cost(const Architecture& model, DeviceKind device, std::span<con
           .ablation_bytes = pass_bytes(model, tuning, ablated, shared_start) + constant_bytes,
           .vocabulary_bytes =
               static_cast<std::size_t>(Readout::bytes(model, std::ssize(block), vocabulary_metric)),
-          .reference_flops = forward_flops(model, packing.rows()),
-          .patching_flops = forward_flops(model, total_rows(patched)),
-          .ablation_flops = forward_flops(model, total_rows(ablated))};
+          .reference_flops = forward_flops(model, size_of(packing)),
+          .patching_flops = pass_flops(model, size_of(block, patched)),
+          .ablation_flops = pass_flops(model, size_of(block, ablated)),
+          .vocabulary_flops =
+              2.0 * model.d_model * model.vocab * (static_cast<double>(block.size()) + kRowsPerRead)};
 }
 
 }  // namespace circuitsweep

@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "circuitsweep/error.h"
 #include "engine/ablation.h"
 #include "engine/attribution.h"
 #include "engine/evaluation.h"
@@ -27,10 +28,9 @@ Activations moved(const Context& context, const Activations& from, const at::Ten
   return to;
 }
 
-HostActivations expose(const ReferenceRows& rows, const Activations& host) {
-  HostActivations exposed{.clean_rows = rows.clean,
-                          .corrupted_rows = rows.corrupted,
-                          .owner = std::make_shared<Activations>(host)};
+template <class Value>
+ActivationArrays<Value> expose(const ReferenceRows& rows, const Activations& host) {
+  ActivationArrays<Value> exposed{.clean_rows = rows.clean, .corrupted_rows = rows.corrupted, .owner = host};
   const auto add = [&](const char* name, const Tensor& array) {
     if (!array.defined()) return;
     exposed.arrays.push_back({.name = name,
@@ -42,6 +42,24 @@ HostActivations expose(const ReferenceRows& rows, const Activations& host) {
   add("z", host.z);
   add("head_sums", host.head_sums);
   return exposed;
+}
+
+const ReferenceRuns& checked(const Context& context, const Reference& reference) {
+  if (reference == nullptr || !reference->weights.is_same(context.weights().bytes))
+    throw InputError("the reference runs were not made with this engine's weights");
+  return *reference;
+}
+
+const Means* checked(const Context& context, const Means* means) {
+  if (means != nullptr && means->values.size() != means->bins.size() * mean_width(context.model()))
+    throw InputError("the means are of another model");
+  return means;
+}
+
+bool has_shape(const Activations& run, const Architecture& model, std::int64_t rows) {
+  return run.stream.sizes().equals({Depth::count(model), rows, model.d_model}) &&
+         run.qkv.size(2) == qkv_width(model) && run.z.size(2) == z_width(model) &&
+         run.head_sums.defined() == model.post_norms;
 }
 
 }  // namespace
@@ -69,51 +87,67 @@ Reference Engine::run_reference(std::span<const Pair> block) {
 
 HostActivations Engine::to_host(const Reference& reference) const {
   const Context& context = state_->context;
-  return expose(reference->rows, moved(context, reference->activations, host_memory(context)));
+  const ReferenceRuns& runs = checked(context, reference);
+  return expose<const float>(runs.rows, moved(context, runs.activations, host_memory(context)));
 }
 
-HostActivations Engine::blank_activations(std::span<const Pair> block) const {
+BlankActivations Engine::blank_activations(std::span<const Pair> block) const {
   const Context& context = state_->context;
   check_pairs(context.model(), block);
   const Packing packing = pack_reference(block);
-  return expose(ReferenceRows::of(packing),
-                Activations::allocate(context, packing.rows(), host_memory(context)));
+  return expose<float>(ReferenceRows::of(packing),
+                       Activations::allocate(context, packing.rows(), host_memory(context)));
 }
 
-Reference Engine::adopt(std::span<const Pair> block, const HostActivations& filled) const {
-  const auto& host = *static_cast<const Activations*>(filled.owner.get());
+Reference Engine::adopt(std::span<const Pair> block, const BlankActivations& filled) const {
+  const Context& context = state_->context;
+  check_pairs(context.model(), block);
+  const Packing packing = pack_reference(block);
+  ReferenceRows rows = ReferenceRows::of(packing);
+  const auto* host = std::any_cast<Activations>(&filled.owner);
+  if (host == nullptr || !has_shape(*host, context.model(), packing.rows()) ||
+      filled.clean_rows != rows.clean || filled.corrupted_rows != rows.corrupted)
+    throw InputError("the activations did not come from blank_activations for this model and block");
   return std::make_shared<ReferenceRuns>(
       ReferenceRuns{.pairs = {std::from_range, block},
-                    .rows = {.clean = filled.clean_rows, .corrupted = filled.corrupted_rows},
-                    .activations = moved(state_->context, host, at::device(state_->context.device()))});
+                    .rows = std::move(rows),
+                    .activations = moved(context, *host, at::device(context.device())),
+                    .weights = context.weights().bytes});
 }
 
 MetricValues Engine::clean_metrics(const Reference& reference, std::span<const Metric> metrics) {
   const OneThread serial;
-  return engine::unpatched_metrics(state_->context, *reference, reference->rows.clean, metrics);
+  const ReferenceRuns& runs = checked(state_->context, reference);
+  return engine::unpatched_metrics(state_->context, runs, runs.rows.clean, metrics);
 }
 
 MetricValues Engine::corrupted_metrics(const Reference& reference, std::span<const Metric> metrics) {
   const OneThread serial;
-  return engine::unpatched_metrics(state_->context, *reference, reference->rows.corrupted, metrics);
+  const ReferenceRuns& runs = checked(state_->context, reference);
+  return engine::unpatched_metrics(state_->context, runs, runs.rows.corrupted, metrics);
 }
 
 std::vector<MetricValues> Engine::evaluate(const Reference& reference, std::span<const Circuit> circuits,
                                            Intervention intervention, std::span<const Metric> metrics,
                                            const Means* means) {
   const OneThread serial;
-  return engine::evaluate(state_->context, *reference, circuits, intervention, metrics, means);
+  Context& context = state_->context;
+  return engine::evaluate(context, checked(context, reference), circuits, intervention, metrics,
+                          checked(context, means));
 }
 
 std::vector<std::int64_t> Engine::attribute(const Reference& reference, const Attribution& attribution,
                                             std::size_t population, const Means* means) {
   const OneThread serial;
-  return engine::attribute(state_->context, *reference, attribution, population, means);
+  Context& context = state_->context;
+  if (population == 0) throw InputError("scores are a mean over at least one pair");
+  return engine::attribute(context, checked(context, reference), attribution, population,
+                           checked(context, means));
 }
 
 PartialMeans Engine::partial_means(const Reference& reference, const MeanBins& bins) {
   const OneThread serial;
-  return engine::partial_means(state_->context, *reference, bins);
+  return engine::partial_means(state_->context, checked(state_->context, reference), bins);
 }
 
 double Engine::product_flops() const { return state_->context.product_flops; }

@@ -12,9 +12,6 @@
 namespace circuitsweep::engine {
 namespace {
 
-// Schedules and final streams are held for this many circuits at a time.
-constexpr std::int64_t kCircuitsAtOnce = 32;
-
 // Computes the final streams of one batch, with as many schedules in each pass as there is room for.
 class BatchEvaluator {
  public:
@@ -110,34 +107,32 @@ std::map<std::size_t, Batching> batchings_by_count(const Context& context,
 std::vector<MetricValues> evaluate(Context& context, const ReferenceRuns& reference,
                                    std::span<const Circuit> circuits, Intervention intervention,
                                    std::span<const Metric> metrics, const Means* means) {
-  const auto schedule = [&](std::size_t i) { return compile(context.model(), circuits[i], intervention); };
-  return run_schedules(context, reference, circuits.size(), schedule, FixedRun::of(intervention.fill, means),
-                       BaseRun::Fixed, metrics);
-}
-
-std::vector<MetricValues> run_schedules(Context& context, const ReferenceRuns& reference, std::size_t count,
-                                        const std::function<Schedule(std::size_t)>& schedule,
-                                        const FixedRun& fixed, BaseRun base,
-                                        std::span<const Metric> metrics) {
-  const BatchOptions options{.fixed = fixed, .sharing = Sharing::CommonStarts, .base = base};
-  const std::vector<std::int64_t> pair_rows = rows_by_pair(reference.pairs, reference.rows, options);
+  const BatchOptions options{.fixed = FixedRun::of(intervention.fill, means),
+                             .sharing = Sharing::CommonStarts};
   Readout readout(context, reference, metrics);
   std::vector<Tensor> values;  // left on the device until the end, so that a GPU never waits
-  for (const auto indices : std::views::iota(0UZ, count) | std::views::chunk(kCircuitsAtOnce)) {
+  for (const auto some : circuits | std::views::chunk(kCircuitsAtOnce)) {
     std::vector<Schedule> schedules;
-    for (const std::size_t index : indices)
-      densify(context.model(), context.tuning.dense_fraction, schedules.emplace_back(schedule(index)));
-    const Tensor finals = blank_finals(context, reference, std::ssize(schedules));
-    for (const auto& [batch_count, batching] : batchings_by_count(context, schedules, pair_rows)) {
-      for (const Range pairs : batching.batches) {
-        const TokenBatch batch = TokenBatch::of(context, reference, pairs, options);
-        BatchEvaluator(context, batch, schedules, finals).run(batching.schedules);
-      }
-    }
+    for (const Circuit& circuit : some) schedules.push_back(compile(context.model(), circuit, intervention));
+    const Tensor finals = final_streams(context, reference, std::move(schedules), options);
     for (std::int64_t index = 0; index < finals.size(0); ++index)
       values.push_back(readout.measure(finals[index]));
   }
   return values | std::views::transform(to_metric_values) | std::ranges::to<std::vector>();
+}
+
+Tensor final_streams(Context& context, const ReferenceRuns& reference, std::vector<Schedule> schedules,
+                     const BatchOptions& options) {
+  for (Schedule& schedule : schedules) densify(context.model(), context.tuning.dense_fraction, schedule);
+  const std::vector<std::int64_t> pair_rows = rows_by_pair(reference.pairs, reference.rows, options);
+  Tensor finals = blank_finals(context, reference, std::ssize(schedules));
+  for (const auto& [batch_count, batching] : batchings_by_count(context, schedules, pair_rows)) {
+    for (const Range pairs : batching.batches) {
+      const TokenBatch batch = TokenBatch::of(context, reference, pairs, options);
+      BatchEvaluator(context, batch, schedules, finals).run(batching.schedules);
+    }
+  }
+  return finals;
 }
 
 MetricValues unpatched_metrics(Context& context, const ReferenceRuns& reference, const RowsByPrompt& prompts,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <functional>
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -14,10 +14,12 @@ std::vector<MetricValues> evaluate(Context& context, const ReferenceRuns& refere
                                    std::span<const Circuit> circuits, Intervention intervention,
                                    std::span<const Metric> metrics, const Means* means);
 
-// The metrics of schedule(0) to schedule(count - 1). Only a few schedules are held at a time.
-std::vector<MetricValues> run_schedules(Context& context, const ReferenceRuns& reference, std::size_t count,
-                                        const std::function<Schedule(std::size_t)>& schedule,
-                                        const FixedRun& fixed, BaseRun base, std::span<const Metric> metrics);
+// Schedules and final streams are held for this many circuits at a time.
+inline constexpr std::int64_t kCircuitsAtOnce = 32;
+
+// [schedules, the block's pairs, d_model]: the stream that the logits read at each pair's last token.
+Tensor final_streams(Context& context, const ReferenceRuns& reference, std::vector<Schedule> schedules,
+                     const BatchOptions& options);
 
 // The metrics of the reference's clean or corrupted prompts.
 MetricValues unpatched_metrics(Context& context, const ReferenceRuns& reference, const RowsByPrompt& prompts,

@@ -1,9 +1,12 @@
+#include <ATen/ops/empty.h>
+
 #include <algorithm>
 #include <ranges>
 
 #include "engine/attribution.h"
 #include "engine/evaluation.h"
 #include "engine/quantize.h"
+#include "engine/readout.h"
 
 namespace circuitsweep::engine {
 namespace {
@@ -32,15 +35,55 @@ std::vector<Knockout> members_of(const Graph& graph, const Attribution& attribut
   return members;
 }
 
+// A pass rounds otherwise than the reference runs do, even where nothing has changed, and a sensitive head
+// can amplify that past the effect of a weak edge. `idle` is a pass with no knockout. A stream that is nearer
+// to it than to the clean run shares its errors, and loses them here. Any other has been rounded afresh.
+void remove_shared_errors(const Tensor& finals, const Tensor& idle, const Tensor& clean) {
+  const auto distance = [&](const Tensor& to) { return finals.sub(to).square_().sum(-1, /*keepdim=*/true); };
+  finals.copy_(finals.sub(idle).add_(clean).where(distance(idle).lt(distance(clean)), finals));
+}
+
+// Gives each member's metric [1, pairs], on the device. The edges into one destination recompute the same
+// nodes, so one idle pass serves them all.
+std::vector<Tensor> measure_knockouts(Context& context, const ReferenceRuns& reference,
+                                      std::span<const Knockout> members, const FixedRun& fixed,
+                                      Metric metric) {
+  const BatchOptions options{.fixed = fixed, .sharing = Sharing::CommonStarts, .base = BaseRun::Unpatched};
+  BatchOptions idle_options = options;
+  idle_options.idle = true;
+  const auto schedule = [&](Knockout member) { return compile(context.model(), member); };
+  const Tensor clean =
+      at::empty({std::ssize(reference.pairs), context.model().d_model}, at::device(context.device()));
+  gather_final(context, reference.activations, reference.rows.clean, clean);
+
+  Readout readout(context, reference, {&metric, 1});
+  std::vector<Tensor> values;
+  const auto same_destination = [](Knockout a, Knockout b) { return a.destination == b.destination; };
+  for (const auto alike : members | std::views::chunk_by(same_destination)) {
+    const Tensor idle = alike.front().destination
+                            ? final_streams(context, reference, {schedule(alike.front())}, idle_options)
+                            : Tensor();
+    for (const auto some : alike | std::views::chunk(kCircuitsAtOnce)) {
+      const Tensor finals = final_streams(context, reference,
+                                          {std::from_range, some | std::views::transform(schedule)}, options);
+      if (idle.defined()) remove_shared_errors(finals, idle, clean);
+      for (std::int64_t index = 0; index < finals.size(0); ++index)
+        values.push_back(readout.measure(finals[index]));
+    }
+  }
+  return values;
+}
+
 }  // namespace
 
-double exact_passes(const Graph& graph, const Attribution& attribution) {
+ExactRuns exact_runs(const Graph& graph, const Attribution& attribution) {
+  const std::vector<Knockout> members = members_of(graph, attribution);
   double sources_after = 0;
-  for (const Knockout member : members_of(graph, attribution)) {
+  for (const Knockout member : members) {
     sources_after +=
         graph.sources() - (member.destination ? graph.node_of(*member.destination) : member.source);
   }
-  return sources_after / graph.sources();
+  return {.count = members.size(), .passes = sources_after / graph.sources()};
 }
 
 std::vector<std::int64_t> attribute_exactly(Context& context, const ReferenceRuns& reference,
@@ -56,10 +99,9 @@ std::vector<std::int64_t> attribute_exactly(Context& context, const ReferenceRun
 
   std::vector<std::int64_t> scores(graph.entries());
   for (const auto some : members | std::views::chunk(kMembersAtOnce)) {
-    const auto schedule = [&](std::size_t i) { return compile(context.model(), some[i]); };
-    const auto values =
-        run_schedules(context, reference, some.size(), schedule, fixed, BaseRun::Unpatched, metric);
-    for (const auto [member, knocked_out] : std::views::zip(some, values)) {
+    const std::vector<Tensor> values = measure_knockouts(context, reference, some, fixed, attribution.metric);
+    for (const auto [member, value] : std::views::zip(some, values)) {
+      const MetricValues knocked_out = to_metric_values(value);
       double lost = 0;
       for (std::size_t pair = 0; pair < clean.size(); ++pair) lost += clean[pair] - knocked_out.front()[pair];
       scores[graph.entry(member.source, member.destination.value_or(graph.logits()))] =

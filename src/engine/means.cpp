@@ -1,14 +1,17 @@
 #include "circuitsweep/means.h"
 
 #include <algorithm>
+#include <format>
 
 #include "circuitsweep/error.h"
 
 namespace circuitsweep {
 
 MeanBins::MeanBins(std::span<const Pair> population, MeanOptions options) : options_(options) {
+  if (population.empty()) throw InputError("a mean needs at least one pair");
   std::map<std::string, std::vector<std::int64_t>> counts;  // [group][offset]
   for (const Pair& pair : population) {
+    if (pair.clean.empty()) throw InputError(std::format("row {} has no tokens", pair.row + 1));
     std::vector<std::int64_t>& group = counts[pair.group];
     for (int position = 0; position < std::ssize(pair.clean); ++position) {
       const std::size_t index = offset(pair, position);
@@ -30,11 +33,11 @@ int MeanBins::offset(const Pair& pair, int position) const {
 
 int MeanBins::bin(const Pair& pair, int position) const {
   const auto group = groups_.find(pair.group);
-  const int index = offset(pair, position);
-  if (group == groups_.end() || index >= group->second.count || tokens_[group->second.first + index] == 0) {
-    throw InputError("row " + std::to_string(pair.row) + " is outside the population of the means");
+  if (group != groups_.end()) {
+    const int found = group->second.first + std::clamp(offset(pair, position), 0, group->second.count - 1);
+    if (tokens_[found] > 0) return found;
   }
-  return group->second.first + index;
+  throw InputError(std::format("row {} is outside the population of the means", pair.row + 1));
 }
 
 std::size_t mean_width(const Architecture& model) {
@@ -47,6 +50,9 @@ Means::Means(MeanBins layout, const Architecture& model)
 
 void Means::add(const PartialMeans& partial) {
   const std::size_t width = values.size() / bins.size();
+  if (partial.values.size() != partial.bins.size() * width ||
+      std::ranges::any_of(partial.bins, [&](std::int32_t bin) { return bin < 0 || bin >= bins.size(); }))
+    throw InputError("the partial sum is of other means");
   for (std::size_t i = 0; i < partial.bins.size(); ++i) {
     for (std::size_t column = 0; column < width; ++column) {
       std::int64_t& total = values[partial.bins[i] * width + column];

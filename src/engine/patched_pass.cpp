@@ -108,7 +108,7 @@ class PatchedPass {
       for (const std::string& name : names) {
         const auto found = pair.positions.find(name);
         if (found == pair.positions.end())
-          throw InputError(std::format("row {} has no position {:?}", pair.row, name));
+          throw InputError(std::format("row {} has no position {:?}", pair.row + 1, name));
         named = named || found->second == position;
       }
       return named == live_at_named ? 1.F : 0.F;

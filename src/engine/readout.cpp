@@ -29,7 +29,8 @@ AnswerLists list_answers(const std::vector<Pair>& pairs, bool required) {
   std::map<Token, std::int32_t> columns;
   for (const Pair& pair : pairs) {
     if (required && (pair.correct.empty() || pair.incorrect.empty())) {
-      throw InputError(std::format("row {}: this metric needs a correct and an incorrect answer", pair.row));
+      throw InputError(
+          std::format("row {}: this metric needs a correct and an incorrect answer", pair.row + 1));
     }
     for (const bool correct : {true, false}) {
       for (const Token token : correct ? pair.correct : pair.incorrect) {
@@ -77,6 +78,9 @@ Readout::Readout(Context& context, const ReferenceRuns& reference, std::span<con
                         .lay_out<Vocabulary>(model, pairs_, std::ssize(lists.distinct), /*with_clean=*/false);
     const Tensor chosen = context.table(lists.distinct).tensor();
     answers_only_.matrix = context.weights().unembedding.index_select(0, chosen).to(at::kFloat);
+    // Logits can share a part that is a hundred times their differences, and no metric depends on that part
+    // unless they are capped. One answer's NaN must not reach the others.
+    if (model.logit_cap == 0) answers_only_.matrix.sub_(answers_only_.matrix.mean(0).nan_to_num_(0, 0, 0));
     answers_only_.answers = context.table(lists.by_column);
   }
   if (std::ranges::any_of(metrics, &MetricTraits::needs_vocabulary, traits)) {
@@ -86,9 +90,9 @@ Readout::Readout(Context& context, const ReferenceRuns& reference, std::span<con
     whole_.answers = context.table(lists.by_token);
   }
   if (needs_clean_logits(metrics)) {
-    const Tensor clean = at::empty({pairs_, model.d_model}, at::device(context.device()));
-    gather_final(context, reference.activations, reference.rows.clean, clean);
-    compute_logits(whole_, clean, whole_.clean_logits);
+    clean_final_ = at::empty({pairs_, model.d_model}, at::device(context.device()));
+    gather_final(context, reference.activations, reference.rows.clean, clean_final_);
+    compute_logits(whole_, clean_final_, whole_.clean_logits);
   }
 }
 
@@ -109,14 +113,30 @@ void Readout::compute_logits(const Vocabulary& vocabulary, const Tensor& final, 
   }
 }
 
+// The unembedding is linear, so it can take the streams' difference. The difference of two rounded logits
+// would hide what one edge does.
+void Readout::compute_logit_changes(const Tensor& final, const std::int32_t* pairs) {
+  const std::int64_t count = final.size(0);
+  context_.run(kernels::NormaliseChange{.norm = context_.norm(),
+                                        .in = rows_of(final),
+                                        .clean = rows_of(clean_final_, pairs),
+                                        .out = operand(whole_.normalised),
+                                        .weight = floats(context_.weights().final_norm)},
+               {.rows = count});
+  context_.multiply(top(whole_.normalised, count), whole_.matrix.t(), top(whole_.logits, count));
+}
+
 void Readout::measure_chunk(const Tensor& final, const std::int32_t* pairs, const Tensor& values,
                             const Tensor& gradient) {
   const std::int64_t count = final.size(0);
-  for (const Vocabulary* vocabulary : {&answers_only_, &whole_}) {
-    if (vocabulary->matrix.defined()) compute_logits(*vocabulary, final, vocabulary->logits);
-  }
   for (std::int64_t index = 0; index < std::ssize(metrics_); ++index) {
-    const Vocabulary& vocabulary = traits(metrics_[index]).needs_vocabulary ? whole_ : answers_only_;
+    const MetricTraits& metric = traits(metrics_[index]);
+    const Vocabulary& vocabulary = metric.needs_vocabulary ? whole_ : answers_only_;
+    if (metric.needs_clean_logits && context_.model().logit_cap == 0) {
+      compute_logit_changes(final, pairs);
+    } else {
+      compute_logits(vocabulary, final, vocabulary.logits);
+    }
     context_.run(
         kernels::Measure{.metric = metrics_[index],
                          .width = static_cast<int>(vocabulary.logits.size(1)),

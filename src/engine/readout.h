@@ -39,6 +39,7 @@ class Readout {
   };
 
   void compute_logits(const Vocabulary& vocabulary, const Tensor& final, const Tensor& logits);
+  void compute_logit_changes(const Tensor& final, const std::int32_t* pairs);  // into whole_.logits
   void measure_chunk(const Tensor& final, const std::int32_t* pairs, const Tensor& values,
                      const Tensor& gradient);
 
@@ -50,6 +51,7 @@ class Readout {
   RowTable answer_starts_;
   Vocabulary answers_only_;
   Vocabulary whole_;
+  Tensor clean_final_;  // [pairs, d_model]: the clean run's final streams, if a metric needs its logits
 };
 
 // Copies values [metrics, pairs] to the host, which waits for the device.

@@ -16,13 +16,18 @@ void check_pairs(const Architecture& model, std::span<const Pair> block) {
         std::ssize(pair.clean) > model.context) {
       throw InputError(
           std::format("row {}: the prompts have {} and {} tokens, but need the same number, from 1 to {}",
-                      pair.row, pair.clean.size(), pair.corrupted.size(), model.context));
+                      pair.row + 1, pair.clean.size(), pair.corrupted.size(), model.context));
     }
     for (const auto field : {&Pair::clean, &Pair::corrupted, &Pair::correct, &Pair::incorrect}) {
       if (std::ranges::any_of(pair.*field, [&](Token token) { return token < 0 || token >= model.vocab; })) {
         throw InputError(
-            std::format("row {}: a token id is outside the vocabulary of {}", pair.row, model.vocab));
+            std::format("row {}: a token id is outside the vocabulary of {}", pair.row + 1, model.vocab));
       }
+    }
+    for (const auto& [name, position] : pair.positions) {
+      if (position >= 0 && position < std::ssize(pair.clean)) continue;
+      throw InputError(std::format("row {}: the position {:?} is {}, outside the prompt's {} tokens",
+                                   pair.row + 1, name, position, pair.clean.size()));
     }
   }
 }
@@ -74,7 +79,8 @@ Reference run_reference(Context& context, std::span<const Pair> block) {
   auto runs = std::make_shared<ReferenceRuns>(ReferenceRuns{
       .pairs = {std::from_range, block},
       .rows = ReferenceRows::of(packing),
-      .activations = Activations::allocate(context, packing.rows(), at::device(context.device()))});
+      .activations = Activations::allocate(context, packing.rows(), at::device(context.device())),
+      .weights = context.weights().bytes});
   const Activations& kept = runs->activations;
   const Tokens tokens = Tokens::of(context, packing);
   const auto scratch = context.workspace.lay_out<RunScratch>(context.model(), tokens.rows);

@@ -42,6 +42,7 @@ struct circuitsweep::ReferenceRuns {
   std::vector<Pair> pairs;
   engine::ReferenceRows rows;
   engine::Activations activations;
+  at::Tensor weights;  // the bytes of the weights that made the runs
 };
 
 namespace circuitsweep::engine {

@@ -77,12 +77,13 @@ TokenBatch TokenBatch::of(Context& context, const ReferenceRuns& reference, Rang
   };
   const Activations fixed = options.fixed.activations(context, reference, pairs);
   const bool from_fixed = options.base == BaseRun::Fixed;
+  const RunView base = view(from_fixed ? fixed : reference.activations, rows.base);
   return {.range = pairs,
           .pairs = pairs.of(reference.pairs),
           .packing = packing,
           .tokens = Tokens::of(context, packing),
-          .base = view(from_fixed ? fixed : reference.activations, rows.base),
-          .changed = view(from_fixed ? reference.activations : fixed, rows.changed)};
+          .base = base,
+          .changed = options.idle ? base : view(from_fixed ? reference.activations : fixed, rows.changed)};
 }
 
 kernels::Difference TokenBatch::difference(const std::optional<Sublayer>& writer, const Tensor& out,

@@ -20,6 +20,8 @@ struct BatchOptions {
   FixedRun fixed;
   Sharing sharing = Sharing::None;
   BaseRun base = BaseRun::Fixed;
+  bool idle =
+      false;  // the changed run is the base run too, so a pass computes nothing but its rounding errors
 };
 
 // How many computed rows each pair of a block adds to those of the pairs before it.

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "circuitsweep/error.h"
 #include "engine/packed_weights.h"
 
 namespace circuitsweep {
@@ -119,6 +120,7 @@ Tensor layer_matrix(Arena& arena, std::int64_t in, std::int64_t out) {
 }
 
 std::shared_ptr<Weights::Packed> pack(Architecture model, Precision precision, const Tensor& bytes) {
+  if (model.post_norms && model.norm != Norm::Rms) throw InputError("a model's post-norms must be RMS norms");
   Arena arena(operand_type(precision), bytes);
   auto packed = std::make_shared<Weights::Packed>(arena, std::move(model));
   packed->bytes = bytes;
@@ -170,6 +172,8 @@ Weights::Weights(Architecture model, Precision precision, std::span<std::byte> m
 }
 
 void Weights::load(const Checkpoint& checkpoint) {
+  if (checkpoint.architecture() != packed_->model)
+    throw InputError("the weights were made for another architecture; use Checkpoint::architecture()");
   load_ends(checkpoint, *packed_);
   // Inside this loop ATen's sums use one thread each, so the bytes do not depend on the thread count.
   const std::vector<Sublayer> all = sublayers(packed_->model);

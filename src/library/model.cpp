@@ -134,7 +134,8 @@ CircuitScore Model::score(const Circuit& circuit, std::span<const Pair> pairs, I
                   {.intervention = intervention,
                    .metric = metric,
                    .threshold = threshold,
-                   .qualifiers = {.whole_graph = whole_graph}});
+                   .qualifiers = {.whole_graph = whole_graph,
+                                  .small_own_group = means ? small_group(pairs) : std::nullopt}});
 }
 
 }  // namespace circuitsweep

@@ -27,23 +27,36 @@ Attribution attribution_of(const CircuitEntry& entry, Metric metric, Level level
           .level = method == Attribution::Method::Exact ? level : Level::Edge};
 }
 
+bool is_discovered_on(const Inputs& inputs, int dataset) {
+  const Job& job = inputs.job;
+  for (const auto [site, circuit] :
+       std::views::cartesian_product(std::views::keys(inputs.encoded), job.circuits)) {
+    for (const std::optional<Site>& found_on : discovery_sites(job, circuit, site)) {
+      if (found_on && found_on->dataset == dataset) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 const Provisional<Index<Sample>>& PlanBuilder::rows(Site site, Purpose purpose, int seed) {
   return memoized(rows_, {site, purpose, seed}, [&] {
     Examples examples = job_.examples;
-    if (purpose == Purpose::Evaluate) examples.discover = 0;
-    const Draw draw = draw_rows(inputs_.datasets[site.dataset], examples, job_.seeds[seed]);
+    if (!is_discovered_on(inputs_, site.dataset)) examples.discover = 0;
+    const Duplicates duplicates =
+        plan_.corrections.contains(Correction::UnsplitDuplicates) ? Duplicates::Together : Duplicates::Split;
+    const Draw draw = draw_rows(inputs_.datasets[site.dataset], examples, job_.seeds[seed], duplicates);
     const Index<Sample> drawn = sample(site, purpose == Purpose::Evaluate ? draw.evaluate : draw.discover);
     return job_.datasets[site.dataset].keep_correct ? correct_rows(drawn) : Provisional{drawn};
   });
 }
 
-// Adds the sample's blocks to the plan, but not the sample. Throws InputError if every row is misaligned.
-Sample PlanBuilder::make_sample(Site site, const RowIndices& rows) {
+// Adds the sample's blocks to the plan, but not the sample. Throws InputError if every row was dropped.
+Sample PlanBuilder::make_sample(Site site, const RowIndices& rows, PromptsRun prompts) {
   const EncodedDataset& encoded = inputs_.encoded.at(site);
   const Architecture& model = plan_.architecture(site.model);
-  const std::vector<Pair> pairs = select_pairs(encoded, rows);
+  const std::vector<Pair> pairs = with_prompts(select_pairs(encoded, rows), prompts);
   Sample sample{.site = site, .dropped = rows.size() - pairs.size()};
   for (const std::size_t row : rows) {
     if (!encoded.pairs[row]) continue;
@@ -52,15 +65,18 @@ Sample PlanBuilder::make_sample(Site site, const RowIndices& rows) {
   }
   for (const std::vector<std::size_t>& positions : split_into_blocks(model, inputs_.device, pairs)) {
     const auto pair_at = [&](std::size_t position) { return sample.pairs[position]; };
-    Block block{.model = site.model, .pairs = {std::from_range, positions | std::views::transform(pair_at)}};
-    block.cost = block_cost(model, inputs_.device, copy_pairs(block.pairs));
+    Block block{.model = site.model,
+                .pairs = {std::from_range, positions | std::views::transform(pair_at)},
+                .prompts = prompts};
+    block.cost = block_cost(model, inputs_.device, block.pairs_to_run());
     sample.blocks.push_back({plan_.blocks.add_distinct(with_key(plan_, std::move(block))), positions});
   }
   return with_key(plan_, std::move(sample));
 }
 
-Index<Sample> PlanBuilder::sample(Site site, const RowIndices& rows) {
-  return memoized(samples_, {site, rows}, [&] { return plan_.samples.add(make_sample(site, rows)); });
+Index<Sample> PlanBuilder::sample(Site site, const RowIndices& rows, PromptsRun prompts) {
+  return memoized(samples_, {site, rows, prompts},
+                  [&] { return plan_.samples.add(make_sample(site, rows, prompts)); });
 }
 
 Provisional<Index<Sample>> PlanBuilder::correct_rows(Index<Sample> drawn) {
@@ -81,7 +97,20 @@ Provisional<Index<Sample>> PlanBuilder::correct_rows(Index<Sample> drawn) {
   kept.drawn_key = all.key;
   kept.dropped = all.dropped;
   kept.incorrect = all.rows.size() - correct.size();
-  return {plan_.samples.add(std::move(kept))};
+  const Index<Sample> index = plan_.samples.add(std::move(kept));
+  drawn_[index] = drawn;
+  return {index};
+}
+
+// `examples: all` asks for the means of the very rows in use, as published results take them.
+MeanRows PlanBuilder::mean_rows(Index<Sample> over) const {
+  const Sample& ablated = plan_.samples[over];
+  if (job_.examples.all || !plan_.corrections.contains(Correction::HeldOutMeans))
+    return {.own = ablated.rows};
+  const Site site = ablated.site;
+  return choose_mean_rows(inputs_.datasets[site.dataset], inputs_.encoded.at(site), ablated,
+                          plan_.samples[drawn_.contains(over) ? drawn_.at(over) : over],
+                          job_.datasets[site.dataset].mean_over_corrupted);
 }
 
 std::optional<Index<MeanSource>> PlanBuilder::means(Index<Sample> over, Fill fill) {
@@ -93,13 +122,24 @@ std::optional<Index<MeanSource>> PlanBuilder::means(Index<Sample> over, Fill fil
     const MeanOptions options{.positional = positional,
                               .over_corrupted = dataset.mean_over_corrupted,
                               .align_end = positional && dataset.align_end};
-    Indices<Sample> samples{over};
-    const RowIndices more = top_up_rows(inputs_.encoded.at(site), plan_.samples[over]);
-    if (!more.empty()) samples.push_back(sample(site, more));
+    Indices<Sample> samples;
     std::vector<const Pair*> population;
-    for (const Index<Sample> index : samples) population.append_range(plan_.samples[index].pairs);
-    return plan_.means.add_distinct(
-        with_key(plan_, MeanSource{.samples = samples, .bins = {copy_pairs(population), options}}));
+    const auto add = [&](Index<Sample> index) {
+      samples.push_back(index);
+      population.append_range(plan_.samples[index].pairs);
+    };
+    const auto [held_out, own] = mean_rows(over);
+    if (!own.empty()) {
+      add(own == plan_.samples[over].rows ? over : sample(site, own));
+      const RowIndices more = top_up_rows(inputs_.encoded.at(site), plan_.samples[samples.front()]);
+      if (!more.empty()) add(sample(site, more));
+    }
+    const std::optional<std::size_t> small_own_group = small_group(copy_pairs(population));
+    for (const RowIndices& group : held_out)
+      add(sample(site, group, options.over_corrupted ? PromptsRun::Corrupted : PromptsRun::Clean));
+    return plan_.means.add_distinct(with_key(plan_, MeanSource{.samples = samples,
+                                                               .bins = {copy_pairs(population), options},
+                                                               .small_own_group = small_own_group}));
   });
 }
 
@@ -130,6 +170,17 @@ Index<Trial> PlanBuilder::trial(Trial trial) {
   return plan_.trials.add_distinct(with_key(plan_, std::move(trial)));
 }
 
+const ScoreFile* PlanBuilder::score_file(const Series& series) {
+  const ScoreFile* file = &inputs_.score_files.at({series.site.model, series.circuit, series.level});
+  if (plan_.corrections.contains(Correction::ListedEdgesOnly)) return file;
+  const auto filled = [&] {
+    Scores scores = file->scores;
+    std::ranges::replace_if(scores.edges, is_unlisted, 0.0);
+    return std::make_shared<const ScoreFile>(scores, key_of(scores));
+  };
+  return memoized(plan_.filled_score_files, file, filled).get();
+}
+
 Index<ScoreSource> PlanBuilder::scores(const Series& series, int seed,
                                        std::optional<Index<Sample>> discovery) {
   const CircuitEntry& entry = plan_.entry_of(series);
@@ -145,7 +196,7 @@ Index<ScoreSource> PlanBuilder::scores(const Series& series, int seed,
                                   .means = means(*discovery, entry.against)});
     }
     case ScoreKind::Imported:
-      return add(&inputs_.score_files.at({model, series.circuit, series.level}));
+      return add(score_file(series));
     case ScoreKind::Magnitude:
       return add(MagnitudeScores{model});
     case ScoreKind::Random:

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "plan/mean_rows.h"
 #include "plan/plan.h"
 
 namespace circuitsweep {
@@ -38,9 +39,11 @@ class PlanBuilder {
   Provisional<std::size_t> smallest_size(RankedCircuit ranked, Anchors anchors, int metric);
 
  private:
-  Sample make_sample(Site site, const RowIndices& rows);
-  Index<Sample> sample(Site site, const RowIndices& rows);
+  Sample make_sample(Site site, const RowIndices& rows, PromptsRun prompts = PromptsRun::Both);
+  Index<Sample> sample(Site site, const RowIndices& rows, PromptsRun prompts = PromptsRun::Both);
   Provisional<Index<Sample>> correct_rows(Index<Sample> drawn);
+  const ScoreFile* score_file(const Series& series);
+  MeanRows mean_rows(Index<Sample> over) const;
   std::optional<Index<MeanSource>> means(Index<Sample> over, Fill fill);
   Index<Condition> add_condition(Index<Sample> sample, Intervention intervention,
                                  std::vector<Metric> metrics);
@@ -50,7 +53,8 @@ class PlanBuilder {
   const Inputs& inputs_;
   const Job& job_;
   std::map<std::tuple<Site, Purpose, int>, Provisional<Index<Sample>>> rows_;
-  std::map<std::pair<Site, RowIndices>, Index<Sample>> samples_;
+  std::map<std::tuple<Site, RowIndices, PromptsRun>, Index<Sample>> samples_;
+  std::map<Index<Sample>, Index<Sample>> drawn_;  // by a sample that `keep: correct` made of it
   std::map<std::tuple<Index<Sample>, Fill, bool>, Index<Anchors>> anchors_;
   std::map<std::pair<Index<Sample>, Fill>, Index<MeanSource>> means_;
 };

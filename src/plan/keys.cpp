@@ -22,6 +22,9 @@ void add_discovery(Hasher& hasher, const Plan& plan, const DiscoveredScores& sco
   const auto& [method, steps, metric, against, level, first_member, end_member] = attribution;
   hasher.add(plan.samples[sample].key).add(steps).add(metric);
   if (scores.is_exact()) hasher.add(level);
+  // Most of these scores are far smaller than the rounding errors that `kl` once had.
+  if (scores.is_exact() && metric == Metric::Kl && plan.corrections.contains(Correction::ExactKl))
+    hasher.add("kl of differences");
   if (against != Fill::Corrupted) hasher.add(against);
   if (means) hasher.add(plan.means[*means].key);
 }
@@ -67,8 +70,11 @@ std::string key_of(const Scores& scores) {
 }
 
 Block with_key(const Plan& plan, Block block) {
-  auto& [key, model, pairs, cost] = block;  // the cost follows from the rest
-  key = Hasher().add(model_key(*plan.inputs, model)).add(key_of(pairs)).hex();
+  auto& [key, model, pairs, prompts, cost] = block;  // the cost follows from the rest
+  Hasher hasher;
+  hasher.add(model_key(*plan.inputs, model)).add(key_of(pairs));
+  if (prompts != PromptsRun::Both) hasher.add(prompts);
+  key = hasher.hex();
   return block;
 }
 

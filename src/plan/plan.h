@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "circuitsweep/means.h"
+#include "plan/corrections.h"
 #include "plan/inputs.h"
 #include "plan/list.h"
 #include "plan/sample.h"
@@ -164,6 +165,9 @@ using ProbeValues = std::map<std::string, MetricValues>;  // by the key of the t
 struct Plan {
   std::shared_ptr<const Inputs> inputs;  // owns all that the plan's pointers refer to
   ProbeValues probe_values;
+  Corrections corrections = all_corrections();
+  // Without Correction::ListedEdgesOnly, each file of scores stands for a copy whose unlisted edges score 0.
+  std::map<const ScoreFile*, std::shared_ptr<const ScoreFile>> filled_score_files;
   List<Block> blocks;
   List<Sample> samples;
   List<MeanSource> means;
@@ -207,7 +211,8 @@ enum class Stages { Next, All };
 Indices<Trial> trials_of(const Plan& plan, const Cell& cell, Stages stages = Stages::Next);
 
 // Throws InputError. The keys are final once every model's weights are hashed.
-Plan make_plan(std::shared_ptr<const Inputs> inputs, ProbeValues probe_values = {});
+Plan make_plan(std::shared_ptr<const Inputs> inputs, ProbeValues probe_values = {},
+               Corrections corrections = all_corrections());
 
 // Plans the first seed alone, which is quick, and finds nearly every error that make_plan can throw.
 void check_plan(std::shared_ptr<const Inputs> inputs);

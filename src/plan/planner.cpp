@@ -204,9 +204,12 @@ Plan plan_first_seeds(Plan plan, int seeds) {
 
 }  // namespace
 
-Plan make_plan(std::shared_ptr<const Inputs> inputs, ProbeValues probe_values) {
+Plan make_plan(std::shared_ptr<const Inputs> inputs, ProbeValues probe_values, Corrections corrections) {
   const int seeds = std::ssize(inputs->job.seeds);
-  return plan_first_seeds({.inputs = std::move(inputs), .probe_values = std::move(probe_values)}, seeds);
+  return plan_first_seeds({.inputs = std::move(inputs),
+                           .probe_values = std::move(probe_values),
+                           .corrections = std::move(corrections)},
+                          seeds);
 }
 
 void check_plan(std::shared_ptr<const Inputs> inputs) { plan_first_seeds({.inputs = std::move(inputs)}, 1); }

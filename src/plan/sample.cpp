@@ -1,7 +1,6 @@
 #include "plan/sample.h"
 
 #include <algorithm>
-#include <map>
 #include <set>
 
 namespace circuitsweep {
@@ -9,6 +8,16 @@ namespace circuitsweep {
 std::vector<Pair> copy_pairs(std::span<const Pair* const> pairs) {
   return {std::from_range, pairs | std::views::transform([](const Pair* pair) { return *pair; })};
 }
+
+std::vector<Pair> with_prompts(std::vector<Pair> pairs, PromptsRun prompts) {
+  for (Pair& pair : pairs) {
+    if (prompts == PromptsRun::Clean) pair.corrupted = pair.clean;
+    if (prompts == PromptsRun::Corrupted) pair.clean = pair.corrupted;
+  }
+  return pairs;
+}
+
+std::vector<Pair> Block::pairs_to_run() const { return with_prompts(copy_pairs(pairs), prompts); }
 
 std::vector<std::int64_t> source_rows(const Sample& sample) {
   return {std::from_range, sample.pairs | std::views::transform(&Pair::row)};
@@ -23,23 +32,6 @@ std::size_t shared_rows(const Sample& discovery, const Sample& evaluated) {
       ++shared;
   }
   return shared;
-}
-
-RowIndices top_up_rows(const EncodedDataset& dataset, const Sample& sample) {
-  const std::vector<Pair> population = mean_population(dataset, copy_pairs(sample.pairs));
-  std::multimap<std::int64_t, const Pair*> wanted;  // by Pair::row, which repeats in a dataset of two files
-  for (const Pair& pair : std::span(population).subspan(sample.pairs.size())) wanted.emplace(pair.row, &pair);
-  RowIndices rows;
-  for (std::size_t row = 0; row < dataset.pairs.size() && !wanted.empty(); ++row) {
-    if (!dataset.pairs[row]) continue;
-    const auto [first, last] = wanted.equal_range(dataset.pairs[row]->row);
-    const auto found =
-        std::find_if(first, last, [&](const auto& entry) { return *entry.second == dataset.pairs[row]; });
-    if (found == last) continue;
-    rows.push_back(row);
-    wanted.erase(found);
-  }
-  return rows;
 }
 
 }  // namespace circuitsweep

@@ -13,12 +13,20 @@
 
 namespace circuitsweep {
 
+// Rows that serve only a mean need just the prompt that is averaged, which halves their cost.
+enum class PromptsRun { Both, Clean, Corrupted };
+// Gives a pair that needs one prompt that prompt twice. The engine runs equal prompts once.
+std::vector<Pair> with_prompts(std::vector<Pair> pairs, PromptsRun prompts);
+
 // The pairs that the engine runs at once.
 struct Block {
   std::string key;
   int model = 0;
   std::vector<const Pair*> pairs;
+  PromptsRun prompts = PromptsRun::Both;
   BlockCost cost;
+
+  std::vector<Pair> pairs_to_run() const;
 };
 
 // Some rows of one dataset, as one model's tokens.
@@ -33,7 +41,7 @@ struct Sample {
   Site site;
   std::vector<const Pair*> pairs;
   RowIndices rows;            // the dataset's row of each pair
-  std::size_t dropped = 0;    // rows that were drawn, but are misaligned
+  std::size_t dropped = 0;    // rows that were drawn, but were dropped
   std::size_t incorrect = 0;  // rows that were drawn, but that `keep: correct` left out
   std::vector<BlockPositions> blocks;
 };
@@ -43,8 +51,5 @@ std::vector<std::int64_t> source_rows(const Sample& sample);  // the Pair::row o
 
 // How many of the evaluated rows were discovery rows, or have the same clean prompt as a discovery row.
 std::size_t shared_rows(const Sample& discovery, const Sample& evaluated);
-
-// The further rows that fill up the sample's small groups for a mean. Throws InputError if there are too few.
-RowIndices top_up_rows(const EncodedDataset& dataset, const Sample& sample);
 
 }  // namespace circuitsweep

@@ -65,7 +65,7 @@ SizeSearch search_size(std::size_t members, const std::function<std::optional<bo
 Provisional<std::size_t> PlanBuilder::smallest_size(RankedCircuit ranked, Anchors anchors, int metric) {
   const Condition& condition = plan_.conditions[anchors.condition];
   const Sample& sample = plan_.samples[condition.sample];
-  const bool strict = true;  // otherwise the search is the one whose sizes older folders hold
+  const bool strict = plan_.corrections.contains(Correction::StricterSearch);
   const Bootstrap bootstrap = strict ? Bootstrap::of(sample.pairs) : bootstrap_of_rows(sample);
   const auto has_run = [&](Index<Trial> probe) { return probe_values(probe, metric) != nullptr; };
   const auto mean = [&](Index<Trial> probe) { return bootstrap.mean(*probe_values(probe, metric)); };

@@ -2,12 +2,16 @@
 
 #include <format>
 #include <map>
+#include <optional>
+#include <ranges>
 #include <sstream>
 
 #include "base/hash.h"
+#include "base/log.h"
 #include "circuitsweep/error.h"
 #include "plan/keys.h"
 #include "plan/labels.h"
+#include "results/stages.h"
 
 namespace circuitsweep {
 namespace {
@@ -26,6 +30,7 @@ struct CellRecord {
   bool contradicts(const CellRecord& now) const {
     return (!drawn.empty() && drawn != now.drawn) || (!now.inputs.empty() && inputs != now.inputs);
   }
+  bool is_same(const CellRecord& other) const { return inputs == other.inputs && drawn == other.drawn; }
 };
 
 // A searched size under another threshold or criterion is another cell, although its labels are the same.
@@ -79,20 +84,54 @@ std::string_view what_changed(const CellRecord& stored, const CellRecord& now) {
   return "another circuit, other discovery rows or settings, or other means";
 }
 
+// The same job under other corrections, as far as the folder's probes settle it. It has the same cells.
+Plan with_corrections(const Plan& plan, Corrections corrections, const std::filesystem::path& out) {
+  Plan other = make_plan(plan.inputs, {}, std::move(corrections));
+  settle(other, out);
+  return other;
+}
+
+// Says of each correction which of the cells it changes.
+void log_outdated(const Plan& uncorrected, const Indices<Cell>& cells, const std::filesystem::path& out) {
+  constexpr std::size_t kMostListed = 20;
+  for (const auto& [correction, reason] : kCorrections) {
+    const Plan corrected = with_corrections(uncorrected, {correction}, out);
+    Indices<Cell> changed = cells;
+    std::erase_if(changed, [&](Index<Cell> cell) {
+      return record_of(corrected, corrected.cells[cell])
+          .is_same(record_of(uncorrected, uncorrected.cells[cell]));
+    });
+    if (changed.empty()) continue;
+    log_line(std::format("stored cells that are computed anew, because {}: {}", reason, changed.size()));
+    for (const Index<Cell> cell : changed | std::views::take(kMostListed))
+      log_line("  " + describe(labels_of(corrected, corrected.cells[cell])));
+    if (changed.size() > kMostListed) log_line(std::format("  and {} more", changed.size() - kMostListed));
+  }
+}
+
 }  // namespace
 
 void check_stored_cells(const Plan& plan, const Results& results, const std::filesystem::path& out) {
   const auto records = read_cell_records(out);
   if (records.empty()) return;
-  for (const Cell& cell : plan.cells) {
+  std::optional<Plan> uncorrected;
+  Indices<Cell> outdated;
+  for (const Index<Cell> index : plan.cells.indices()) {
+    const Cell& cell = plan.cells[index];
     const auto stored = records.find(cell_id(plan, cell));
     if (stored == records.end() || !results.has_trial(stored->second.trial)) continue;
     const CellRecord now = record_of(plan, cell);
     if (!stored->second.contradicts(now) || !keys_are_final(plan, cell)) continue;
-    throw InputError(
-        std::format("{} holds the cell {}, computed from {}; choose another --out, or remove that folder",
-                    out.string(), describe(labels_of(plan, cell)), what_changed(stored->second, now)));
+    if (!uncorrected) uncorrected = with_corrections(plan, {}, out);
+    const Cell& before = uncorrected->cells[index];
+    if (before.is_pending() || stored->second.contradicts(record_of(*uncorrected, before))) {
+      throw InputError(
+          std::format("{} holds the cell {}, computed from {}; choose another --out, or remove that folder",
+                      out.string(), describe(labels_of(plan, cell)), what_changed(stored->second, now)));
+    }
+    if (!cell.is_pending()) outdated.push_back(index);  // a pending cell has its turn in a later stage
   }
+  if (uncorrected) log_outdated(*uncorrected, outdated, out);
 }
 
 void record_cells(const Plan& plan, const std::filesystem::path& out) {
@@ -102,7 +141,7 @@ void record_cells(const Plan& plan, const std::filesystem::path& out) {
     if (cell.is_pending()) continue;
     CellRecord now = record_of(plan, cell);
     CellRecord& stored = records[cell_id(plan, cell)];
-    if (stored.inputs == now.inputs && stored.drawn == now.drawn) continue;
+    if (stored.is_same(now)) continue;
     stored = std::move(now);
     changed = true;
   }

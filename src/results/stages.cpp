@@ -30,7 +30,7 @@ ProbeValues new_probe_values(const Plan& plan, const std::filesystem::path& out)
 bool replan(Plan& plan, ProbeValues more) {
   if (more.empty()) return false;
   more.merge(plan.probe_values);
-  plan = make_plan(plan.inputs, std::move(more));
+  plan = make_plan(plan.inputs, std::move(more), plan.corrections);
   return true;
 }
 

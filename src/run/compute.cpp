@@ -1,11 +1,12 @@
 #include "run/compute.h"
 
 #include <algorithm>
+#include <cmath>
+#include <format>
 #include <limits>
 #include <stdexcept>
 
 #include "circuitsweep/error.h"
-#include "plan/match.h"
 
 namespace circuitsweep {
 namespace {
@@ -21,6 +22,20 @@ PartialSum check_range(PartialSum partial, const Plan& plan, const SumLayout& la
   return partial;
 }
 
+// Where a unit's pair is in its file, as in "pairs.csv, line 7".
+std::string origin_of(const Plan& plan, const SumLayout& layout, const Unit& unit, std::size_t pair) {
+  const Index<Sample> holder = *std::ranges::find_if(layout.samples, [&](Index<Sample> sample) {
+    return std::ranges::contains(plan.samples[sample].blocks, unit.block, &Sample::BlockPositions::block);
+  });
+  const Sample& sample = plan.samples[holder];
+  return row_origin(plan.inputs->datasets[sample.site.dataset], sample.rows[unit.positions[pair]]);
+}
+
+bool is_finite(const std::vector<Measured>& columns, std::size_t pair) {
+  return std::ranges::all_of(columns,
+                             [&](const Measured& column) { return std::isfinite(column.values[pair]); });
+}
+
 }  // namespace
 
 RoundComputer::RoundComputer(const Plan& plan, const Work& work, Worker& worker)
@@ -33,16 +48,33 @@ PartialSum RoundComputer::compute(const Unit& unit) {
   if (const auto source = work_.local_means(unit.sum)) compute_local_means(*source);
   const Reference reference = worker_.reference(unit.block);
   Engine& engine = worker_.engine(plan_.blocks[unit.block].model);
-  return match(
-      unit.sum, [&](Index<Batch> batch) { return evaluate(work_.batch(batch), unit, engine, reference); },
-      [&](Index<ScoreSource> source) {
-        return check_range(attribute(*plan_.scores[source].discovered(), unit, engine, reference), plan_,
-                           work_.layout(source));
-      },
-      [&](Index<MeanSource> source) {
-        auto [bins, values] = engine.partial_means(reference, plan_.means[source].bins);
-        return check_range({std::move(bins), std::move(values)}, plan_, work_.layout(source));
-      });
+  if (const auto* batch = std::get_if<Index<Batch>>(&unit.sum))
+    return evaluate(work_.batch(*batch), unit, engine, reference);
+  try {
+    return sum_of_pairs(unit, engine, reference);
+  } catch (const NumericError&) {
+    // The pair to blame is the first that fails by itself.
+    for (const auto [index, pair] : std::views::enumerate(plan_.blocks[unit.block].pairs_to_run())) {
+      try {
+        sum_of_pairs(unit, engine, engine.run_reference({&pair, 1}));
+      } catch (const NumericError& error) {
+        throw NumericError(
+            std::format("{} at {}", error.what(), origin_of(plan_, work_.layout(unit.sum), unit, index)));
+      }
+    }
+    throw;
+  }
+}
+
+// For a unit of scores or of means.
+PartialSum RoundComputer::sum_of_pairs(const Unit& unit, Engine& engine, const Reference& reference) {
+  if (const auto* source = std::get_if<Index<ScoreSource>>(&unit.sum)) {
+    return check_range(attribute(*plan_.scores[*source].discovered(), unit, engine, reference), plan_,
+                       work_.layout(unit.sum));
+  }
+  auto [bins, values] =
+      engine.partial_means(reference, plan_.means[std::get<Index<MeanSource>>(unit.sum)].bins);
+  return check_range({std::move(bins), std::move(values)}, plan_, work_.layout(unit.sum));
 }
 
 PartialSum RoundComputer::attribute(const DiscoveredScores& source, const Unit& unit, Engine& engine,
@@ -66,6 +98,26 @@ PartialSum RoundComputer::attribute(const DiscoveredScores& source, const Unit& 
 
 PartialSum RoundComputer::evaluate(const Batch& batch, const Unit& unit, Engine& engine,
                                    const Reference& reference) {
+  std::vector<Measured> columns = measure(batch, unit, engine, reference);
+  // Prompts that start alike share rows, through which one pair's NaN can reach the others. Each such pair
+  // runs again by itself, so that only those at fault keep their NaN.
+  const Block& block = plan_.blocks[unit.block];
+  for (std::size_t pair = 0; pair < block.pairs.size(); ++pair) {
+    if (is_finite(columns, pair)) continue;
+    const auto alone = measure(batch, unit, engine, engine.run_reference({block.pairs[pair], 1}));
+    for (const auto [column, again] : std::views::zip(columns, alone)) {
+      if (!std::isfinite(column.values[pair])) column.values[pair] = again.values.front();
+    }
+  }
+  PartialSum partial = encode_examples(columns, unit.positions);
+  if (unit.ordinal == 0)
+    append_counts(partial, columns, plan_.samples[plan_.conditions[batch.condition].sample].pairs.size());
+  return partial;
+}
+
+// A column for each trial and metric. Only a batch's first unit counts the circuits' nodes and edges.
+std::vector<Measured> RoundComputer::measure(const Batch& batch, const Unit& unit, Engine& engine,
+                                             const Reference& reference) {
   const Condition& condition = plan_.conditions[batch.condition];
   const Sample& sample = plan_.samples[condition.sample];
   std::vector<Circuit> circuits;        // the distinct circuits of the trials
@@ -93,9 +145,7 @@ PartialSum RoundComputer::evaluate(const Batch& batch, const Unit& unit, Engine&
     const std::size_t edges = adds_counts ? count_edges(circuits[circuit]) : 0;
     for (std::vector<double>& values : metrics) columns.push_back({std::move(values), nodes, edges});
   }
-  PartialSum partial = encode_examples(columns, unit.positions);
-  if (adds_counts) append_counts(partial, columns, sample.pairs.size());
-  return partial;
+  return columns;
 }
 
 std::vector<std::int64_t>& RoundComputer::table(Sum sum) {

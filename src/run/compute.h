@@ -29,9 +29,12 @@ class RoundComputer {
   std::map<Sum, std::string> failures;  // the reason why each failed sum failed
 
  private:
+  PartialSum sum_of_pairs(const Unit& unit, Engine& engine, const Reference& reference);
   PartialSum attribute(const DiscoveredScores& source, const Unit& unit, Engine& engine,
                        const Reference& reference);
   PartialSum evaluate(const Batch& batch, const Unit& unit, Engine& engine, const Reference& reference);
+  std::vector<Measured> measure(const Batch& batch, const Unit& unit, Engine& engine,
+                                const Reference& reference);
   const std::string* failure_of(std::optional<Sum> sum) const;
   Means zero_means(Index<MeanSource> source) const;
   Means& means(Index<MeanSource> source);

@@ -23,8 +23,11 @@ std::string cache_key(const Block& block, const RankContext& rank) {
 }  // namespace
 
 Worker::Worker(const Plan& plan, const RankContext& rank) : plan_(plan), rank_(rank) {
-  if (const auto& settings = plan.job().cache)
-    cache_.emplace(settings->path, settings->limit, rank.group.size());
+  const auto& settings = plan.job().cache;
+  if (!settings) return;
+  std::set<std::string> keys;
+  for (const Block& block : plan.blocks) keys.insert(cache_key(block, rank));
+  cache_.emplace(settings->path, settings->limit, rank.group.size(), std::move(keys));
 }
 
 void Worker::hold_models(const std::set<int>& models) {
@@ -103,7 +106,7 @@ std::unique_ptr<Worker::ReadAhead> Worker::start_reading(Index<Block> block) {
   const Block& entry = plan_.blocks[block];
   const std::string key = cache_key(entry, rank_);
   if (!cache_ || !cache_->contains(key)) return nullptr;
-  const HostActivations blank = engine(entry.model).blank_activations(copy_pairs(entry.pairs));
+  const BlankActivations blank = engine(entry.model).blank_activations(entry.pairs_to_run());
   const auto read = [&cache = *cache_, key, blank] { return cache.read(key, blank); };
   return std::make_unique<ReadAhead>(ReadAhead{block, blank, std::async(std::launch::async, read)});
 }
@@ -111,7 +114,7 @@ std::unique_ptr<Worker::ReadAhead> Worker::start_reading(Index<Block> block) {
 Reference Worker::read_or_compute(Index<Block> index) {
   const Block& block = plan_.blocks[index];
   Engine& runner = engine(block.model);
-  const std::vector<Pair> pairs = copy_pairs(block.pairs);
+  const std::vector<Pair> pairs = block.pairs_to_run();
   if (ahead_ && ahead_->block != index) ahead_.reset();
   if (const auto read = ahead_ ? std::move(ahead_) : start_reading(index); read && read->filled.get()) {
     ++counts_.read;

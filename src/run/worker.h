@@ -52,7 +52,7 @@ class Worker {
   };
   struct ReadAhead {
     Index<Block> block;
-    HostActivations activations;
+    BlankActivations activations;
     std::future<bool> filled;
   };
   std::unique_ptr<ReadAhead> start_reading(Index<Block> block);

@@ -168,8 +168,11 @@ double Work::flops(const Unit& unit) const {
         return attribution_flops(plan_.architecture(block.model), *attribution(unit), block.cost);
       },
       [&](Index<Batch> batch) {
-        const bool ablates = is_ablation(plan_.conditions[batches_[batch].condition].intervention.fill);
-        return batches_[batch].passes * (ablates ? block.cost.ablation_flops : block.cost.patching_flops);
+        const Condition& condition = plan_.conditions[batches_[batch].condition];
+        double readout = 0;
+        for (const Metric metric : condition.metrics) readout += block.cost.readout_flops(metric);
+        return batches_[batch].passes * block.cost.pass_flops(condition.intervention.fill).forward +
+               static_cast<double>(batches_[batch].trials.size()) * readout;
       });
   return kUnitOverhead * block.cost.reference_flops + engine_flops;
 }

@@ -50,20 +50,25 @@ std::optional<CacheFile> as_cache_file(const fs::path& path) {
   return error ? std::nullopt : std::optional(file);
 }
 
-std::vector<Extent> extents_in(const Hdf5File& file, const HostActivations& activations) {
-  const auto extent = [&](const HostActivations::Array& array) {
-    return Extent{.offset = file.offset(array.name), .memory = std::as_writable_bytes(array.values)};
-  };
-  return {std::from_range, activations.arrays | std::views::transform(extent)};
+template <class Value>
+std::vector<Extent> extents_in(const Hdf5File& file, const ActivationArrays<Value>& activations) {
+  std::vector<Extent> extents;
+  for (const auto& array : activations.arrays) {
+    // An Extent serves both directions, and write_bulk only reads its memory.
+    const std::span values(const_cast<float*>(array.values.data()), array.values.size());
+    extents.push_back({.offset = file.offset(array.name), .memory = std::as_writable_bytes(values)});
+  }
+  return extents;
 }
 
-std::string checksum(const std::string& key, const HostActivations& activations,
+template <class Value>
+std::string checksum(const std::string& key, const ActivationArrays<Value>& activations,
                      const std::string& values_hash) {
   Hasher hasher;
   hasher.add(key).add(kCacheFormat).add(values_hash);
   for (const auto& rows : activations.clean_rows) hasher.add(rows);
   for (const auto& rows : activations.corrupted_rows) hasher.add(rows);
-  for (const HostActivations::Array& array : activations.arrays) hasher.add(array.name).add(array.shape);
+  for (const auto& array : activations.arrays) hasher.add(array.name).add(array.shape);
   return hasher.hex();
 }
 
@@ -117,12 +122,14 @@ std::string cached_model(const CacheFile& file) {
   }
 }
 
-std::vector<CacheFile> prune_cache(const fs::path& folder, std::uint64_t limit) {
+std::vector<CacheFile> prune_cache(const fs::path& folder, std::uint64_t limit,
+                                   const std::set<std::string>& spared) {
   std::vector<CacheFile> files = list_cache(folder);
   std::uint64_t bytes = total_bytes(files);
   const auto abandoned_before = fs::file_time_type::clock::now() - kAbandonedAfter;
   std::erase_if(files, [&](const CacheFile& file) {
-    if (file.complete ? bytes <= limit : file.used > abandoned_before) return false;
+    if (file.complete ? bytes <= limit || spared.contains(file.path.stem()) : file.used > abandoned_before)
+      return false;
     std::error_code error;
     fs::remove(file.path, error);  // A process that has the file open can still read it.
     if (!error) bytes -= file.bytes;
@@ -131,8 +138,9 @@ std::vector<CacheFile> prune_cache(const fs::path& folder, std::uint64_t limit) 
   return files;
 }
 
-ActivationCache::ActivationCache(fs::path folder, std::uint64_t limit, int writers)
-    : folder_(std::move(folder)), limit_(limit), writers_(writers) {}
+ActivationCache::ActivationCache(fs::path folder, std::uint64_t limit, int writers,
+                                 std::set<std::string> job_keys)
+    : folder_(std::move(folder)), limit_(limit), writers_(writers), job_keys_(std::move(job_keys)) {}
 
 fs::path ActivationCache::path(const std::string& key) const {
   return folder_ / key.substr(0, kFolderDigits) / (key + std::string(kExtension));
@@ -143,7 +151,7 @@ bool ActivationCache::contains(const std::string& key) const {
   return fs::exists(path(key), unreachable);
 }
 
-bool ActivationCache::read(const std::string& key, const HostActivations& blank) const {
+bool ActivationCache::read(const std::string& key, const BlankActivations& blank) const {
   try {
     const Hdf5File file(path(key), Hdf5File::Mode::Read);
     const std::string values_hash = read_bulk(path(key), extents_in(file, blank));
@@ -183,7 +191,7 @@ bool ActivationCache::reserve(std::uint64_t bytes) {
   if (bytes > room_) {
     // A full cache makes room for many files, so that each write does not list the folder.
     const std::uint64_t wanted = std::clamp(bytes * writers_, limit_ / 16, limit_);
-    const std::uint64_t used = total_bytes(prune_cache(folder_, limit_ - wanted));
+    const std::uint64_t used = total_bytes(prune_cache(folder_, limit_ - wanted, job_keys_));
     if (used + bytes > limit_) return false;
     room_ = std::max(bytes, (limit_ - used) / writers_);
   }

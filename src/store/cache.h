@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -25,19 +26,24 @@ std::uint64_t total_bytes(const std::vector<CacheFile>& files);
 std::string cached_model(const CacheFile& file);  // The model's name, or "?" if the file is unreadable.
 
 // Removes abandoned temporaries, and the least recently used files beyond `limit` bytes. Returns the rest.
-std::vector<CacheFile> prune_cache(const std::filesystem::path& folder, std::uint64_t limit);
+// Whole files whose keys are `spared` stay, even beyond the limit.
+std::vector<CacheFile> prune_cache(const std::filesystem::path& folder, std::uint64_t limit,
+                                   const std::set<std::string>& spared = {});
 
 // Reference activations on disk, in one HDF5 file per block, which any number of processes may share. The
 // cache only saves time, so its failures never end a run, and a file with a bad checksum counts as absent.
 class ActivationCache {
  public:
   // The free room is divided among `writers` ranks, so that each rank seldom needs to list the folder.
-  ActivationCache(std::filesystem::path folder, std::uint64_t limit, int writers);
+  // No file of `job_keys` makes room for another. Jobs pass over their blocks in turn, so in a cache that is
+  // smaller than the job each file would be gone by the time it was wanted.
+  ActivationCache(std::filesystem::path folder, std::uint64_t limit, int writers,
+                  std::set<std::string> job_keys = {});
 
   // `key` is 32 hexadecimal digits.
   std::filesystem::path path(const std::string& key) const;
   bool contains(const std::string& key) const;
-  bool read(const std::string& key, const HostActivations& blank) const;  // True if it filled `blank`.
+  bool read(const std::string& key, const BlankActivations& blank) const;  // True if it filled `blank`.
 
   // Waits for the previous write to end, and then starts this write in the background.
   void write(const std::string& key, const std::string& model, HostActivations activations);
@@ -49,6 +55,7 @@ class ActivationCache {
   std::filesystem::path folder_;
   std::uint64_t limit_;
   std::uint64_t writers_;
+  std::set<std::string> job_keys_;
   std::uint64_t room_ = 0;  // The bytes that this process may write before it lists the folder again.
   Background writer_{0};
 };

@@ -44,6 +44,19 @@ class OldFolder : public Program {
     }
     return all;
   }
+
+  // Those of old/ that no correction changes, and that compare with no cell that one does.
+  std::vector<CsvRow> uncorrected_measurements() const {
+    std::vector<CsvRow> all = measurements("old");
+    std::erase_if(all, [](const CsvRow& row) {
+      return std::ranges::any_of(row, [](const auto& field) {
+        const auto& [column, value] = field;
+        return (column == "intervention" && value == "mean") || value == "eap" || value == "imported" ||
+               value == "smallest";
+      });
+    });
+    return all;
+  }
 };
 
 TEST_F(OldFolder, Opens) {
@@ -58,19 +71,25 @@ TEST_F(OldFolder, Opens) {
   EXPECT_THAT(call({"verify", "old", "--tolerance", "1e-3"}), Exits(0, "all 20 cells agree"));
 }
 
-TEST_F(OldFolder, ResumesWithNothingRecomputed) {
-  const std::vector<CsvRow> before = measurements("old");
-  const std::string records = read("old/store/cells");
+TEST_F(OldFolder, ResumesAndComputesOnlyItsOutdatedCellsAnew) {
+  const std::vector<CsvRow> before = uncorrected_measurements();
   const std::vector<fs::path> values = files("old/store/values");
   for (const fs::path& file : files("old")) {
     if (file.extension() == ".csv") fs::remove(file);
   }
-  const Outcome outcome = run("old");
-  ASSERT_THAT(outcome, Exits(0, "20 cells, 20 of them stored already"));
-  EXPECT_THAT(outcome.err, ::testing::Not(::testing::HasSubstr("units")));
-  EXPECT_EQ(measurements("old"), before);
-  EXPECT_EQ(read("old/store/cells"), records);
-  EXPECT_EQ(files("old/store/values"), values);
+  const Outcome first = run("old");
+  ASSERT_THAT(first, Exits(0, "20 cells, 8 of them stored already"));
+  EXPECT_THAT(first, Exits(0, "computed anew, because their means included the rows that they ablate"));
+  EXPECT_THAT(first, Exits(0, "their score file does not list were ranked: 2"));
+  EXPECT_THAT(first,
+              Exits(0, "circuit=eap level=edge ranking=absolute size=50% seed=0 intervention=patching"));
+  EXPECT_EQ(uncorrected_measurements(), before);
+  EXPECT_THAT(files("old/store/values"), ::testing::IsSupersetOf(values));
+
+  const Outcome second = run("old");
+  ASSERT_THAT(second, Exits(0, "20 cells, 20 of them stored already"));
+  EXPECT_THAT(second.err, ::testing::Not(::testing::ContainsRegex("units|anew")));
+  EXPECT_THAT(call({"verify", "old", "--tolerance", "1e-3"}), Exits(0, "all 20 cells agree"));
 }
 
 TEST_F(OldFolder, GivesTheSameNumbersForSeveralSeedsAndAControl) {
@@ -97,10 +116,10 @@ TEST_F(OldFolder, GivesTheSameNumbersForSeveralSeedsAndAControl) {
 TEST_F(OldFolder, IsExtendedButNotOverwritten) {
   EXPECT_THAT(run("old", {"--set", "circuits.eap-ig.steps=2"}), Exits(2, "other discovery rows or settings"));
 
-  const std::vector<CsvRow> before = measurements("old");
+  const std::vector<CsvRow> before = uncorrected_measurements();
   const fs::path scores = files("old/store/scores").front();
   const auto written = fs::last_write_time(scores);
-  ASSERT_THAT(run("old", {"--set", "sizes=[50%, 20%]"}), Exits(0, "30 cells, 20 of them stored already"));
+  ASSERT_THAT(run("old", {"--set", "sizes=[50%, 20%]"}), Exits(0, "30 cells, 8 of them stored already"));
   EXPECT_THAT(measurements("old"), ::testing::IsSupersetOf(before));
   EXPECT_EQ(fs::last_write_time(scores), written);
 }

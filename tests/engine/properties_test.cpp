@@ -74,7 +74,7 @@ TEST_P(OnDevice, AReferenceSurvivesTheCache) {
   Engine reader = engine(1);
   const Reference reference = writer.run_reference(pairs);
   const HostActivations stored = writer.to_host(reference);
-  const HostActivations blank = reader.blank_activations(pairs);
+  const BlankActivations blank = reader.blank_activations(pairs);
   ASSERT_EQ(stored.arrays.size(), 4);
   for (std::size_t i = 0; i < stored.arrays.size(); ++i) {
     ASSERT_EQ(stored.arrays[i].shape, blank.arrays.at(i).shape);
@@ -87,10 +87,11 @@ TEST_P(OnDevice, AReferenceSurvivesTheCache) {
 
 TEST_P(OnDevice, ANanReachesEveryMetricAndFailsEverySum) {
   Engine one = engine(1);
-  const HostActivations damaged = one.to_host(one.run_reference(pairs));
-  for (const HostActivations::Array& array : damaged.arrays) {
-    if (array.name != "stream") std::ranges::fill(array.values, std::numeric_limits<float>::quiet_NaN());
-  }
+  const BlankActivations damaged = one.blank_activations(pairs);
+  for (const BlankActivations::Array& array : damaged.arrays)
+    std::ranges::fill(array.values, std::numeric_limits<float>::quiet_NaN());
+  const HostActivations sound = one.to_host(one.run_reference(pairs));
+  std::ranges::copy(sound.arrays.front().values, damaged.arrays.front().values.begin());  // the stream
   const Reference reference = one.adopt(pairs, damaged);
   const auto values = one.evaluate(reference, some_circuits(model, 1), {}, kAllMetrics);
   for (const std::vector<double>& metric : values.front())

@@ -1,1 +1,1 @@
-circuitsweep_test(plan SOURCES keys_test.cpp planner_test.cpp search_test.cpp LIBRARIES cs_plan cs_test_tiny)
+circuitsweep_test(plan SOURCES keys_test.cpp mean_rows_test.cpp planner_test.cpp search_test.cpp LIBRARIES cs_plan cs_test_tiny)

@@ -20,14 +20,10 @@ std::string text_of(const fs::path& file) { return read_file(file, 1 << 20); }
 TEST_F(ResultKeys, AreThoseOfTheFirstRelease) {
   fs::copy(source_path("tests/cli/folder-83ff094"), path(""),
            fs::copy_options::recursive | fs::copy_options::overwrite_existing);
-  // That release took an unlisted edge to score 0, so its keys are those of a file that says so.
-  const ModelShape shape{{3, 4}, 32};
-  Scores scores = read_scores(path("scores.json"), shape, Level::Edge);
-  std::ranges::replace_if(scores.edges, is_unlisted, 0.0);
-  write_graph_json(path("scores.json"), shape, &scores, nullptr);
-  const Plan plan = plan_of(text_of(path("job.yaml")),
-                            {"datasets.keep=all", "circuits.eap-ig.sizes=50%", "circuits.eap-ig.levels=edge",
-                             "interventions=[knockout, mean-positional]"});
+  const Plan corrected = plan_of(text_of(path("job.yaml")), {"datasets.keep=all", "circuits.eap-ig.sizes=50%",
+                                                             "circuits.eap-ig.levels=edge",
+                                                             "interventions=[knockout, mean-positional]"});
+  const Plan plan = make_plan(corrected.inputs, {}, Corrections());
   EXPECT_THAT(model_key(*plan.inputs, 0), ::testing::StartsWith("15ea7d9b"));
   EXPECT_THAT(plan.evaluated_rows(plan.cells[{0}]).key, ::testing::StartsWith("4c52c58b"));
   std::vector<std::string> discovered;
@@ -54,6 +50,15 @@ TEST_F(ResultKeys, AreThoseOfTheFirstRelease) {
   EXPECT_EQ(key(first_cell(6).raw), "f5e5471e073d331f582ffa3e0fb2aabe");  // a file circuit
   EXPECT_EQ(key(plan.extras_of(first_cell(6)).without.at(2)), "67e19c364f46f0240e592437380753fe");
   EXPECT_EQ(fingerprint(plan), "4a1515cc8398866e23b832b7858b21ea");
+
+  // The corrections change only the cells that take a mean or rank the file's few scores.
+  for (const auto [before, after] : std::views::zip(plan.cells, corrected.cells)) {
+    const Method method = plan.entry_of(plan.series[before.series]).method;
+    const bool takes_mean =
+        method == Method::Eap || plan.intervention_of(before).fill == Fill::MeanPositional;
+    EXPECT_EQ(plan.main_trial(before).key != corrected.main_trial(after).key,
+              takes_mean || method == Method::Scores);
+  }
 }
 
 TEST_F(ResultKeys, CoverEveryFieldOfAPairButItsRow) {

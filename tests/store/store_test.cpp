@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <fstream>
+#include <ranges>
 #include <thread>
 
 #include "base/files.h"
@@ -100,7 +101,8 @@ TEST(Background, RunsInOrderUntilAFailure) {
 }
 
 // One array of `size` floats that are all `value`.
-HostActivations activations(float value, std::size_t size = 100'000) {
+template <class Value = float>
+ActivationArrays<Value> activations(float value, std::size_t size = 100'000) {
   const auto values = std::make_shared<std::vector<float>>(size, value);
   return {{{"layer0/z", {size / 10, 10}, *values}}, {{0, 1, 2}, {0, 3}}, {{0, 1, 4}, {0, 5}}, values};
 }
@@ -108,14 +110,14 @@ HostActivations activations(float value, std::size_t size = 100'000) {
 std::string key(int number) { return Hasher().add(number).hex(); }
 
 bool holds(const ActivationCache& cache, int number, std::size_t size = 100'000) {
-  const HostActivations blank = activations(-1, size);
+  const BlankActivations blank = activations(-1, size);
   if (!cache.read(key(number), blank)) return false;
   EXPECT_EQ(std::ranges::count(blank.arrays[0].values, static_cast<float>(number)), size);
   return true;
 }
 
 void put(ActivationCache& cache, int number, std::size_t size = 100'000) {
-  cache.write(key(number), "model", activations(static_cast<float>(number), size));
+  cache.write(key(number), "model", activations<const float>(static_cast<float>(number), size));
   cache.wait();
 }
 
@@ -146,12 +148,13 @@ TEST(Cache, WritesPlainHdf5) {
   std::vector<std::int32_t> rows(6);
   file.read<std::int32_t>("corrupted_rows", rows);
   EXPECT_THAT(rows, ElementsAre(0, 1, 4, 0, 5, -1));
-  const HostActivations large = activations(0, 2'500'010);  // several tiles and an unaligned tail
-  const std::span<float> values = large.arrays[0].values;
+  std::vector<float> values(2'500'010);  // several tiles and an unaligned tail
+  HostActivations large = activations<const float>(0, values.size());
+  large.arrays[0].values = values;
   std::ranges::generate(values, [next = 0.0F]() mutable { return ++next; });
   cache.write(key(2), "model", large);
   cache.wait();
-  const HostActivations blank = activations(0, values.size());
+  const BlankActivations blank = activations(0, values.size());
   EXPECT_TRUE(cache.read(key(2), blank));
   EXPECT_TRUE(std::ranges::equal(blank.arrays[0].values, values));
   std::vector<float> through_library(values.size());
@@ -196,6 +199,27 @@ TEST(Cache, StaysInItsLimitByDroppingTheLeastRecentlyUsed) {
               ElementsAre(true, false, true, false));
   EXPECT_TRUE(prune_cache(folder.path(), 0).empty());
   EXPECT_TRUE(fs::exists(other));
+}
+
+TEST(Cache, ThatIsSmallerThanAJobKeepsServingItsFirstBlocks) {
+  const testing::TemporaryFolder folder;
+  const auto hits_of_job = [&](int first) {
+    const auto blocks = std::views::iota(first, first + 5);
+    ActivationCache cache(folder.path(), 1'000'000, 1,  // two files
+                          {std::from_range, blocks | std::views::transform(key)});
+    int hits = 0;
+    for (const int block : blocks) {
+      if (holds(cache, block)) {
+        ++hits;
+      } else {
+        put(cache, block);
+      }
+    }
+    EXPECT_LE(total_bytes(list_cache(folder.path())), 1'000'000);
+    return hits;
+  };
+  EXPECT_THAT((std::vector{hits_of_job(0), hits_of_job(0), hits_of_job(0), hits_of_job(5), hits_of_job(5)}),
+              ElementsAre(0, 2, 2, 0, 2));
 }
 
 TEST(Cache, IsSharedByConcurrentUsers) {

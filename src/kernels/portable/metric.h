@@ -2,9 +2,11 @@
 
 // From logits to a metric, and to its gradient.
 
+#include <cmath>
 #include <cstdint>
 
 #include "circuitsweep/metric.h"
+#include "kernels/portable/norm.h"
 #include "kernels/portable/rows.h"
 #include "kernels/portable/scalar.h"
 
@@ -21,6 +23,35 @@ struct CapLogits {
   }
 };
 
+// out = weight · (norm(in) - norm(clean)), from the difference of the two rows. Its error is thus relative to
+// that difference, and equal rows give exactly 0.
+struct NormaliseChange {
+  NormShape norm;
+  Rows in;
+  Rows clean;
+  Operand out;
+  const float* weight = nullptr;
+
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int /*job*/) const {
+    const float* x = in[row];
+    const float* c = clean[row];
+    const auto width = static_cast<float>(norm.width);
+    const Moments before = moments(lanes, norm, c);
+    const float scale = moments(lanes, norm, x).scale;
+    const float shift = norm.centred ? lanes.sum(norm.width, [=](int i) { return x[i] - c[i]; }) / width : 0;
+    const auto change = [=](int i) { return (x[i] - c[i]) - shift; };
+    const auto square_change = [=](int i) { return change(i) * (2 * (c[i] - before.mean) + change(i)); };
+    // The variance changes by 1 / scale² - 1 / before.scale².
+    const float variance_change = lanes.sum(norm.width, square_change) / width;
+    const float both = scale * before.scale;
+    const float scale_change = -variance_change * both * (both / (scale + before.scale));
+    out.store(lanes, row, norm.width, [=, w = weight](int i) {
+      return (change(i) * scale + (c[i] - before.mean) * scale_change) * w[i];
+    });
+  }
+};
+
 struct Answer {
   std::int32_t column;  // of the logits
   bool correct;
@@ -31,7 +62,8 @@ struct Measure {
   Metric metric = Metric::LogitDiff;
   int width = 0;
   float cap = 0;
-  Rows logits;                           // after the cap; overwritten if a gradient is wanted
+  // After the cap. For Metric::Kl without a cap, they are less the clean run's. They may be overwritten.
+  Rows logits;
   const std::int32_t* pairs = nullptr;   // by row: the pair whose answers apply
   const std::int32_t* starts = nullptr;  // [pairs + 1], into `answers`
   const Answer* answers = nullptr;
@@ -79,27 +111,37 @@ struct Measure {
   template <class Lanes>
   CIRCUITSWEEP_KERNEL float prob_diff(const Lanes& lanes, int row, List list) const {
     const float* x = logits[row];
-    const float total = log_sum_exp(lanes, x, width);
+    const LogSoftmax log_p = log_softmax(lanes, width, [=](int i) { return x[i]; });
     const auto signed_probability = [=](int a) {
-      return (list.items[a].correct ? 1.F : -1.F) * exponential(x[list.items[a].column] - total);
+      return (list.items[a].correct ? 1.F : -1.F) * exponential(log_p(x[list.items[a].column]));
     };
     const float value = lanes.sum(list.count, signed_probability);
-    const auto common = [=](float logit) { return -value * exponential(logit - total); };
+    const auto common = [=](float logit) { return -value * exponential(log_p(logit)); };
     if (gradient) store_gradient(lanes, row, list, common, signed_probability);
     return value;
   }
 
+  // With p the clean probabilities, and u the logits' change less its mean under p, the divergence is
+  // log Σ p exp(u) = log(1 + Σ p (exp(u) - 1 - u)). No term of the last sum is negative, so nothing cancels.
   template <class Lanes>
   CIRCUITSWEEP_KERNEL float kl(const Lanes& lanes, int row, const float* clean) const {
-    const float* x = logits[row];
-    const float total = log_sum_exp(lanes, x, width);
-    const float clean_total = log_sum_exp(lanes, clean, width);
-    const float value = lanes.sum(width, [=](int i) {
-      return exponential(clean[i] - clean_total) * ((clean[i] - clean_total) - (x[i] - total));
-    });
-    if (gradient) {
+    constexpr float kLargestSum = 1e30F;  // below this, no term has reached the limit of `exponential`
+    float* change = logits[row];
+    if (cap > 0) lanes.each(width, [=](int i) { change[i] -= clean[i]; });
+    const LogSoftmax of_clean = log_softmax(lanes, width, [=](int i) { return clean[i]; });
+    const auto log_p = [=](int i) { return of_clean(clean[i]); };
+    const float mean = lanes.sum(width, [=](int i) { return exponential(log_p(i)) * change[i]; });
+    const float sum = lanes.sum(width, [=](int i) { return weighted_expm1(log_p(i), change[i] - mean, 1); });
+    float value = log1pf(sum);
+    if (!(sum < kLargestSum)) {
+      const LogSoftmax whole =
+          log_softmax(lanes, width, [=](int i) { return log_p(i) + (change[i] - mean); });
+      value = whole.peak + whole.log_sum;
+    }
+    if (gradient) {  // p less this run's probability, which is p exp(u - value)
       gradient.store(lanes, row, width, [=, c = cap](int i) {
-        return (exponential(clean[i] - clean_total) - exponential(x[i] - total)) * soft_cap_slope(x[i], c);
+        return -weighted_expm1(log_p(i), (change[i] - mean) - value, 0) *
+               soft_cap_slope(clean[i] + change[i], c);
       });
     }
     return value;

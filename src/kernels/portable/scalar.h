@@ -79,11 +79,35 @@ CIRCUITSWEEP_KERNEL Activated activate(float x) {
   }
 }
 
-// log Σ exp(x[i])
-template <class Lanes>
-CIRCUITSWEEP_KERNEL float log_sum_exp(const Lanes& lanes, const float* x, int count) {
-  const float peak = lanes.max(count, [=](int i) { return x[i]; });
-  return peak + logf(lanes.sum(count, [=](int i) { return exponential(x[i] - peak); }));
+// From a logit to its log-probability. The two terms are kept apart, because the peak can be in the
+// thousands, where a float has too few digits left for the other.
+struct LogSoftmax {
+  float peak;
+  float log_sum;  // log Σ exp(logit - peak)
+
+  CIRCUITSWEEP_KERNEL float operator()(float logit) const { return (logit - peak) - log_sum; }
+};
+
+template <class Lanes, class Logit>
+CIRCUITSWEEP_KERNEL LogSoftmax log_softmax(const Lanes& lanes, int count, Logit logit) {
+  const float peak = lanes.max(count, logit);
+  return {peak, logf(lanes.sum(count, [=](int i) { return exponential(logit(i) - peak); }))};
+}
+
+// p · (exp(u) - 1 - linear · u) for p = exp(log_p), where `linear` is 0 or 1. The series keeps small values
+// accurate, and the exponents are added so that a tiny p can meet a large u.
+CIRCUITSWEEP_KERNEL float weighted_expm1(float log_p, float u, float linear) {
+  float series = 1.F / 40320;
+  series = series * u + 1.F / 5040;
+  series = series * u + 1.F / 720;
+  series = series * u + 1.F / 120;
+  series = series * u + 1.F / 24;
+  series = series * u + 1.F / 6;
+  series = series * u + 0.5F;
+  const float p = exponential(log_p);
+  const float near = p * u * (series * u + (1 - linear));
+  const float far = exponential(log_p + u) - p * (1 + linear * u);
+  return u * u < 0.25F ? near : far;
 }
 
 }  // namespace circuitsweep::kernels

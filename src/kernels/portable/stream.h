@@ -94,6 +94,8 @@ struct AddOutput {
 };
 
 // An MLP's output less its output in the base run, which is what that run's stream gains across the MLP.
+// The output is rounded as AddOutput rounds it, so an MLP whose input has not changed gives exactly 0. Later
+// layers could amplify anything else past the effect of a weak edge.
 struct OutputDelta {
   struct Job {
     int product_row;  // the row of `product` that holds the first of `rows`
@@ -115,7 +117,7 @@ struct OutputDelta {
     settings.apply(lanes, product[job.product_row + row - job.rows.first],
                    job.delta + std::int64_t{row} * settings.norm.width,
                    [=, before = base_before[row], after = base_after[row]](int i, float output) {
-                     return keep * (output - (after[i] - before[i]));
+                     return keep * ((before[i] + output) - after[i]);
                    });
   }
 };

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <array>
+#include <ranges>
+#include <set>
+#include <string_view>
+
+// A correction changed what some cells compute, for the same job. A plan without any has the keys that
+// release 0.1.0 stored. That is how a folder's outdated cells are told from cells of other inputs, and how
+// `verify` can still check them.
+namespace circuitsweep {
+
+enum class Correction { UnsplitDuplicates, HeldOutMeans, ExactKl, StricterSearch, ListedEdgesOnly };
+using Corrections = std::set<Correction>;
+
+struct CorrectionTraits {
+  Correction value;
+  std::string_view reason;  // why a stored cell is computed anew
+};
+
+inline constexpr auto kCorrections = std::to_array<CorrectionTraits>({
+    {Correction::UnsplitDuplicates, "identical pairs were split between discovery and evaluation"},
+    {Correction::HeldOutMeans, "their means included the rows that they ablate"},
+    {Correction::ExactKl, "`exact` ranked by the rounding errors of `kl`"},
+    {Correction::StricterSearch, "the search for the smallest size is stricter now"},
+    {Correction::ListedEdgesOnly, "edges that their score file does not list were ranked"},
+});
+
+inline Corrections all_corrections() {
+  return {std::from_range, kCorrections | std::views::transform(&CorrectionTraits::value)};
+}
+
+}  // namespace circuitsweep
