@@ -62,8 +62,11 @@ Fields columns_left_out(const Fields& first_header, const Fields& second_header)
   Fields names;
   std::ranges::set_symmetric_difference(std::set(std::from_range, first_header),
                                         std::set(std::from_range, second_header), std::back_inserter(names));
-  if (std::ranges::contains(names, kColumnOfPresentVerdicts))
-    names.insert(names.end(), {"verdict", "band", "capable"});
+  if (std::ranges::contains(names, kColumnOfPresentVerdicts)) {
+    names.insert(names.end(),
+                 {"verdict", "band", "capable", "ci_low", "ci_high", "score_vs_corrupt_low",
+                  "score_vs_corrupt_high", "ratio_low", "ratio_high", "clean_low", "clean_high"});
+  }
   return names;
 }
 

@@ -20,8 +20,8 @@ std::vector<Fields> read_sweep(const std::filesystem::path& folder);
 // values.
 Fields leading_labels(const Fields& row);
 
-// The columns that differing_cells leaves out: those that only one table has, and `verdict`, `band` and
-// `capable` if the tables decided them by different rules.
+// The columns that differing_cells leaves out: those that only one table has, and the intervals and what
+// follows from them if the tables were made by different rules.
 Fields columns_left_out(const Fields& first_header, const Fields& second_header);
 
 // One line for each setting, hash, version or piece of hardware in which two manifests differ. If their
