@@ -256,21 +256,24 @@ Architecture read_architecture(const Settings& settings) {
   return model;
 }
 
-void refuse_adapter(const std::filesystem::path& folder) {
+void check_no_adapter(const std::filesystem::path& folder) {
   for (const std::string_view name :
        std::to_array<std::string_view>({kAdapterConfig, "adapter_model.safetensors", "adapter_model.bin"})) {
-    if (!std::filesystem::exists(folder / name)) continue;
-    throw InputError(
-        std::format("{}: has {}, and LoRA adapters are not read; merge the adapter with PEFT's "
-                    "merge_and_unload, and save the model in a folder of its own",
-                    folder.string(), name));
+    if (std::filesystem::exists(folder / name)) refuse_adapter(folder.string(), name);
   }
 }
 
 }  // namespace
 
+void refuse_adapter(std::string_view model, std::string_view file) {
+  throw InputError(
+      std::format("{}: has {}, and LoRA adapters are not read; merge the adapter with PEFT's "
+                  "merge_and_unload, and save the model in a folder of its own",
+                  model, file));
+}
+
 Config read_config(const std::filesystem::path& file) {
-  refuse_adapter(file.parent_path());
+  check_no_adapter(file.parent_path());
   const Settings settings(file);
   for (const std::string_view key : kRefusedUnlessObeyed) {
     if (!settings.obeys(key) && !settings.written(key).empty()) settings.written(key).fail("not implemented");

@@ -18,6 +18,9 @@ struct Config {
 
 inline constexpr std::string_view kAdapterConfig = "adapter_config.json";
 
+// `model` names the folder or hub model that has the adapter's `file`.
+[[noreturn]] void refuse_adapter(std::string_view model, std::string_view file);
+
 // Also refuses a folder that holds an adapter, whose weights would otherwise be passed over.
 Config read_config(const std::filesystem::path& file);
 

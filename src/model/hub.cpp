@@ -66,6 +66,9 @@ class Repository {
       hub_.offline = true;
       return;
     }
+    // Most adapters are published alone, without a config.json.
+    if (config.error_code == "EntryNotFound" && head(url(model_.revision, kAdapterConfig)).problem.empty())
+      refuse_adapter(label(), kAdapterConfig);
     check(config, kConfigFile);
     if (!pinned) set_commit(config.commit);
     if (!has(kConfigFile)) store(kConfigFile, config);

@@ -202,6 +202,10 @@ TEST_F(Hub, EveryLaterRequestNamesTheCommit) {
 TEST_F(Hub, AnAdapterIsNotTakenForItsBaseModel) {
   files_["adapter_config.json"] = "{}";
   EXPECT_THAT(input_error([&] { read_model_config(locate().folder); }), HasSubstr("LoRA"));
+  files_.erase("config.json");
+  EXPECT_THAT(refusal("lab/adapter"), HasSubstr("lab/adapter@main: has adapter_config.json"));
+  files_.erase("adapter_config.json");
+  EXPECT_THAT(refusal("lab/adapter"), HasSubstr("the hub has no config.json"));
 }
 
 TEST_F(Hub, FetchesShards) {
