@@ -98,8 +98,8 @@ std::vector<double> listed_node_scores(const Listing& listing, const Graph& grap
   return scores;
 }
 
-// Marks the edges that the file leaves out. Where each node still has a score of its own, as a sum or as
-// written, they bear on no ranking of nodes and stay 0.
+// Marks the edges that the file leaves out. If only nodes are ranked, and each has a score or a listed edge,
+// the marks would change nothing but the result key, so those edges keep a score of 0.
 void mark_unlisted(Scores& scores, const std::vector<bool>& listed, Level level) {
   const Graph& graph = scores.graph;
   std::vector<bool> has_edge(graph.sources());
@@ -212,7 +212,7 @@ void check_edge_flags(const Listing& listing, const Circuit& circuit) {
   for_each_listed_edge(listing, circuit.graph(), [&](std::size_t entry, const Listing::Item& item) {
     if (item.in_graph != false || !circuit.edges()[entry]) return;
     throw InputError(std::format(
-        R"(contradicts itself: {} is not "in_graph", but both of its ends are; to choose edges, set "level" to "edge")",
+        R"(contradicts itself: {} is not "in_graph", but both of its ends are; remove "edges" to choose by nodes, or set "level" to "edge")",
         quote(item.name)));
   });
 }

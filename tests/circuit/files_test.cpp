@@ -90,14 +90,16 @@ TEST_F(CircuitFile, OnlyWhatAFileListsIsRanked) {
     if (count_edges(listed) == 0) continue;
     std::vector<std::string> items;
     for (const std::uint32_t member : members_of(listed))
-      items.push_back(std::format(R"("{}": {{"score": {}}})", member_name(listed, member), random.uniform() - 0.5));
+      items.push_back(
+          std::format(R"("{}": {{"score": {}}})", member_name(listed, member), random.uniform() - 0.5));
     const std::string text = eap_ig("", join(items, ", "));
     for (const auto& [name, ranking] : kRankings) {
       Scores read = scores(text);
       negate(read);
       EXPECT_EQ(top(rank(read, Level::Edge, ranking), kGraph.edges()), listed) << name;
       write_graph_json(path(), kModel, &read, &listed);
-      EXPECT_EQ(top(rank(read_scores(path(), kModel, Level::Edge), Level::Edge, ranking), kGraph.edges()), listed);
+      EXPECT_EQ(top(rank(read_scores(path(), kModel, Level::Edge), Level::Edge, ranking), kGraph.edges()),
+                listed);
       const Order nodes = rank(scores(text, Level::Node), Level::Node, ranking);
       EXPECT_EQ(top(nodes, nodes.members.size()).nodes(), listed.nodes()) << name;
     }
@@ -106,16 +108,22 @@ TEST_F(CircuitFile, OnlyWhatAFileListsIsRanked) {
 
 TEST_F(CircuitFile, OtherToolsLayoutsGiveTheSameCircuit) {
   const Circuit same = circuit(R"({"edges": ["input->m0", "m0->a1.h2<v>", "a1.h2->logits"]})");
-  const std::string pruned = R"([["tok_embeds", "m0"], ["pos_embeds", "m1"], ["m0", "a1.h2.v"], ["a1.h2", "resid_post"]])";
+  const std::string pruned =
+      R"([["tok_embeds", "m0"], ["pos_embeds", "m1"], ["m0", "a1.h2.v"], ["a1.h2", "resid_post"]])";
   EXPECT_EQ(circuit(pruned), same);
-  EXPECT_EQ(circuit(R"({"original": [{"from": "mlp.0", "to": "head.1.2.v"}, {"from": "head.1.2", "to": "resid_post"}],
+  EXPECT_EQ(
+      circuit(
+          R"({"original": [{"from": "mlp.0", "to": "head.1.2.v"}, {"from": "head.1.2", "to": "resid_post"}],
                         "extra": [{"from": "blocks.0.hook_resid_pre", "to": "mlp.0"},
-                                  {"from": "blocks.0.hook_mlp_in", "to": "blocks.0.hook_mlp_out"}]})"), same);
+                                  {"from": "blocks.0.hook_mlp_in", "to": "blocks.0.hook_mlp_out"}]})"),
+      same);
   EXPECT_EQ(circuit(eap_ig(R"("input": true, "m0": true, "m1": false, "a1.h2": true, "logits": true)",
                            R"("input->m0": {"in_graph": true}, "m0->a1.h2<v>": {"in_graph": true},
-                              "a1.h2->logits": {"in_graph": true})")), same);
+                              "a1.h2->logits": {"in_graph": true})")),
+            same);
   circuit(pruned);
-  EXPECT_THAT(input_error([&] { read_circuit(path(), {kGraph, 8, true}); }), HasSubstr("shared key and value head"));
+  EXPECT_THAT(input_error([&] { read_circuit(path(), {kGraph, 8, true}); }),
+              HasSubstr("shared key and value head"));
 }
 
 TEST_F(CircuitFile, NodeScoresServeOnlyTheNodeLevel) {
@@ -154,7 +162,8 @@ TEST_F(CircuitFile, BadCircuitsNameTheFileAndTheCause) {
       {R"({"original": [{"from": "mlp.7", "to": "resid_post"}]})", "not an edge of this model"},
       {eap_ig(R"("m0": {"in_graph": false})", R"("m0->m1": {"in_graph": true})"), "contradicts itself"},
       {eap_ig(R"("m1": false)", R"("m0->m1": {"in_graph": true})"), "contradicts itself"},
-      {R"({"level": "node", )" + eap_ig(R"("m0": true)", R"("m0->logits": {"in_graph": false})").substr(1), "contradicts itself"},
+      {R"({"level": "node", )" + eap_ig(R"("m0": true)", R"("m0->logits": {"in_graph": false})").substr(1),
+       "contradicts itself"},
       {R"({"nodes": "m0"})", "must be a list of names"},
       {R"({"nodes": [[9, 9]]})", "must be a list of names"},
       {R"({"nodes": ["a2.h0"]})", R"("a2.h0" is not a node of this model, which has 2 layers of 3 heads)"},
