@@ -57,8 +57,9 @@ bool joins_last_word(std::string_view prompt, std::string_view answer) {
 }
 
 void check_answer_spaces(const Row& row, std::string_view prompt) {
-  const bool word_follows = is_spaced_letter(last_character(prompt).code) ||
-                            (!prompt.empty() && kMarksBeforeASpace.contains(prompt.back()));
+  const bool after_mark = !prompt.empty() && kMarksBeforeASpace.contains(prompt.back());
+  const bool word_follows =
+      is_spaced_letter(last_character(prompt).code) || (after_mark && !row.answers_as_written);
   for (const auto* side : {&row.correct, &row.incorrect}) {
     for (const Answer& answer : *side) {
       const auto* text = std::get_if<std::string>(&answer);

@@ -93,7 +93,9 @@ void check_dropped(const Dataset& dataset, const EncodedDataset& encoded, std::s
     if (fault.cause != row_cause::kMisaligned || !dataset.spec.drop_misaligned)
       errors.add(row, row_origin(dataset, row), fault.message);
   }
-  errors.throw_if_any(subject, has_good_rows);
+  // An id outside the vocabulary suggests that the other rows have another model's ids too.
+  const bool foreign = dropped_by_cause(encoded).contains(row_cause::kUnknownToken);
+  errors.throw_if_any(subject, /*can_drop=*/has_good_rows && !foreign);
 }
 
 }  // namespace

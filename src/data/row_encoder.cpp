@@ -147,7 +147,7 @@ void RowEncoder::add_answers(const Row& row, const std::string* prompt, Pair& pa
 }
 
 AnswerTokens RowEncoder::checked_answers(const Row& row, const std::string* prompt) const {
-  const bool unsure_of_space = prompt != nullptr && !spec_.add_answer_space && !row.answers_as_written;
+  const bool unsure_of_space = prompt != nullptr && !spec_.add_answer_space.has_value();
   if (prompt != nullptr) check_ending(row);
   if (unsure_of_space && spec_.needs_answers) check_answer_spaces(row, *prompt);
   AnswerTokens answers = encode_answers(row, prompt, spec_.add_answer_space == true, tokenizer_);
@@ -216,7 +216,7 @@ int RowEncoder::position_at(std::string_view text, std::size_t offset, const Tok
   return static_cast<int>(std::ranges::mismatch(tokens, tokens_of(before)).in1 - tokens.begin());
 }
 
-// Adds the positions that a file gives. One that is wrong shows that the others are wrong too.
+// Adds the positions that a file gives. If any is read, all are checked, since they were counted alike.
 void RowEncoder::add_positions(const Row& row, bool are_read, Pair& pair) const {
   const auto refuse_if_read = [&](const std::string& message) {
     if (are_read) throw BadRow(row_cause::kBadPositions, message);

@@ -54,6 +54,20 @@ bool starts_with_space(const Prompt& prompt) {
   return text != nullptr && text->starts_with(' ');
 }
 
+// Whether the prompt is the text of a list of numbers, such as "[464, 4771]" or "[464 4771]".
+bool spells_ids(const Prompt& prompt) {
+  const std::string_view text = trim(std::get<std::string>(prompt));
+  return text.starts_with('[') && text.ends_with(']') &&
+         text.find_first_not_of("0123456789, \n", 1) == text.size() - 1;
+}
+
+// Whether the cell is how Python prints a tuple or a set of strings, or a list of NumPy's strings.
+bool spells_other_collection(std::string_view cell) {
+  const bool enclosed = (cell.starts_with('(') && cell.ends_with(')')) ||
+                        (cell.starts_with('{') && cell.ends_with('}') && !cell.contains(':'));
+  return (enclosed && (cell[1] == '\'' || cell[1] == '"')) || cell.contains("np.str_(");
+}
+
 class PairRecord {
  public:
   PairRecord(const Record& record, const PairOptions& options)
@@ -68,7 +82,7 @@ class PairRecord {
       row.correct.clear();
       row.incorrect.clear();
     }
-    check_padding(row);
+    if (record_.from_csv) check_csv_prompts(row);
     if (needs_answers_) check_answers(row);
     if (const Json* group = field("group")) row.group = trim(plain(*group));
     try {
@@ -108,12 +122,24 @@ class PairRecord {
     return columns_.contains(name) || std::ranges::any_of(kFields.at(name), present);
   }
 
-  // Answers start with a space, so padding shows only where it sets the prompts apart or precedes a token id.
-  void check_padding(const Row& row) const {
-    const bool clean = starts_with_space(row.clean);
+  // Every CSV cell is text, so these mistakes would otherwise be scored as part of a prompt.
+  void check_csv_prompts(const Row& row) const {
+    const bool spaced = starts_with_space(row.clean);
+    if (spaced != starts_with_space(row.corrupted)) {
+      throw InputError(
+          "only one of the prompts starts with a space; remove any space after a delimiter, or use JSON "
+          "Lines "
+          "if it is meant");
+    }
+    // A text answer may well start with a space, but a token id does so only in a padded row.
     const bool has_ids = !row.incorrect.empty() && std::holds_alternative<Token>(row.incorrect.front());
-    if (record_.padded && (clean != starts_with_space(row.corrupted) || (clean && has_ids)))
-      throw InputError(std::string(kPaddedRow));
+    if (record_.padded && spaced && has_ids) throw InputError(std::string(kPaddedRow));
+    if ((has_ids || row.incorrect.empty()) && spells_ids(row.clean) && spells_ids(row.corrupted)) {
+      throw InputError(
+          "the prompts look like lists of token ids, but a prompt in a CSV file is text; save the file as "
+          "JSON "
+          "Lines or Parquet");
+    }
   }
 
   void check_answers(const Row& row) const {
@@ -123,8 +149,7 @@ class PairRecord {
     if (!has_field(side) && !has_field(side + "_idx")) {
       message += std::format(
           "; the columns are {}. Name the answers' columns, as in `columns: {{correct: NAME, incorrect: "
-          "NAME}}` for text, or "
-          "`columns: {{correct_idx: NAME, incorrect_idx: NAME}}` for token ids",
+          "NAME}}` for text, or `columns: {{correct_idx: NAME, incorrect_idx: NAME}}` for token ids",
           column_list(record_.fields));
       if (!century_of(row.clean).empty())
         message += ", or `columns: {label: NAME}` for greater-than's start year";
@@ -172,6 +197,15 @@ class PairRecord {
       throw InputError(std::format(
           "`{}` has a {} tag; end the prompt before it, and put the answer in `correct`", name, kPredictTag));
     }
+    const auto is_no_id = [](const Json& item) {
+      return item.is_structured() || (item.is_string() && !parse_number<double>(trim(plain(item))));
+    };
+    if (value->is_object() || (value->is_array() && std::ranges::any_of(*value, is_no_id))) {
+      throw InputError(std::format(
+          "`{0}` must be text or a list of token ids; the columns are {1:.300}. Name a nested one, as in "
+          "`columns: {{{0}: NAME}}`, or save a table by rows, as pandas does with orient=\"records\"",
+          name, column_list(record_.fields)));
+    }
     if (!value->is_array()) throw InputError(std::format("`{}` must be text or a list of token ids", name));
     const auto token = [&](const Json& id) { return whole_number(id, name); };
     return *value | std::views::transform(token) | std::ranges::to<std::vector>();
@@ -185,6 +219,11 @@ class PairRecord {
       const bool of_text = cell.starts_with("[\"") || cell.starts_with("['");
       if (cell.starts_with('[') && cell.ends_with(']') && (name.ends_with("_idx") || of_text))
         return parse_cell(cell, name);
+      if (spells_other_collection(cell)) {
+        throw InputError(std::format(
+            R"(`{}` holds {}; write a list as [" is", " was"], or use JSON Lines if this text is meant)",
+            name, quote(cell)));
+      }
     }
     return Json::array({value});
   }
@@ -237,16 +276,15 @@ class PairRecord {
 
   // Finds the answers in MIB's IOI, multiple-choice and arithmetic files, and in EAP-IG's greater-than file.
   void add_implied_answers(Row& row) const {
-    for (const auto& [right, wrong] :
-         {std::pair(text("metadata.indirect_object", " "), text("metadata.subject", " ")),
-          std::pair(chosen_label(""), chosen_label("symbol_counterfactual.")),
-          std::pair(text("label"), text("random_counterfactual.label"))}) {
-      if (!right || !wrong) continue;
+    const auto take = [&](const std::optional<std::string>& right, const std::optional<std::string>& wrong) {
+      if (!right || !wrong) return false;
       row.correct = {*right};
       row.incorrect = {*wrong};
-      row.answers_as_written = true;
-      return;
-    }
+      return true;
+    };
+    if (take(text("metadata.indirect_object", " "), text("metadata.subject", " "))) return;
+    row.answers_as_written = take(chosen_label(""), chosen_label("symbol_counterfactual."));
+    if (row.answers_as_written || take(text("label"), text("random_counterfactual.label"))) return;
     const auto label = text("label");
     const std::string_view century = century_of(row.clean);
     if (!label || label->size() > 2 || century.empty()) return;

@@ -19,6 +19,7 @@ namespace circuitsweep {
 namespace {
 
 constexpr int kMaxTitleLines = 20;
+constexpr std::size_t kCellsOfAPair = 4;  // two prompts and two answers
 constexpr std::string_view kDelimiters = ",\t;|";
 
 // Receives a record. A function makes it, so that an error there marks only that row as bad.
@@ -65,19 +66,24 @@ std::map<std::int64_t, Cells> title_rows(std::string_view titles, char delimiter
     read_csv(titles, delimiter, 1, [&](Cells cells, std::int64_t line) { rows[line] = std::move(cells); });
   } catch (const InputError&) {
     // A title may quote as it likes, so each line is then taken alone.
-    for (std::int64_t line = 1; !titles.empty(); ++line) rows[line] = split_line(take_line(titles), delimiter);
+    for (std::int64_t line = 1; !titles.empty(); ++line)
+      rows[line] = split_line(take_line(titles), delimiter);
   }
   return rows;
 }
 
-// Refuses a line above the header that is as wide as the table and mostly filled, which a title is not.
+// Refuses a line above the header that fills too many cells to be a title: enough for a pair, or most of a
+// row that is as wide as the table.
 void check_titles(std::string_view titles, char delimiter, Cells columns) {
   while (columns.back().empty()) columns.pop_back();
   for (const auto& [line, cells] : title_rows(titles, delimiter)) {
-    const std::size_t filled = std::ranges::count_if(cells, [](const std::string& cell) { return !trim(cell).empty(); });
-    if (cells.size() < columns.size() || 2 * filled <= columns.size() || filled < 2) continue;
+    const std::size_t filled =
+        std::ranges::count_if(cells, [](const std::string& cell) { return !trim(cell).empty(); });
+    const bool mostly_filled = cells.size() >= columns.size() && 2 * filled > columns.size() && filled >= 2;
+    if (!mostly_filled && filled < kCellsOfAPair) continue;
     throw InputError(std::format(
-        "line {} looks like a row, but is above the header; move the header to the top, or remove the line", line));
+        "line {} looks like a row, but is above the header; move the header to the top, or remove the line",
+        line));
   }
 }
 
@@ -120,8 +126,10 @@ Record csv_record(const Cells& columns, const Cells& keys, Cells& cells) {
                                  cells.size(), columns.size()));
   }
   const auto padded = [](const std::string& cell) { return cell.starts_with(' '); };
-  if (std::all_of(columns.begin() + 1, columns.end(), padded) &&
-      std::all_of(cells.begin() + 1, cells.end(), padded)) {
+  // After a space, a cell's quotes would be read as text too.
+  const auto quoted = [](const std::string& cell) { return cell.starts_with(" \"") && cell.ends_with('"'); };
+  if (std::all_of(cells.begin() + 1, cells.end(), padded) &&
+      (std::all_of(columns.begin() + 1, columns.end(), padded) || std::ranges::any_of(cells, quoted))) {
     throw InputError(std::string(kPaddedRow));
   }
   cells.resize(columns.size());

@@ -44,9 +44,9 @@ struct Row {
   std::vector<Mark> marks;
   std::int64_t record = 0;          // The row's index in its file, from 0.
   std::int64_t line = 0;            // The row's line in its file, from 1; 0 if the format has no lines.
-  bool answers_as_written = false;  // The file's layout says that its answers take no space.
-  std::optional<int>
-      labelled_tokens;            // The prompt's length under the tokenizer that `positions` were made for.
+  bool answers_as_written = false;  // In the file's layout, no space comes between punctuation and an answer.
+  // The prompt's length under the tokenizer that `positions` were made for.
+  std::optional<int> labelled_tokens;
   std::string positions_fault;    // Why `positions` could not be read, which matters only if they are used.
   std::optional<RowFault> fault;  // Set if the row could not be read. It stays, so that no draw moves.
 };

@@ -131,11 +131,14 @@ TEST_F(Encoding, RefusesWhatWouldGiveAWrongNumber) {
 TEST_F(Encoding, AnAnswerWithoutItsSpaceNeedsTheJobToSayWhichIsMeant) {
   for (const char* ending : {" to", ".", ",", ":", ";", "?", "!", ")", "]", " \u05d0"})
     EXPECT_THAT(error(row(ending, "John", "Mary")), HasSubstr("`answer_space: add`")) << ending;
-  for (const char* ending : {"\n", "(", "=", " \u4eac"}) EXPECT_EQ(spell(encode(row(ending, "A", "B")).correct), "A");
+  for (const char* ending : {"\n", "(", "=", " \u4eac"})
+    EXPECT_EQ(spell(encode(row(ending, "A", "B")).correct), "A");
   EXPECT_EQ(spell(encode(row(":", "1", "2")).correct), "1");
   Row of_mib = row(":", "A", "B");
   of_mib.answers_as_written = true;
   EXPECT_EQ(spell(encode(of_mib).correct), "A");
+  of_mib.clean = "A gave it to";
+  EXPECT_THAT(error(of_mib), HasSubstr("`answer_space: add`"));
 
   const Pair spaced = encode(row(":"));
   spec.add_answer_space = true;
@@ -146,8 +149,8 @@ TEST_F(Encoding, AnAnswerWithoutItsSpaceNeedsTheJobToSayWhichIsMeant) {
 
 TEST_F(Encoding, KlIsNeverRefusedOverAnswers) {
   spec.needs_answers = false;
-  for (const Row& unread : {row(" to", "South Korea", "South Africa"), row(" to", " John", " John"), row(" to", 600, 3),
-                            row(" to", " to", " Mary"), row(" to", id("J"), id("M"))})
+  for (const Row& unread : {row(" to", "South Korea", "South Africa"), row(" to", " John", " John"),
+                            row(" to", 600, 3), row(" to", " to", " Mary"), row(" to", id("J"), id("M"))})
     EXPECT_EQ(spell(encode(unread).clean), "<s>A gave it to");
 }
 
@@ -186,13 +189,16 @@ TEST_F(Encoding, InvalidRowsAreDroppedAndCountedByCause) {
     good.push_back(cause.empty());
     if (!cause.empty()) ++expected[cause];
   }
-  EXPECT_THAT(input_error([&] { encode_all(rows); }), HasSubstr("`invalid: drop`"));
+  EXPECT_THAT(input_error([&] { encode_all({row(), kinds[1].first}); }), HasSubstr("`invalid: drop`"));
+  EXPECT_THAT(input_error([&] { encode_all({row(), kinds[3].first}); }),
+              ::testing::EndsWith("another model's?"));
   spec.drop_invalid = true;
   const EncodedDataset encoded = encode_all(rows);
   EXPECT_EQ(dropped_by_cause(encoded), expected);
   for (std::size_t i = 0; i < rows.size(); ++i) EXPECT_EQ(encoded.pairs[i].has_value(), good[i]);
   EXPECT_THAT(error(kinds[1].first), HasSubstr("no one token"));  // No row would be left.
-  EXPECT_THAT(input_error([&] { encode_all({row(" to", id("J"), id(" Mary")), row()}); }), HasSubstr("another model's"));
+  EXPECT_THAT(input_error([&] { encode_all({row(" to", id("J"), id(" Mary")), row()}); }),
+              HasSubstr("another model's"));
 }
 
 TEST_F(Encoding, MisalignedPairsAreListedOrDropped) {
@@ -218,7 +224,8 @@ TEST_F(Encoding, YearsAreComparedAtTheDecadeWhereDigitsAreTokens) {
   EXPECT_EQ(spell(pair.clean), "<s>1732 to 17");
   EXPECT_EQ(spell(pair.correct), "456789");
   EXPECT_EQ(spell(pair.incorrect), "012");
-  EXPECT_EQ(spell(encode({.clean = "1732 to 17", .corrupted = "1801 to 18", .start_year = 32}).corrupted), "<s>1801 to 18");
+  EXPECT_EQ(spell(encode({.clean = "1732 to 17", .corrupted = "1801 to 18", .start_year = 32}).corrupted),
+            "<s>1801 to 18");
 }
 
 TEST_F(Encoding, IoiAlignsAndNamesItsPositionsUnderAnyTokenizer) {

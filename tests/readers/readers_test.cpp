@@ -53,29 +53,45 @@ TEST(Reading, AnyTextSurvivesCsvQuoting) {
 }
 
 TEST(Reading, BadFilesAreRefusedWithPlaceAndCause) {
-  for (const auto& [bytes, cause] :
-       Cases{{"clean,corrupted\n\"a\nb\",c\n\nd,e,f\n", "a.csv, line 5: 3 cells for 2 columns"},
-             {"clean,corrupted\na,\"b\nc,d\n", "line 2: quotes"},
-             {"clean\tcorrupted\n\"Hi\" he said\tb\n", "line 2: quotes"},
-             {"clean, corrupted\na, b\n", "a space follows every delimiter"},
-             {"clean,corrupted\na,caf\xE9\n", "line 2 is not UTF-8"},
-             {"clean,Clean,corrupted\na,b,c\n", "two columns"},
-             {"clean,corupted\na,b\n", "no \"corrupted\""},
-             {"clean,corrupted,correct_idx\na,b,1.5\n", "whole numbers"},
-             {"clean,corrupted,correct,incorrect\na, b, c, d\n", "a space follows every delimiter"},
-             {"n,clean,corrupted,correct_idx,incorrect_idx\n0, a, b, 1, 2\n", "a space follows every delimiter"},
-             {"a,b, c, d\nclean,corrupted,correct,incorrect\ne,f, g, h\n", "line 1 looks like a row"},
-             {"Title\n\"a\nb\",c\nclean,corrupted\ne,f\n", "line 2 looks like a row"},
-             {"clean,corrupted\na<predict> b</predict>,c\n", "`clean` has a <predict> tag"},
-             {"clean,corrupted\ra,b\r\rc,caf\xE9\r", "line 4 is not UTF-8"},
-             {"clean,corrupted\n", "no rows"},
-             {"x,y\na,b\n", "no header"}}) {
+  for (const auto& [bytes, cause] : Cases{
+           {"clean,corrupted\n\"a\nb\",c\n\nd,e,f\n", "a.csv, line 5: 3 cells for 2 columns"},
+           {"clean,corrupted\na,\"b\nc,d\n", "line 2: quotes"},
+           {"clean\tcorrupted\n\"Hi\" he said\tb\n", "line 2: quotes"},
+           {"clean, corrupted\na, b\n", "a space follows every delimiter"},
+           {"clean,corrupted\na,caf\xE9\n", "line 2 is not UTF-8"},
+           {"clean,Clean,corrupted\na,b,c\n", "two columns"},
+           {"clean,corupted\na,b\n", "no \"corrupted\""},
+           {"clean,corrupted,correct_idx\na,b,1.5\n", "whole numbers"},
+           {"clean,corrupted,correct,incorrect\na, b, c, d\n", "only one of the prompts starts with a space"},
+           {"clean,corrupted,correct_idx,incorrect_idx\na, b,1,2\n",
+            "only one of the prompts starts with a space"},
+           {"n,clean,corrupted\n0, \"a\", \"b\"\n", "a space follows every delimiter"},
+           {"a,b, c, d\nclean,corrupted,correct,incorrect,group\ne,f, g, h\n", "line 1 looks like a row"},
+           {"clean,corrupted,correct_idx,incorrect_idx\n\"[1, 2]\",[1 3],4,5\n", "lists of token ids"},
+           {"clean,corrupted,correct,incorrect\na,b,\"(' c',)\", d\n", "write a list as"},
+           {"clean,corrupted,correct,incorrect\na,b, c,[np.str_(' d')]\n", "write a list as"},
+           {"n,clean,corrupted,correct_idx,incorrect_idx\n0, a, b, 1, 2\n",
+            "a space follows every delimiter"},
+           {"a,b, c, d\nclean,corrupted,correct,incorrect\ne,f, g, h\n", "line 1 looks like a row"},
+           {"Title\n\"a\nb\",c\nclean,corrupted\ne,f\n", "line 2 looks like a row"},
+           {"clean,corrupted\na<predict> b</predict>,c\n", "`clean` has a <predict> tag"},
+           {"clean,corrupted\ra,b\r\rc,caf\xE9\r", "line 4 is not UTF-8"},
+           {"clean,corrupted\n", "no rows"},
+           {"x,y\na,b\n", "no header"}}) {
     EXPECT_THAT(input_error([&csv = bytes] { read_bytes("a.csv", csv); }), HasSubstr(cause));
   }
   EXPECT_THAT(input_error([] { read_bytes("a.parquet", "PAR1 not really"); }), HasSubstr("a.parquet"));
   EXPECT_THAT(input_error([] { read_bytes("a.json", std::string(100, '[')); }), HasSubstr("nested"));
   EXPECT_THAT(input_error([] { read_bytes("a.csv", "", {.columns = {{"corupted", "x"}}}); }),
               HasSubstr("did you mean `corrupted`"));
+}
+
+TEST(Reading, TextThatOnlyResemblesAMistakeIsRead) {
+  const Dataset dataset =
+      read_bytes("a.csv", "Pairs, version 2, 2024\nclean,corrupted,correct,incorrect\n[1 2],[1 3],(',(a)\n");
+  EXPECT_EQ(dataset.rows.at(0).clean, Prompt("[1 2]"));
+  EXPECT_EQ(dataset.rows.at(0).correct, Answers{"('"});
+  EXPECT_EQ(dataset.rows.at(0).incorrect, Answers{"(a)"});
 }
 
 TEST(Reading, LinesAreCountedWhateverEndsThem) {
@@ -97,32 +113,45 @@ TEST(Reading, LinesAreCountedWhateverEndsThem) {
 }
 
 TEST(Reading, AnotherLayoutIsToldItsColumnsAndWhatToWrite) {
-  const auto error = [](const char* name, const char* bytes) { return input_error([&] { read_bytes(name, bytes); }); };
+  const auto error = [](const char* name, const char* bytes) {
+    return input_error([&] { read_bytes(name, bytes); });
+  };
   EXPECT_THAT(error("a.csv", "clean,corrupted,good_idx,bad_idx\na,b,1,2\nc,d,3,4"),
-              AllOf(HasSubstr(R"("bad_idx", "clean", "corrupted", "good_idx")"), HasSubstr("columns: {correct_idx: NAME"),
-                    HasSubstr("line 3: the same")));
-  EXPECT_THAT(error("a.csv", "clean,corrupted,correct_idx\n1734 to 17,1701 to 17,34"), HasSubstr("columns: {label: NAME}"));
-  EXPECT_THAT(error("a.csv", "base;source\na;b"), AllOf(HasSubstr(R"("base", "source")"), HasSubstr("columns: {clean: NAME")));
+              AllOf(HasSubstr(R"("bad_idx", "clean", "corrupted", "good_idx")"),
+                    HasSubstr("columns: {correct_idx: NAME"), HasSubstr("line 3: the same")));
+  EXPECT_THAT(error("a.csv", "clean,corrupted,correct_idx\n1734 to 17,1701 to 17,34"),
+              HasSubstr("columns: {label: NAME}"));
+  EXPECT_THAT(error("a.csv", "base;source\na;b"),
+              AllOf(HasSubstr(R"("base", "source")"), HasSubstr("columns: {clean: NAME")));
   EXPECT_THAT(error("a.json", R"([{"prompt": "a", "other": {"prompt": "b"}}])"),
               AllOf(HasSubstr(R"("other.prompt")"), HasSubstr("columns: {corrupted: NAME}")));
+  for (const char* by_columns :
+       {R"({"clean": {"0": "a"}, "corrupted": {"0": "b"}})", R"({"clean": ["a"], "corrupted": ["b"]})"})
+    EXPECT_THAT(error("a.json", by_columns), HasSubstr(R"(orient="records")"));
 }
 
 TEST(Reading, WhatIsNotReadRefusesNoRow) {
-  EXPECT_EQ(read_bytes("a.csv", "clean,corrupted,note,Note,correct_idx\na,b,c,d,x", kOnlyKl).rows.at(0).correct, Answers{});
-  const Row row = read_bytes("a.jsonl", R"({"clean": "a", "corrupted": "b", "correct": " c", "incorrect": " d", )"
-                                        R"("loss": NaN, "positions": [1]})").rows.at(0);
+  EXPECT_EQ(
+      read_bytes("a.csv", "clean,corrupted,note,Note,correct_idx\na,b,c,d,x", kOnlyKl).rows.at(0).correct,
+      Answers{});
+  const Row row =
+      read_bytes("a.jsonl", R"({"clean": "a", "corrupted": "b", "correct": " c", "incorrect": " d", )"
+                            R"("loss": NaN, "positions": [1]})")
+          .rows.at(0);
   EXPECT_EQ(row.correct, Answers{" c"});
   EXPECT_THAT(row.positions_fault, HasSubstr("must map names"));
 }
 
 TEST(Reading, ABadRowThatIsDroppedKeepsItsPlace) {
-  const Dataset dataset = read_bytes("a.csv", "clean,corrupted,correct_idx,incorrect_idx\na,b,1,x\na,b,1,\nc,d,1,2", {.drop_invalid = true});
+  const Dataset dataset = read_bytes(
+      "a.csv", "clean,corrupted,correct_idx,incorrect_idx\na,b,1,x\na,b,1,\nc,d,1,2", {.drop_invalid = true});
   ASSERT_EQ(dataset.rows.size(), 3);
   EXPECT_EQ(dataset.rows[0].fault->cause, row_cause::kMalformed);
   EXPECT_EQ(dataset.rows[1].fault->cause, row_cause::kMissingAnswer);
   EXPECT_EQ(dataset.rows[2].record, 2);
   EXPECT_FALSE(dataset.rows[2].fault);
-  EXPECT_THAT(input_error([] { read_bytes("a.csv", "clean,corrupted\na,b", {.drop_invalid = true}); }), HasSubstr("1 bad row"));
+  EXPECT_THAT(input_error([] { read_bytes("a.csv", "clean,corrupted\na,b", {.drop_invalid = true}); }),
+              HasSubstr("1 bad row"));
 }
 
 TEST(Reading, EveryParquetTypeHasAValue) {
@@ -132,10 +161,20 @@ TEST(Reading, EveryParquetTypeHasAValue) {
   EXPECT_THAT(row.correct, ElementsAre(Answer(3), Answer(4)));
   EXPECT_THAT(row.incorrect, ElementsAre(Answer(7)));
   EXPECT_EQ(row.positions.at("verb"), 2);
-  for (const auto& [column, text] :
-       Cases{{"flag", "false"}, {"date", "2024-02-29"}, {"time", "01:02:03.000"}, {"moment", "1970-01-02 00:00:00.000"},
-             {"zoned", "1970-01-02 00:00:00.000Z"}, {"duration", "90"}, {"decimal", "1.50"}, {"half", "1.5"}, {"infinity", "inf"},
-             {"nan", ""}, {"null", ""}, {"bytes", "xy"}, {"uuid", "0123456789abcdef"}, {"nested.flags", "[true]"}}) {
+  for (const auto& [column, text] : Cases{{"flag", "false"},
+                                          {"date", "2024-02-29"},
+                                          {"time", "01:02:03.000"},
+                                          {"moment", "1970-01-02 00:00:00.000"},
+                                          {"zoned", "1970-01-02 00:00:00.000Z"},
+                                          {"duration", "90"},
+                                          {"decimal", "1.50"},
+                                          {"half", "1.5"},
+                                          {"infinity", "inf"},
+                                          {"nan", ""},
+                                          {"null", ""},
+                                          {"bytes", "xy"},
+                                          {"uuid", "0123456789abcdef"},
+                                          {"nested.flags", "[true]"}}) {
     spec.columns = {{"group", column}};
     EXPECT_EQ(read_dataset(spec).rows.at(0).group, text) << column;
   }
@@ -169,6 +208,8 @@ TEST(Reading, TakesOtherToolsLayouts) {
       R"({"prompt": "2+2=", "label": 4, "random_counterfactual": {"prompt": "2+3=", "label": "5"}})");
   EXPECT_EQ(mib.rows.at(0).correct, Answers{"B"});
   EXPECT_EQ(mib.rows.at(0).incorrect, Answers{"2"});
+  EXPECT_TRUE(mib.rows.at(0).answers_as_written);
+  EXPECT_FALSE(mib.rows.at(1).answers_as_written);
   EXPECT_EQ(mib.rows.at(1).correct, Answers{"4"});
   EXPECT_EQ(mib.rows.at(1).incorrect, Answers{"5"});
 
