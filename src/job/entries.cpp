@@ -80,7 +80,7 @@ std::string entry_name(const Setting& map) {
 std::string short_folder_name(const std::filesystem::path& folder, const std::vector<std::string>& names) {
   std::string name;
   for (std::filesystem::path rest = folder; rest.has_relative_path(); rest = rest.parent_path()) {
-    name = rest.filename().string() + (name.empty() ? "" : '/' + name);
+    name = std::format("{}{}{}", rest.filename().string(), name.empty() ? "" : "/", name);
     const auto shares = [&](const std::string& other) { return ('/' + other).ends_with('/' + name); };
     if (std::ranges::count_if(names, shares) == 1) return name;
   }

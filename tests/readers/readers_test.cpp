@@ -97,7 +97,7 @@ TEST(Reading, TextThatOnlyResemblesAMistakeIsRead) {
 TEST(Reading, LinesAreCountedWhateverEndsThem) {
   Random random(3);
   for (const std::string ending : {"\n", "\r\n", "\r"}) {
-    std::string csv = "Title" + ending + "clean,corrupted" + ending;
+    std::string csv = std::format("Title{0}clean,corrupted{0}", ending);
     std::vector<std::int64_t> lines;
     for (std::int64_t line = 3; lines.size() < 50; ++line) {
       const std::size_t kind = random.below(3);  // a blank line, a row, or a row of two lines
