@@ -152,24 +152,30 @@ SeriesClaims judge_series(const Rows& rows, const Evidence& evidence) {
 
 bool has_unclear_denominator(const Row* row) { return row->note.starts_with(kUnclearDenominator); }
 
+// What shows that the model cannot do the task.
+std::string incapacity_text(const Row& row) {
+  if (row.incorrect > 0)
+    return std::format("it gets {:.0f}% of the drawn rows right, which is", 100 * (1 - row.wrong_fraction()));
+  if (traits(row.metric).chance == Chance::None) return "by the dataset's other metrics it is";
+  return std::format("its {} is {}, which is", field_text(row.metric), with_interval(row.clean));
+}
+
 // The caveats about how much the model and the data leave for any circuit to explain.
 std::vector<std::string> task_caveats(const Rows& rows, const Row& typical) {
   if (typical.capable == false) {
     return {
-        std::format("The model cannot do this task: its {} is {}, which is not clearly above chance. No "
+        std::format("The model cannot do this task: {} not clearly above chance. No "
                     "score here describes a circuit for it, and no method is ranked on it.",
-                    field_text(typical.metric), with_interval(typical.clean))};
+                    incapacity_text(typical))};
   }
   std::vector<std::string> caveats;
   if (const auto obstacle = obstacle_of(typical.task()); obstacle && !std::isnan(typical.raw))
     caveats.push_back(
         std::format("No test is decided on this task, and no method ranked: {}.", obstacle->note));
-  const double wrong = typical.incorrect / (typical.incorrect + typical.examples);
-  if (wrong >= kLargeFraction) {
-    caveats.push_back(
-        std::format("The model gets {:.0f}% of the drawn rows wrong, and may be unable to do the task. Its "
-                    "metric and all scores describe only the others.",
-                    100 * wrong));
+  if (const double wrong = typical.wrong_fraction(); wrong >= kLargeFraction) {
+    caveats.push_back(std::format(
+        "The model gets {:.0f}% of the drawn rows wrong. Its metric and all scores describe only the others.",
+        100 * wrong));
   }
   std::vector<std::string> kept;
   std::vector<std::string> unclear;
@@ -207,11 +213,10 @@ std::vector<std::string> caveats_of(const Rows& rows, const Row& typical) {
   for (const Rows& series : group_by(empty, series_key)) {
     Fields sizes;
     for (const Rows& same : group_by(series, &Row::size)) sizes.push_back(same.front()->size);
-    caveats.push_back(
-        std::format("{} is left out at {}, where it holds no {} after pruning and so is no baseline, and it "
-                    "is not ranked. "
-                    "The key random_circuits draws connected circuits of a circuit's own size.",
-                    method_name(*series.front()), join(sizes, ", "), field_text(series.front()->level)));
+    caveats.push_back(std::format(
+        "{} is left out at {}, where it holds no {} after pruning and so is no baseline, and it is not "
+        "ranked. The key random_circuits draws connected circuits of a circuit's own size.",
+        method_name(*series.front()), join(sizes, ", "), field_text(series.front()->level)));
   }
   for (const Rows& same : group_by(rows, &Row::status)) {
     if (same.front()->status != kOkStatus)

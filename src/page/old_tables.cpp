@@ -17,6 +17,11 @@ namespace {
 // With fewer distinct pairs than this fraction of the rows, the stored intervals are markedly too narrow.
 constexpr double kMostlyDistinct = 0.9;
 
+// A model that gets this fraction of the drawn rows wrong may only be guessing.
+constexpr double kManyWrong = 0.25;
+
+std::string site_key(const auto& row) { return key_from(row.model, row.dataset); }
+
 bool is_old(const Row& row) { return !std::isnan(row.raw) && std::isnan(row.distinct_pairs); }
 
 // results.h5 has no tokens, so examples are taken for copies of one pair if both of their unpatched runs
@@ -107,14 +112,18 @@ void rescore(Row& row, std::span<const ScoredCell> seeds) {
   row.above_chance = now.above_chance;
 }
 
+// Whether the row's verdict rests on the accuracy of a model that guesses, which results.h5 does not hold.
+bool needs_chance_accuracy(const Row& row) {
+  return traits(row.metric).chance == Chance::FractionOfAnswers || row.wrong_fraction() >= kManyWrong;
+}
+
 void rescore_rows(Run& run, const Hdf5File& file) {
   const auto address = [](const SweepRow& cell) { return &cell; };
   const RowIndex<SweepRow> cells({std::from_range, run.rows<SweepRow>() | std::views::transform(address)},
                                  summary_key);
   StoredScorer scorer(run, file);
   for (Row& row : run.rows<Row>()) {
-    // An accuracy cannot tell pairs apart, and its chance level is not stored.
-    if (!is_old(row) || traits(row.metric).chance == Chance::FractionOfAnswers) continue;
+    if (!is_old(row) || needs_chance_accuracy(row)) continue;
     std::vector<ScoredCell> seeds;
     for (const SweepRow* cell : cells.all(summary_key(row))) {
       seeds.push_back(scorer.score(*cell));
@@ -125,14 +134,41 @@ void rescore_rows(Run& run, const Hdf5File& file) {
   }
 }
 
-void drop_comparisons(Run& run) {
-  run.rows<CurveRow>().clear();
-  run.rows<BaselineRow>().clear();
-  run.rows<MinimalityRow>().clear();
-  run.rows<DifferenceRow>().clear();
-  run.rows<TransferRow>().clear();
+// Gives the rows of a metric without a chance level the `capable` of their dataset's other metrics.
+void borrow_capable(std::vector<Row>& rows) {
+  const auto has_chance = [](const Row& row) { return traits(row.metric).chance != Chance::None; };
+  std::map<std::string, std::vector<std::optional<bool>>> answers;
+  for (const Row& row : rows) {
+    if (has_chance(row) && !std::isnan(row.raw)) answers[site_key(row)].push_back(row.capable);
+  }
+  for (Row& row : rows) {
+    if (!has_chance(row) && !std::isnan(row.raw)) row.capable = any_capable(answers[site_key(row)]);
+  }
+}
+
+// Leaves out the comparisons on datasets with many copies. Distinct pairs can happen to agree in one metric,
+// so the metric that tells the most of them apart decides.
+void drop_comparisons_of_copies(Run& run) {
+  std::map<std::string, double> distinct;  // as a fraction of the rows, by site_key
+  for (const Row& row : run.rows<Row>()) {
+    if (std::isnan(row.distinct_pairs)) continue;
+    double& most = distinct[site_key(row)];
+    most = std::max(most, row.distinct_pairs / row.examples);
+  }
+  std::erase_if(distinct, [](const auto& site) { return site.second >= kMostlyDistinct; });
+  const auto has_copies = [&](const auto& row) { return distinct.contains(site_key(row)); };
+  const auto has_copies_anywhere = [&](const TransferRow& row) {
+    return has_copies(row) || has_copies(labels_at_home(row));
+  };
+  const std::size_t dropped = std::erase_if(run.rows<CurveRow>(), has_copies) +
+                              std::erase_if(run.rows<BaselineRow>(), has_copies) +
+                              std::erase_if(run.rows<MinimalityRow>(), has_copies) +
+                              std::erase_if(run.rows<DifferenceRow>(), has_copies) +
+                              std::erase_if(run.rows<TransferRow>(), has_copies_anywhere);
+  if (dropped == 0) return;
   run.cautions.emplace_back(
-      "Its comparisons between circuits are left out, because their intervals counted every copy of a pair.");
+      "On datasets with many copies of a pair, its comparisons between circuits are left out, because their "
+      "intervals counted every copy.");
 }
 
 }  // namespace
@@ -151,7 +187,9 @@ void revise_old_tables(Run& run) {
         "Its means include the evaluated rows, so in a small group they leak the answer.");
 
   with_results(run, [&](const Hdf5File& file) { rescore_rows(run, file); });
-  for (Row& row : rows | std::views::filter(is_old)) {
+  borrow_capable(rows);
+  for (Row& row : rows) {
+    if (!is_old(row) && row.capable != false) continue;  // rescore has decided it
     Ruling ruling = decide_verdict({.task = row.task(), .tested = row.under(row.criterion())}, run.threshold);
     row.verdict = ruling.verdict;
     row.note = std::move(ruling.note);
@@ -160,8 +198,7 @@ void revise_old_tables(Run& run) {
     curve.area = std::exchange(curve.cpr, kNoEstimate);
     curve.distance = std::exchange(curve.cmd, kNoEstimate);
   }
-  const auto has_copies = [](const Row& row) { return row.distinct_pairs < kMostlyDistinct * row.examples; };
-  if (std::ranges::any_of(rows, has_copies)) drop_comparisons(run);
+  drop_comparisons_of_copies(run);
 }
 
 }  // namespace circuitsweep::page

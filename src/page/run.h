@@ -27,6 +27,7 @@ struct Row : SummaryRow {
   Criterion criterion() const;   // the column that `verdict` is about
   double size_fraction() const;  // of the graph's members, before pruning; NaN if there is no circuit
   bool is_on_control() const;    // whether its dataset has `role: control`
+  double wrong_fraction() const { return incorrect / (incorrect + examples); }  // under `keep: correct`
   bool is_empty() const { return is_empty_circuit(level, nodes, edges); }
   bool is_empty_random() const;  // the report sets no circuit against such a one
 };

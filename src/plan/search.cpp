@@ -1,6 +1,7 @@
 #include "plan/search.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "plan/builder.h"
 #include "stats/faithfulness.h"
@@ -28,9 +29,8 @@ std::vector<std::size_t> sizes_between(std::size_t low, std::size_t high) {
   return sizes;
 }
 
-// A search only chooses a size, and its verdict comes from the evaluation rows. So the search goes on with
-// too few pairs, or with a model that is not above chance, of whose circuits it then does not ask that
-// either.
+// A search only chooses a size, and the verdict comes from the evaluation rows. So it goes on even with too
+// few pairs, or with a model that cannot do the task. A circuit must be above chance only if the model is.
 bool passes_search(Findings findings, double threshold, bool strict) {
   if (!strict || findings.task.capable != true) findings.above_chance.reset();
   findings.task = {.distinct_pairs = kFewestPairs};
@@ -68,7 +68,11 @@ Provisional<std::size_t> PlanBuilder::smallest_size(RankedCircuit ranked, Anchor
   const bool strict = plan_.corrections.contains(Correction::StricterSearch);
   const Bootstrap bootstrap = strict ? Bootstrap::of(sample.pairs) : bootstrap_of_rows(sample);
   const auto has_run = [&](Index<Trial> probe) { return probe_values(probe, metric) != nullptr; };
-  const auto mean = [&](Index<Trial> probe) { return bootstrap.mean(*probe_values(probe, metric)); };
+  const auto mean = [&](Index<Trial> probe) {
+    Resampled resampled = bootstrap.mean(*probe_values(probe, metric));
+    if (!strict) resampled.effective_pairs = std::numeric_limits<double>::infinity();  // widens no interval
+    return resampled;
+  };
   const auto probe_of_size = [&](std::size_t count) {
     ranked.count = count;
     return trial({.condition = anchors.condition, .circuit = ranked});

@@ -5,6 +5,7 @@
 #include <iterator>
 #include <limits>
 #include <map>
+#include <numbers>
 #include <ranges>
 
 #include "base/hash.h"
@@ -14,14 +15,24 @@ namespace circuitsweep {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-// An end of a 95% interval is the replicate at this rank, counted from that end.
+// On many pairs, an end of a 95% interval is the replicate at this rank, counted from that end.
 constexpr std::size_t kTail = (kResamples + 1) * 25 / 1000;
 // The counts of this many resamples lie together, so that drawing stays in cache and the sums in registers.
 constexpr std::size_t kTile = 64;
 static_assert(kResamples % kTile == 0);
 
-// The kTail-th least of sign * replicate. An undefined replicate could be anything, so it counts as least.
-double lower_end(std::span<const double> replicates, double sign) {
+// The rank of an interval's ends, which is at most kTail. It leaves out the normal tail beyond
+// sqrt(n / (n - 1)) times the 97.5% quantile of Student's t, for n pairs.
+std::size_t tail_rank(double pairs) {
+  constexpr double kZ = 1.959964;
+  const double inverse = 1 / std::max(1.0, pairs - 1);  // of the degrees of freedom
+  const double t = kZ + inverse * (2.372271 + inverse * (2.822499 + inverse * 2.555850));  // Fisher's series
+  const double tail = std::erfc(t * std::sqrt(1 + inverse) / std::numbers::sqrt2) / 2;
+  return std::clamp<std::size_t>(std::lround(tail * (kResamples + 1)), 1, kTail);
+}
+
+// The rank-th least of sign * replicate. An undefined replicate could be anything, so it counts as least.
+double lower_end(std::span<const double> replicates, double sign, std::size_t rank) {
   std::array<double, kTail> least{};  // ascending; few replicates get in, so this beats a partition
   least.fill(kInfinity);
   for (const double replicate : replicates) {
@@ -31,7 +42,7 @@ double lower_end(std::span<const double> replicates, double sign) {
     for (; place > 0 && least[place - 1] > value; --place) least[place] = least[place - 1];
     least[place] = value;
   }
-  return least.back();
+  return least[rank - 1];
 }
 
 // Vectorised across resamples and built without fused multiply-adds, so every processor gives the same bits.
@@ -55,17 +66,33 @@ double common_fraction(const std::vector<PairId>& a, const std::vector<PairId>& 
   return static_cast<double>(common.size()) / std::sqrt(static_cast<double>(a.size() * b.size()));
 }
 
+// The correlation between two of several seeds. Seeds are drawn alike, so neighbours stand for any two.
+// Those with the very same rows count as `of_same_rows`.
+double seed_correlation(std::span<const Resampled> seeds, double of_same_rows) {
+  double sum = 0;
+  for (const auto& [a, b] : seeds | std::views::pairwise) {
+    if (a.rows == b.rows) {
+      sum += of_same_rows;
+    } else if (a.pairs && b.pairs) {
+      sum += common_fraction(*a.pairs, *b.pairs);
+    }
+  }
+  return sum / static_cast<double>(seeds.size() - 1);
+}
+
 // The factor by which mean_over_seeds must stretch the noise of the rows. In units of one seed's variance
 // over S, the mean of S seeds with the correlation r has the variance 1 + (S - 1) r. Resampling the seeds
-// gives (1 - r) (S - 1) / S of that, and resampling the rows gives the square of the factor.
+// gives (1 - r) (S - 1) / S of that, and resampling the rows gives the square of the factor. Seeds with the
+// same rows share a resample, which already gives them their correlation.
 double row_noise_factor(std::span<const Resampled> seeds) {
   const auto count = static_cast<double>(seeds.size());
-  double correlation = 0;  // seeds are drawn alike, so neighbours stand for any two
-  for (const auto& [a, b] : seeds | std::views::pairwise) {
-    if (a.rows != b.rows && a.pairs && b.pairs)
-      correlation += common_fraction(*a.pairs, *b.pairs) / (count - 1);
-  }
+  const double correlation = seed_correlation(seeds, 0);
   return std::sqrt(std::max(1.0, 1 + (count - 1) * (correlation - (1 - correlation) / count)));
+}
+
+double effective_pairs_over(std::span<const Resampled> seeds) {
+  const auto count = static_cast<double>(seeds.size());
+  return mean_of(seeds, &Resampled::effective_pairs) * count / (1 + (count - 1) * seed_correlation(seeds, 1));
 }
 
 }  // namespace
@@ -73,7 +100,9 @@ double row_noise_factor(std::span<const Resampled> seeds) {
 PairId pair_id(const Pair& pair) { return Hasher().add(pair.clean).add(pair.corrupted).seed(); }
 
 Estimate estimate(const Resampled& statistic) {
-  return {statistic.value, lower_end(statistic.replicates, 1), -lower_end(statistic.replicates, -1)};
+  const std::size_t rank = tail_rank(statistic.effective_pairs);
+  return {statistic.value, lower_end(statistic.replicates, 1, rank),
+          -lower_end(statistic.replicates, -1, rank)};
 }
 
 Bootstrap::Bootstrap(std::span<const std::int64_t> rows, std::span<const PairId> pairs)
@@ -84,6 +113,11 @@ Bootstrap::Bootstrap(std::span<const std::int64_t> rows, std::span<const PairId>
   pairs_ = std::make_shared<const std::vector<PairId>>(std::from_range, unit_of | std::views::keys);
 
   const std::size_t units = unit_of.size();
+  std::vector<double> copies(units);
+  for (const std::uint32_t unit : units_) ++copies[unit];
+  const double mean_copies = mean_of(units_, [&](std::uint32_t unit) { return copies[unit]; });
+  effective_pairs_ = static_cast<double>(pairs.size()) / mean_copies;  // Kish's effective sample size
+
   counts_.resize(units * kResamples);
   Random random(seed_);
   for (std::size_t resample = 0; resample < kResamples; ++resample) {
@@ -111,7 +145,7 @@ std::vector<double> Bootstrap::resampled_sums(std::span<const double> values) co
 
 Resampled Bootstrap::mean(std::span<const double> values) const {
   if (values.size() != units_.size()) throw std::invalid_argument("not one value for each row");
-  Resampled mean{mean_of(values), resampled_sums(values), seed_, pairs_};
+  Resampled mean{mean_of(values), resampled_sums(values), seed_, pairs_, effective_pairs_};
   for (std::size_t resample = 0; resample < kResamples; ++resample)
     mean.replicates[resample] /= examples_.empty() ? static_cast<double>(values.size()) : examples_[resample];
   return mean;
@@ -130,7 +164,10 @@ Resampled mean_over_seeds(std::span<const Resampled> seeds) {
   std::vector<bool> shares_rows(seeds.size());
   for (std::size_t i = 0; i < seeds.size(); ++i) shares_rows[i] = seeds_on_rows[seeds[i].rows] > 1;
 
-  Resampled mean{mean_value(seeds), std::vector<double>(kResamples), all_rows.seed()};
+  Resampled mean{.value = mean_value(seeds),
+                 .replicates = std::vector<double>(kResamples),
+                 .rows = all_rows.seed(),
+                 .effective_pairs = effective_pairs_over(seeds)};
   const double stretch = row_noise_factor(seeds) - 1;
   Random random(mean.rows);
   for (std::size_t resample = 0; resample < kResamples; ++resample) {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -26,22 +27,27 @@ struct Resampled {
   std::vector<double> replicates;                    // [kResamples]; NaN where the statistic is undefined
   std::uint64_t rows = 0;                            // identifies the rows, and so the resamples
   std::shared_ptr<const std::vector<PairId>> pairs;  // the distinct pairs among those rows, ascending
+  // How many distinct pairs of equal weight would give a mean as precise. The fewer, the wider the interval.
+  double effective_pairs = std::numeric_limits<double>::infinity();
 };
 
-// A value with its 95% percentile interval. An end is infinite if the resamples do not bound it.
+// A value with its 95% interval. An end is infinite if the resamples do not bound it.
 struct Estimate {
   double value = 0;
   double low = 0;
   double high = 0;
 };
 
+// The expanded percentile interval. The plain one is too narrow on few pairs, so its ends move outwards to
+// where those of Student's t interval would be.
 Estimate estimate(const Resampled& statistic);
 
 // Applies function(a, b) to the two values, and to the two replicates of each resample.
 template <class Function>
 Resampled combine(const Resampled& a, const Resampled& b, const Function& function) {
   if (a.rows != b.rows) throw std::invalid_argument("terms that were measured on different rows");
-  Resampled result{function(a.value, b.value), std::vector<double>(kResamples), a.rows, a.pairs};
+  Resampled result{function(a.value, b.value), std::vector<double>(kResamples), a.rows, a.pairs,
+                   std::min(a.effective_pairs, b.effective_pairs)};
   std::ranges::transform(a.replicates, b.replicates, result.replicates.begin(), function);
   return result;
 }
@@ -63,6 +69,7 @@ class Bootstrap {
 
   std::uint64_t seed_;
   std::shared_ptr<const std::vector<PairId>> pairs_;  // as in Resampled
+  double effective_pairs_ = 0;                        // as in Resampled
   std::vector<std::uint32_t> units_;  // [example]: its distinct pair, numbered in order of appearance
   std::vector<std::uint8_t> counts_;  // [tile, unit, resample of the tile]: how often each is drawn
   std::vector<double> examples_;      // [resample]: how many examples it has; empty if no pair is repeated

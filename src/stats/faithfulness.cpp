@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <format>
 #include <functional>
 #include <limits>
 #include <ranges>
@@ -60,15 +61,26 @@ Findings findings_of(const Faithfulness& scores, std::span<const Terms> seeds, c
   constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
   const Criterion criterion = criterion_under(setup.intervention, setup.criterion);
   const auto whole = [&](const Terms& terms) { return denominator(terms, criterion); };
-  Findings findings{.task = task_findings(each_seed(seeds, &Terms::clean), setup.metric, setup.chance),
-                    .tested = by_criterion(criterion, scores.score, scores.score_vs_corrupt, scores.ratio)
-                                  .value_or(Estimate{kNaN, kNaN, kNaN}),
-                    .denominator = mean_estimate(each_seed(seeds, whole))};
+  Findings findings{
+      .task = task_findings(each_seed(seeds, &Terms::clean), setup.metric, setup.chance, setup.witnessed),
+      .tested = by_criterion(criterion, scores.score, scores.score_vs_corrupt, scores.ratio)
+                    .value_or(Estimate{kNaN, kNaN, kNaN}),
+      .denominator = mean_estimate(each_seed(seeds, whole))};
   if (!is_knockout(setup.intervention)) {
     findings.above_chance =
         is_above_chance(estimate(mean_over_seeds(each_seed(seeds, &Terms::raw))), setup.metric, setup.chance);
   }
   return findings;
+}
+
+// Whether the empty circuit reaches the threshold too, as it can by a criterion that does not start from it.
+bool empty_passes(std::span<const Terms> seeds, Criterion criterion, double threshold) {
+  if (criterion == Criterion::Score) return false;
+  const auto of_empty = [&](const Terms& terms) {
+    const double floor = criterion == Criterion::Ratio ? 0 : terms.corrupt.value;
+    return (terms.empty.value - floor) / (terms.clean.value - floor);
+  };
+  return mean_of(seeds, of_empty) >= threshold;
 }
 
 Band band_of(double score) {
@@ -97,12 +109,6 @@ std::string_view status_text(ScoreStatus status) {
   std::unreachable();
 }
 
-TaskFindings task_findings(std::span<const Resampled> clean, Metric metric, double chance) {
-  const auto distinct = [](const Resampled& seed) { return seed.pairs->size(); };
-  const std::size_t fewest = std::ranges::min(clean | std::views::transform(distinct));
-  return {is_capable(estimate(mean_over_seeds(clean)), metric, chance, fewest), fewest};
-}
-
 Faithfulness faithfulness(const Terms& cell, const TestSetup& setup) {
   return faithfulness(std::span(&cell, 1), setup);
 }
@@ -117,8 +123,13 @@ Faithfulness faithfulness(std::span<const Terms> seeds, const TestSetup& setup) 
                       .ratio = mean_estimate(each_normalized(seeds, Criterion::Ratio)),
                       .clean = clean};
   result.findings = findings_of(result, seeds, setup);
-  result.ruling =
-      qualified(decide_verdict(result.findings, setup.threshold), setup.intervention, setup.qualifiers);
+  const Criterion criterion = criterion_under(setup.intervention, setup.criterion);
+  Ruling ruling = decide_verdict(result.findings, setup.threshold);
+  if (result.score && ruling.verdict == Verdict::None)
+    ruling.note = std::format("the criterion `{}` has no value", name_in(kCriteria, criterion));
+  Qualifiers qualifiers = setup.qualifiers;
+  qualifiers.empty_passes = empty_passes(seeds, criterion, setup.threshold);
+  result.ruling = qualified(std::move(ruling), setup.intervention, qualifiers);
   if (result.score) {
     if (result.ruling.verdict != Verdict::NoClaim) result.band = band_of(result.score->value);
     result.score_sd = standard_deviation(scores | std::views::transform(&Resampled::value) |

@@ -76,6 +76,7 @@ struct TestSetup {
   Criterion criterion = Criterion::Score;  // the job's
   double threshold = 0;
   Qualifiers qualifiers;
+  std::optional<bool> witnessed;  // from capable_by
 };
 
 struct Faithfulness {
@@ -98,9 +99,6 @@ inline constexpr std::string_view kFailedStatus = "failed: ";  // how the status
 
 // The `status` column: "ok", or the reason why there is no score.
 std::string_view status_text(ScoreStatus status);
-
-// `clean` is the clean run's mean metric under each seed.
-TaskFindings task_findings(std::span<const Resampled> clean, Metric metric, double chance);
 
 // Scores one cell, or the same cell under several seeds. The values are then means over the seeds, and a
 // value is empty if any seed lacks it.

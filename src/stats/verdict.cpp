@@ -12,26 +12,6 @@ Side side_of(const Estimate& estimate, double threshold) {
   return estimate.high < threshold ? Side::Below : Side::Across;
 }
 
-double chance_of(Metric metric, std::span<const Pair* const> pairs) {
-  if (traits(metric).chance != Chance::FractionOfAnswers) return 0;
-  return mean_of(pairs, [](const Pair* pair) {
-    return static_cast<double>(pair->correct.size()) /
-           static_cast<double>(pair->correct.size() + pair->incorrect.size());
-  });
-}
-
-std::optional<bool> is_above_chance(const Estimate& mean, Metric metric, double chance) {
-  if (traits(metric).chance == Chance::None) return std::nullopt;
-  return mean.low > chance;
-}
-
-std::optional<bool> is_capable(const Estimate& clean, Metric metric, double chance,
-                               std::size_t distinct_pairs) {
-  const std::optional<bool> clearly = is_above_chance(clean, metric, chance);
-  if (clearly == false && clean.value > chance && distinct_pairs < kFewestPairs) return std::nullopt;
-  return clearly;
-}
-
 void Qualifiers::merge(const Qualifiers& other_seed) {
   const auto keep_least = [](std::optional<std::size_t>& least, std::optional<std::size_t> other) {
     if (other && (!least || *other < *least)) least = other;
@@ -73,6 +53,7 @@ Ruling qualified(Ruling ruling, Intervention intervention, const Qualifiers& qua
     if (intervention.fill == Fill::Clean && !qualifiers.has_random_circuits)
       add("no random circuits, which may pass `restore` too");
     if (qualifiers.whole_graph) add("the whole graph");
+    if (qualifiers.empty_passes) add("the empty circuit passes too");
   }
   if (qualifiers.search_pairs && *qualifiers.search_pairs < kFewestPairs)
     add(std::format("the size was chosen on few distinct pairs ({})", *qualifiers.search_pairs));

@@ -6,6 +6,8 @@
 #include <set>
 #include <utility>
 
+#include "base/hash.h"
+
 namespace circuitsweep {
 namespace {
 
@@ -36,6 +38,13 @@ std::string example_origin(const Plan& plan, const Sample& sample, std::size_t e
 std::size_t count_distinct(const Sample& sample) {
   const auto id_of = [](const Pair* pair) { return pair_id(*pair); };
   return std::set(std::from_range, sample.pairs | std::views::transform(id_of)).size();
+}
+
+// The sample from which `keep: correct` took this one.
+const Sample& drawn_sample(const Plan& plan, const Sample& kept) {
+  return *std::ranges::find_if(plan.samples, [&](const Sample& sample) {
+    return sample.site == kept.site && sample.key == kept.drawn_key;
+  });
 }
 
 }  // namespace
@@ -98,6 +107,35 @@ Terms Scorer::terms(const Cell& cell, Index<Trial> trial) {
                few ? resample(cell, trial) : held_mean(cell, trial)};
 }
 
+// The model's accuracy on all the rows that were drawn, which is 1 on those that `keep: correct` kept.
+const Witness& Scorer::drawn_accuracy(Index<Sample> kept) {
+  if (const Witness* held = accuracies_.find(kept)) return *held;
+  const auto question = [](const Pair* pair) {
+    return Hasher().add(pair->clean).add(pair->correct).add(pair->incorrect).seed();
+  };
+  const std::set answered(std::from_range, plan_.samples[kept].pairs | std::views::transform(question));
+  const std::vector<const Pair*>& drawn = drawn_sample(plan_, plan_.samples[kept]).pairs;
+  const auto accuracy = [&](const Pair* pair) { return answered.contains(question(pair)) ? 1.0 : 0.0; };
+  const std::vector values(std::from_range, drawn | std::views::transform(accuracy));
+  return accuracies_.insert(
+      kept, Witness{Metric::Accuracy, chance_of(Metric::Accuracy, drawn), Bootstrap::of(drawn).mean(values)},
+      kResamples * sizeof(double));
+}
+
+Witnesses Scorer::witnesses_of(const Cell& cell) {
+  const DatasetEntry& dataset = plan_.dataset_of(plan_.series[cell.series]);
+  if (dataset.keep_correct) return {drawn_accuracy(plan_.sample_of(cell))};
+  if (traits(plan_.metric_of(cell)).chance != Chance::None) return {};
+  Witnesses witnesses;
+  for (Cell other = cell; const auto& [index, metric] : std::views::enumerate(dataset.metrics)) {
+    if (traits(metric).chance == Chance::None) continue;
+    other.metric = static_cast<int>(index);
+    witnesses.push_back({metric, chance_of(metric, plan_.evaluated_rows(cell).pairs),
+                         held_mean(other, plan_.anchors[cell.anchors].clean)});
+  }
+  return witnesses;
+}
+
 // `scored` is the measured cell, with its counts set.
 Qualifiers Scorer::qualifiers_of(const Cell& cell, const ScoredCell& scored) const {
   const Series& series = plan_.series[cell.series];
@@ -145,6 +183,7 @@ ScoredCell Scorer::score(const Cell& cell) {
     scored.edges = raw.edges;
     scored.count = plan_.trials[*cell.raw].count();
     scored.chance = chance_of(plan_.metric_of(cell), rows.pairs);
+    scored.witnesses = witnesses_of(cell);
     const Anchors& anchors = plan_.anchors[cell.anchors];
     scored.row_error = row_error(raw.values, results_.measured(anchors.empty, cell.metric).values,
                                  results_.measured(anchors.full, cell.metric).values);
@@ -164,9 +203,13 @@ ScoredCell Scorer::score(const Cell& cell) {
 std::optional<Ruling> Scorer::obstacle(std::span<const Cell* const> seeds) {
   const Metric metric = plan_.metric_of(*seeds.front());
   BySeed clean;
-  for (const Cell* cell : seeds) clean.push_back(held_mean(*cell, plan_.anchors[cell->anchors].clean));
+  std::vector<Witnesses> witnesses;
+  for (const Cell* cell : seeds) {
+    clean.push_back(held_mean(*cell, plan_.anchors[cell->anchors].clean));
+    witnesses.push_back(witnesses_of(*cell));
+  }
   const auto chance = [&](const Cell* cell) { return chance_of(metric, plan_.evaluated_rows(*cell).pairs); };
-  return obstacle_of(task_findings(clean, metric, mean_of(seeds, chance)));
+  return obstacle_of(task_findings(clean, metric, mean_of(seeds, chance), capable_by(witnesses)));
 }
 
 bool Scorer::is_empty(std::span<const Cell* const> seeds) {

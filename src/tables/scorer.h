@@ -62,6 +62,8 @@ class Scorer {
   const Bootstrap& bootstrap(Index<Sample> sample);
   Resampled resample(const Cell& cell, Index<Trial> trial);
   const Resampled& held_mean(const Cell& cell, Index<Trial> trial);  // valid until the next call
+  Witnesses witnesses_of(const Cell& cell);
+  const Witness& drawn_accuracy(Index<Sample> kept);  // valid until the next call
   Qualifiers qualifiers_of(const Cell& cell, const ScoredCell& scored) const;
   std::string not_finite_status(const Cell& cell);
   Terms terms(const Cell& cell, Index<Trial> trial);
@@ -72,6 +74,7 @@ class Scorer {
   Failures failures_;
   Lru<Bootstrap, Index<Sample>> bootstraps_{kHeldResampleBytes};
   Lru<Resampled, std::tuple<Index<Sample>, Index<Trial>, int>> means_{kHeldResampleBytes};  // with a metric
+  Lru<Witness, Index<Sample>> accuracies_{kHeldResampleBytes};
   Lru<Areas, std::pair<Index<Cell>, int>> areas_{kHeldResampleBytes};           // by first cell and variant
   std::map<std::pair<Index<Sample>, Index<Sample>>, std::size_t> shared_rows_;  // by discovery and evaluation
 };

@@ -15,6 +15,8 @@ TestSetup setup_of(const SummaryRow& row, std::span<const ScoredCell> seeds, Cri
                   .threshold = row.threshold,
                   .qualifiers = seeds.front().qualifiers};
   for (const ScoredCell& seed : seeds) setup.qualifiers.merge(seed.qualifiers);
+  setup.witnessed =
+      capable_by(std::vector(std::from_range, seeds | std::views::transform(&ScoredCell::witnesses)));
   return setup;
 }
 

@@ -28,6 +28,7 @@ struct ScoredCell {
   std::string_view dtype;
   std::optional<double> row_error;
   Qualifiers qualifiers;
+  Witnesses witnesses;
 };
 
 // The row of summary.csv for one cell under each of its seeds. The Measures of a single seed make that cell's

@@ -33,12 +33,10 @@ class OldFolder : public Program {
                                    "above_chance", "dtype", "needed", "better"})
           row.erase(column);
         if (row.contains("shared")) row.erase("p_value");
-        // An interval over seeds is wider now, if they have many pairs in common.
-        if (row.contains("seeds") ? row["seeds"] != "1" : row["seed"] == "mean") {
-          std::erase_if(row, [](const auto& field) {
-            return field.first.ends_with("_low") || field.first.ends_with("_high");
-          });
-        }
+        // Intervals on so few pairs are wider now.
+        std::erase_if(row, [](const auto& field) {
+          return field.first.ends_with("_low") || field.first.ends_with("_high");
+        });
         all.push_back(std::move(row));
       }
     }
@@ -78,7 +76,7 @@ TEST_F(OldFolder, ResumesAndComputesOnlyItsOutdatedCellsAnew) {
     if (file.extension() == ".csv") fs::remove(file);
   }
   const Outcome first = run("old");
-  ASSERT_THAT(first, Exits(0, "20 cells, 8 of them stored already"));
+  ASSERT_THAT(first, Exits(0, "20 cells, 6 of them stored already"));
   EXPECT_THAT(first, Exits(0, "computed anew, because their means included the rows that they ablate"));
   EXPECT_THAT(first, Exits(0, "their score file does not list were ranked: 2"));
   EXPECT_THAT(first,
@@ -119,7 +117,7 @@ TEST_F(OldFolder, IsExtendedButNotOverwritten) {
   const std::vector<CsvRow> before = uncorrected_measurements();
   const fs::path scores = files("old/store/scores").front();
   const auto written = fs::last_write_time(scores);
-  ASSERT_THAT(run("old", {"--set", "sizes=[50%, 20%]"}), Exits(0, "30 cells, 8 of them stored already"));
+  ASSERT_THAT(run("old", {"--set", "sizes=[50%, 20%]"}), Exits(0, "30 cells, 6 of them stored already"));
   EXPECT_THAT(measurements("old"), ::testing::IsSupersetOf(before));
   EXPECT_EQ(fs::last_write_time(scores), written);
 }

@@ -41,11 +41,20 @@ class Claims : public Program {
   const DenseModel& dense() const { return dense_; }
   const std::vector<Pair>& task() const { return task_; }
 
+  // The task, with the answers swapped in every `step`-th pair, which the model then gets wrong.
+  std::vector<Pair> swapped(std::ptrdiff_t step = 1) const {
+    std::vector<Pair> pairs = task_;
+    for (Pair& pair : pairs | std::views::stride(step)) std::swap(pair.correct, pair.incorrect);
+    return pairs;
+  }
+
   // Runs a job on these pairs into out/, and returns what it printed.
-  std::string run_on(std::span<const Pair> pairs, const std::string& keys) {
+  std::string run_on(std::span<const Pair> pairs, const std::string& keys,
+                     const std::string& dataset_keys = "keep: all") {
     write_pairs("task.jsonl", pairs);
     write("job.yaml",
-          std::format("{{models: gpt2, datasets: task.jsonl, examples: all, device: cpu, {}}}", keys));
+          std::format("{{models: gpt2, datasets: {{path: task.jsonl, {}}}, examples: all, device: cpu, {}}}",
+                      dataset_keys, keys));
     std::filesystem::remove_all(path("out"));
     const Outcome outcome = run("out");
     EXPECT_THAT(outcome, Exits(0, ""));
@@ -73,7 +82,10 @@ class Claims : public Program {
   void report_from_old_tables() {
     std::vector<Fields> table = read_table(path("out/summary.csv"));
     const auto place = [&](const char* name) { return std::ranges::find(table[0], name) - table[0].begin(); };
-    table.at(1).at(place("verdict")) = "met";
+    for (Fields& line : table | std::views::drop(1)) {
+      line.at(place("verdict")) = "met";
+      line.at(place("capable")) = line.at(place("metric")) == "kl" ? "" : "yes";
+    }
     const std::size_t old_columns = place("note");
     std::string text;
     for (Fields& line : table) {
@@ -151,20 +163,59 @@ TEST_F(Claims, ThreeRowsDecideNothingButStillGiveASmallestSize) {
 }
 
 TEST_F(Claims, AModelThatCannotDoTheTaskGetsNoClaimAndRanksNoMethod) {
-  std::vector<Pair> swapped = task();
-  for (Pair& pair : swapped) std::swap(pair.correct, pair.incorrect);
   for (const char* keys : {"sizes: smallest", "sizes: 60%"})
-    expect_everywhere(run_on(swapped, keys), "no claim", "the model is not clearly above chance");
+    expect_everywhere(run_on(swapped(), keys), "no claim", "the model is not clearly above chance");
   report_from_old_tables();
   expect_in_report("no claim", "cannot do this task");
 
   const std::string compared = "circuits: [eap-ig, magnitude], sizes: 30%";
-  run_on(swapped, compared);
+  run_on(swapped(), compared);
   EXPECT_EQ(rows("out/differences.csv").at(0).at("better"), "no claim");
   EXPECT_THAT(read("out/report.md"), Not(HasSubstr("Ranking of methods")));
   run_on(task(), compared);
   EXPECT_EQ(rows("out/differences.csv").at(0).at("better"), "a");
   EXPECT_THAT(read("out/report.md"), HasSubstr("Ranking of methods"));
+}
+
+TEST_F(Claims, KeepingTheLuckyRowsOfAGuessingModelGivesNoClaim) {
+  for (const std::string metric : {"logit_diff", "kl"}) {
+    const std::string printed = run_on(swapped(2), "sizes: 60%", "keep: correct, metric: " + metric);
+    ASSERT_GE(number(rows("out/sweep.csv").at(0), "distinct"), 20);
+    expect_everywhere(printed, "no claim", "the model is not clearly above chance");
+    EXPECT_THAT(read("out/report.md"), HasSubstr("of the drawn rows right"));
+    report_from_old_tables();
+    expect_in_report("inconclusive", "run the job again");
+  }
+  run_on(swapped(2), "circuits: [eap-ig, magnitude], sizes: 30%, seeds: [0, 1]", "keep: correct");
+  EXPECT_EQ(rows("out/differences.csv").at(0).at("better"), "no claim");
+  expect_everywhere(run_on(swapped(8), "sizes: 60%", "keep: correct"), "met", "rows not held out");
+}
+
+TEST_F(Claims, KlGetsNoClaimWhereTheOtherMetricsShowNoTask) {
+  const std::string both = "metrics: [logit_diff, kl]";
+  run_on(swapped(), "sizes: 90%", both);
+  EXPECT_EQ(rows("out/sweep.csv").at(1).at("verdict"), "no claim");
+  expect_in_report("no claim", "by the dataset's other metrics");
+  report_from_old_tables();
+  expect_in_report("no claim", "by the dataset's other metrics");
+
+  run_on(task(), "sizes: 90%", both);
+  EXPECT_EQ(rows("out/sweep.csv").at(1).at("capable"), "yes");
+  expect_in_report("met", "rows not held out");
+  expect_everywhere(run_on(swapped(), "sizes: 90%", "metric: kl"), "met", "rows not held out");
+}
+
+TEST_F(Claims, AnOldFolderLosesOnlyItsComparisonsOnCopies) {
+  write_pairs("task.jsonl", task());
+  write_pairs("twice.jsonl", std::vector(std::from_range, std::views::repeat(task(), 2) | std::views::join));
+  write("job.yaml", R"({models: gpt2, datasets: [task.jsonl, twice.jsonl], examples: all, device: cpu,
+                        circuits: {method: eap-ig, random_circuits: 2}, sizes: 30%})");
+  ASSERT_THAT(run("out"), Exits(0, ""));
+  report_from_old_tables();
+  const std::string report = read("out/report.md");
+  const std::size_t second = report.find("### gpt2 · twice");
+  EXPECT_THAT(report.substr(0, second), AllOf(HasSubstr("counted every copy"), HasSubstr("2 drawn; gap")));
+  EXPECT_THAT(report.substr(second), Not(HasSubstr("2 drawn; gap")));
 }
 
 TEST_F(Claims, AKnockoutHasOneVerdictUnderTheCriterionRatio) {

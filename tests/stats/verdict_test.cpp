@@ -153,8 +153,9 @@ double coverage(const Design& design, int trials) {
     covered += score.low <= 0.7 && 0.7 <= score.high ? 1 : 0;
   }
   const double rate = static_cast<double>(covered) / trials;
-  ::testing::Test::RecordProperty(std::format("covered_{}_{}", design.distinct, design.most_copies),
-                                  std::to_string(rate));
+  ::testing::Test::RecordProperty(
+      std::format("covered_{}_{}_{}", design.distinct, design.most_copies, design.seeds),
+      std::to_string(rate));
   return rate;
 }
 
@@ -168,8 +169,49 @@ TEST(Coverage, HoldsWhereSeedsDrawTheSamePairs) {
   EXPECT_NEAR(coverage({.distinct = 80, .most_copies = 1, .drawn = 64, .seeds = 3}, 1000), 0.95, 0.02);
 }
 
-TEST(Coverage, IsSomewhatLowAtTheFewestPairs) {
-  EXPECT_GT(coverage({.distinct = kFewestPairs, .most_copies = 8}, 2000), 0.9);
+TEST(Coverage, HoldsFromTheFewestPairsUp) {
+  for (const std::size_t distinct : {kFewestPairs, std::size_t{32}, std::size_t{256}}) {
+    for (const std::size_t most_copies : {1, 8})
+      EXPECT_NEAR(coverage({distinct, most_copies}, 2000), 0.95, 0.02) << distinct << ' ' << most_copies;
+  }
+  EXPECT_NEAR(coverage({.distinct = kFewestPairs, .most_copies = 1, .seeds = 3}, 1000), 0.95, 0.02);
+}
+
+// The two stages of resampling both count the rows' noise, which is all the noise that there is here.
+TEST(Coverage, IsHighWhereSeedsDifferOnlyInTheirRows) {
+  EXPECT_NEAR(coverage({.distinct = 2000, .most_copies = 1, .drawn = 32, .seeds = 3}, 1000), 0.98, 0.015);
+}
+
+TEST(Intervals, WidenOnFewPairsAndOnUnequalCopies) {
+  const auto rank = [](double effective_pairs) {
+    const auto ranks = std::views::iota(1, static_cast<int>(kResamples) + 1);
+    return estimate({.replicates = {std::from_range, ranks}, .effective_pairs = effective_pairs}).low;
+  };
+  EXPECT_EQ(rank(256), 25);
+  EXPECT_EQ(rank(20), 16);  // t is 2.093, and the normal tail beyond 2.147 is 1.59%
+  EXPECT_EQ(rank(2), 1);
+  const Bootstrap copies(std::vector<std::int64_t>{0, 1, 2, 3}, std::vector<PairId>{7, 7, 7, 9});
+  EXPECT_DOUBLE_EQ(copies.mean(std::vector(4, 0.0)).effective_pairs, 16.0 / 10);
+}
+
+Resampled constant(double value) { return bootstrap_of(32).mean(std::vector(32, value)); }
+
+TEST(Verdicts, SayWhyThereIsNoneBesideAScore) {
+  const Terms kl{constant(0), constant(2), constant(2), constant(0), constant(0.1)};
+  const Ruling ruling = faithfulness(kl, {.metric = Metric::Kl, .criterion = Criterion::Ratio}).ruling;
+  EXPECT_EQ(ruling.verdict, Verdict::None);
+  EXPECT_EQ(ruling.note, "the criterion `ratio` has no value");
+}
+
+TEST(Verdicts, SayWhereTheEmptyCircuitPassesToo) {
+  const auto note = [](double empty, Criterion criterion) {
+    const Terms terms{constant(4), constant(-4), constant(empty), constant(4), constant(4)};
+    return faithfulness(terms, {.criterion = criterion, .threshold = kThreshold}).ruling.note;
+  };
+  EXPECT_EQ(note(3, Criterion::Ratio), "the empty circuit passes too");
+  EXPECT_EQ(note(2, Criterion::Ratio), "");
+  EXPECT_EQ(note(2, Criterion::ScoreVsCorrupt), "the empty circuit passes too");
+  EXPECT_EQ(note(3, Criterion::Score), "");
 }
 
 }  // namespace
