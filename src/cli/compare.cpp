@@ -98,7 +98,7 @@ int verify_command(const Group& group, const CompareOptions& options) {
   const RankContext rank = set_up_rank(group, plan.inputs->device);
   const ScratchFolder scratch;  // one per rank; the whole results are in rank 0's
   const Indices<Cell> cells = sample_cells(plan, options.sample);
-  Sweep sweep(plan, rank, scratch.path());
+  Sweep sweep(plan, rank, scratch.path(), InputFiles::Leave);
   if (!sweep.run(cells)) return kExitStopped;
   return from_root(group, [&] {
     Results results(plan, scratch.path());

@@ -105,7 +105,7 @@ std::string exported_text(const fs::path& folder, const Json& manifest,
   const std::vector<SweepRow> rows = read_rows<SweepRow>(folder);
   if (!fs::exists(folder / output::kArrays))
     throw InputError(std::format("{} has no {}, which holds the circuits", folder.string(), output::kArrays));
-  check_outputs(folder, manifest);
+  check_outputs(folder, manifest, {std::string(output::kSweep), std::string(output::kArrays)});
   const Hdf5File arrays(folder / output::kArrays, Hdf5File::Mode::Read);
   const std::size_t cell = chosen_cell(arrays, rows, filters);
   const SweepRow& row = rows[cell];

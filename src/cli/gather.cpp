@@ -2,7 +2,7 @@
 
 #include "cli/commands.h"
 #include "tables/csv.h"
-#include "tables/outputs.h"
+#include "tables/earlier.h"
 
 namespace circuitsweep {
 

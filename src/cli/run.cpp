@@ -9,7 +9,7 @@
 #include "results/stages.h"
 #include "run/messages.h"
 #include "run/prepare.h"
-#include "tables/outputs.h"
+#include "tables/earlier.h"
 #include "tables/tables.h"
 
 namespace circuitsweep {
@@ -42,7 +42,7 @@ int run_job(const Group& group, const RunOptions& options, const std::function<J
   if (group.is_root()) note_rows(plan);
   const RankContext rank = set_up_rank(group, plan.inputs->device);
   const Shard shard{.index = options.shard, .count = options.shards};
-  Sweep sweep(plan, rank, options.folder(), shard);
+  Sweep sweep(plan, rank, options.folder(), InputFiles::Keep, shard);
   if (!sweep.run(cells_of(plan, shard))) {
     if (group.is_root())
       log_line(std::format("stopped after {}; the same command resumes", sweep.progress().summary()));

@@ -9,7 +9,7 @@
 #include "results/folder.h"
 #include "results/progress.h"
 #include "tables/display.h"
-#include "tables/outputs.h"
+#include "tables/earlier.h"
 
 namespace circuitsweep {
 namespace {

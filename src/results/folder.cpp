@@ -7,6 +7,7 @@
 #include <format>
 #include <system_error>
 #include <thread>
+#include <vector>
 
 #include "base/files.h"
 #include "base/text.h"
@@ -80,8 +81,12 @@ std::optional<bool> folder_in_use(const fs::path& out) {
 void remove_leftovers(const fs::path& out) {
   const StorePaths paths(out);
   std::error_code ignored;
-  for (const fs::path& folder : {out, out / output::kCircuitsFolder, paths.root, paths.scores, paths.values,
-                                 paths.parts, paths.progress}) {
+  std::vector<fs::path> folders{
+      out,           out / output::kCircuitsFolder, paths.root, paths.scores, paths.values, paths.parts,
+      paths.progress};
+  for (const fs::path& folder : fs::directory_iterator(out / output::kInputsFolder, ignored))
+    folders.push_back(folder);
+  for (const fs::path& folder : folders) {
     for (const fs::path& path : fs::directory_iterator(folder, ignored)) {
       if (folder == paths.parts || is_temporary(path)) fs::remove_all(path, ignored);
     }

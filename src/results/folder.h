@@ -63,7 +63,7 @@ class FolderLock {
   Descriptor file_;
 };
 
-// Waits until no other shard is writing the folder's outputs, if the file system has locks.
+// Waits until no other shard is writing the folder's outputs or its inputs/, if the file system has locks.
 class OutputsLock {
  public:
   explicit OutputsLock(const std::filesystem::path& out);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <format>
-#include <fstream>
 #include <ranges>
 #include <system_error>
 #include <vector>
@@ -13,6 +12,7 @@
 #include "base/text.h"
 #include "circuitsweep/error.h"
 #include "results/folder.h"
+#include "results/model_notes.h"
 #include "results/output_set.h"
 
 namespace circuitsweep {
@@ -33,7 +33,12 @@ void for_each_input_file(Json& job, const auto& visit) {
 fs::path copy_input(const fs::path& file, const fs::path& out) {
   const std::string hash = Hasher().add_file(file).hex();
   fs::path place = fs::path(output::kInputsFolder) / hash.substr(0, 16) / file.filename();
-  if (fs::exists(out / place) && Hasher().add_file(out / place).hex() == hash) return place;
+  const auto is_copied = [&] {
+    return fs::exists(out / place) && Hasher().add_file(out / place).hex() == hash;
+  };
+  if (is_copied()) return place;
+  const OutputsLock lock(out);  // Shards that start together would otherwise each write a copy.
+  if (is_copied()) return place;
   if (fs::is_symlink(out / place))
     throw InputError(
         std::format("{} is a link, and would be replaced; move it away", (out / place).string()));
@@ -43,6 +48,9 @@ fs::path copy_input(const fs::path& file, const fs::path& out) {
   }
   fs::create_directories((out / place).parent_path());
   publish_file(out / place, [&](const fs::path& temporary) { fs::copy_file(file, temporary); });
+  log_line(std::format(
+      "copied {} into {}, for `verify`; if it is private, remove that before you share the results",
+      file.filename().string(), (out / output::kInputsFolder).string()));
   return place;
 }
 
@@ -55,31 +63,6 @@ std::string portable_path(const fs::path& path, const fs::path& out) {
   if (own == whole.end() || std::distance(whole.begin(), own) < kLeastShared)
     return "./" + path.filename().string();
   return std::ranges::fold_left(own, whole.end(), fs::path("."), std::divides()).string();
-}
-
-// The file that says where this user last ran these weights from. Empty if the user has no home.
-fs::path model_note(const std::string& weights) {
-  fs::path state = environment_variable("XDG_STATE_HOME");
-  if (const fs::path home = environment_variable("HOME"); state.empty() && !home.empty())
-    state = home / ".local/state";
-  return state.empty() || !is_hex(weights, 32) ? fs::path() : state / "circuitsweep/models" / weights;
-}
-
-fs::path noted_folder(const std::string& weights) {
-  std::string folder;
-  std::getline(std::ifstream(model_note(weights)), folder);
-  return folder;
-}
-
-void note_model(const ModelFiles& model) {
-  const fs::path note = model_note(model.hash);
-  if (note.empty() || noted_folder(model.hash) == model.location.folder) return;
-  try {
-    fs::create_directories(note.parent_path());
-    write_file(note, model.location.folder.string() + '\n');
-  } catch (
-      const std::system_error&) {  // NOLINT(bugprone-empty-catch): a compute node's home may be read-only
-  }
 }
 
 // Where a relative path may start: in the output folder or one above it, or in the working directory.
@@ -120,7 +103,7 @@ InputCopies keep_inputs(const Inputs& inputs, const fs::path& out) {
     if (!copies.contains(file) && fs::is_regular_file(file)) copies[file] = copy_input(file, out);
   });
   for (const ModelFiles& model : inputs.models) {
-    if (model.location.repository.empty()) note_model(model);
+    if (model.location.repository.empty()) note_model_folder(model.hash, model.location.folder);
   }
   return copies;
 }
@@ -166,7 +149,7 @@ std::string located_model(const Json& entry, const Json& manifest, const fs::pat
   const Json& facts = manifest.at("models").at(name);
   if (!written.starts_with('/') && !written.starts_with("./"))
     return written.substr(0, written.find('@')) + '@' + facts.at("commit").get<std::string>();
-  const fs::path found = find_moved(written, folder, noted_folder(facts.at("weights")), "config.json");
+  const fs::path found = find_moved(written, folder, noted_model_folder(facts.at("weights")), "config.json");
   if (!found.empty()) return found;
   throw InputError(
       std::format("{}: the model {} was in the folder {}, which is not here; put it in the working "

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <format>
+#include <fstream>
 #include <functional>
 #include <ranges>
 #include <system_error>
@@ -12,6 +13,7 @@
 #include "circuitsweep/error.h"
 #include "results/folder.h"
 #include "results/report_files.h"
+#include "results/text_hash.h"
 
 namespace circuitsweep {
 namespace fs = std::filesystem;
@@ -23,6 +25,14 @@ bool is_present(const fs::path& path) { return fs::exists(fs::symlink_status(pat
 bool is_circuit_output(const fs::path& file) {
   const std::string stem = file.stem();
   return file.extension() == ".json" && stem.contains("_seed") && is_hex(stem.substr(stem.rfind('_') + 1), 8);
+}
+
+std::string checksum_of_file(const fs::path& path) {
+  if (path.filename() == output::kArrays) return Hasher().add_file(path).hex();
+  std::ifstream text(path, std::ios::binary);
+  std::string checksum = hash_of_lines(text);
+  if (!text.eof()) throw InputError(std::format("{}: cannot be read", path.string()));
+  return checksum;
 }
 
 std::map<std::uint32_t, fs::path> earlier_by_number(const fs::path& out) {
@@ -61,7 +71,7 @@ OutputNames outputs_in(const fs::path& folder) {
 
 Checksums checksums_of(const fs::path& folder, const OutputNames& names) {
   Checksums checksums;
-  for (const std::string& name : names) checksums[name] = Hasher().add_file(folder / name).hex();
+  for (const std::string& name : names) checksums[name] = checksum_of_file(folder / name);
   return checksums;
 }
 

@@ -29,6 +29,7 @@ class StagingFolder {
 
 // The files of the set that the folder holds, less the manifest and the reports. Users' files are left out.
 OutputNames outputs_in(const std::filesystem::path& folder);
+// The checksum of a text file does not depend on its line ends, which git may change.
 Checksums checksums_of(const std::filesystem::path& folder, const OutputNames& names);
 
 // Throws InputError if an output's name is taken by a link or by anything else that is not a plain file.

@@ -43,8 +43,13 @@ Indices<Cell> cells_of(const Plan& plan, Shard shard) {
   return cells;
 }
 
-Sweep::Sweep(Plan& plan, const RankContext& rank, std::filesystem::path out, Shard shard)
-    : plan_(plan), rank_(rank), out_(std::move(out)), progress_{.plan = fingerprint(plan), .shard = shard} {
+Sweep::Sweep(Plan& plan, const RankContext& rank, std::filesystem::path out, InputFiles input_files,
+             Shard shard)
+    : plan_(plan),
+      rank_(rank),
+      out_(std::move(out)),
+      input_files_(input_files),
+      progress_{.plan = fingerprint(plan), .shard = shard} {
   on_root(rank.group, [&] { lock_.emplace(out_, shard.count > 1 ? LockMode::Shared : LockMode::Exclusive); });
 }
 
@@ -92,7 +97,7 @@ bool Sweep::run_stage(const Indices<Cell>& cells, Stage stage) {
   on_root(group, [&] {
     check_fit(estimate_cost(plan_, work, limits), limits);
     // The files are copied before the work starts, because a user may edit them while it goes on.
-    if (!input_copies_) input_copies_ = keep_inputs(*plan_.inputs, out_);
+    if (input_files_ == InputFiles::Keep && !input_copies_) input_copies_ = keep_inputs(*plan_.inputs, out_);
     record_cells(plan_, out_);
     write_progress(out_, progress_);
     if (stage == Stage::Probes) {

@@ -35,7 +35,8 @@ Json flat_settings(Json manifest) {
   return manifest.flatten();
 }
 
-}  // namespace
+// Labels stay text, so that files can be compared even if this version does not know their values.
+Fields leading_labels(const Fields& row) { return {row.begin(), row.begin() + kLabelCount}; }
 
 void check_sweep_header(const Fields& header) {
   const Fields labels = column_names<CellLabels>();
@@ -47,6 +48,8 @@ void check_sweep_header(const Fields& header) {
   }
 }
 
+}  // namespace
+
 std::vector<Fields> read_sweep(const std::filesystem::path& folder) {
   std::vector<Fields> table = read_table(folder / output::kSweep);
   with_origin((folder / output::kSweep).string(), [&] {
@@ -55,8 +58,6 @@ std::vector<Fields> read_sweep(const std::filesystem::path& folder) {
   });
   return table;
 }
-
-Fields leading_labels(const Fields& row) { return {row.begin(), row.begin() + kLabelCount}; }
 
 Fields columns_left_out(const Fields& first_header, const Fields& second_header) {
   Fields names;

@@ -9,16 +9,9 @@
 
 namespace circuitsweep {
 
-// Throws InputError if the header of a sweep.csv lacks a label, or a value that every release has written.
-void check_sweep_header(const Fields& header);
-
-// The lines of a folder's sweep.csv, header first. Throws InputError if it lacks such a column, or has no
-// cell.
+// The lines of a folder's sweep.csv, header first. Throws InputError if it has no cell, or if it lacks a
+// label or a value that every release has written.
 std::vector<Fields> read_sweep(const std::filesystem::path& folder);
-
-// A line's labels. They stay text, so that files can be compared even if this version does not know their
-// values.
-Fields leading_labels(const Fields& row);
 
 // The columns that differing_cells leaves out: those that only one table has, and the intervals and what
 // follows from them if the tables were made by different rules.
@@ -30,7 +23,7 @@ std::vector<std::string> differing_settings(const Json& first, const Json& secon
 
 // One line for each cell on which two sweep.csv tables disagree, or that only one table has. Each table
 // starts with its header. Numbers agree if they differ by at most tolerance × max(1, the larger magnitude).
-// Throws InputError as check_sweep_header does.
+// Throws InputError if a table lacks a column that read_sweep requires.
 std::vector<std::string> differing_cells(const std::vector<Fields>& first, const std::vector<Fields>& second,
                                          double tolerance);
 

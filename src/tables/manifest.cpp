@@ -1,5 +1,6 @@
 #include "tables/manifest.h"
 
+#include <algorithm>
 #include <format>
 
 #include "base/files.h"
@@ -152,22 +153,25 @@ OutputNames changed_outputs(const fs::path& folder, const Json& manifest, const 
   return changed;
 }
 
-std::vector<std::string> output_faults(const fs::path& folder, const Json& manifest) {
+std::vector<std::string> output_faults(const fs::path& folder, const Json& manifest,
+                                       const OutputNames& only) {
   if (manifest["format"] == 1 && ended_among_its_outputs(folder))
     return {std::format("{}: a run ended while it wrote the outputs; run the job again", folder.string())};
   OutputNames names = outputs_in(folder);
-  std::erase_if(names, [](const std::string& name) { return name.starts_with(output::kCircuitsFolder); });
+  std::erase_if(names, [&](const std::string& name) {
+    return only.empty() ? name.starts_with(output::kCircuitsFolder) : !std::ranges::contains(only, name);
+  });
   std::vector<std::string> faults;
   for (const std::string& name : changed_outputs(folder, manifest, names)) {
-    faults.push_back(
-        std::format("{}: was edited, or is from another run than manifest.json; run the job again",
-                    (folder / name).string()));
+    faults.push_back(std::format(
+        "{}: was edited, or is from another run than manifest.json; restore it, or run the job again",
+        (folder / name).string()));
   }
   return faults;
 }
 
-void check_outputs(const fs::path& folder, const Json& manifest) {
-  if (const std::vector<std::string> faults = output_faults(folder, manifest); !faults.empty())
+void check_outputs(const fs::path& folder, const Json& manifest, const OutputNames& only) {
+  if (const std::vector<std::string> faults = output_faults(folder, manifest, only); !faults.empty())
     throw InputError(faults.front());
 }
 

@@ -37,11 +37,13 @@ std::optional<Json> first_threshold_of(const std::filesystem::path& out);
 OutputNames changed_outputs(const std::filesystem::path& folder, const Json& manifest,
                             const OutputNames& names);
 
-// One line for each table, or results.h5, that does not belong with the manifest. A copy of a folder may lack
-// some of them. A reader calls this last, with the manifest that it read first, and so also notices a run
-// that replaced the files in between.
-std::vector<std::string> output_faults(const std::filesystem::path& folder, const Json& manifest);
-void check_outputs(const std::filesystem::path& folder, const Json& manifest);  // throws the first of those
+// One line for each table, or results.h5, that does not belong with the manifest. If `only` names some files,
+// the others are not checked. A copy of a folder may lack some files. A reader calls this last, with the
+// manifest that it read first, and so also notices a run that replaced the files in between.
+std::vector<std::string> output_faults(const std::filesystem::path& folder, const Json& manifest,
+                                       const OutputNames& only = {});
+// Throws the first of those lines as an InputError.
+void check_outputs(const std::filesystem::path& folder, const Json& manifest, const OutputNames& only = {});
 
 // The manifest's job, with its files found again, and each hub model pinned to the commit that it used.
 Job job_of_run(const std::filesystem::path& out, const ModelFolders& given);

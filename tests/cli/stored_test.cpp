@@ -5,6 +5,7 @@
 #include <csignal>
 #include <format>
 
+#include "base/files.h"
 #include "base/json.h"
 #include "base/random.h"
 #include "base/text.h"
@@ -149,7 +150,16 @@ TEST_F(Stored, NoCommandTakesTheFilesOfTwoRunsForOne) {
     for (const std::string& name : std::span(names).first(taken)) copy("second/" + name, "mixed/" + name);
     SCOPED_TRACE(join(std::span(names).first(taken), " "));
     EXPECT_THAT(call({"report", "mixed"}), Exits(2, "from another run"));
-    EXPECT_THAT(call({"export", "mixed", "circuit=eap"}), Exits(2, "from another run"));
+    // `export` reads no summary.csv, so it is right if its own three files are from one run.
+    const std::string source =
+        read("mixed/manifest.json") == read("first/manifest.json") ? "first" : "second";
+    const Outcome exported = call({"export", "mixed", "circuit=eap"});
+    if (read("mixed/sweep.csv") == read(source + "/sweep.csv") &&
+        read("mixed/results.h5") == read(source + "/results.h5")) {
+      EXPECT_EQ(exported.out, call({"export", source, "circuit=eap"}).out);
+    } else {
+      EXPECT_THAT(exported, Exits(2, "from another run"));
+    }
     EXPECT_THAT(call({"compare", "mixed", "mixed"}), Exits(1, "from another run"));
     EXPECT_THAT(call({"verify", "mixed"}), Exits(1, "from another run"));
   }
@@ -227,6 +237,105 @@ TEST_F(Stored, CellsThatLeaveTheTablesAreAnnouncedAndKept) {
   EXPECT_THAT(widened, Exits(0, "4 cells, 4 of them stored"));
   EXPECT_THAT(widened.err, Not(HasSubstr("earlier")));
   EXPECT_EQ(tables("out"), tables("both"));
+}
+
+TEST_F(Stored, JobsThatTakeTurnsAreKeptOnceEach) {
+  for (const char* seeds : {"seeds=0", "seeds=1", "seeds=0"})
+    ASSERT_THAT(run("out", {"--set", seeds}), Exits(0, ""));
+  EXPECT_THAT(run("out", {"--set", "seeds=1"}), Exits(0, "kept in out/earlier/1,"));
+  EXPECT_FALSE(fs::exists(path("out/earlier/3")));
+  fs::remove(path("out/earlier/2/results.h5"));
+  EXPECT_THAT(run("out"), Exits(0, "kept in out/earlier/3,"));
+}
+
+TEST_F(Stored, SearchesAndStudiesThatLeaveTheTablesAreKept) {
+  const auto run_with = [&](const std::string& circuit, const std::string& threshold) {
+    return run("out", {"--set", "circuits=[" + circuit + ']', "--set", "threshold=" + threshold});
+  };
+  ASSERT_THAT(run_with("{method: eap, sizes: smallest}", "0.5"), Exits(0, ""));
+  EXPECT_THAT(run_with("{method: eap, sizes: smallest}", "0.9"), Exits(0, "leaves out 1 of their cells"));
+  write("all.csv", call({"gather", "out"}).out);
+  Words thresholds;
+  for (const CsvRow& row : rows("all.csv")) thresholds.push_back(row.at("threshold"));
+  EXPECT_EQ(thresholds, (Words{"0.9", "0.5"}));
+
+  ASSERT_THAT(run_with("{file: fixed.json, minimality: true, random_circuits: 2}", "0.9"), Exits(0, ""));
+  EXPECT_THAT(run_with("{file: fixed.json, minimality: true}", "0.9"),
+              Exits(0, "rows of their baselines.csv"));
+  EXPECT_THAT(run_with("{file: fixed.json}", "0.9"), Exits(0, "rows of their minimality.csv"));
+  EXPECT_THAT(run_with("{file: fixed.json}", "0.5").err, Not(HasSubstr("kept in")));
+}
+
+TEST_F(Stored, AJobThatReadsItsFoldersCircuitCanRunAgain) {
+  ASSERT_THAT(run("out"), Exits(0, ""));
+  const fs::path found = files("out/circuits").at(0);
+  const Words job{"--set", std::format("circuits=[{{scores: {}}}]", found.string())};
+  ASSERT_THAT(run("out", job), Exits(0, "kept in out/earlier/1"));
+  EXPECT_THAT(run("out", job), Exits(0, "1 of them stored"));
+  EXPECT_FALSE(fs::exists(path("out/earlier/2")));
+}
+
+TEST_F(Stored, OtherLineEndsAreNoEdit) {
+  ASSERT_THAT(run("out"), Exits(0, ""));
+  const std::string circuit = call({"export", "out", "circuit=eap"}).out;
+  for (const fs::path& file : files("out")) {
+    if (std::ranges::contains(Words{".csv", ".json", ".jsonl", ".md", ".html"}, file.extension().string()))
+      write(file, replace_all(read(file), "\n", "\r\n"));
+  }
+  EXPECT_THAT(call({"verify", "out"}), Exits(0, "all 2 cells agree"));
+  EXPECT_EQ(call({"export", "out", "circuit=eap"}).out, circuit);
+  EXPECT_THAT(call({"report", "out"}), Exits(0, ""));
+  EXPECT_FALSE(fs::exists(path("out/earlier")));
+  EXPECT_THAT(run("out").err, Not(HasSubstr("the outputs that were here")));
+}
+
+TEST_F(Stored, AnEditedTableStopsOnlyTheCommandsThatUseIt) {
+  ASSERT_THAT(run("out"), Exits(0, ""));
+  remove_column("out/summary.csv", "sd");
+  EXPECT_THAT(call({"export", "out", "circuit=eap"}), Exits(0, "edges"));
+  EXPECT_THAT(call({"gather", "out"}), Exits(0, "gpt2,pairs,eap"));
+  EXPECT_THAT(call({"report", "out"}), Exits(2, "summary.csv: was edited"));
+  write("out/sweep.csv", replace_all(read("out/sweep.csv"), ",40,", ",41,"));
+  EXPECT_THAT(call({"export", "out", "circuit=eap"}), Exits(2, "sweep.csv: was edited"));
+  EXPECT_THAT(call({"gather", "out"}), Exits(2, "sweep.csv: was edited"));
+}
+
+TEST_F(Stored, InputsAreCopiedOnceAndOpenly) {
+  const std::string notice = "copied pairs.jsonl into out/inputs";
+  ASSERT_THAT(run("out"), Exits(0, notice));
+  const std::vector<fs::path> copies = files("out/inputs");
+  write(temporary_name(copies.at(0)), "what a kill leaves of a copy");
+  EXPECT_THAT(run("out").err, Not(HasSubstr(notice)));
+  EXPECT_EQ(files("out/inputs"), copies);
+
+  fs::remove_all(path("state"));
+  const Outcome verified = call({"verify", "out"});
+  EXPECT_THAT(verified, Exits(0, "all 2 cells agree"));
+  EXPECT_THAT(verified.err, Not(HasSubstr("copied")));
+  EXPECT_FALSE(fs::exists(path("state")));
+}
+
+TEST_F(Stored, ARunNeedsNoHome) {
+  EXPECT_THAT(run("out", {}, {"XDG_STATE_HOME=", "HOME=" + path("absent").string()}), Exits(0, ""));
+  EXPECT_FALSE(fs::exists(path("absent")));
+  EXPECT_THAT(run("out", {}, {"XDG_STATE_HOME=" + path("job.yaml").string()}), Exits(0, ""));
+}
+
+TEST_F(Stored, ShardsThatRunTogetherCopyOnceAndKeepNothingAsEarlier) {
+  const Words seeds{"--set", "seeds=[0, 1, 2]"};
+  ASSERT_THAT(run("whole", seeds), Exits(0, ""));
+  std::vector<Process> shards;
+  for (const char* shard : {"0/3", "1/3", "2/3"})
+    shards.push_back(start({"run", "job.yaml", "--out", "out", "--shard", shard, seeds[0], seeds[1]}));
+  int copies = 0;
+  for (const Process& shard : shards) {
+    const Outcome outcome = finish(shard);
+    EXPECT_THAT(outcome, Exits(0, ""));
+    copies += static_cast<int>(outcome.err.contains("copied pairs.jsonl"));
+  }
+  EXPECT_EQ(copies, 1);
+  EXPECT_THAT(call({"compare", "out", "whole"}), Exits(0, "all 6 cells agree"));
+  EXPECT_FALSE(fs::exists(path("out/earlier")));
 }
 
 TEST_F(Stored, ExportNeedsOnlyTheFolder) {

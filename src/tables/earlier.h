@@ -1,12 +1,17 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 #include <vector>
 
 #include "base/columns.h"
 
-// The cells that have left a folder's tables, and that its earlier/ holds. tables.h declares write_outputs.
+// The results that have left a folder's tables: when they are kept in earlier/N, and how they are read back.
 namespace circuitsweep {
+
+// Sees to it that earlier/ holds the outputs in `out`, and says so, if replacing them by the set in `staged`
+// would lose anything.
+void keep_replaced_outputs(const std::filesystem::path& staged, const std::filesystem::path& out);
 
 // The lines of the folder's sweep.csv, and then the latest line of each other cell in earlier/. The header
 // comes first. Throws InputError.
