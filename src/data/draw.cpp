@@ -6,7 +6,6 @@
 #include <ranges>
 #include <set>
 #include <tuple>
-#include <utility>
 
 #include "base/hash.h"
 #include "base/random.h"
@@ -123,8 +122,8 @@ std::vector<Pair> mean_population(const EncodedDataset& dataset, std::span<const
 }
 
 std::optional<std::size_t> small_group(std::span<const Pair> pairs) {
-  std::map<std::string, std::set<std::pair<std::vector<Token>, std::vector<Token>>>> groups;
-  for (const Pair& pair : pairs) groups[pair.group].emplace(pair.clean, pair.corrupted);
+  std::map<std::string, std::set<std::vector<Token>>> groups;
+  for (const Pair& pair : pairs) groups[pair.group].insert(pair.clean);
   std::size_t smallest = kLargeMeanGroup;
   for (const auto& distinct : std::views::values(groups)) smallest = std::min(smallest, distinct.size());
   return smallest < kLargeMeanGroup ? std::optional(smallest) : std::nullopt;

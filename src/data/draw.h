@@ -41,14 +41,14 @@ Draw draw_rows(const Dataset& dataset, const Examples& examples, std::uint64_t s
 std::vector<Pair> select_pairs(const EncodedDataset& dataset, std::span<const std::size_t> rows);
 
 inline constexpr std::size_t kSmallestMeanGroup = 5;
-// From this many distinct pairs on, a group's mean carries too little of any one answer to matter.
+// From this many distinct clean prompts on, a group's mean carries too little of any one answer to matter.
 inline constexpr std::size_t kLargeMeanGroup = 50;
 
 // The pairs that means are taken over, if none can be held out: `pairs`, and for each of their groups that is
 // too small, the dataset's first other pairs of that group. Throws InputError if a group is still too small.
 std::vector<Pair> mean_population(const EncodedDataset& dataset, std::span<const Pair> pairs);
 
-// How many distinct pairs the smallest group has, unless every group is large.
+// How many distinct clean prompts the smallest group has, unless every group is large.
 std::optional<std::size_t> small_group(std::span<const Pair> pairs);
 
 }  // namespace circuitsweep

@@ -47,7 +47,8 @@ const Provisional<Index<Sample>>& PlanBuilder::rows(Site site, Purpose purpose, 
     const Duplicates duplicates =
         plan_.corrections.contains(Correction::UnsplitDuplicates) ? Duplicates::Together : Duplicates::Split;
     const Draw draw = draw_rows(inputs_.datasets[site.dataset], examples, job_.seeds[seed], duplicates);
-    const Index<Sample> drawn = sample(site, purpose == Purpose::Evaluate ? draw.evaluate : draw.discover);
+    const Index<Sample> drawn =
+        purpose == Purpose::Evaluate ? sample(site, draw.evaluate) : discovery_sample(site, draw);
     return job_.datasets[site.dataset].keep_correct ? correct_rows(drawn) : Provisional{drawn};
   });
 }
@@ -77,6 +78,14 @@ Sample PlanBuilder::make_sample(Site site, const RowIndices& rows, PromptsRun pr
 Index<Sample> PlanBuilder::sample(Site site, const RowIndices& rows, PromptsRun prompts) {
   return memoized(samples_, {site, rows, prompts},
                   [&] { return plan_.samples.add(make_sample(site, rows, prompts)); });
+}
+
+// Two seeds that draw the same rows for discovery may reserve different rows, so each has its own sample.
+Index<Sample> PlanBuilder::discovery_sample(Site site, const Draw& draw) {
+  if (job_.examples.all) return sample(site, draw.discover);
+  Sample discovery = make_sample(site, draw.discover);
+  discovery.reserved = draw.evaluate;
+  return plan_.samples.add(std::move(discovery));
 }
 
 Provisional<Index<Sample>> PlanBuilder::correct_rows(Index<Sample> drawn) {

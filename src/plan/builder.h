@@ -41,6 +41,7 @@ class PlanBuilder {
  private:
   Sample make_sample(Site site, const RowIndices& rows, PromptsRun prompts = PromptsRun::Both);
   Index<Sample> sample(Site site, const RowIndices& rows, PromptsRun prompts = PromptsRun::Both);
+  Index<Sample> discovery_sample(Site site, const Draw& draw);
   Provisional<Index<Sample>> correct_rows(Index<Sample> drawn);
   const ScoreFile* score_file(const Series& series);
   MeanRows mean_rows(Index<Sample> over) const;

@@ -13,17 +13,18 @@
 namespace circuitsweep {
 namespace {
 
+using Prompts = std::set<std::vector<Token>>;
+
 struct GroupRows {
   RowIndices ablated;
   RowIndices held_out;
+  Prompts prompts;         // the clean prompts of both lists
+  std::size_t wanted = 0;  // held-out rows
 
-  bool is_full() const {
-    return held_out.size() == std::clamp(ablated.size(), kFewestHeldOutRows, kMostHeldOutRows);
-  }
+  bool is_large() const { return prompts.size() >= kLargeMeanGroup; }
   // A few held-out rows make a rough mean, which is better than a leak only if the whole group is small.
   bool has_enough() const {
-    const bool is_large = ablated.size() + held_out.size() >= kLargeMeanGroup;
-    return held_out.size() >= (is_large ? kFewestHeldOutRows : kSmallestMeanGroup);
+    return held_out.size() >= (is_large() ? kFewestHeldOutRows : kSmallestMeanGroup);
   }
 };
 
@@ -42,19 +43,34 @@ RowIndices candidate_rows(const Dataset& dataset, const Sample& sample) {
 MeanRows choose_mean_rows(const Dataset& dataset, const EncodedDataset& encoded, const Sample& ablated,
                           const Sample& drawn, bool over_corrupted) {
   std::map<std::string, GroupRows> groups;
-  for (const auto [pair, row] : std::views::zip(ablated.pairs, ablated.rows))
-    groups[pair->group].ablated.push_back(row);
-  const std::set answered(std::from_range, drawn.pairs | std::views::transform(&Pair::clean));
-  std::set<std::pair<std::vector<Token>, std::vector<Token>>>
-      taken;  // a repeated pair adds nothing to a mean
-  for (const std::size_t row : candidate_rows(dataset, ablated)) {
-    const std::optional<Pair>& pair = encoded.pairs[row];
-    if (!pair) continue;
-    const auto group = groups.find(pair->group);
-    if (group == groups.end() || group->second.is_full()) continue;
-    if (answered.contains(pair->clean) || (over_corrupted && answered.contains(pair->corrupted))) continue;
-    if (taken.emplace(pair->clean, pair->corrupted).second) group->second.held_out.push_back(row);
+  for (const auto [pair, row] : std::views::zip(ablated.pairs, ablated.rows)) {
+    GroupRows& group = groups[pair->group];
+    group.ablated.push_back(row);
+    group.prompts.insert(pair->clean);
+    group.wanted = std::clamp(group.ablated.size(), kFewestHeldOutRows, kMostHeldOutRows);
   }
+  const RowIndices candidates = candidate_rows(dataset, ablated);
+  const auto hold_out = [&](const Prompts& avoided) {
+    for (const std::size_t row : candidates) {
+      const std::optional<Pair>& pair = encoded.pairs[row];
+      if (!pair || !groups.contains(pair->group)) continue;
+      GroupRows& group = groups.at(pair->group);
+      if (group.held_out.size() >= group.wanted) continue;
+      if (avoided.contains(pair->clean) || (over_corrupted && avoided.contains(pair->corrupted))) continue;
+      // A prompt that the group already has would add nothing to its mean.
+      if (group.prompts.insert(pair->clean).second) group.held_out.push_back(row);
+    }
+  };
+  const Prompts in_use(std::from_range, drawn.pairs | std::views::transform(&Pair::clean));
+  Prompts in_use_or_reserved = in_use;
+  for (const std::size_t row : drawn.reserved) {
+    if (encoded.pairs[row]) in_use_or_reserved.insert(encoded.pairs[row]->clean);
+  }
+  hold_out(in_use_or_reserved);
+  // A small group takes reserved rows rather than give its own rows their answers.
+  for (GroupRows& group : std::views::values(groups))
+    group.wanted = group.has_enough() || group.is_large() ? 0 : kFewestHeldOutRows;
+  hold_out(in_use);
 
   MeanRows rows;
   for (GroupRows& group : std::views::values(groups)) {

@@ -28,7 +28,7 @@ struct MeanSource {
   Indices<Sample> samples;  // the rows that are averaged
   MeanBins bins;
   // Set if the means include the very rows that they ablate and a group is small, so that each row's mean
-  // carries some of its own answer. It is the number of distinct pairs in the smallest group.
+  // carries some of its own answer. It is the number of distinct clean prompts in the smallest group.
   std::optional<std::size_t> small_own_group;
 };
 

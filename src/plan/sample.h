@@ -41,7 +41,8 @@ struct Sample {
   Site site;
   std::vector<const Pair*> pairs;
   RowIndices rows;            // the dataset's row of each pair
-  std::size_t dropped = 0;    // rows that were drawn, but were dropped
+  RowIndices reserved;        // for discovery: the same seed's evaluation rows, which its means avoid
+  std::size_t dropped = 0;    // rows that were drawn, but not encoded
   std::size_t incorrect = 0;  // rows that were drawn, but that `keep: correct` left out
   std::vector<BlockPositions> blocks;
 };

@@ -1,5 +1,6 @@
 // Whole jobs whose numbers once rested on a leak or on rounding, or whose failure named no example.
 
+#include <algorithm>
 #include <cstring>
 #include <format>
 #include <ranges>
@@ -36,7 +37,10 @@ class Numbers : public Program {
 };
 
 TEST_F(Numbers, MeansAreOfTheRowsThatAreNotEvaluated) {
-  const std::vector<Pair> all = random_pairs({.count = 30, .min_length = 7, .max_length = 7});
+  std::vector<Pair> all;  // A mean would take a repeated clean prompt only once, so none is repeated.
+  for (const Pair& pair : random_pairs({.count = 30, .min_length = 7, .max_length = 7})) {
+    if (!std::ranges::contains(all, pair.clean, &Pair::clean)) all.push_back(pair);
+  }
   write_pairs("some.jsonl", all);
   for (const bool corrupted : {false, true}) {
     const std::string out = corrupted ? "corrupted" : "clean";
