@@ -189,10 +189,19 @@ void ActivationCache::write(const std::string& key, const std::string& model, Ho
 bool ActivationCache::reserve(std::uint64_t bytes) {
   if (bytes > limit_) return false;
   if (bytes > room_) {
+    if (to_skip_ > 0) {
+      to_skip_ -= std::min(to_skip_, bytes);
+      return false;
+    }
     // A full cache makes room for many files, so that each write does not list the folder.
     const std::uint64_t wanted = std::clamp(bytes * writers_, limit_ / 16, limit_);
-    const std::uint64_t used = total_bytes(prune_cache(folder_, limit_ - wanted, job_keys_));
-    if (used + bytes > limit_) return false;
+    std::uint64_t used = total_bytes(prune_cache(folder_, limit_ - wanted, job_keys_));
+    // Ranks that counted on the same room can overfill the cache with the job's own files.
+    if (used > limit_) used = total_bytes(prune_cache(folder_, limit_));
+    if (used + bytes > limit_) {
+      to_skip_ = wanted - bytes;
+      return false;
+    }
     room_ = std::max(bytes, (limit_ - used) / writers_);
   }
   room_ -= bytes;

@@ -56,7 +56,8 @@ class ActivationCache {
   std::uint64_t limit_;
   std::uint64_t writers_;
   std::set<std::string> job_keys_;
-  std::uint64_t room_ = 0;  // The bytes that this process may write before it lists the folder again.
+  std::uint64_t room_ = 0;     // The bytes that this process may write before it lists the folder again.
+  std::uint64_t to_skip_ = 0;  // The bytes that it turns away first, if it last found no room.
   Background writer_{0};
 };
 

@@ -222,6 +222,18 @@ TEST(Cache, ThatIsSmallerThanAJobKeepsServingItsFirstBlocks) {
               ElementsAre(0, 2, 2, 0, 2));
 }
 
+TEST(Cache, ThatTwoRanksOverfillReturnsToItsLimit) {
+  const testing::TemporaryFolder folder;
+  constexpr std::uint64_t kLimit = 4'500'000;  // about ten files
+  const std::set keys(std::from_range, std::views::iota(0, 20) | std::views::transform(key));
+  ActivationCache slow(folder.path(), kLimit, 2, keys);
+  ActivationCache fast(folder.path(), kLimit, 2, keys);
+  put(slow, 0);  // It now counts on half of the room.
+  for (int block = 1; block < 20; ++block) put(block < 12 ? fast : slow, block);
+  EXPECT_LE(total_bytes(list_cache(folder.path())), kLimit);
+  EXPECT_GE(list_cache(folder.path()).size(), 9);
+}
+
 TEST(Cache, IsSharedByConcurrentUsers) {
   const testing::TemporaryFolder folder;
   std::atomic<int> hits = 0;
