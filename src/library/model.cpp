@@ -101,7 +101,8 @@ std::vector<Pair> Model::read_pairs(const std::string& dataset) const {
 }
 
 Circuit Model::read_circuit(const std::filesystem::path& file) const {
-  return circuitsweep::read_circuit(file, {Graph::of(architecture()), architecture().d_model});
+  const Architecture& model = architecture();
+  return circuitsweep::read_circuit(file, {Graph::of(model), model.d_model, model.kv_heads != model.heads});
 }
 
 CircuitScore Model::score(const Circuit& circuit, std::span<const Pair> pairs, Intervention intervention,

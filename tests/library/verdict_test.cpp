@@ -35,5 +35,13 @@ TEST_F(LibraryVerdict, IsThatOfTheTables) {
   EXPECT_THAT(verdicts, ::testing::ElementsAre("inconclusive", "met", "no claim", "not met"));
 }
 
+TEST_F(LibraryVerdict, IsRefusedForAnEdgeListThatAJobRefuses) {
+  write("c.json", R"([["tok_embeds", "a1.h1.v"], ["a1.h1", "resid_post"]])");
+  write("job.yaml", "{models: llama, datasets: pairs.jsonl, circuits: {file: c.json}, examples: all}");
+  EXPECT_THAT(run("out"), Exits(2, "shared key and value head"));
+  EXPECT_THAT(input_error([&] { Model(path("llama"), {.threads = 1}).read_circuit(path("c.json")); }),
+              ::testing::HasSubstr("shared key and value head"));
+}
+
 }  // namespace
 }  // namespace circuitsweep::testing
