@@ -15,6 +15,11 @@ struct ModelShape {
   Graph graph;
   int d_model = 0;
   bool grouped_heads = false;  // Several query heads share each key and value head.
+
+  static ModelShape of(const Architecture& model) {
+    return {
+        .graph = Graph::of(model), .d_model = model.d_model, .grouped_heads = model.kv_heads != model.heads};
+  }
 };
 
 // Both readers throw InputError if the file is malformed, is at neuron level, or is for another shape.

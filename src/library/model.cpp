@@ -101,8 +101,7 @@ std::vector<Pair> Model::read_pairs(const std::string& dataset) const {
 }
 
 Circuit Model::read_circuit(const std::filesystem::path& file) const {
-  const Architecture& model = architecture();
-  return circuitsweep::read_circuit(file, {Graph::of(model), model.d_model, model.kv_heads != model.heads});
+  return circuitsweep::read_circuit(file, ModelShape::of(architecture()));
 }
 
 CircuitScore Model::score(const Circuit& circuit, std::span<const Pair> pairs, Intervention intervention,

@@ -23,9 +23,7 @@ struct ModelFiles {
   std::string stamp;               // a hash of those files' sizes and times, to notice a later change
   std::vector<double> magnitudes;  // [sources]; read only if a `magnitude` circuit needs them
 
-  ModelShape shape() const {
-    return {Graph::of(architecture), architecture.d_model, architecture.kv_heads != architecture.heads};
-  }
+  ModelShape shape() const { return ModelShape::of(architecture); }
 };
 
 struct CircuitFile {

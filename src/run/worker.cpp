@@ -1,7 +1,7 @@
 #include "run/worker.h"
 
 #include <cmath>
-#include <format>
+#include <ranges>
 #include <stdexcept>
 #include <utility>
 
@@ -41,7 +41,10 @@ void Worker::hold_models(const std::set<int>& models) {
       load(model, models_[model]);
     } catch (const GroupError& error) {
       models_.erase(model);
-      failures_[model] = std::format("the model did not load: {}", error.what());
+      // The message goes into the tables, which hold no absolute path.
+      const std::string folder = (plan_.inputs->models[model].location.folder / "").string();
+      auto pieces = std::string_view(error.what()) | std::views::split(std::string_view(folder));
+      failures_[model] = "the model did not load: " + std::string(std::from_range, pieces | std::views::join);
     }
   }
 }

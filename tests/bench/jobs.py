@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -28,6 +29,7 @@ class Run:
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="circuitsweep-bench-") as folder:
+        os.environ["XDG_STATE_HOME"] = folder  # where a run notes its models' folders
         yield Path(folder)
 
 

@@ -6,6 +6,7 @@ root=$1 build=$2
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
+export XDG_STATE_HOME=$work/state
 
 cpack --config "$build/CPackConfig.cmake" -B packed
 mkdir "a prefix"

@@ -78,6 +78,7 @@ class Faults(Workspace):
         send(ranks, signal.SIGCONT)
         self.expect(run, 1, "the model did not load")
         self.expect_failed(cells("out", model="mistral"))
+        self.assertIn("did not load: model.safetensors", cells("out", model="mistral")[-1]["status"])
         sound = cells("out", model="gpt2", seed="2")
 
         Path("mistral/model.safetensors").write_bytes(weights)
