@@ -195,7 +195,8 @@ void run(const std::vector<std::string>& arguments) {
   const Graph graph = Graph::of(model);
   std::vector<double> scores(graph.entries());
   time_stage("discover", [&](const ReferenceRuns& reference) {
-    const std::vector<std::int64_t> partial = engine::attribute(context, reference, {}, pairs.size(), nullptr);
+    const std::vector<std::int64_t> partial =
+        engine::attribute(context, reference, {}, pairs.size(), nullptr);
     for (std::size_t i = 0; i < partial.size(); ++i)
       scores[i] += static_cast<double>(partial[i]) * kScoreQuantum;
   });
