@@ -99,6 +99,8 @@ class CpuBackend final : public Backend {
     std::atomic<std::int64_t> next = 0;
 #pragma omp parallel num_threads(options_.threads)
     try {
+      // A team of one thread does not count as parallel, so a library could start threads of its own in it.
+      omp_set_num_threads(1);
       for (std::int64_t item = next++; item < items; item = next++) work(item);
     } catch (...) {
 #pragma omp critical

@@ -16,12 +16,15 @@ TEST_F(LibraryVerdict, IsThatOfTheTables) {
   std::set<std::string> verdicts;
   for (const char* file : {"pairs.jsonl", "copies.jsonl"}) {
     for (const double threshold : {-5.0, 5.0}) {
-      write("job.yaml", std::format("{{models: llama, datasets: {{path: {}, metrics: [logit_diff, kl]}}, "
-                                    "circuits: {{file: c.json}}, examples: all, threshold: {}}}",
-                                    file, threshold));
-      const std::string out = std::format("out-{}{}", file, threshold);
-      ASSERT_THAT(run(out), Exits(0, ""));
-      for (const CsvRow& cell : rows(out + "/sweep.csv")) {
+      // The library scores one metric, so each job has one too. A second could show that the model cannot do
+      // the task.
+      for (const std::string_view metric : {"logit_diff", "kl"}) {
+        write("job.yaml", std::format("{{models: llama, datasets: {{path: {}, metric: {}}}, "
+                                      "circuits: {{file: c.json}}, examples: all, threshold: {}}}",
+                                      file, metric, threshold));
+        const std::string out = std::format("out-{}{}{}", file, threshold, metric);
+        ASSERT_THAT(run(out), Exits(0, ""));
+        const CsvRow cell = rows(out + "/sweep.csv").at(0);
         const CircuitScore score =
             model.score(model.read_circuit(path("c.json")), model.read_pairs(path(file)), {},
                         cell.at("metric") == "kl" ? Metric::Kl : Metric::LogitDiff, threshold);
