@@ -24,12 +24,16 @@ function(circuitsweep_link_c_library target library header)
   target_link_libraries(${target} PRIVATE ${${library}_LIBRARY})
 endfunction()
 
-# circuitsweep_test(NAME SOURCES file... LIBRARIES library...) makes NAME_test, and registers each of its tests
-# with CTest as NAME.Suite.Test.
+# circuitsweep_test(NAME [OPTIMISED] SOURCES file... LIBRARIES library...) makes NAME_test, and registers each of
+# its tests with CTest as NAME.Suite.Test. Optimising would double the time to compile the tests' own sources, so
+# only those that compute a lot ask for it.
 function(circuitsweep_test name)
-  cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
+  cmake_parse_arguments(arg OPTIMISED "" "SOURCES;LIBRARIES" ${ARGN})
   add_executable(${name}_test ${arg_SOURCES})
   circuitsweep_configure(${name}_test)
+  if(NOT arg_OPTIMISED)
+    target_compile_options(${name}_test PRIVATE -O0)
+  endif()
   target_link_libraries(${name}_test PRIVATE ${arg_LIBRARIES} cs_test_support GTest::gmock GTest::gtest_main)
   gtest_discover_tests(${name}_test TEST_PREFIX ${name}. NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120)
 endfunction()

@@ -1,1 +1,1 @@
-circuitsweep_test(stats SOURCES comparison_test.cpp stats_test.cpp verdict_test.cpp LIBRARIES cs_stats)
+circuitsweep_test(stats OPTIMISED SOURCES comparison_test.cpp stats_test.cpp verdict_test.cpp LIBRARIES cs_stats)
