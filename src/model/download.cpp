@@ -1,5 +1,6 @@
 #include <openssl/evp.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 
 #include <array>
 #include <cerrno>
@@ -68,8 +69,16 @@ class PartialFile {
   Descriptor file_;
 };
 
-void receive(const Download& job, const PartialFile& partial, HubConnection& connection,
-             const HubSettings& hub) {
+// Python opens a lock file for writing, so a group can share a cache only if its members may write each
+// other's locks.
+void create_lock_file(const fs::path& path) {
+  fs::create_directories(path.parent_path());
+  const Descriptor created(path, O_WRONLY | O_CREAT | O_EXCL);
+  if (created.get() >= 0) ::fchmod(created.get(), 0664);
+}
+
+HubResponse receive(const Download& job, const PartialFile& partial, HubConnection& connection,
+                    const HubSettings& hub) {
   const std::optional<std::uint64_t> size = job.file.size;
   const HubConnection::Sink sink = [&](std::uint64_t offset, std::string_view bytes) {
     const std::uint64_t end = offset + bytes.size();
@@ -84,7 +93,7 @@ void receive(const Download& job, const PartialFile& partial, HubConnection& con
                     std::format("{} of {}", format_bytes(end), format_bytes(*size)));
     }
   };
-  const HubResponse response = with_retries(hub, [&]() -> HubResponse {
+  return with_retries(hub, [&]() -> HubResponse {
     while (!size || partial.size() < *size) {  // An attempt that made progress is not counted.
       const std::uint64_t before = partial.size();
       HubResponse attempt = connection.get(job.url, size ? before : 0, sink);
@@ -92,36 +101,42 @@ void receive(const Download& job, const PartialFile& partial, HubConnection& con
     }
     return {};
   });
-  if (!response.problem.empty()) {
-    throw std::runtime_error(
-        std::format("{}: the download stopped ({}); run again to resume it", job.label, response.problem));
-  }
 }
 
 }  // namespace
 
 HubResponse with_retries(const HubSettings& hub, const std::function<HubResponse()>& request) {
   HubResponse response = request();
-  for (int retry = 0; response.transient && retry < kRetries; ++retry) {
-    log_line(std::format("{}; trying again", response.problem));
-    std::this_thread::sleep_for(hub.first_retry_delay * (1 << retry));
+  std::chrono::seconds allowance = hub.longest_pause;
+  for (int retry = 0; response.transient && retry < kRetries && response.pause <= allowance; ++retry) {
+    if (response.pause.count() > 0) {
+      log_line(std::format(
+          "{} ({}); waiting {} s, as it asks, before trying again",
+          response.status == kTooManyRequests ? "the hub's rate limit is reached" : "the hub is unavailable",
+          response.problem, response.pause.count()));
+    } else {
+      log_line(std::format("{}; trying again", response.problem));
+    }
+    allowance -= response.pause;
+    // The growing delay also makes up for a pause that the server has rounded down.
+    std::this_thread::sleep_for(response.pause + hub.first_retry_delay * (1 << retry));
     response = request();
   }
   return response;
 }
 
-void download(const Download& job, HubConnection& connection, const HubSettings& hub) {
+std::optional<HubResponse> download(const Download& job, HubConnection& connection, const HubSettings& hub) {
   fs::create_directories(job.blob.parent_path());
-  fs::create_directories(job.lock.parent_path());
+  create_lock_file(job.lock);
   const Descriptor lock(job.lock, O_RDWR | O_CREAT);  // The lock only saves work, so it may fail.
   if (::flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     log_line(std::format("{}: waiting for another process that is downloading it", job.label));
     ::flock(lock.get(), LOCK_EX);
   }
-  if (fs::exists(job.blob)) return;
+  if (fs::exists(job.blob)) return std::nullopt;
 
   const PartialFile partial(job.blob);
-  receive(job, partial, connection, hub);
+  if (HubResponse last = receive(job, partial, connection, hub); !last.problem.empty()) return last;
   if (partial.size() != job.file.size.value_or(partial.size()) ||
       (job.file.etag_is_sha256 && partial.sha256() != job.file.etag)) {
     partial.discard();
@@ -129,6 +144,7 @@ void download(const Download& job, HubConnection& connection, const HubSettings&
         "{}: the download had the wrong size or checksum and was discarded; run again", job.label));
   }
   partial.publish(job.blob);
+  return std::nullopt;
 }
 
 }  // namespace circuitsweep

@@ -6,8 +6,10 @@
 #include <exception>
 #include <format>
 #include <new>
+#include <ranges>
 #include <utility>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "circuitsweep/error.h"
 
@@ -18,6 +20,7 @@ using std::chrono::milliseconds;
 
 constexpr int kMaxRedirects = 20;
 constexpr milliseconds kConnectTimeout{10'000};
+constexpr std::size_t kLongestServerMessage = 400;
 
 // The "scheme://host:port" of `url`, or an empty string if `url` is not a valid URL.
 std::string origin(const std::string& url) {
@@ -59,10 +62,36 @@ HubResponse describe(CURL* curl) {
   return response;
 }
 
-HubResponse refused(HubResponse response) {
-  response.problem = std::format("HTTP status {}", response.status);
-  response.transient = response.status == 408 || response.status == 429 || response.status >= 500;
-  return response;
+// The time until the used-up quotas of a RateLimit header are renewed. In `"resolvers";r=0;t=55`, r counts
+// the requests that are left and t the seconds. The hub sends the header with every reply, so other quotas do
+// not count.
+std::chrono::seconds time_to_renewal(std::string_view quotas) {
+  std::uint32_t longest = 0;
+  for (const auto quota : std::views::split(quotas, ',')) {
+    const auto parameter = [&](std::string_view prefix) -> std::optional<std::uint32_t> {
+      for (const auto part : std::views::split(quota, ';')) {
+        if (const std::string_view text = trim(std::string_view(part)); text.starts_with(prefix))
+          return parse_number<std::uint32_t>(text.substr(prefix.size()));
+      }
+      return std::nullopt;
+    };
+    if (parameter("r=") == 0U) longest = std::max(longest, parameter("t=").value_or(0));
+  }
+  return std::chrono::seconds(longest);
+}
+
+std::chrono::seconds requested_pause(CURL* curl) {
+  curl_off_t retry_after = 0;  // libcurl reads both forms of Retry-After, seconds and a date.
+  curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &retry_after);
+  return std::max(std::chrono::seconds(retry_after),
+                  time_to_renewal(status(curl) == kTooManyRequests ? header(curl, "RateLimit") : ""));
+}
+
+// Makes a server's text fit for a terminal. The token goes first, so that the cut cannot leave a part of it.
+std::string printable(std::string text, std::string_view token) {
+  if (!token.empty()) text = replace_all(text, token, "[token]");
+  if (text.size() > kLongestServerMessage) text.replace(kLongestServerMessage, std::string::npos, "...");
+  return std::format("{:?}", text);
 }
 
 HubResponse failed(CURLcode code, const std::string& url) {
@@ -129,11 +158,39 @@ HubResponse HubConnection::follow(std::string url, Transfer& transfer, milliseco
     if (response.status == 200 || response.status == 206) return response;
     const char* next = nullptr;
     curl_easy_getinfo(transfer.curl, CURLINFO_REDIRECT_URL, &next);
-    if (next == nullptr) return refused(response);
-    if (transfer.sink == nullptr && !response.commit.empty() && origin(next) != origin(url)) return response;
-    url = next;
+    if (next != nullptr) {
+      const bool to_storage = response.etag_is_sha256 || origin(next) != origin(url);
+      if (transfer.sink == nullptr && !response.commit.empty() && to_storage) return response;
+      url = next;
+      continue;
+    }
+    response = refused(response, url);
+    // A valid token gets 403 or 404 for a model that it may not read, so 401 is about the token itself.
+    if (response.status != 401 || response.token != TokenUse::Sent) return response;
+    token_problem_ =
+        std::format("the hub rejected the token in {} ({})", settings_.token_source, response.problem);
+    log_line(std::format("{}; going on without it", token_problem_));
   }
   return {.problem = "too many redirects"};
+}
+
+TokenUse HubConnection::token_use(const std::string& url) const {
+  if (settings_.token.empty()) return TokenUse::None;
+  if (!token_problem_.empty()) return TokenUse::Rejected;
+  return origin(url) == origin(settings_.endpoint) ? TokenUse::Sent : TokenUse::Withheld;
+}
+
+HubResponse HubConnection::refused(HubResponse response, const std::string& url) const {
+  response.problem = std::format("HTTP status {}", response.status);
+  if (origin(url) != origin(settings_.endpoint))
+    response.problem += " from " + printable(origin(url), settings_.token);
+  if (const std::string message = header(curl_.get(), "X-Error-Message"); !message.empty())
+    response.problem += ": " + printable(message, settings_.token);
+  response.transient =
+      response.status == 408 || response.status == kTooManyRequests || response.status >= 500;
+  if (response.transient) response.pause = requested_pause(curl_.get());
+  response.token = token_use(url);
+  return response;
 }
 
 void HubConnection::configure(const std::string& url, Transfer& transfer, milliseconds limit) const {
@@ -144,7 +201,7 @@ void HubConnection::configure(const std::string& url, Transfer& transfer, millis
   curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, secure ? "https" : "http,https");
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "circuitsweep");
   curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "identity");
-  if (!settings_.token.empty() && origin(url) == origin(settings_.endpoint)) {
+  if (token_use(url) == TokenUse::Sent) {
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, settings_.token.c_str());
   }

@@ -21,6 +21,7 @@ namespace {
 
 constexpr std::string_view kConfigFile = "config.json";
 constexpr std::size_t kMaxNameBytes = 200;
+constexpr std::uint64_t kLargestHttpFile = 50'000'000'000;  // The hub serves a larger file only through Xet.
 
 bool is_commit(std::string_view text) { return is_hex(text, 40); }
 
@@ -39,6 +40,43 @@ bool is_plain_path(const fs::path& path) {
 
 bool is_hub_id(std::string_view id) {
   return is_plain_path(id) && std::ranges::count(id, '/') <= 1 && !id.contains("--");
+}
+
+// Whether a response denies access to the model, or hides it, as the hub does with a private model.
+bool is_denial(const HubResponse& response) {
+  return response.status == 401 || response.status == 403 || response.status == 404;
+}
+
+// What a user who is denied a model can do about the token.
+std::string token_advice(TokenUse use, std::string_view source) {
+  switch (use) {
+    case TokenUse::None:
+      return "set HF_TOKEN or run `hf auth login`";
+    case TokenUse::Sent:
+      return std::format("check that the token in {} may read it", source);
+    case TokenUse::Rejected:
+      return "set HF_TOKEN to a valid token, or leave it unset and run `hf auth login`";
+    case TokenUse::Withheld:
+      return "set HF_ENDPOINT to the host that refused it, if you trust that host with your token";
+  }
+  std::unreachable();
+}
+
+std::string denial_cause(const HubResponse& response) {
+  if (response.error_code == "GatedRepo") return "the model is gated; accept its licence on the hub, and";
+  if (response.status != 403) return "no such folder, and the hub offers no such model; if it is private,";
+  if (response.token != TokenUse::Sent) return "access is forbidden; if the model needs a token,";
+  return "access is forbidden; a fine-grained token needs a permission of its own for gated models, so";
+}
+
+// What a user can do after a request has failed, unless the server denied access.
+std::string retry_advice(const HubResponse& response) {
+  const std::string when =
+      response.pause.count() > 0 ? std::format("in {} s", response.pause.count()) : "later";
+  if (response.status != kTooManyRequests) return std::format("run again {}", when);
+  const bool anonymous = response.token == TokenUse::None || response.token == TokenUse::Rejected;
+  return std::format("the hub's rate limit is reached, so run again {}{}", when,
+                     anonymous ? ", or set HF_TOKEN to a valid token, which has a limit of its own" : "");
 }
 
 // One model's part of the cache, and the requests that fill it.
@@ -63,7 +101,8 @@ class Repository {
     if (cached && !gone && (!config.problem.empty() || !is_commit(config.commit))) {
       log_line(std::format("{}: using the cached copy ({})", model_.repository,
                            config.problem.empty() ? "the hub named no commit" : config.problem));
-      hub_.offline = true;
+      // A hub that only limits the rate can still supply a file that the cached copy lacks.
+      hub_.offline = config.status != kTooManyRequests;
       return;
     }
     // Most adapters are published alone, without a config.json.
@@ -138,22 +177,41 @@ class Repository {
                     label(), file, hub_.cache.string()));
   }
 
+  [[noreturn]] void fail_denied(const HubResponse& response) const {
+    const std::string advice = token_advice(response.token, hub_.token_source);
+    if (response.token == TokenUse::Rejected) {
+      throw InputError(std::format("{}: {}, and offers no such model without a token; {}", label(),
+                                   connection_.token_problem(), advice));
+    }
+    throw InputError(
+        std::format("{}: {} {} ({})", label(), denial_cause(response), advice, response.problem));
+  }
+
+  [[noreturn]] void fail_download(const Download& job, const HubResponse& response) const {
+    // A 403 or 404 is likely to come from the storage, whose signed addresses do not depend on the token.
+    if (response.status == 401 || response.error_code == "GatedRepo") fail_denied(response);
+    std::string advice = "run again to resume it";
+    if (response.status == kTooManyRequests || response.pause.count() > 0) advice = retry_advice(response);
+    if (!response.transient && job.file.size > kLargestHttpFile) {
+      advice = std::format(
+          "the hub does not serve a file of over {} by plain HTTP, so fetch the model with `hf download`",
+          format_bytes(kLargestHttpFile));
+    }
+    throw std::runtime_error(
+        std::format("{}: the download stopped ({}); {}", job.label, response.problem, advice));
+  }
+
   void check(const HubResponse& response, std::string_view file) const {
-    const auto refuse = [&](std::string_view cause) {
-      throw InputError(std::format("{}: {} ({})", label(), cause, response.problem));
-    };
-    const std::string_view token = hub_.token.empty() ? "set HF_TOKEN" : "check that your token may read it";
-    if (response.error_code == "GatedRepo")
-      refuse(std::format("the model is gated; accept its licence on the hub, and {}", token));
-    if (response.error_code == "RevisionNotFound") refuse("the hub has no such revision");
+    if (response.error_code == "RevisionNotFound")
+      throw InputError(std::format("{}: the hub has no such revision ({})", label(), response.problem));
     if (response.error_code == "EntryNotFound") fail_without(file);
-    if (response.status == 401 || response.status == 403 || response.status == 404)
-      refuse(std::format("no such folder, and the hub offers no such model; if it is private, {}", token));
+    if (is_denial(response)) fail_denied(response);
     if (!response.problem.empty()) {
+      const std::string advice =
+          response.status != 0 ? retry_advice(response)
+                               : "for a node without a network, run `circuitsweep fetch` elsewhere first";
       throw std::runtime_error(
-          std::format("{}: cannot fetch {} ({}); for a node without a network, run "
-                      "`circuitsweep fetch` elsewhere first",
-                      label(), file, response.problem));
+          std::format("{}: cannot fetch {} ({}); {}", label(), file, response.problem, advice));
     }
     if (!is_commit(response.commit) || !is_plain_name(response.etag)) {
       throw std::runtime_error(
@@ -166,12 +224,13 @@ class Repository {
     if (response.commit != model_.commit)
       throw std::runtime_error(std::format("{}: the hub offered {} from another commit", label(), file));
     const fs::path blob = fs::path("blobs") / response.etag;
-    download({.label = std::format("{}/{}", model_.repository, file),
-              .url = url(model_.commit, file),
-              .file = response,
-              .blob = root() / blob,
-              .lock = hub_.cache / ".locks" / root().filename() / (response.etag + ".lock")},
-             connection_, hub_);
+    const Download job{.label = std::format("{}/{}", model_.repository, file),
+                       .url = url(model_.commit, file),
+                       .file = response,
+                       .blob = root() / blob,
+                       .lock = hub_.cache / ".locks" / root().filename() / (response.etag + ".lock")};
+    if (const std::optional<HubResponse> failure = download(job, connection_, hub_))
+      fail_download(job, *failure);
     fs::create_directories(model_.folder);
     if (has(file)) return;  // Another process made the link, or a dangling link has its blob again.
     publish_file(model_.folder / file, [&](const fs::path& temporary) {

@@ -9,8 +9,9 @@ namespace circuitsweep {
 
 struct HubSettings {
   std::string endpoint = "https://huggingface.co";
-  std::filesystem::path cache;  // The layout is that of Python's huggingface_hub.
-  std::string token;            // Sent only to the endpoint's scheme, host and port.
+  std::filesystem::path cache;            // The layout is that of Python's huggingface_hub.
+  std::string token;                      // Sent only to the endpoint's scheme, host and port.
+  std::string token_source = "HF_TOKEN";  // The variable or file that the token came from, for messages.
   bool offline = false;
   std::string ca_file;  // If both are empty, the system's certificates are used.
   std::string ca_folder;
@@ -20,6 +21,9 @@ struct HubSettings {
   // How long to wait for the next bytes of a file that is not in the cache.
   std::chrono::milliseconds stall_timeout{30'000};
   std::chrono::milliseconds first_retry_delay{500};  // It doubles with each retry.
+  // The most that the pauses which a server asks for may add up to, for one request. The hub counts requests
+  // in windows of five minutes.
+  std::chrono::seconds longest_pause{600};
 
   static HubSettings from_environment();  // Reads the variables that docs/models.md lists.
 };

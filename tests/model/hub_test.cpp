@@ -1,8 +1,10 @@
 #include "model/hub.h"
 
 #include <gmock/gmock.h>
+#include <sys/stat.h>
 
 #include <cstdlib>
+#include <format>
 #include <future>
 #include <optional>
 
@@ -30,6 +32,20 @@ constexpr const char* kWeights = "the weights of a model";
 constexpr const char* kWeightsSha256 = "5e2202d66fe5e1be93a8f3fe8598de64470b9855164b1d2d57d1fef9aeeda52c";
 
 std::string contents(const fs::path& file) { return read_file(file, 1000); }
+
+std::string log_of(const std::function<void()>& action) {
+  ::testing::internal::CaptureStderr();
+  EXPECT_NO_THROW(action());
+  return ::testing::internal::GetCapturedStderr();
+}
+
+MockReply rate_limit(const std::string& quotas) {
+  return {.status = 429, .headers = {{"RateLimit", quotas}}};
+}
+
+MockReply error_reply(int status, const std::string& message, const std::string& code = "") {
+  return {.status = status, .headers = {{"X-Error-Message", message}, {"X-Error-Code", code}}};
+}
 
 // Sets variables, or unsets those given no value, until it is destroyed.
 class Environment {
@@ -89,6 +105,16 @@ class Hub : public ::testing::Test {
 
   static MockServer::Handler always(const MockReply& reply) {
     return [reply](const MockRequest&) { return reply; };
+  }
+
+  // The hub gives `reply` to the requests that `chosen` accepts, and its usual replies to the others.
+  void reply_if(std::function<bool(const MockRequest&)> chosen, const MockReply& reply) {
+    hub_.set_handler([this, chosen = std::move(chosen), reply](const MockRequest& request) {
+      return chosen(request) ? reply : hub_reply(request);
+    });
+  }
+  void reply_first(int times, const MockReply& reply) {
+    reply_if([times](const MockRequest&) mutable { return times-- > 0; }, reply);
   }
 
   ModelLocation locate(std::string_view name = "lab/net") const {
@@ -173,7 +199,7 @@ TEST_F(Hub, TheCacheStandsInForAFailingHubWithoutRetries) {
   fetch();
   settings_.refresh_timeout = 500ms;
   for (const MockReply& reply :
-       {MockReply{.status = 503}, {.status = 401}, {.body = "a login page"}, {.silent = true}}) {
+       {MockReply{.status = 503}, {.status = 403}, {.body = "a login page"}, {.silent = true}}) {
     hub_.take_requests();
     hub_.set_handler(always(reply));
     EXPECT_EQ(fetched_weights(), kWeights);
@@ -268,14 +294,148 @@ TEST_F(Hub, TwoRunsAtOnceDownloadOnce) {
   EXPECT_THAT(storage_.take_requests(), SizeIs(1));
 }
 
+TEST_F(Hub, ARateLimitIsWaitedOutForTheTimeThatTheHubNames) {
+  reply_first(1, rate_limit(R"("api";r=7;t=9999, "resolvers"; r=0; t=1)"));
+  const auto start = std::chrono::steady_clock::now();
+  EXPECT_THAT(log_of([&] { EXPECT_EQ(fetched_weights(), kWeights); }),
+              HasSubstr("rate limit is reached (HTTP status 429); waiting 1 s"));
+  EXPECT_GE(std::chrono::steady_clock::now() - start, 1s);
+}
+
+TEST_F(Hub, PausesThatAddUpToTooMuchEndTheDownload) {
+  settings_.longest_pause = 1s;
+  storage_.set_handler(always({.status = 429, .headers = {{"Retry-After", "1"}}}));
+  expect_failure("rate limit is reached, so run again in 1 s");
+  EXPECT_THAT(storage_.take_requests(), SizeIs(2));
+}
+
+TEST_F(Hub, APauseThatIsTooLongIsNotBegun) {
+  settings_.token = "";
+  const auto tomorrow = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now() + 24h);
+  for (const auto& [reply, advice] :
+       {std::pair(rate_limit(R"("resolvers";r=0;t=601)"), "run again in 601 s, or set HF_TOKEN"),
+        {{.status = 503, .headers = {{"Retry-After", "3600"}}}, "503); run again in 3600 s"},
+        {{.status = 429, .headers = {{"Retry-After", std::format("{:%a, %d %b %Y %T} GMT", tomorrow)}}},
+         "run again in "}}) {
+    hub_.set_handler(always(reply));
+    expect_failure(advice);
+    EXPECT_THAT(hub_.take_requests(), SizeIs(1));
+  }
+}
+
+TEST_F(Hub, OnlyAUsedUpQuotaNamesAPause) {
+  for (const char* quotas :
+       {R"("api";r=5;t=999)", "r=0;t=-999", "r=0;t=99999999999999999999", "r=0", ";,="}) {
+    hub_.set_handler(always(rate_limit(quotas)));
+    expect_failure("rate limit is reached, so run again later");
+    EXPECT_THAT(hub_.take_requests(), SizeIs(5)) << quotas;
+  }
+}
+
+TEST_F(Hub, ARateLimitHoldsUpOnlyTheFilesThatAreNotCached) {
+  const fs::path tokenizer = fetch().folder / "tokenizer.json";
+  hub_.take_requests();
+  hub_.set_handler(always(rate_limit("r=0;t=9999")));
+  EXPECT_EQ(fetched_weights(), kWeights);
+  EXPECT_THAT(hub_.take_requests(), SizeIs(1));
+  fs::remove(tokenizer);
+  reply_first(2, {.status = 429});
+  locate();
+  EXPECT_TRUE(fs::exists(tokenizer));
+}
+
+TEST_F(Hub, AnExpiredTokenDoesNotStopAPublicModel) {
+  reply_if([](const MockRequest& request) { return request.headers.contains("Authorization"); },
+           error_reply(401, "Token is expired", "RepoNotFound"));
+  EXPECT_THAT(log_of([&] { EXPECT_EQ(fetched_weights(), kWeights); }),
+              HasSubstr(R"(rejected the token in HF_TOKEN (HTTP status 401: "Token is expired"))"));
+  const auto has_token = [](const MockRequest& request) { return request.headers.contains("Authorization"); };
+  EXPECT_EQ(std::ranges::count_if(hub_.take_requests(), has_token), 2);  // to locate, and for the weights
+}
+
+TEST_F(Hub, AnExpiredTokenIsBlamedForAModelThatNeedsOne) {
+  settings_.token_source = "/home/me/token";
+  for (const char* method : {"HEAD", "GET"}) {
+    hub_.set_handler([this, method](const MockRequest& request) {
+      if (request.method != method) return hub_reply(request);
+      return request.headers.contains("Authorization") ? error_reply(401, "Token is expired")
+                                                       : error_reply(401, "Please log in", "GatedRepo");
+    });
+    EXPECT_THAT(refusal(), AllOf(HasSubstr("rejected the token in /home/me/token"),
+                                 HasSubstr("Token is expired"), HasSubstr("hf auth login")));
+  }
+}
+
+TEST_F(Hub, TheHubsMessageIsShownWithoutControlCharactersOrTheToken) {
+  const std::string message =
+      std::format("\033[2J\xc2\x9b\xff bad {0}{1}{0}", kToken, std::string(379, '.')) +
+      std::string(5000, '!');
+  for (const int status : {401, 402, 403, 500}) {
+    hub_.set_handler(always(error_reply(status, message)));
+    std::string shown;
+    const std::string log = log_of([&] {
+      try {
+        fetch();
+      } catch (const std::exception& error) {
+        shown = error.what();
+      }
+    });
+    EXPECT_THAT(shown,
+                AllOf(HasSubstr(R"("\u{1b}[2J\u{9b}\x{ff} bad [token]..)"), SizeIs(::testing::Lt(700))));
+    EXPECT_THAT(log + shown, AllOf(Not(HasSubstr("hf_")), Not(HasSubstr("\033"))));
+  }
+}
+
+TEST_F(Hub, AHostThatAMirrorRedirectsToIsNamedButGetsNoToken) {
+  hub_.set_handler(always({.status = 307, .headers = {{"Location", storage_.url() + "/elsewhere"}}}));
+  storage_.set_handler(always(error_reply(401, "Please log in", "GatedRepo")));
+  EXPECT_THAT(refusal(), AllOf(HasSubstr("set HF_ENDPOINT"), HasSubstr(storage_.url())));
+  const std::vector<MockRequest> elsewhere = storage_.take_requests();
+  ASSERT_THAT(elsewhere, SizeIs(1));
+  EXPECT_FALSE(elsewhere[0].headers.contains("Authorization"));
+}
+
+TEST_F(Hub, TheStorageMayBeOnTheHubsOwnHost) {
+  hub_.set_handler([this](const MockRequest& request) {
+    if (request.path == "/signed") return storage_reply(request);
+    MockReply reply = hub_reply(request);
+    if (reply.headers.contains("X-Linked-Etag")) reply.headers["Location"] = "/signed";
+    return reply;
+  });
+  EXPECT_EQ(fetched_weights(), kWeights);
+  EXPECT_TRUE(fs::exists(root_ / "blobs" / kWeightsSha256));
+}
+
+TEST_F(Hub, AFileTooLargeForHttpIsLeftToPython) {
+  storage_.set_handler(always({.status = 403}));
+  expect_failure("run again to resume");
+  MockReply huge = hub_reply({.path = "model.safetensors"});
+  huge.headers["X-Linked-Size"] = "50000000001";
+  hub_.set_handler(always(huge));
+  expect_failure("hf download");
+}
+
+TEST_F(Hub, TheGroupMayWriteALockFileWhateverTheUmask) {
+  const mode_t old = ::umask(022);
+  EXPECT_NO_THROW(fetch());
+  ::umask(old);
+  const fs::path lock = settings_.cache / ".locks/models--lab--net" / std::format("{}.lock", kWeightsSha256);
+  EXPECT_EQ(fs::status(lock).permissions(), static_cast<fs::perms>(0664));
+}
+
 TEST_F(Hub, RefusalsNameTheirCause) {
-  for (const auto& [code, cause] : {std::pair("GatedRepo", "accept its licence"),
-                                    {"RevisionNotFound", "no such revision"},
-                                    {"RepoNotFound", "no such model"},
-                                    {"EntryNotFound", "no config.json"}}) {
-    hub_.set_handler(always({.status = 401, .headers = {{"X-Error-Code", code}}}));
+  for (const auto& [reply, cause] : {std::pair(error_reply(403, "", "GatedRepo"),
+                                               "accept its licence on the hub, and check that the token"),
+                                     {error_reply(403, ""), "a fine-grained token needs"},
+                                     {error_reply(404, "", "RevisionNotFound"), "no such revision"},
+                                     {error_reply(404, "", "RepoNotFound"), "no such model"},
+                                     {error_reply(404, "", "EntryNotFound"), "no config.json"}}) {
+    hub_.set_handler(always(reply));
     EXPECT_THAT(refusal(), AllOf(HasSubstr("lab/net"), HasSubstr(cause)));
   }
+  settings_.token = "";
+  hub_.set_handler(always(error_reply(401, "Invalid username or password.")));
+  EXPECT_THAT(refusal(), HasSubstr("no such model; if it is private, set HF_TOKEN or run `hf auth login`"));
   hub_.set_handler(always({.status = 302, .headers = {{"Location", "/again"}}}));
   expect_failure("too many redirects");
 }
@@ -307,6 +467,7 @@ TEST(HubSettings, FollowPythonsVariables) {
   HubSettings hub = HubSettings::from_environment();
   EXPECT_EQ(hub.cache, home.path() / "hub");
   EXPECT_EQ(hub.token, "from_file");
+  EXPECT_EQ(hub.token_source, home.path() / "token");
   EXPECT_FALSE(hub.offline);
   EXPECT_EQ(hub.refresh_timeout, 3s);
 
@@ -318,9 +479,23 @@ TEST(HubSettings, FollowPythonsVariables) {
   hub = HubSettings::from_environment();
   EXPECT_EQ(hub.cache, "/scratch/hub");
   EXPECT_EQ(hub.token, "given");
+  EXPECT_EQ(hub.token_source, "HF_TOKEN");
   EXPECT_TRUE(hub.offline);
   EXPECT_EQ(hub.endpoint, "https://mirror.example");
   EXPECT_EQ(hub.ca_file, "/site/ca.pem");
+}
+
+TEST(HubSettings, ExpandPathsAsPythonDoes) {
+  const Environment user{
+      {"HOME", "/home/me"}, {"LAB_1", "$HOME"}, {"EMPTY", ""}, {"UNSET", nullptr}, {"HF_TOKEN", "given"}};
+  for (const auto& [given, expanded] :
+       {std::pair("~", "/home/me"),
+        {"~/$LAB_1-${LAB_1}x$EMPTY", "/home/me/$HOME-$HOMEx"},
+        {"/$UNSET/${UNSET}/$$/${}/~/${HOME$", "/$UNSET/${UNSET}/$$/${}/~/${HOME$"},
+        {"/$(id)/`id`/*", "/$(id)/`id`/*"}}) {
+    const Environment cache{{"HF_HUB_CACHE", given}};
+    EXPECT_EQ(HubSettings::from_environment().cache, expanded);
+  }
 }
 
 }  // namespace
