@@ -37,7 +37,7 @@ void Context::copy(const kernels::Rows& rows, const Tensor& out) {
 }
 
 void Context::multiply(const Tensor& a, const Tensor& b, const Tensor& c, const std::vector<Factors>& chosen,
-                       Store store) {
+                       ProductOptions options) {
   if (chosen.empty()) return;
   TORCH_INTERNAL_ASSERT(a.size(-2) == c.size(-2) && a.size(-1) == b.size(-2) && b.size(-1) == c.size(-1) &&
                         a.scalar_type() == b.scalar_type());
@@ -50,7 +50,8 @@ void Context::multiply(const Tensor& a, const Tensor& b, const Tensor& c, const 
                                     .c_stride = c.stride(-2),
                                     .transposed = transposed,
                                     .bfloat16 = a.scalar_type() == at::kBFloat16,
-                                    .accumulate = store == Store::Add};
+                                    .accumulate = options.accumulate,
+                                    .may_round = options.may_round};
   const auto locator = [](const Tensor& stack) {
     return [first = static_cast<char*>(stack.data_ptr()), step = stack.stride(0) * stack.element_size()](
                std::int64_t index) -> void* { return first + index * step; };

@@ -18,7 +18,10 @@ struct Factors {
   std::int64_t c = 0;
 };
 
-enum class Store { Replace, Add };  // what a product does to c
+struct ProductOptions {
+  bool accumulate = false;  // add the product to c
+  bool may_round = false;   // float32 operands may be rounded, but no more than to bfloat16
+};
 
 // One model on one device, with the memory and the back end that every kind of run uses.
 class Context {
@@ -40,7 +43,7 @@ class Context {
   // c = a × b, where b may be a transposed view. For stacks, `chosen` lists the matrices of each product, and
   // all the products are one call to the back end.
   void multiply(const Tensor& a, const Tensor& b, const Tensor& c,
-                const std::vector<Factors>& chosen = {Factors{}}, Store store = Store::Replace);
+                const std::vector<Factors>& chosen = {Factors{}}, ProductOptions options = {});
 
   template <class T>
   Table<T> table(const std::vector<T>& values) const {

@@ -21,6 +21,17 @@ std::int64_t splits_in_tile(const Architecture& model, const Tuning& tuning, std
   return kernels::even_length(kernels::ceil_div(rows, tuning.score_rows), most);
 }
 
+struct Destinations {
+  int first;
+  int count;
+};
+
+// The logits go with the last layer.
+Destinations destinations_of(const Graph& graph, int layer) {
+  return {.first = graph.head_input(layer, 0, Port::Q),
+          .count = 3 * graph.heads + (layer + 1 == graph.layers ? 2 : 1)};
+}
+
 // The work on some rows of a batch.
 class TokenTile {
  public:
@@ -48,17 +59,14 @@ class TokenTile {
     }
   }
 
-  // Multiplies the sources [first_source, end_source) by a layer's destinations. The logits go with the last
-  // layer.
+  // Multiplies the sources [first_source, end_source) by a layer's destinations.
   void multiply_layer(int layer, int first_source, int end_source) {
-    const bool last = layer + 1 == model_.layers;
-    const int first = graph_.head_input(layer, 0, Port::Q);
-    const int destinations = 3 * model_.heads + (last ? 2 : 1);
+    const auto [first, destinations] = destinations_of(graph_, layer);
     const int sources = std::min(end_source, graph_.reach(first + destinations - 1)) - first_source;
     if (sources <= 0) return;
     expand_head_gradients(Sublayer::attention(layer));
     copy_tile(work_.sums.mlp[layer], buffers_.gradients[3 * model_.heads]);
-    if (last) copy_tile(work_.sums.logits, buffers_.gradients[-1]);
+    if (layer + 1 == model_.layers) copy_tile(work_.sums.logits, buffers_.gradients[-1]);
 
     const std::int64_t length = buffers_.split_rows * model_.d_model;
     const auto split = [&](const Tensor& stack, int matrices) {  // [splits, matrices, length]
@@ -66,8 +74,8 @@ class TokenTile {
     };
     context_.multiply(split(buffers_.deltas.slice(0, first_source), sources),
                       split(buffers_.gradients, destinations).transpose(1, 2),
-                      buffers_.products.narrow(1, first_source, sources).narrow(2, first, destinations),
-                      matching_factors(splits_), Store::Add);
+                      buffers_.products[layer].narrow(1, first_source, sources).narrow(2, 0, destinations),
+                      matching_factors(splits_), {.accumulate = true});
   }
 
  private:
@@ -156,7 +164,8 @@ ExpansionBuffers::ExpansionBuffers(Arena& arena, const Architecture& model, cons
                        model.d_model)),
       deltas(arena.stack(Graph::of(model).sources(), splits * split_rows, model.d_model, arena.operand())),
       gradients(arena.stack(3 * model.heads + 2, splits * split_rows, model.d_model, arena.operand())),
-      products(arena.contiguous({splits, Graph::of(model).sources(), Graph::of(model).destinations()})) {}
+      products(arena.contiguous(
+          {model.layers, splits, Graph::of(model).sources(), kernels::round_up(3 * model.heads + 2, 4)})) {}
 
 void add_edge_products(Context& context, const GradientWork& work, Depth last,
                        const ExpansionBuffers& buffers, const Tensor& total) {
@@ -172,7 +181,11 @@ void add_edge_products(Context& context, const GradientWork& work, Depth last,
     for (int layer = 0; layer < graph.layers; ++layer)
       tile.multiply_layer(layer, first_source, last.sources(graph));
   }
-  total.add_(buffers.products.sum(0));
+  const Tensor sums = buffers.products.sum(1);
+  for (int layer = 0; layer < graph.layers; ++layer) {
+    const auto [first, count] = destinations_of(graph, layer);
+    total.narrow(1, first, count).add_(sums[layer].narrow(1, 0, count));
+  }
 }
 
 }  // namespace circuitsweep::engine

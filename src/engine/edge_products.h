@@ -21,7 +21,9 @@ struct ExpansionBuffers {
   Tensor wide;  // [3 · heads, tile, d_model]: their products before conversion to bfloat16; empty in float32
   Tensor deltas;     // [sources, tile, d_model]
   Tensor gradients;  // [a layer's destinations and the logits, tile, d_model]
-  Tensor products;   // [splits, sources, destinations] in float32
+  // [layers, splits, sources, a layer's destinations] in float32. The last axis is padded to 16 bytes, which
+  // cuBLAS's fast kernels need.
+  Tensor products;
 };
 
 // Adds to `total`, [sources, destinations] in float64, the products of the sources whose outputs are added at

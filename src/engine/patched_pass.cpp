@@ -196,7 +196,8 @@ class PatchedPass {
       if (work.dense) {
         const Tensor weights = context_.table(work.dense->weights).tensor().view({-1, work.dense->slots});
         context_.multiply(weights, slot_matrix(circuit, circuit.first_private_slot, work.dense->slots),
-                          slot_matrix(circuit, work.dense->out, weights.size(0)));
+                          slot_matrix(circuit, work.dense->out, weights.size(0)), {Factors{}},
+                          {.may_round = context_.operand_type() == at::kBFloat16});
       }
       const std::int64_t first_input = std::ssize(inputs.jobs);
       for (const auto [index, sum] : std::views::enumerate(work.attention.sums))

@@ -21,6 +21,7 @@ struct ProductShape {
   bool transposed = false;
   bool bfloat16 = false;    // the type of a and b
   bool accumulate = false;  // add the product to c
+  bool may_round = false;   // float32 operands may be rounded, but no more than to bfloat16
 
   std::int64_t operand_bytes() const { return bfloat16 ? 2 : 4; }
   auto operator<=>(const ProductShape&) const = default;

@@ -42,6 +42,11 @@ class CpuLanes {
     for (int i = 0; i < n; ++i) f(i);
   }
 
+  template <class T, class F>
+  static void fill(int n, T* out, F f) {
+    each(n, [=](int i) { out[i] = f(i); });
+  }
+
   template <class F>
   static float sum(int n, F f) {
     return reduce(n, f, 0, [](float a, float b) { return a + b; });

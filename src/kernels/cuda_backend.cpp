@@ -50,6 +50,7 @@ class Gemm {
         shape_(shape),
         operation_(shape.transposed ? CUBLAS_OP_T : CUBLAS_OP_N),
         type_(shape.bfloat16 ? CUDA_R_16BF : CUDA_R_32F),
+        compute_(shape.may_round ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F),
         beta_(shape.accumulate ? 1 : 0) {}
 
   void strided(const Product& first, const Strides& strides, std::int64_t count) const {
@@ -57,7 +58,7 @@ class Gemm {
     check_cublas(cublasGemmStridedBatchedEx_64(
         handle_, operation_, CUBLAS_OP_N, shape_.n, shape_.m, shape_.k, &kOne, first.b, type_,
         shape_.b_stride, strides.b / bytes, first.a, type_, shape_.a_stride, strides.a / bytes, &beta_,
-        first.c, CUDA_R_32F, shape_.c_stride, strides.c / 4, count, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
+        first.c, CUDA_R_32F, shape_.c_stride, strides.c / 4, count, compute_, CUBLAS_GEMM_DEFAULT));
   }
 
   // `pointers` is on the device: every a, then every b, then every c.
@@ -65,7 +66,7 @@ class Gemm {
     check_cublas(cublasGemmBatchedEx_64(handle_, operation_, CUBLAS_OP_N, shape_.n, shape_.m, shape_.k, &kOne,
                                         pointers + count, type_, shape_.b_stride, pointers, type_,
                                         shape_.a_stride, &beta_, pointers + 2 * count, CUDA_R_32F,
-                                        shape_.c_stride, count, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
+                                        shape_.c_stride, count, compute_, CUBLAS_GEMM_DEFAULT));
   }
 
  private:
@@ -74,6 +75,7 @@ class Gemm {
   ProductShape shape_;
   cublasOperation_t operation_;
   cudaDataType_t type_;
+  cublasComputeType_t compute_;
   float beta_;
 };
 

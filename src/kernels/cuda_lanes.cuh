@@ -29,6 +29,23 @@ class CudaLanes {
     barrier();
   }
 
+  // A thread reads several values before it stores any. In `each`, every read waits for the store before it,
+  // which might have changed the value.
+  template <class T, class F>
+  __device__ static void fill(int n, T* out, F f) {
+    constexpr int kAtOnce = kThreads == kWarp ? 2 : 4;
+    for (int first = lane(); first < n; first += kAtOnce * kThreads) {
+      T values[kAtOnce];
+#pragma unroll
+      for (int k = 0; k < kAtOnce; ++k) values[k] = f(column(first, k, n));
+#pragma unroll
+      for (int k = 0; k < kAtOnce; ++k) {
+        if (first + k * kThreads < n) out[first + k * kThreads] = values[k];
+      }
+    }
+    barrier();
+  }
+
   template <class F>
   __device__ static float sum(int n, F f) {
     return reduce(n, f, 0, [](float a, float b) { return a + b; });
@@ -78,17 +95,25 @@ class CudaLanes {
 
   template <class Term>
   __device__ static void combine(int n, int count, Term term, float* out) {
-    int i = 0;
-    if constexpr (kThreads > kWarp) {
-      for (; i + 8 * kThreads <= n; i += 8 * kThreads) combine_columns<8>(i + lane(), count, term, out);
+    if (n <= 2 * kThreads) {
+      combine_columns<2>(n, count, term, out);
+    } else if (kThreads == kWarp || n <= 4 * kThreads) {
+      combine_columns<4>(n, count, term, out);
+    } else if (n % (8 * kThreads) == 0) {
+      combine_columns<8>(n, count, term, out);
+    } else {
+      combine_columns<10>(n, count, term, out);
     }
-    for (; i + 2 * kThreads <= n; i += 2 * kThreads) combine_columns<2>(i + lane(), count, term, out);
-    for (i += lane(); i < n; i += kThreads) combine_columns<1>(i, count, term, out);
     barrier();
   }
 
  private:
   __device__ static int lane() { return static_cast<int>(threadIdx.x) % kThreads; }
+
+  // A thread's k-th column from `first` on. Past the end it is `first` again, which is safe to read.
+  __device__ static int column(int first, int k, int n) {
+    return first + k * kThreads < n ? first + k * kThreads : first;
+  }
 
   __device__ static void barrier() {
     if constexpr (kThreads == kWarp) {
@@ -117,16 +142,22 @@ class CudaLanes {
   }
 
   template <int kColumns, class Term>
-  __device__ static void combine_columns(int first, int count, Term term, float* out) {
-    float totals[kColumns] = {};
-#pragma unroll 4
-    for (int j = 0; j < count; ++j) {
-      const WeightedRow next = term(j);
+  __device__ static void combine_columns(int n, int count, Term term, float* out) {
+    for (int first = lane(); first < n; first += kColumns * kThreads) {
+      float totals[kColumns] = {};
+#pragma unroll(kColumns > 4 ? 2 : 4)
+      for (int j = 0; j < count; ++j) {
+        const WeightedRow next = term(j);
 #pragma unroll
-      for (int c = 0; c < kColumns; ++c) totals[c] += next.weight * next.row[first + c * kThreads];
+        for (int c = 0; c < kColumns; ++c) {
+          if (first + c * kThreads < n) totals[c] += next.weight * next.row[first + c * kThreads];
+        }
+      }
+#pragma unroll
+      for (int c = 0; c < kColumns; ++c) {
+        if (first + c * kThreads < n) out[first + c * kThreads] = totals[c];
+      }
     }
-#pragma unroll
-    for (int c = 0; c < kColumns; ++c) out[first + c * kThreads] = totals[c];
   }
 
   float* scratch_;

@@ -42,7 +42,7 @@ struct HeadSettings {
 
   template <class Lanes>
   CIRCUITSWEEP_KERNEL void add_bias(const Lanes& lanes, int column, const float* in, float* out) const {
-    lanes.each(layout.d_head, [=, b = bias + column * layout.d_head](int i) { out[i] = in[i] + b[i]; });
+    lanes.fill(layout.d_head, out, [=, b = bias + column * layout.d_head](int i) { return in[i] + b[i]; });
   }
 
   template <class Lanes>

@@ -129,7 +129,7 @@ struct SubsetScales {
       return WeightedRow{deltas.at(list[t].slot, row), 1};
     };
     lanes.combine(norm.width, job.terms, term, sum);
-    lanes.each(norm.width, [=, x = base[row]](int i) { sum[i] += x[i]; });
+    lanes.fill(norm.width, sum, [=, x = base[row]](int i) { return sum[i] + x[i]; });
     const float scale = moments(lanes, norm, sum).scale;
     const float change = scale - moments(lanes, norm, base[row]).scale;
     scales[row][job.out] = scale;
@@ -150,7 +150,8 @@ struct WeighSlots {
   template <class Lanes>
   CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int index) const {
     if (!jobs[index].rows.contains(row)) return;
-    lanes.each(deltas.width, [x = deltas.at(jobs[index].slot, row), w = weight](int i) { x[i] *= w[i]; });
+    float* x = deltas.at(jobs[index].slot, row);
+    lanes.fill(deltas.width, x, [=, w = weight](int i) { return x[i] * w[i]; });
   }
 };
 

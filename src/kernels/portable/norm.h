@@ -92,7 +92,7 @@ struct NormTangent {
   CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int job) const {
     float* change = changes[row] + job * job_stride;
     const auto passed = through_norm(lanes, norm, in[row], [=](int i) { return change[i]; });
-    lanes.each(norm.width, [=, w = weight](int i) { change[i] = passed(i) * w[i]; });
+    lanes.fill(norm.width, change, [=, w = weight](int i) { return passed(i) * w[i]; });
   }
 };
 
@@ -109,7 +109,7 @@ struct NormTerms {
     const float* x = in[row];
     const Moments m = moments(lanes, norm, x);
     const float factor = -m.scale * m.scale / static_cast<float>(norm.width);
-    lanes.each(norm.width, [=, out = radial[row]](int i) { out[i] = (x[i] - m.mean) * factor; });
+    lanes.fill(norm.width, radial[row], [=](int i) { return (x[i] - m.mean) * factor; });
     scale[row] = m.scale;
   }
 };

@@ -8,6 +8,7 @@
 // group of GPU threads, so each kernel is written once. It offers:
 //
 //   each(n, f)                      f(i) for every i < n, in any order
+//   fill(n, out, f)                 out[i] = f(i) for every i < n; of `out`, f(i) may read only out[i]
 //   sum(n, f), max(n, f)            reductions of f(i), in an order that depends on n alone
 //   combine(n, count, term, out)    out[i] = Σ_j term(j).weight × term(j).row[i]
 //   dots(x, n, count, row, out)     out[t][j] = x[t] · row(j), for a RowGroup x; out's padding is finite
@@ -80,10 +81,9 @@ struct Operand {
   CIRCUITSWEEP_KERNEL void store(const Lanes& lanes, std::int64_t row, int width, Value value) const {
     if (bfloat16) {
       std::uint16_t* out = static_cast<std::uint16_t*>(data) + row * stride;
-      lanes.each(width, [=](int i) { out[i] = to_bfloat16(value(i)); });
+      lanes.fill(width, out, [=](int i) { return to_bfloat16(value(i)); });
     } else {
-      float* out = static_cast<float*>(data) + row * stride;
-      lanes.each(width, [=](int i) { out[i] = value(i); });
+      lanes.fill(width, static_cast<float*>(data) + row * stride, value);
     }
   }
 };

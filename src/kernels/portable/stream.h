@@ -70,12 +70,12 @@ struct OutputSettings {
   template <class Lanes, class Finish>
   CIRCUITSWEEP_KERNEL void apply(const Lanes& lanes, float* product, float* out, Finish finish) const {
     if (post_norm == nullptr) {
-      lanes.each(norm.width, [=, b = bias](int i) { out[i] = finish(i, product[i] + b[i]); });
+      lanes.fill(norm.width, out, [=, b = bias](int i) { return finish(i, product[i] + b[i]); });
       return;
     }
-    lanes.each(norm.width, [=, b = bias](int i) { product[i] += b[i]; });
+    lanes.fill(norm.width, product, [=, b = bias](int i) { return product[i] + b[i]; });
     const float scale = moments(lanes, norm, product).scale;
-    lanes.each(norm.width, [=, w = post_norm](int i) { out[i] = finish(i, product[i] * scale * w[i]); });
+    lanes.fill(norm.width, out, [=, w = post_norm](int i) { return finish(i, product[i] * scale * w[i]); });
   }
 };
 
@@ -147,10 +147,12 @@ struct SumSteps {
 
   template <class Lanes>
   CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int /*job*/) const {
-    for (int from = row * steps; from < (row + 1) * steps; ++from) {
-      const float weight = weights != nullptr ? weights[from] : 1;
-      lanes.each(width, [=, x = in[from], out = total[row]](int i) { out[i] += weight * x[i]; });
-    }
+    const auto term = [*this, row](int j) {
+      if (j == 0) return WeightedRow{total[row], 1};
+      const int from = row * steps + j - 1;
+      return WeightedRow{in[from], weights != nullptr ? weights[from] : 1};
+    };
+    lanes.combine(width, 1 + steps, term, total[row]);
   }
 };
 
