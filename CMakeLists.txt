@@ -4,7 +4,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "")
 project(circuitsweep VERSION 0.1.0 LANGUAGES C CXX)
 
 option(CIRCUITSWEEP_TESTS "Build the tests and benchmarks" ON)
-option(CIRCUITSWEEP_CUDA "Build the CUDA kernels and NCCL; needs a LibTorch with CUDA" OFF)
+option(CIRCUITSWEEP_CUDA "Also build the CUDA library, which the program loads to use GPUs" OFF)
 option(CIRCUITSWEEP_FUZZ "Build only the libFuzzer program, with sanitizers; needs Clang" OFF)
 
 if(NOT CIRCUITSWEEP_FUZZ AND NOT (CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 16))
@@ -16,6 +16,8 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})  # where programs find the CUDA library
 
 # Each layer compiles as one translation unit, because the libraries' headers take most of a file's time. So two
 # files of a layer cannot use one name for different things, even in unnamed namespaces.
@@ -37,10 +39,14 @@ if(CIRCUITSWEEP_FUZZ)
 endif()
 
 # From the bottom up: a layer uses only those before it (docs/architecture.md).
-set(layers base model circuit tokenizer readers tasks data kernels engine store cluster stats library job plan results schedule run tables page cli)
+set(layers base model circuit tokenizer readers tasks data gpu kernels engine store cluster stats library job plan results schedule run tables page cli)
 foreach(layer IN LISTS layers)
   add_subdirectory(src/${layer})
 endforeach()
+
+if(CIRCUITSWEEP_CUDA)
+  add_subdirectory(src/cuda)
+endif()
 
 include(cmake/install.cmake)
 

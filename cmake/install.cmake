@@ -16,11 +16,16 @@ set_target_properties(circuitsweep PROPERTIES
 install(TARGETS circuitsweep)
 add_dependencies(circuitsweep cs_library)  # so that the launcher's build can be installed
 
-install(TARGETS cs_library cs_engine cs_kernels cs_stats cs_data cs_tasks cs_readers cs_tokenizer cs_circuit cs_hub
+install(TARGETS cs_library cs_engine cs_kernels cs_gpu cs_stats cs_data cs_tasks cs_readers cs_tokenizer cs_circuit cs_hub
                 cs_model cs_base
   EXPORT circuitsweep
   ARCHIVE DESTINATION ${CMAKE_INSTALL_LIBDIR}/circuitsweep
   FILE_SET HEADERS)
+
+# The launcher builds the CUDA library apart from this project, so it is installed from where it lies.
+install(DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/ DESTINATION lib OPTIONAL USE_SOURCE_PERMISSIONS
+  FILES_MATCHING PATTERN "libcircuitsweep_cuda*.so")
+target_link_options(cs_gpu INTERFACE "$<INSTALL_INTERFACE:LINKER:-rpath,$<INSTALL_PREFIX>/lib>")
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/circuitsweep)
 install(EXPORT circuitsweep NAMESPACE circuitsweep:: FILE circuitsweepTargets.cmake DESTINATION ${package_folder})

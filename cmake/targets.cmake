@@ -1,7 +1,7 @@
 # The settings that every target of the project shares.
 function(circuitsweep_configure target)
-  target_include_directories(${target} PUBLIC
-    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>)
+  cmake_path(GET CMAKE_CURRENT_FUNCTION_LIST_DIR PARENT_PATH checkout)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${checkout}/include> $<BUILD_INTERFACE:${checkout}/src>)
   # GCC calls #embed a C++26 extension, and takes a unity build's sources for headers (subobject-linkage).
   set(warnings -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers -Wno-c++26-extensions
     -Wno-subobject-linkage)
@@ -14,6 +14,13 @@ function(circuitsweep_library name)
   add_library(cs_${name} STATIC ${arg_SOURCES})
   circuitsweep_configure(cs_${name})
   target_link_libraries(cs_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+endfunction()
+
+# The settings of the CUDA library, real or emulated. It exports one symbol, and needs none from the program.
+function(circuitsweep_configure_cuda target)
+  circuitsweep_configure(${target})
+  set_target_properties(${target} PROPERTIES CXX_STANDARD 23 CXX_SCAN_FOR_MODULES OFF UNITY_BUILD ON
+    CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
 endfunction()
 
 # Links a C library that has no CMake package.

@@ -20,17 +20,15 @@ struct Gpu {
   std::string name;
   std::string uuid;
   std::size_t memory = 0;  // bytes
+  int capability = 0;      // 90 for compute capability 9.0
 };
 
 // Names the instructions and the library that this CPU computes with, which decide results' last bits.
 std::string cpu_arithmetic();
 
+// Whether circuitsweep's CUDA library is installed. The program loads it when it first looks for GPUs.
 bool built_with_cuda();
-// By Device::index; none without a driver or in a build without CUDA. Asking allocates nothing on them.
+// The GPUs that can be used, by Device::index. Asking allocates nothing on them.
 std::vector<Gpu> visible_gpus();
-// Makes it this thread's current GPU, so that pinned memory creates no context on another.
-void use_gpu(int index);
-// Whether this thread's GPU still works: after some errors, every later call fails too.
-bool gpu_is_sound();
 
 }  // namespace circuitsweep

@@ -1,8 +1,5 @@
 #include "engine/ablation.h"
 
-#include <ATen/ops/empty.h>
-#include <ATen/ops/zeros.h>
-
 #include <algorithm>
 #include <map>
 
@@ -23,7 +20,8 @@ std::size_t mean_column(const Architecture& model, const Sublayer& sublayer) {
 // [rows, width]: some columns of each row's bin, or zeros.
 Tensor constants_of(const Context& context, const ConstantRows& constants, const Means* means,
                     std::size_t column, int width) {
-  if (means == nullptr) return at::zeros({std::ssize(constants.bins), width}, at::device(context.device()));
+  if (means == nullptr)
+    return context.table(std::vector<float>(constants.bins.size() * width)).tensor().view({-1, width});
   std::vector<float> values;
   values.reserve(constants.bins.size() * width);
   for (const std::int32_t bin : constants.bins) {
@@ -39,10 +37,13 @@ Tensor constants_of(const Context& context, const ConstantRows& constants, const
 // stays. The bias includes the input norm's bias, which is folded into it.
 Tensor value_biases(const Context& context, const Sublayer& attention) {
   const Architecture& model = context.model();
-  const Tensor biases = context.weights(attention).in_bias.view({-1, 1, model.d_head});
-  return biases.narrow(0, model.heads + model.kv_heads, model.kv_heads)
-      .expand({-1, model.heads / model.kv_heads, -1})
-      .reshape({1, -1});
+  const Tensor biases = on_host(context.weights(attention).in_bias).view({-1, 1, model.d_head});
+  Tensor z = context.blank({1, z_width(model)});
+  kernels::transfer(biases.narrow(0, model.heads + model.kv_heads, model.kv_heads)
+                        .expand({-1, model.heads / model.kv_heads, -1})
+                        .reshape({1, -1}),
+                    z);
+  return z;
 }
 
 // Averages the rows of a block's matrices over each bin of the means.
@@ -77,14 +78,14 @@ class BinAverager {
 
   void average(const Tensor& matrix, std::size_t column) {
     const std::int64_t width = matrix.size(1);
-    const Tensor sums = at::empty({std::ssize(partial.bins), width}, matrix.options());
+    const Tensor sums = context_.blank({std::ssize(partial.bins), width});
     context_.run(kernels::SumListed{.width = static_cast<int>(width),
                                     .in = rows_of(matrix),
                                     .out = rows_of(sums),
                                     .starts = starts_.data(),
                                     .members = members_.data()},
                  {.rows = sums.size(0)});
-    const Tensor host = sums.cpu();
+    const Tensor host = on_host(sums);
     const float* next = floats(host);
     for (std::size_t i = 0; i < partial.bins.size(); ++i) {
       const auto count = static_cast<double>(bins_.tokens(partial.bins[i]));
@@ -128,7 +129,7 @@ Activations run_constant_stream(Context& context, const ConstantRows& constants,
   const Tokens tokens{.rows = static_cast<int>(constants.positions.size()),
                       .longest = std::ranges::max(constants.positions) + 1,
                       .positions = context.table(constants.positions)};
-  Activations run = Activations::allocate(context, tokens.rows, at::device(context.device()));
+  Activations run = Activations::allocate(context, tokens.rows, context.device());
   const auto scratch = context.workspace.lay_out<RunScratch>(model, tokens.rows);
 
   start_stream(context, tokens, constants_of(context, constants, means, 0, model.d_model),
@@ -140,14 +141,16 @@ Activations run_constant_stream(Context& context, const ConstantRows& constants,
       case Sublayer::Kind::Attention:
         project_input(context, sublayer, buffers, tokens.rows);
         prepare_heads(context, sublayer, {.tokens = tokens}, buffers);
-        buffers.z.copy_(means != nullptr ? constants_of(context, constants, means, column, z_width(model))
-                                         : value_biases(context, sublayer));
-        buffers.inner.copy_(buffers.z);
+        context.copy(
+            rows_of(means != nullptr ? constants_of(context, constants, means, column, z_width(model))
+                                     : value_biases(context, sublayer).expand({tokens.rows, -1})),
+            buffers.z);
+        context.copy(rows_of(buffers.z), buffers.inner);
         add_output(context, sublayer, buffers, tokens.rows);
         break;
       case Sublayer::Kind::Mlp:
-        buffers.after.copy_(buffers.before)
-            .add_(constants_of(context, constants, means, column, model.d_model));
+        context.add(rows_of(buffers.before),
+                    rows_of(constants_of(context, constants, means, column, model.d_model)), buffers.after);
         break;
     }
   }
@@ -166,8 +169,9 @@ PartialMeans partial_means(Context& context, const ReferenceRuns& reference, con
         averager.average(run.z[sublayer.layer], column);
         break;
       case Sublayer::Kind::Mlp:
-        averager.average(output.copy_(run.stream_at(sublayer.after)).sub_(run.stream_at(sublayer.before)),
-                         column);
+        context.add(rows_of(run.stream_at(sublayer.after)), rows_of(run.stream_at(sublayer.before)), output,
+                    /*b_weight=*/-1);
+        averager.average(output, column);
         break;
     }
   }

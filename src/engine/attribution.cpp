@@ -1,7 +1,5 @@
 #include "engine/attribution.h"
 
-#include <ATen/ops/zeros.h>
-
 #include <algorithm>
 #include <format>
 #include <stdexcept>
@@ -90,7 +88,7 @@ GradientPlan largest_plan(const Architecture& model, const Attribution& attribut
 }
 
 std::vector<std::int64_t> to_scores(const Graph& graph, const Tensor& total, double divisor) {
-  const Tensor host = total.cpu();
+  const Tensor host = on_host(total);
   const auto* sums = host.const_data_ptr<double>();
   std::vector<std::int64_t> scores(graph.entries());
   for_each_edge(graph, [&](int source, int destination) {
@@ -110,8 +108,8 @@ std::vector<std::int64_t> attribute_by_gradients(Context& context, const Referen
   const Depth last_path = recipe.path_per_depth ? Depth::last(model) : Depth::embedding();
 
   Readout readout(context, reference, {&attribution.metric, 1});
-  const Tensor total =
-      at::zeros({graph.sources(), graph.destinations()}, at::device(context.device()).dtype(at::kDouble));
+  const Tensor total = context.blank({graph.sources(), graph.destinations()}, at::kDouble);
+  zero(total);
   for (const Range pairs : split_evenly(rows_by_pair(reference.pairs, reference.rows, options),
                                         attribution_rows(model, context.tuning, attribution))) {
     const TokenBatch batch = TokenBatch::of(context, reference, pairs, options);

@@ -18,7 +18,7 @@ std::vector<std::vector<std::size_t>> split_into_blocks(const Architecture& mode
   std::ranges::stable_sort(order, {},
                            [&](std::size_t i) { return std::tie(pairs[i].clean, pairs[i].corrupted); });
 
-  const Tuning& tuning = tuning_for(device);
+  const Tuning tuning = tuning_for(device, model);
   constexpr std::int64_t kSampleRows = 64;
   const std::int64_t row_bytes = measure<Activations>(at::kFloat, model, kSampleRows) / kSampleRows;
   const std::int64_t limit = std::clamp<std::int64_t>(tuning.block_bytes / row_bytes, 1, tuning.block_rows);

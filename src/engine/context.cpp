@@ -36,6 +36,24 @@ void Context::copy(const kernels::Rows& rows, const Tensor& out) {
       {.rows = out.size(0)});
 }
 
+void Context::add(const kernels::Rows& a, const kernels::Rows& b, const Tensor& out, float b_weight) {
+  run(
+      kernels::Blend{
+          .width = static_cast<int>(out.size(1)), .out = operand(out), .a = a, .b = b, .b_weight = b_weight},
+      {.rows = out.size(0)});
+}
+
+Tensor Context::look_up(const Tensor& matrix, const std::vector<Token>& rows, float scale) {
+  Tensor out = blank({std::ssize(rows), matrix.size(1)});
+  run(kernels::LookUp{.width = static_cast<int>(out.size(1)),
+                      .matrix = operand(matrix),
+                      .chosen = table(rows).data(),
+                      .scale = scale,
+                      .out = rows_of(out)},
+      {.rows = out.size(0)});
+  return out;
+}
+
 void Context::multiply(const Tensor& a, const Tensor& b, const Tensor& c, const std::vector<Factors>& chosen,
                        ProductOptions options) {
   if (chosen.empty()) return;

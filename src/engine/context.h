@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "circuitsweep/pair.h"
 #include "engine/memory.h"
 #include "engine/packed_weights.h"
 #include "engine/tuning.h"
@@ -40,10 +41,19 @@ class Context {
   void run(const kernels::Kernel& kernel, const kernels::Grid& grid);
   // Fills the matrix `out` from rows that may be gathered, converting them to its type.
   void copy(const kernels::Rows& rows, const Tensor& out);
+  // out = a + b_weight · b, in float32. `out` may be `a`.
+  void add(const kernels::Rows& a, const kernels::Rows& b, const Tensor& out, float b_weight = 1);
+  // Some rows of a matrix of weights in float32, each multiplied by `scale`.
+  Tensor look_up(const Tensor& matrix, const std::vector<Token>& rows, float scale = 1);
   // c = a × b, where b may be a transposed view. For stacks, `chosen` lists the matrices of each product, and
   // all the products are one call to the back end.
   void multiply(const Tensor& a, const Tensor& b, const Tensor& c,
                 const std::vector<Factors>& chosen = {Factors{}}, ProductOptions options = {});
+
+  // A contiguous tensor on the device, whose values are not set.
+  Tensor blank(at::IntArrayRef sizes, at::ScalarType type = at::kFloat) const {
+    return kernels::blank(sizes, device(), type);
+  }
 
   template <class T>
   Table<T> table(const std::vector<T>& values) const {

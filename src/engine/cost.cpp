@@ -143,7 +143,7 @@ double core_flops() {
 
 BlockCost block_cost(const Architecture& model, DeviceKind device, std::span<const Pair> block) {
   check_pairs(model, block);
-  const Tuning& tuning = tuning_for(device);
+  const Tuning tuning = tuning_for(device, model);
   const Packing packing = pack_reference(block);
   const ReferenceRows reference = ReferenceRows::of(packing);
 

@@ -46,7 +46,7 @@ class TokenTile {
         splits_(kernels::ceil_div(rows.count, buffers.split_rows)) {
     // Zeros fill the last split, so that every product has the same shape.
     for (const Tensor& stack : {buffers.deltas, buffers.gradients})
-      stack.slice(1, rows.count, splits_ * buffers.split_rows).zero_();
+      zero(stack.slice(1, rows.count, splits_ * buffers.split_rows).flatten(1));
   }
 
   // Fills `deltas` for the sources whose outputs are added at `depth`.
@@ -174,17 +174,22 @@ void add_edge_products(Context& context, const GradientWork& work, Depth last,
   const int first_source = first_writer ? first_writer->before.sources(graph) : Graph::kInput;
   const int rows = work.batch.tokens.rows;
   const auto tile_rows = static_cast<int>(buffers.narrow.size(0));
-  buffers.products.zero_();
+  zero(buffers.products);
   for (int first = 0; first < rows; first += tile_rows) {
     TokenTile tile(context, work, buffers, {.first = first, .count = std::min(tile_rows, rows - first)});
     for (Depth depth = work.path.depth; depth <= last; depth = depth.next()) tile.expand_deltas(depth);
     for (int layer = 0; layer < graph.layers; ++layer)
       tile.multiply_layer(layer, first_source, last.sources(graph));
   }
-  const Tensor sums = buffers.products.sum(1);
   for (int layer = 0; layer < graph.layers; ++layer) {
     const auto [first, count] = destinations_of(graph, layer);
-    total.narrow(1, first, count).add_(sums[layer].narrow(1, 0, count));
+    context.run(kernels::SumSplits{.width = count,
+                                   .splits = static_cast<int>(buffers.splits),
+                                   .in = rows_of(buffers.products[layer]),
+                                   .split_stride = buffers.products.stride(1),
+                                   .total = total.data_ptr<double>() + first,
+                                   .total_stride = total.stride(0)},
+                {.rows = graph.reach(first + count - 1)});
   }
 }
 

@@ -6,6 +6,7 @@
 #include "engine/ablation.h"
 #include "engine/attribution.h"
 #include "engine/evaluation.h"
+#include "gpu/runtime.h"
 #include "kernels/cpu_backend.h"
 #include "kernels/one_thread.h"
 
@@ -15,16 +16,13 @@ namespace {
 using namespace engine;
 using kernels::OneThread;
 
-at::TensorOptions host_memory(const Context& context) {
-  return at::TensorOptions().pinned_memory(context.device().is_cuda());
-}
-
-// Gives `from` itself if it is on the device of `options`, and otherwise a copy there. Only a copy to the
-// host waits for the GPU.
-Activations moved(const Context& context, const Activations& from, const at::TensorOptions& options) {
-  if (from.stream.device() == options.device()) return from;
-  Activations to = Activations::allocate(context, from.stream.size(1), options);
-  to.bytes->copy_(*from.bytes, /*non_blocking=*/options.device().is_cuda());
+// Gives `from` itself if it is on `device`, and otherwise a copy there.
+Activations moved(const Context& context, const Activations& from, at::Device device) {
+  if (from.stream.device() == device) return from;
+  const std::int64_t rows = from.stream.size(1);
+  const std::int64_t size = measure<Activations>(at::kFloat, context.model(), rows);
+  Activations to = Activations::allocate(context, rows, device);
+  kernels::transfer(from.bytes->narrow(0, 0, size), to.bytes->narrow(0, 0, size));
   return to;
 }
 
@@ -71,8 +69,9 @@ struct Engine::State {
 Engine::Engine(Weights weights, int threads) {
   const at::Device device = weights.packed().bytes.device();
   auto backend =
-      device.is_cuda() ? kernels::cuda_backend(device.index()) : kernels::cpu_backend({.threads = threads});
-  const Tuning& tuning = tuning_for(device.is_cuda() ? DeviceKind::Cuda : DeviceKind::Cpu);
+      device.is_cpu() ? kernels::cpu_backend({.threads = threads}) : gpu::runtime().backend(device.index());
+  const Tuning tuning =
+      tuning_for(device.is_cpu() ? DeviceKind::Cpu : DeviceKind::Cuda, weights.packed().model);
   state_ = std::make_unique<State>(Context(std::move(weights), std::move(backend), tuning));
 }
 
@@ -88,15 +87,14 @@ Reference Engine::run_reference(std::span<const Pair> block) {
 HostActivations Engine::to_host(const Reference& reference) const {
   const Context& context = state_->context;
   const ReferenceRuns& runs = checked(context, reference);
-  return expose<const float>(runs.rows, moved(context, runs.activations, host_memory(context)));
+  return expose<const float>(runs.rows, moved(context, runs.activations, at::kCPU));
 }
 
 BlankActivations Engine::blank_activations(std::span<const Pair> block) const {
   const Context& context = state_->context;
   check_pairs(context.model(), block);
   const Packing packing = pack_reference(block);
-  return expose<float>(ReferenceRows::of(packing),
-                       Activations::allocate(context, packing.rows(), host_memory(context)));
+  return expose<float>(ReferenceRows::of(packing), Activations::allocate(context, packing.rows(), at::kCPU));
 }
 
 Reference Engine::adopt(std::span<const Pair> block, const BlankActivations& filled) const {
@@ -108,11 +106,10 @@ Reference Engine::adopt(std::span<const Pair> block, const BlankActivations& fil
   if (host == nullptr || !has_shape(*host, context.model(), packing.rows()) ||
       filled.clean_rows != rows.clean || filled.corrupted_rows != rows.corrupted)
     throw InputError("the activations did not come from blank_activations for this model and block");
-  return std::make_shared<ReferenceRuns>(
-      ReferenceRuns{.pairs = {std::from_range, block},
-                    .rows = std::move(rows),
-                    .activations = moved(context, *host, at::device(context.device())),
-                    .weights = context.weights().bytes});
+  return std::make_shared<ReferenceRuns>(ReferenceRuns{.pairs = {std::from_range, block},
+                                                       .rows = std::move(rows),
+                                                       .activations = moved(context, *host, context.device()),
+                                                       .weights = context.weights().bytes});
 }
 
 MetricValues Engine::clean_metrics(const Reference& reference, std::span<const Metric> metrics) {

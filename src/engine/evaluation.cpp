@@ -1,7 +1,5 @@
 #include "engine/evaluation.h"
 
-#include <ATen/ops/empty.h>
-
 #include <algorithm>
 #include <map>
 #include <ranges>
@@ -71,8 +69,7 @@ class BatchEvaluator {
 };
 
 Tensor blank_finals(const Context& context, const ReferenceRuns& reference, std::int64_t count) {
-  return at::empty({count, std::ssize(reference.pairs), context.model().d_model},
-                   at::device(context.device()));
+  return context.blank({count, std::ssize(reference.pairs), context.model().d_model});
 }
 
 // The batches that a block is split into, and the schedules that run on them.

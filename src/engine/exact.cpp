@@ -1,5 +1,3 @@
-#include <ATen/ops/empty.h>
-
 #include <algorithm>
 #include <ranges>
 
@@ -35,14 +33,6 @@ std::vector<Knockout> members_of(const Graph& graph, const Attribution& attribut
   return members;
 }
 
-// A pass rounds otherwise than the reference runs do, even where nothing has changed, and a sensitive head
-// can amplify that past the effect of a weak edge. `idle` is a pass with no knockout. A stream that is nearer
-// to it than to the clean run shares its errors, and loses them here. Any other has been rounded afresh.
-void remove_shared_errors(const Tensor& finals, const Tensor& idle, const Tensor& clean) {
-  const auto distance = [&](const Tensor& to) { return finals.sub(to).square_().sum(-1, /*keepdim=*/true); };
-  finals.copy_(finals.sub(idle).add_(clean).where(distance(idle).lt(distance(clean)), finals));
-}
-
 // Gives each member's metric [1, pairs], on the device. The edges into one destination recompute the same
 // nodes, so one idle pass serves them all.
 std::vector<Tensor> measure_knockouts(Context& context, const ReferenceRuns& reference,
@@ -52,8 +42,7 @@ std::vector<Tensor> measure_knockouts(Context& context, const ReferenceRuns& ref
   BatchOptions idle_options = options;
   idle_options.idle = true;
   const auto schedule = [&](Knockout member) { return compile(context.model(), member); };
-  const Tensor clean =
-      at::empty({std::ssize(reference.pairs), context.model().d_model}, at::device(context.device()));
+  const Tensor clean = context.blank({std::ssize(reference.pairs), context.model().d_model});
   gather_final(context, reference.activations, reference.rows.clean, clean);
 
   Readout readout(context, reference, {&metric, 1});
@@ -66,7 +55,14 @@ std::vector<Tensor> measure_knockouts(Context& context, const ReferenceRuns& ref
     for (const auto some : alike | std::views::chunk(kCircuitsAtOnce)) {
       const Tensor finals = final_streams(context, reference,
                                           {std::from_range, some | std::views::transform(schedule)}, options);
-      if (idle.defined()) remove_shared_errors(finals, idle, clean);
+      if (idle.defined()) {
+        context.run(kernels::RemoveSharedErrors{.width = context.model().d_model,
+                                                .streams = rows_of(finals),
+                                                .job_stride = finals.stride(0),
+                                                .idle = rows_of(idle),
+                                                .clean = rows_of(clean)},
+                    {.rows = finals.size(1), .jobs = finals.size(0)});
+      }
       for (std::int64_t index = 0; index < finals.size(0); ++index)
         values.push_back(readout.measure(finals[index]));
     }

@@ -142,8 +142,8 @@ class GradientPass {
     for (int row = 0; row < last_rows(); ++row)
       pairs[row] =
           static_cast<std::int32_t>(batch_.range.first) + batch_.packing.first_prompts[row / pass_.copies];
-    tape_.d_stream.zero_();
-    tape_.attention.d_z.zero_();  // the last layer fills only the last tokens' rows
+    zero(tape_.d_stream);
+    zero(tape_.attention.d_z);  // the last layer fills only the last tokens' rows
     readout.measure(top(tape_.stream.back(), last_rows()), context_.table(pairs),
                     top(tape_.d_stream, last_rows()));
     sum_steps(top(tape_.d_stream, last_rows()), sums_.logits);
@@ -162,11 +162,7 @@ class GradientPass {
   }
 
   void join_stream(int rows) {
-    context_.run(kernels::Blend{.width = model_.d_model,
-                                .out = operand(tape_.d_stream),
-                                .a = rows_of(tape_.d_stream),
-                                .b = rows_of(tape_.d_input)},
-                 {.rows = rows});
+    context_.add(rows_of(tape_.d_stream), rows_of(tape_.d_input), top(tape_.d_stream, rows));
   }
 
   // From d_activated to d_input, which is also the gradient of the MLP's destination.
@@ -247,9 +243,9 @@ SublayerBuffers Tape::buffers(const Sublayer& sublayer) const {
 
 void sum_gradients(Context& context, Readout& readout, const GradientWork& work) {
   const GradientPlan& plan = work.plan;
-  for (const Tensor& sum : work.sums.linear) sum.zero_();
-  for (const Tensor& sum : work.sums.mlp) sum.zero_();
-  work.sums.logits.zero_();
+  for (const Tensor& sum : work.sums.linear) zero(sum);
+  for (const Tensor& sum : work.sums.mlp) zero(sum);
+  zero(work.sums.logits);
   if (plan.recovers_first_step) {
     GradientPass pass(context, work, plan.for_recovered_step(), work.tapes.recovered, /*first_step=*/0);
     pass.recover();

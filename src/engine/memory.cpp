@@ -1,7 +1,5 @@
 #include "engine/memory.h"
 
-#include <ATen/ops/empty.h>
-
 #include <algorithm>
 #include <bit>
 #include <utility>
@@ -23,12 +21,12 @@ std::int64_t padded(std::int64_t elements, at::ScalarType type) {
 }
 
 // Leaves room for the next, slightly larger, request. Pages that are never touched cost a CPU nothing.
-Tensor allocate(std::int64_t size, const at::TensorOptions& options) {
-  if (!options.device().is_cpu() || options.pinned_memory()) {
-    const auto step = std::max<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(size)) / 16, 1);
-    return at::empty({round_up(size, step)}, options.dtype(at::kByte));
+Tensor allocate(std::int64_t size, at::Device device) {
+  if (!device.is_cpu()) {
+    const auto step = std::max<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(size)) / 32, 1);
+    return kernels::blank({round_up(size, step)}, device, at::kByte);
   }
-  const Tensor bytes = at::empty({size + size / 2 + kPageBytes}, options.dtype(at::kByte));
+  const Tensor bytes = kernels::blank({size + size / 2 + kPageBytes}, device, at::kByte);
   const auto address = reinterpret_cast<std::intptr_t>(bytes.data_ptr());
   return bytes.slice(0, round_up(address, kPageBytes) - address);
 }
@@ -71,21 +69,19 @@ std::vector<Tensor> Arena::matrices(int count, std::int64_t rows, std::int64_t c
 Tensor Workspace::reserve(std::int64_t size) {
   if (!bytes_.defined() || bytes_.numel() < size) {
     bytes_.reset();
-    bytes_ = allocate(size, at::TensorOptions(device_));
+    bytes_ = allocate(size, device_);
   }
   return bytes_;
 }
 
-std::shared_ptr<const Tensor> Recycler::take(std::int64_t size, const at::TensorOptions& options) const {
-  // LibTorch already recycles device and pinned memory.
-  if (!options.device().is_cpu() || options.pinned_memory())
-    return std::make_shared<Tensor>(allocate(size, options));
+std::shared_ptr<const Tensor> Recycler::take(std::int64_t size, at::Device device) const {
+  if (!device.is_cpu()) return std::make_shared<Tensor>(allocate(size, device));  // CUDA has its own pool
   Tensor bytes;
   {
     const std::scoped_lock lock(spare_->mutex);
     bytes = std::exchange(spare_->bytes, {});
   }
-  if (!bytes.defined() || bytes.numel() < size) bytes = allocate(size, options);
+  if (!bytes.defined() || bytes.numel() < size) bytes = allocate(size, device);
   const auto give_back = [weak = std::weak_ptr(spare_)](const Tensor* returned) {
     const std::unique_ptr<const Tensor> owner(returned);
     if (const std::shared_ptr<Spare> spare = weak.lock()) {

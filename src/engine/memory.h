@@ -78,7 +78,7 @@ class Workspace {
 // the next request.
 class Recycler {
  public:
-  std::shared_ptr<const Tensor> take(std::int64_t size, const at::TensorOptions& options) const;
+  std::shared_ptr<const Tensor> take(std::int64_t size, at::Device device) const;
 
  private:
   struct Spare {

@@ -56,7 +56,7 @@ class PatchedPass {
     context_.run(batch_.difference(std::nullopt, buffers_.deltas[kInputSlot]), {.rows = pass_.rows()});
     // A dense product reads slots that nothing has written. They could hold NaN, which a weight of 0 keeps.
     for (const PassCircuit& circuit : circuits_)
-      slot_matrix(circuit, circuit.first_private_slot, circuit.schedule->dense_slots).zero_();
+      zero(slot_matrix(circuit, circuit.first_private_slot, circuit.schedule->dense_slots));
     for (const Sublayer& sublayer : sublayers(model_)) {
       switch (sublayer.kind) {
         case Sublayer::Kind::Attention:

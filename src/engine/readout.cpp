@@ -1,7 +1,5 @@
 #include "engine/readout.h"
 
-#include <ATen/ops/empty.h>
-
 #include <algorithm>
 #include <format>
 #include <map>
@@ -45,6 +43,16 @@ AnswerLists list_answers(const std::vector<Pair>& pairs, bool required) {
   return lists;
 }
 
+// The answers' rows of the unembedding. Logits can share a part that is a hundred times their differences,
+// and no metric depends on that part unless they are capped. One answer's NaN must not reach the others.
+Tensor answer_rows(Context& context, const std::vector<Token>& answers) {
+  Tensor rows = context.look_up(context.weights().unembedding, answers);
+  if (context.model().logit_cap != 0) return rows;
+  const Tensor host = on_host(rows);
+  kernels::transfer(host.sub(host.mean(0).nan_to_num_(0, 0, 0)), rows);
+  return rows;
+}
+
 }  // namespace
 
 Readout::Vocabulary::Vocabulary(Arena& arena, const Architecture& model, std::int64_t pairs,
@@ -76,11 +84,7 @@ Readout::Readout(Context& context, const ReferenceRuns& reference, std::span<con
     // The answers' rows are so few that they can be float32 at any precision.
     answers_only_ = Workspace(context.device(), at::kFloat)
                         .lay_out<Vocabulary>(model, pairs_, std::ssize(lists.distinct), /*with_clean=*/false);
-    const Tensor chosen = context.table(lists.distinct).tensor();
-    answers_only_.matrix = context.weights().unembedding.index_select(0, chosen).to(at::kFloat);
-    // Logits can share a part that is a hundred times their differences, and no metric depends on that part
-    // unless they are capped. One answer's NaN must not reach the others.
-    if (model.logit_cap == 0) answers_only_.matrix.sub_(answers_only_.matrix.mean(0).nan_to_num_(0, 0, 0));
+    answers_only_.matrix = answer_rows(context, lists.distinct);
     answers_only_.answers = context.table(lists.by_column);
   }
   if (std::ranges::any_of(metrics, &MetricTraits::needs_vocabulary, traits)) {
@@ -90,7 +94,7 @@ Readout::Readout(Context& context, const ReferenceRuns& reference, std::span<con
     whole_.answers = context.table(lists.by_token);
   }
   if (needs_clean_logits(metrics)) {
-    clean_final_ = at::empty({pairs_, model.d_model}, at::device(context.device()));
+    clean_final_ = context.blank({pairs_, model.d_model});
     gather_final(context, reference.activations, reference.rows.clean, clean_final_);
     compute_logits(whole_, clean_final_, whole_.clean_logits);
   }
@@ -161,7 +165,7 @@ void Readout::measure_chunk(const Tensor& final, const std::int32_t* pairs, cons
 }
 
 Tensor Readout::measure(const Tensor& final, const RowTable& pairs, const Tensor& gradient) {
-  Tensor values = at::empty({std::ssize(metrics_), final.size(0)}, final.options());
+  Tensor values = context_.blank({std::ssize(metrics_), final.size(0)});
   for (std::int64_t first = 0; first < final.size(0); first += pairs_) {
     const std::int64_t count = std::min(pairs_, final.size(0) - first);
     measure_chunk(final.narrow(0, first, count), pairs.data() + first, values.narrow(1, first, count),
@@ -171,7 +175,7 @@ Tensor Readout::measure(const Tensor& final, const RowTable& pairs, const Tensor
 }
 
 MetricValues to_metric_values(const Tensor& values) {
-  const Tensor host = values.cpu();
+  const Tensor host = on_host(values);
   MetricValues result;
   for (std::int64_t metric = 0; metric < host.size(0); ++metric) {
     const float* first = floats(host[metric]);

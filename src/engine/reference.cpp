@@ -38,9 +38,8 @@ Activations::Activations(Arena& arena, const Architecture& model, std::int64_t r
       z(arena.paged({model.layers, rows, z_width(model)})),
       head_sums(model.post_norms ? arena.paged({model.layers, rows, model.d_model}) : Tensor()) {}
 
-Activations Activations::allocate(const Context& context, std::int64_t rows,
-                                  const at::TensorOptions& options) {
-  const auto memory = context.recycler.take(measure<Activations>(at::kFloat, context.model(), rows), options);
+Activations Activations::allocate(const Context& context, std::int64_t rows, at::Device device) {
+  const auto memory = context.recycler.take(measure<Activations>(at::kFloat, context.model(), rows), device);
   Arena arena(at::kFloat, *memory);
   Activations activations(arena, context.model(), rows);
   activations.bytes = memory;
@@ -76,11 +75,11 @@ SublayerBuffers RunScratch::buffers(const Activations& kept, const Sublayer& sub
 Reference run_reference(Context& context, std::span<const Pair> block) {
   check_pairs(context.model(), block);
   const Packing packing = pack_reference(block);
-  auto runs = std::make_shared<ReferenceRuns>(ReferenceRuns{
-      .pairs = {std::from_range, block},
-      .rows = ReferenceRows::of(packing),
-      .activations = Activations::allocate(context, packing.rows(), at::device(context.device())),
-      .weights = context.weights().bytes});
+  auto runs = std::make_shared<ReferenceRuns>(
+      ReferenceRuns{.pairs = {std::from_range, block},
+                    .rows = ReferenceRows::of(packing),
+                    .activations = Activations::allocate(context, packing.rows(), context.device()),
+                    .weights = context.weights().bytes});
   const Activations& kept = runs->activations;
   const Tokens tokens = Tokens::of(context, packing);
   const auto scratch = context.workspace.lay_out<RunScratch>(context.model(), tokens.rows);

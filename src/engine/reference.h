@@ -15,7 +15,7 @@ namespace circuitsweep::engine {
 // as its z, which is only d_head wide. An MLP's output is what the stream gains across it.
 struct Activations {
   Activations(Arena& arena, const Architecture& model, std::int64_t rows);
-  static Activations allocate(const Context& context, std::int64_t rows, const at::TensorOptions& options);
+  static Activations allocate(const Context& context, std::int64_t rows, at::Device device);
 
   Tensor stream_at(Depth depth) const { return stream[depth.index]; }
 

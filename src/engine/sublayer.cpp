@@ -4,16 +4,14 @@
 
 namespace circuitsweep::engine {
 
-Tensor embed(const Context& context, const std::vector<Token>& tokens) {
-  const Tensor chosen = context.weights().embedding.index_select(0, context.table(tokens).tensor());
-  return chosen.to(at::kFloat).mul_(context.model().embedding_scale);
+Tensor embed(Context& context, const std::vector<Token>& tokens) {
+  return context.look_up(context.weights().embedding, tokens,
+                         static_cast<float>(context.model().embedding_scale));
 }
 
-void start_stream(const Context& context, const Tokens& tokens, const Tensor& embedding,
-                  const Tensor& stream) {
-  stream.copy_(embedding);
-  if (context.model().learned_positions)
-    stream.add_(context.weights().positions.index_select(0, tokens.positions.tensor()));
+void start_stream(Context& context, const Tokens& tokens, const Tensor& embedding, const Tensor& stream) {
+  // A model without learned positions has null rows here, which add nothing.
+  context.add(rows_of(embedding), rows_of(context.weights().positions, tokens.positions.data()), stream);
 }
 
 kernels::OutputSettings output_settings(const Context& context, const Sublayer& sublayer) {

@@ -14,10 +14,9 @@
 namespace circuitsweep::engine {
 
 // [tokens, d_model] in float32: the `input` node's output.
-Tensor embed(const Context& context, const std::vector<Token>& tokens);
+Tensor embed(Context& context, const std::vector<Token>& tokens);
 // stream = embedding, plus any learned positions
-void start_stream(const Context& context, const Tokens& tokens, const Tensor& embedding,
-                  const Tensor& stream);
+void start_stream(Context& context, const Tokens& tokens, const Tensor& embedding, const Tensor& stream);
 
 kernels::OutputSettings output_settings(const Context& context, const Sublayer& sublayer);
 

@@ -13,8 +13,10 @@
 namespace circuitsweep::engine {
 
 using at::Tensor;
+using kernels::on_host;
 using kernels::RowSet;
 using kernels::Table;
+using kernels::zero;
 using RowTable = Table<std::int32_t>;
 
 inline at::ScalarType operand_type(Precision precision) {

@@ -1,13 +1,15 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
+#include "circuitsweep/architecture.h"
 #include "circuitsweep/device.h"
 
 namespace circuitsweep::engine {
 
 // How much work the engine takes on at once. These sizes decide the last bits of results, so they follow from
-// the kind of device alone, and never from its free memory. A single pair may exceed any of them.
+// the kind of device and the model, and never from free memory. A single pair may exceed any of them.
 struct Tuning {
   // The limits of a block. Stored results depend on them (blocks.cpp).
   std::int64_t block_pairs;
@@ -38,7 +40,6 @@ inline constexpr Tuning kCpuTuning{.block_pairs = 128,
                                    .dense_fraction = 0.45,
                                    .mix_slots = 48};
 
-// Pinned memory is allocated in powers of two, so a block stays under 2 GiB.
 inline constexpr Tuning kCudaTuning{.block_pairs = 512,
                                     .block_rows = 16384,
                                     .block_bytes = 1800 << 20,
@@ -50,8 +51,13 @@ inline constexpr Tuning kCudaTuning{.block_pairs = 512,
                                     .dense_fraction = 0.06,
                                     .mix_slots = 0};
 
-inline const Tuning& tuning_for(DeviceKind device) {
-  return device == DeviceKind::Cuda ? kCudaTuning : kCpuTuning;
+// On a GPU, a pass's memory grows with the model's width, so that a small model runs on a small card.
+inline Tuning tuning_for(DeviceKind device, const Architecture& model) {
+  if (device == DeviceKind::Cpu) return kCpuTuning;
+  constexpr std::int64_t kBytesPerColumn = 2 << 20;
+  Tuning tuning = kCudaTuning;
+  tuning.pass_bytes = std::min(tuning.pass_bytes, kBytesPerColumn * model.d_model);
+  return tuning;
 }
 
 }  // namespace circuitsweep::engine

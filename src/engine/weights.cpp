@@ -1,7 +1,7 @@
 #include <ATen/Parallel.h>
-#include <ATen/ops/empty.h>
 #include <ATen/ops/empty_strided.h>
 #include <ATen/ops/from_blob.h>
+#include <ATen/ops/zeros.h>
 
 #include <algorithm>
 #include <stdexcept>
@@ -13,6 +13,7 @@ namespace circuitsweep {
 namespace {
 
 using namespace engine;
+using kernels::transfer;
 
 struct FoldedNorm {
   Tensor weight;  // undefined if there is no norm to fold
@@ -20,10 +21,11 @@ struct FoldedNorm {
   bool centred = false;
 };
 
+// The values are prepared on the host, so they are the same on every device, and a GPU needs no more memory
+// than the weights.
 class LayerLoader {
  public:
-  LayerLoader(const Checkpoint& checkpoint, int layer, at::Device device)
-      : checkpoint_(checkpoint), layer_(layer), device_(device) {}
+  LayerLoader(const Checkpoint& checkpoint, int layer) : checkpoint_(checkpoint), layer_(layer) {}
 
   void load(Sublayer::Kind kind, const SublayerWeights& to) const {
     using enum Parameter;
@@ -32,54 +34,53 @@ class LayerLoader {
       case Sublayer::Kind::Attention:
         matrices({Query, Key, Value}, norm(AttentionNorm), to.in, to.in_bias);
         matrices({Output}, {}, to.out, to.out_bias);
-        if (model.post_norms) to.post_norm.copy_(checkpoint_.weight(PostAttentionNorm, layer_));
+        if (model.post_norms) transfer(checkpoint_.weight(PostAttentionNorm, layer_), to.post_norm);
         if (model.qk_norm) {
-          to.qk_norm[0].copy_(checkpoint_.weight(QueryNorm, layer_));
-          to.qk_norm[1].copy_(checkpoint_.weight(KeyNorm, layer_));
+          transfer(checkpoint_.weight(QueryNorm, layer_), to.qk_norm[0]);
+          transfer(checkpoint_.weight(KeyNorm, layer_), to.qk_norm[1]);
         }
         break;
       case Sublayer::Kind::Mlp:
         matrices(model.gated_mlp ? std::vector{Gate, Up} : std::vector{Up}, norm(MlpNorm), to.in, to.in_bias);
         matrices({Down}, {}, to.out, to.out_bias);
-        if (model.post_norms) to.post_norm.copy_(checkpoint_.weight(PostMlpNorm, layer_));
+        if (model.post_norms) transfer(checkpoint_.weight(PostMlpNorm, layer_), to.post_norm);
         break;
     }
   }
 
  private:
-  Tensor on_device(const Tensor& vector) const {
-    return vector.defined() ? vector.to(device_, at::kFloat) : vector;
-  }
+  static Tensor as_float(const Tensor& vector) { return vector.defined() ? vector.to(at::kFloat) : vector; }
 
   FoldedNorm norm(Parameter parameter) const {
-    return {on_device(checkpoint_.weight(parameter, layer_)), on_device(checkpoint_.bias(parameter, layer_)),
+    return {as_float(checkpoint_.weight(parameter, layer_)), as_float(checkpoint_.bias(parameter, layer_)),
             checkpoint_.architecture().norm == Norm::Layer};
   }
 
   // Stores `parameters` side by side, a strip at a time so that the strip stays in cache.
   void matrices(const std::vector<Parameter>& parameters, const FoldedNorm& folded, const Tensor& matrix,
-                const Tensor& bias) const {
-    bias.zero_();
+                const Tensor& stored_bias) const {
+    constexpr std::int64_t kStrip = 64;
+    const Tensor bias = at::zeros(stored_bias.sizes());
     std::int64_t column = 0;
     for (const Parameter parameter : parameters) {
-      const Tensor source = checkpoint_.weight(parameter, layer_).to(device_).t();
+      const Tensor source = checkpoint_.weight(parameter, layer_).t();
       const std::int64_t width = source.size(1);
       if (const Tensor stored = checkpoint_.bias(parameter, layer_); stored.defined())
         bias.narrow(0, column, width).copy_(stored);
-      const std::int64_t strip = device_.is_cpu() ? 64 : width;
-      for (std::int64_t first = 0; first < width; first += strip) {
-        const std::int64_t count = std::min(strip, width - first);
+      for (std::int64_t first = 0; first < width; first += kStrip) {
+        const std::int64_t count = std::min(kStrip, width - first);
         const Tensor values = source.narrow(1, first, count);
         const Tensor target = matrix.narrow(1, column + first, count);
         if (folded.weight.defined()) {
-          target.copy_(fold(float_copy(values), folded, bias.narrow(0, column + first, count)));
+          transfer(fold(float_copy(values), folded, bias.narrow(0, column + first, count)), target);
         } else {
           const bool transposes = (values.stride(0) == 1) != (target.stride(0) == 1);
-          target.copy_(transposes && device_.is_cpu() ? float_copy(values) : values);
+          transfer(transposes ? float_copy(values) : values, target);
         }
       }
       column += width;
     }
+    transfer(bias, stored_bias);
   }
 
   // The copy keeps the strip's order in memory, but pads its stride. Columns a power of two apart would evict
@@ -100,16 +101,16 @@ class LayerLoader {
 
   const Checkpoint& checkpoint_;
   int layer_;
-  at::Device device_;
 };
 
 void load_ends(const Checkpoint& checkpoint, const Weights::Packed& to) {
-  to.embedding.copy_(checkpoint.weight(Parameter::Embedding));
-  if (!to.model.tied_embeddings) to.unembedding.copy_(checkpoint.weight(Parameter::Unembedding));
-  if (to.model.learned_positions) to.positions.copy_(checkpoint.weight(Parameter::Positions));
-  to.final_norm.copy_(checkpoint.weight(Parameter::FinalNorm));
-  to.final_bias.zero_();
-  if (const Tensor bias = checkpoint.bias(Parameter::FinalNorm); bias.defined()) to.final_bias.copy_(bias);
+  transfer(checkpoint.weight(Parameter::Embedding), to.embedding);
+  if (!to.model.tied_embeddings) transfer(checkpoint.weight(Parameter::Unembedding), to.unembedding);
+  if (to.model.learned_positions) transfer(checkpoint.weight(Parameter::Positions), to.positions);
+  transfer(checkpoint.weight(Parameter::FinalNorm), to.final_norm);
+  zero(to.final_bias);
+  if (const Tensor bias = checkpoint.bias(Parameter::FinalNorm); bias.defined())
+    transfer(bias, to.final_bias);
 }
 
 // An [in, out] view. Products are fastest if float32 is stored in that order, and bfloat16 as [out, in].
@@ -157,11 +158,8 @@ std::size_t Weights::size(const Architecture& model, Precision precision) {
 }
 
 Weights::Weights(Architecture model, Precision precision, Device device) {
-  const at::Device place = device.kind == DeviceKind::Cuda
-                               ? at::Device(at::kCUDA, static_cast<at::DeviceIndex>(device.index))
-                               : at::kCPU;
-  const Tensor memory =
-      at::empty({static_cast<std::int64_t>(size(model, precision))}, at::device(place).dtype(at::kByte));
+  const Tensor memory = kernels::blank({static_cast<std::int64_t>(size(model, precision))},
+                                       kernels::tensor_device(device), at::kByte);
   packed_ = pack(std::move(model), precision, memory);
 }
 
@@ -179,8 +177,7 @@ void Weights::load(const Checkpoint& checkpoint) {
   const std::vector<Sublayer> all = sublayers(packed_->model);
   at::parallel_for(0, std::ssize(all), 1, [&](std::int64_t first, std::int64_t end) {
     for (const Sublayer& sublayer : std::span(all).subspan(first, end - first))
-      LayerLoader(checkpoint, sublayer.layer, packed_->bytes.device())
-          .load(sublayer.kind, packed_->sublayers[sublayer.index()]);
+      LayerLoader(checkpoint, sublayer.layer).load(sublayer.kind, packed_->sublayers[sublayer.index()]);
   });
 }
 

@@ -34,7 +34,7 @@ struct Product {
 };
 
 // Runs kernels and matrix products, in order. All pointers are to the device's memory. On a GPU,
-// calls return before the work is done.
+// calls return before the work is done. The back ends come from cpu_backend.h and gpu/runtime.h.
 class Backend {
  public:
   Backend() = default;
@@ -46,8 +46,5 @@ class Backend {
   // Computes several products of one shape, whose results do not overlap.
   virtual void multiply(const ProductShape& shape, const std::vector<Product>& products) = 0;
 };
-
-// cpu_backend.h has the CPU's back end.
-std::unique_ptr<Backend> cuda_backend(int index);
 
 }  // namespace circuitsweep::kernels

@@ -2,15 +2,12 @@
 
 #include <ATen/core/Tensor.h>
 
-#include <cstddef>
 #include <span>
 #include <vector>
 
-namespace circuitsweep::kernels {
+#include "kernels/device_tensors.h"
 
-// Copies host bytes to `device`; no bytes give an undefined tensor. On a GPU the copy goes through pinned
-// memory, and does not wait.
-at::Tensor upload(std::span<const std::byte> bytes, at::Device device);
+namespace circuitsweep::kernels {
 
 // A copy of a vector that kernels can read. It may be destroyed as soon as its last reader is launched.
 template <class T>

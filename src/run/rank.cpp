@@ -27,7 +27,6 @@ RankContext set_up_rank(const Group& group, DeviceKind kind) {
   rank.gpus = from_every_rank(group, gpu);
   together(group, [&] {
     check_distinct(rank.gpus | std::views::transform(&Gpu::uuid) | std::ranges::to<std::vector>());
-    use_gpu(rank.device.index);
   });
   // A lone rank has nothing to send, and NCCL is slow to start.
   if (group.size() > 1) rank.collective = nccl_collective(group, rank.device.index);

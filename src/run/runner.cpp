@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "cluster/dispatch.h"
 #include "cluster/stop.h"
+#include "gpu/runtime.h"
 #include "plan/match.h"
 #include "run/compute.h"
 #include "run/messages.h"
@@ -188,7 +189,7 @@ class Runner {
 
   // A rank whose GPU has failed would go on to fail every unit that it is given.
   void abort_if_gpu_failed(const std::string& reason) const {
-    if (rank_.device.kind != DeviceKind::Cuda || gpu_is_sound()) return;
+    if (rank_.device.kind != DeviceKind::Cuda || gpu::runtime().is_sound(rank_.device.index)) return;
     log_line(std::format("the GPU of rank {} has failed: {}", group_.rank(), reason));
     group_.abort(EXIT_FAILURE);
   }

@@ -7,9 +7,6 @@
 // On one core (taskset -c 0), times are processor time.
 
 #include <ATen/Parallel.h>
-#include <ATen/ops/zeros.h>
-#include <c10/core/Event.h>
-#include <c10/core/impl/VirtualGuardImpl.h>
 #include <omp.h>
 
 #include <algorithm>
@@ -18,6 +15,7 @@
 #include <deque>
 #include <format>
 #include <fstream>
+#include <functional>
 #include <map>
 #include <print>
 #include <ranges>
@@ -28,40 +26,27 @@
 #include "circuit/size.h"
 #include "engine/attribution.h"
 #include "engine/evaluation.h"
+#include "gpu/runtime.h"
 #include "kernels/cpu_backend.h"
 #include "kernels/one_thread.h"
 
 namespace circuitsweep {
 namespace {
 
-// Waits for the device first.
-double now(at::Device device) {
-  if (device.is_cuda()) at::zeros({1}, at::device(device)).cpu();
-  // Processor time is steadier than the clock on a busy machine, but says nothing about a GPU.
-  if (device.is_cpu() && omp_get_num_procs() == 1) return static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+// A moment in a device's work, which gives its time in seconds. Taking one does not wait for a GPU.
+using Moment = std::function<double()>;
+
+Moment mark_time(at::Device device) {
+  if (!device.is_cpu()) return gpu::runtime().mark_time(device.index());
+  // Processor time is steadier than the clock on a busy machine.
+  const double seconds =
+      omp_get_num_procs() == 1
+          ? static_cast<double>(std::clock()) / CLOCKS_PER_SEC
+          : std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+  return [seconds] { return seconds; };
 }
 
-// A moment in a device's work. On a GPU it is an event in the stream, so that taking it does not wait.
-class Moment {
- public:
-  explicit Moment(at::Device device) {
-    if (device.is_cpu()) {
-      seconds_ = now(device);
-    } else {
-      event_.emplace(device.type(), c10::EventFlag::BACKEND_DEFAULT);
-      event_->record(c10::impl::VirtualGuardImpl(device.type()).getStream(device));
-    }
-  }
-
-  double seconds_until(const Moment& end) const {
-    return event_ && end.event_ ? event_->elapsedTime(*end.event_) / 1000 : end.seconds_ - seconds_;
-  }
-
- private:
-  double seconds_ = 0;
-  std::optional<c10::Event> event_;
-};
+double now(at::Device device) { return mark_time(device)(); }
 
 // One call to the back end.
 struct Call {
@@ -96,10 +81,10 @@ class ProfilingBackend final : public kernels::Backend {
  private:
   template <class Work>
   void record(std::string name, double flops, Work work) {
-    Moment start(device_);
+    Moment start = mark_time(device_);
     work();
     calls_.push_back(
-        {.name = std::move(name), .flops = flops, .start = std::move(start), .end = Moment(device_)});
+        {.name = std::move(name), .flops = flops, .start = std::move(start), .end = mark_time(device_)});
   }
 
   std::unique_ptr<kernels::Backend> inner_;
@@ -116,7 +101,7 @@ void print_profile(const std::deque<Call>& calls, double seconds) {
   std::map<std::string, Spent> by_name;
   double outside = seconds;
   for (const Call& call : calls) {
-    const double taken = call.start.seconds_until(call.end);
+    const double taken = call.end() - call.start();
     Spent& spent = by_name[call.name];
     spent = {.seconds = spent.seconds + taken, .flops = spent.flops + call.flops, .calls = spent.calls + 1};
     outside -= taken;
@@ -172,9 +157,10 @@ void run(const std::vector<std::string>& arguments) {
   const int threads = at::get_num_threads();
   const kernels::OneThread serial;
   std::deque<Call> calls;
-  auto backend = device.is_cuda() ? kernels::cuda_backend(0) : kernels::cpu_backend({.threads = threads});
+  auto backend = device.is_cpu() ? kernels::cpu_backend({.threads = threads}) : gpu::runtime().backend(0);
   if (given("profile")) backend = std::make_unique<ProfilingBackend>(std::move(backend), device, calls);
-  engine::Context context(weights, std::move(backend), changed_tuning(engine::tuning_for(kind), arguments));
+  engine::Context context(weights, std::move(backend),
+                          changed_tuning(engine::tuning_for(kind, model), arguments));
   const std::vector<Pair> pairs = read_pairs(arguments.at(1), std::stoul(arguments.at(2)));
 
   // Every stage makes the reference runs anew.

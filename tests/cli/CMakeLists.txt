@@ -1,4 +1,4 @@
-circuitsweep_library(test_program SOURCES program.cpp PUBLIC cs_test_tiny cs_tables GTest::gmock)
+circuitsweep_library(test_program SOURCES program.cpp PUBLIC cs_test_gpu cs_test_tiny cs_tables GTest::gmock)
 target_compile_definitions(cs_test_program PRIVATE CIRCUITSWEEP_PROGRAM="$<TARGET_FILE:circuitsweep>")
 add_dependencies(cs_test_program circuitsweep)
 

@@ -1,5 +1,6 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/from_blob.h>
+#include <ATen/ops/full.h>
 #include <gmock/gmock.h>
 
 #include <algorithm>
@@ -11,6 +12,7 @@
 #include "cluster/dispatch.h"
 #include "cluster/nccl.h"
 #include "cluster/node_memory.h"
+#include "kernels/device_tensors.h"
 
 // Runs alone and under mpirun. No test may return early on one rank, which would leave the others waiting.
 namespace circuitsweep {
@@ -75,10 +77,10 @@ TEST_P(RanksCollective, BroadcastsWeights) {
   const NodeMemory shared(*world, kSize);  // one copy for the CPU ranks of a node
   at::Tensor weights = at::from_blob(shared.bytes().data(), {kSize}, at::kByte);
   if (GetParam() == DeviceKind::Cuda)
-    weights = weights.to(at::Device(at::kCUDA, static_cast<at::DeviceIndex>(world->rank())));
-  if (world->is_root()) weights.fill_(7);
+    weights = kernels::blank({kSize}, kernels::tensor_device({DeviceKind::Cuda, world->rank()}), at::kByte);
+  if (world->is_root()) kernels::transfer(at::full({kSize}, 7, at::kByte), weights);
   collective->broadcast({static_cast<std::byte*>(weights.data_ptr()), kSize});
-  EXPECT_TRUE(weights.eq(7).all().item<bool>());
+  EXPECT_TRUE(kernels::on_host(weights).eq(7).all().item<bool>());
 }
 
 TEST_F(Ranks, AllLearnOfOneRanksError) {

@@ -6,6 +6,7 @@
 #include <ranges>
 #include <utility>
 
+#include "gpu/runtime.h"
 #include "support/wide.h"
 
 namespace circuitsweep::testing {
@@ -71,7 +72,7 @@ Weights tiny_weights(std::string_view family, Precision precision, Device device
 void EveryFamily::for_each_context(Precision precision, const std::function<void(engine::Context&)>& check) {
   if (setting() == Setting::Cuda) {
     engine::Context context(tiny_weights(family(), precision, {DeviceKind::Cuda, 0}),
-                            kernels::cuda_backend(0), engine::kCudaTuning);
+                            gpu::runtime().backend(0), engine::kCudaTuning);
     check(context);
     return;
   }

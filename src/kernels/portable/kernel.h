@@ -21,10 +21,11 @@
 namespace circuitsweep::kernels {
 
 // To add a kernel, write its struct as rows.h describes, and list it here.
-using Kernel = std::variant<Normalise, NormBackward, NormTangent, NormTerms, Blend, Difference, AddOutput,
-                            OutputDelta, SumListed, SumSteps, FinishExpansion, Mix, SubsetScales, WeighSlots,
-                            Activate, PrepareHeads, UnprepareHeads, PrepareHeadsBackward, Attend,
-                            AttendBackward, CapLogits, NormaliseChange, Measure>;
+using Kernel =
+    std::variant<Normalise, NormBackward, NormTangent, NormTerms, Blend, LookUp, Difference, AddOutput,
+                 OutputDelta, SumListed, SumSteps, SumSplits, RemoveSharedErrors, FinishExpansion, Mix,
+                 SubsetScales, WeighSlots, Activate, PrepareHeads, UnprepareHeads, PrepareHeadsBackward,
+                 Attend, AttendBackward, CapLogits, NormaliseChange, Measure>;
 
 inline std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 inline std::int64_t round_up(std::int64_t size, std::int64_t unit) { return ceil_div(size, unit) * unit; }

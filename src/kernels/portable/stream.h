@@ -29,6 +29,28 @@ struct Blend {
   }
 };
 
+// out[row] = scale · matrix[chosen[row]]
+struct LookUp {
+  int width = 0;
+  Operand matrix;
+  const std::int32_t* chosen = nullptr;
+  float scale = 1;
+  Rows out;
+
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int /*job*/) const {
+    const void* start = matrix.shifted(chosen[row] * matrix.stride).data;
+    if (matrix.bfloat16) {
+      lanes.fill(width, out[row], [x = static_cast<const std::uint16_t*>(start), s = scale](int i) {
+        return s * bits_as<float>(std::uint32_t{x[i]} << 16);
+      });
+    } else {
+      lanes.fill(width, out[row],
+                 [x = static_cast<const float*>(start), s = scale](int i) { return s * x[i]; });
+    }
+  }
+};
+
 // out = changed - base: a source's output in one run less its output in another. An MLP's output is what the
 // stream gains across it, so for an MLP the difference of the streams before it is subtracted too.
 struct Difference {
@@ -153,6 +175,49 @@ struct SumSteps {
       return WeightedRow{in[from], weights != nullptr ? weights[from] : 1};
     };
     lanes.combine(width, 1 + steps, term, total[row]);
+  }
+};
+
+// total[row] += Σ_split in[split][row], in float64.
+struct SumSplits {
+  static constexpr bool kHeadSized = true;
+
+  int width = 0;
+  int splits = 1;
+  Rows in;
+  std::int64_t split_stride = 0;
+  double* total = nullptr;
+  std::int64_t total_stride = 0;
+
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int /*job*/) const {
+    double* out = total + row * total_stride;
+    for (int split = 0; split < splits; ++split)
+      lanes.fill(width, out, [=, x = in[row] + split * split_stride](int i) { return out[i] + x[i]; });
+  }
+};
+
+// A pass rounds otherwise than the reference runs do, even where nothing has changed, and a sensitive head
+// can amplify that past the effect of a weak edge. `idle` is a pass with no knockout. A stream that is nearer
+// to it than to the clean run shares its errors, and loses them here. Any other has been rounded afresh.
+// A row is a pair, and a job is a knockout.
+struct RemoveSharedErrors {
+  int width = 0;
+  Rows streams;
+  std::int64_t job_stride = 0;
+  Rows idle;
+  Rows clean;
+
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int job) const {
+    float* x = streams[row] + job * job_stride;
+    const auto distance = [&](const float* y) {
+      return lanes.sum(width, [=](int i) { return (x[i] - y[i]) * (x[i] - y[i]); });
+    };
+    const float to_idle = distance(idle[row]);
+    if (to_idle < distance(clean[row]))
+      lanes.fill(width, x,
+                 [=, from = idle[row], to = clean[row]](int i) { return (x[i] - from[i]) + to[i]; });
   }
 };
 

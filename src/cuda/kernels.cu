@@ -1,11 +1,17 @@
 #include <algorithm>
 #include <limits>
 
-#include "kernels/cuda_kernels.h"
-#include "kernels/cuda_lanes.cuh"
+#include "cuda/kernels.h"
+#include "cuda/lanes.cuh"
 
-namespace circuitsweep::kernels {
+extern __shared__ float4 dynamic_shared[];
+
+namespace circuitsweep::cuda {
 namespace {
+
+using kernels::ceil_div;
+using kernels::Grid;
+using kernels::round_up;
 
 constexpr int kBlock = 256;
 // A launch that needs more shared memory than this must opt in, with cudaFuncSetAttribute.
@@ -19,11 +25,10 @@ concept HeadSized = K::kHeadSized;
 template <int kTeam, class K>
 __global__ void __launch_bounds__(kBlock)
     run_teams(const __grid_constant__ K kernel, int rows, int jobs, int scratch) {
-  extern __shared__ float4 shared[];
   const int team = static_cast<int>(threadIdx.x) / kTeam;
   const int row = static_cast<int>(blockIdx.x / jobs * (blockDim.x / kTeam)) + team;
   if (row >= rows) return;
-  kernel(CudaLanes<kTeam>(reinterpret_cast<float*>(shared) + team * scratch), row,
+  kernel(CudaLanes<kTeam>(reinterpret_cast<float*>(dynamic_shared) + team * scratch), row,
          static_cast<int>(blockIdx.x % jobs));
 }
 
@@ -43,15 +48,19 @@ void launch_one(const K& kernel, const Grid& grid) {
     static_cast<void>(cudaGetLastError());
     throw std::runtime_error("a prompt or a list of answers is too long for this GPU's shared memory");
   }
-  run_teams<kTeam><<<blocks, teams * kTeam, bytes>>>(kernel, static_cast<int>(grid.rows),
-                                                     static_cast<int>(grid.jobs), static_cast<int>(scratch));
-  check_cuda(cudaGetLastError());
+  const cudaLaunchConfig_t shape{.gridDim = dim3(static_cast<unsigned>(blocks)),
+                                 .blockDim = dim3(static_cast<unsigned>(teams * kTeam)),
+                                 .dynamicSmemBytes = static_cast<std::size_t>(bytes)};
+  check_cuda(cudaLaunchKernelEx(&shape, run_teams<kTeam, K>, kernel, static_cast<int>(grid.rows),
+                                static_cast<int>(grid.jobs), static_cast<int>(scratch)));
 }
 
 }  // namespace
 
-void launch(const Kernel& kernel, const Grid& grid) {
+void launch(const kernels::Kernel& kernel, const Grid& grid) {
   std::visit([&](const auto& chosen) { launch_one(chosen, grid); }, kernel);
 }
 
-}  // namespace circuitsweep::kernels
+int lowest_capability() { return std::min({__CUDA_ARCH_LIST__}) / 10; }
+
+}  // namespace circuitsweep::cuda

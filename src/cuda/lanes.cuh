@@ -5,7 +5,10 @@
 #include "kernels/portable/rows.h"
 #include "kernels/portable/scalar.h"
 
-namespace circuitsweep::kernels {
+namespace circuitsweep::cuda {
+
+using kernels::RowGroup;
+using kernels::WeightedRow;
 
 inline constexpr int kWarp = 32;
 inline constexpr unsigned kWholeWarp = 0xffffffffU;
@@ -53,7 +56,7 @@ class CudaLanes {
 
   template <class F>
   __device__ static float max(int n, F f) {
-    return reduce(n, f, kMinusInfinity, [](float a, float b) { return fmaxf(a, b); });
+    return reduce(n, f, kernels::kMinusInfinity, [](float a, float b) { return fmaxf(a, b); });
   }
 
   // Eight lanes take each row.
@@ -63,7 +66,7 @@ class CudaLanes {
     const float* x = xs[0];
     float* out = outs[0];
     const int member = lane() % kTeam;
-    const int padded = with_padding(count);
+    const int padded = kernels::with_padding(count);
     for (int first = 0; first < padded; first += kThreads / kTeam) {
       const int j = first + lane() / kTeam;
       float total = 0;
@@ -163,4 +166,4 @@ class CudaLanes {
   float* scratch_;
 };
 
-}  // namespace circuitsweep::kernels
+}  // namespace circuitsweep::cuda

@@ -5,13 +5,14 @@
 #include <format>
 #include <optional>
 
-#include "kernels/backend.h"
-#include "kernels/cuda_kernels.h"
-#include "kernels/table.h"
+#include "cuda/card.h"
+#include "cuda/kernels.h"
 
-namespace circuitsweep {
-namespace kernels {
+namespace circuitsweep::cuda {
 namespace {
+
+using kernels::Product;
+using kernels::ProductShape;
 
 void check_cublas(cublasStatus_t status) {
   if (status != CUBLAS_STATUS_SUCCESS)
@@ -79,24 +80,23 @@ class Gemm {
   float beta_;
 };
 
-class CudaBackend final : public Backend {
+class CudaBackend final : public kernels::Backend {
  public:
-  explicit CudaBackend(int index) : device_(at::kCUDA, static_cast<at::DeviceIndex>(index)) {
-    check_cuda(cudaSetDevice(index));
+  explicit CudaBackend(Card& card) : card_(card) {
+    card.select();
     cublasHandle_t handle = nullptr;
     check_cublas(cublasCreate(&handle));
     cublas_.reset(handle);
-    // This handle is separate from ATen's, so that it never uses TF32 and takes every sum in float32.
     check_cublas(cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
   }
 
-  void run(const Kernel& kernel, const Grid& grid) override {
-    check_cuda(cudaSetDevice(device_.index()));
+  void run(const kernels::Kernel& kernel, const kernels::Grid& grid) override {
+    card_.select();
     launch(kernel, grid);
   }
 
   void multiply(const ProductShape& shape, const std::vector<Product>& products) override {
-    check_cuda(cudaSetDevice(device_.index()));
+    card_.select();
     const Gemm gemm(cublas_.get(), shape);
     const auto aligned = [](const Product& product) {
       return (address(product.a) | address(product.b) | address(product.c)) % 16 == 0;
@@ -110,7 +110,10 @@ class CudaBackend final : public Backend {
         pointers[products.size() + i] = const_cast<void*>(products[i].b);
         pointers[2 * products.size() + i] = products[i].c;
       }
-      gemm.listed(Table<void*>(pointers, device_).data(), std::ssize(products));
+      const std::span bytes = std::as_bytes(std::span(pointers));
+      const std::shared_ptr<void> list = card_.allocate(bytes.size());
+      card_.send(bytes, list.get());
+      gemm.listed(static_cast<void* const*>(list.get()), std::ssize(products));
     } else {  // cuBLAS takes listed pointers to be aligned, which they are unless d_head is unusual
       for (const Product& product : products) gemm.strided(product, {}, 1);
     }
@@ -120,35 +123,12 @@ class CudaBackend final : public Backend {
   struct Destroy {
     void operator()(cublasHandle_t handle) const { cublasDestroy(handle); }
   };
-  at::Device device_;
+  Card& card_;
   std::unique_ptr<cublasContext, Destroy> cublas_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> cuda_backend(int index) { return std::make_unique<CudaBackend>(index); }
+std::unique_ptr<kernels::Backend> make_backend(Card& card) { return std::make_unique<CudaBackend>(card); }
 
-}  // namespace kernels
-
-bool built_with_cuda() { return true; }
-
-bool gpu_is_sound() { return cudaDeviceSynchronize() == cudaSuccess; }
-
-void use_gpu(int index) { kernels::check_cuda(cudaSetDevice(index)); }
-
-std::vector<Gpu> visible_gpus() {
-  int count = 0;
-  if (cudaGetDeviceCount(&count) != cudaSuccess) return {};
-  std::vector<Gpu> gpus;
-  for (int index = 0; index < count; ++index) {
-    cudaDeviceProp properties{};
-    kernels::check_cuda(cudaGetDeviceProperties(&properties, index));
-    std::string uuid;
-    for (const char byte : properties.uuid.bytes)
-      uuid += std::format("{:02x}", static_cast<unsigned char>(byte));
-    gpus.push_back({properties.name, uuid, properties.totalGlobalMem});
-  }
-  return gpus;
-}
-
-}  // namespace circuitsweep
+}  // namespace circuitsweep::cuda

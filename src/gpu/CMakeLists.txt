@@ -1,0 +1,1 @@
+circuitsweep_library(gpu SOURCES survey.cpp PRIVATE cs_base ${CMAKE_DL_LIBS})
