@@ -14,8 +14,8 @@
 namespace circuitsweep {
 namespace {
 
-std::vector<Fields> status_lines(const Progress& progress, std::optional<bool> in_use) {
-  const bool killed = progress.state == RunState::Running && in_use == false;
+std::vector<Fields> status_lines(const Progress& progress, bool in_use) {
+  const bool killed = progress.state == RunState::Running && !in_use;
   const std::string shard = progress.shard.count > 1
                                 ? std::format("shard {}/{}: ", progress.shard.index, progress.shard.count)
                                 : "";
@@ -48,8 +48,8 @@ std::vector<Fields> status_lines(const Progress& progress, std::optional<bool> i
 int status_command(const std::filesystem::path& folder) {
   const std::vector<Progress> shards = read_progress(folder);
   if (shards.empty()) throw InputError(std::format("{}: no sweep has run in this folder", folder.string()));
-  const std::optional<bool> in_use = folder_in_use(folder);
-  for (const Progress& progress : shards) std::print("{}", aligned(status_lines(progress, in_use)));
+  for (const Progress& progress : shards)
+    std::print("{}", aligned(status_lines(progress, folder_in_use(folder, progress.shard))));
   if (const auto waiting = shards.front().shard.count - std::ssize(shards); waiting > 0)
     std::println("{} of {} shards have not started", waiting, shards.front().shard.count);
   if (const std::string note = earlier_cells_note(folder); !note.empty()) std::print("{}", aligned({{note}}));

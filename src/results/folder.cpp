@@ -1,8 +1,5 @@
 #include "results/folder.h"
 
-#include <sys/file.h>
-
-#include <cerrno>
 #include <chrono>
 #include <format>
 #include <system_error>
@@ -19,7 +16,7 @@ namespace fs = std::filesystem;
 namespace {
 
 // The ranks of a run that was just killed take a moment to exit.
-constexpr int kLockAttempts = 30;
+constexpr auto kLockPatience = std::chrono::seconds(3);
 constexpr auto kLockPause = std::chrono::milliseconds(100);
 
 // Whether publish_file made this name. A user's file that merely has the same extension must stay.
@@ -29,8 +26,10 @@ bool is_temporary(const fs::path& path) {
   return path.extension() == kTemporarySuffix && !digits.empty() && is_hex(digits.substr(1), kRandomDigits);
 }
 
+LockPart part_of(Shard shard) { return shard.count > 1 ? LockPart(shard.index) : std::nullopt; }
+
 // Makes the store's folders, and opens its lock file.
-Descriptor open_store(const fs::path& out) {
+FileLock open_store(const fs::path& out, Shard shard) {
   const StorePaths paths(out);
   check_no_links(out);
   // A user's own folder may be called `store` too.
@@ -50,33 +49,29 @@ Descriptor open_store(const fs::path& out) {
     fs::create_directories(folder, error);
     if (error) throw std::system_error(error, "cannot make the output folder " + out.string());
   }
-  return {paths.lock, O_RDWR | O_CREAT};
+  return {paths.lock, part_of(shard)};
 }
 
 }  // namespace
 
-FolderLock::FolderLock(const fs::path& out, LockMode mode) : file_(open_store(out)) {
-  if (file_.get() < 0)
-    throw std::system_error(errno, std::generic_category(), "cannot write to " + out.string());
-  const int operation = (mode == LockMode::Shared ? LOCK_SH : LOCK_EX) | LOCK_NB;
-  for (int attempt = 0; attempt < kLockAttempts; ++attempt) {
-    if (::flock(file_.get(), operation) == 0 || errno != EWOULDBLOCK) return;
+void make_store(const fs::path& out) { open_store(out, {}); }
+
+FolderLock::FolderLock(const fs::path& out, Shard shard) : lock_(open_store(out, shard)) {
+  const auto deadline = std::chrono::steady_clock::now() + kLockPatience;
+  while (!lock_.try_lock()) {
+    if (std::chrono::steady_clock::now() > deadline) {
+      throw InputError(std::format(
+          "{}: another run is using this folder; wait for it, or choose another --out", out.string()));
+    }
     std::this_thread::sleep_for(kLockPause);
   }
-  throw InputError(std::format("{}: another run is using this folder; wait for it, or choose another --out",
-                               out.string()));
 }
 
-OutputsLock::OutputsLock(const fs::path& out) : file_(StorePaths(out).outputs_lock, O_RDWR | O_CREAT) {
-  while (::flock(file_.get(), LOCK_EX) != 0 && errno == EINTR) {
-  }
+OutputsLock::OutputsLock(const fs::path& out) : lock_(StorePaths(out).outputs_lock, std::nullopt) {
+  while (!lock_.try_lock()) std::this_thread::sleep_for(kLockPause);
 }
 
-std::optional<bool> folder_in_use(const fs::path& out) {
-  const Descriptor file(StorePaths(out).lock, O_RDONLY);
-  if (::flock(file.get(), LOCK_EX | LOCK_NB) == 0) return false;
-  return errno == EWOULDBLOCK ? std::optional(true) : std::nullopt;
-}
+bool folder_in_use(const fs::path& out, Shard shard) { return is_held(StorePaths(out).lock, part_of(shard)); }
 
 void remove_leftovers(const fs::path& out) {
   const StorePaths paths(out);

@@ -2,10 +2,9 @@
 
 #include <array>
 #include <filesystem>
-#include <optional>
 #include <string_view>
 
-#include "base/descriptor.h"
+#include "results/lock.h"
 
 // What lies where in an output folder (docs/results.md), and who may write there.
 namespace circuitsweep {
@@ -49,31 +48,38 @@ struct StorePaths {
   std::filesystem::path pending_manifest = root / "pending-manifest.json";  // while the outputs are replaced
 };
 
-enum class LockMode { Exclusive, Shared };  // the shards of one job share the lock
-
-// Keeps a second run out of an output folder, if the file system has locks. Stored results are immutable, so
-// they are safe even without it. The kernel releases the lock when the process ends, however it ends.
-class FolderLock {
- public:
-  // Makes the folder. Throws InputError if another run holds it, if it has output files but no store, or if
-  // an output is a link.
-  FolderLock(const std::filesystem::path& out, LockMode mode);
-
- private:
-  Descriptor file_;
+// One of the array tasks that fill a folder together. A plain run is shard 0 of 1.
+struct Shard {
+  int index = 0;
+  int count = 1;
 };
 
-// Waits until no other shard is writing the folder's outputs or its inputs/, if the file system has locks.
+// Makes an output folder and its store. Throws InputError if the folder has output files but no store, or if
+// an output is a link, and std::system_error if it cannot be written to.
+void make_store(const std::filesystem::path& out);
+
+// Keeps a second run out of an output folder, which only shards may share. Stored results are immutable, so
+// they are safe even without the lock.
+class FolderLock {
+ public:
+  // Calls make_store. Throws InputError if another run holds the folder.
+  explicit FolderLock(const std::filesystem::path& out, Shard shard = {});
+
+ private:
+  FileLock lock_;
+};
+
+// Waits until no other shard is writing the folder's outputs or its inputs/.
 class OutputsLock {
  public:
   explicit OutputsLock(const std::filesystem::path& out);
 
  private:
-  Descriptor file_;
+  FileLock lock_;
 };
 
-// Whether a run holds the folder's lock; none if the file system cannot tell.
-std::optional<bool> folder_in_use(const std::filesystem::path& out);
+// Whether that shard of a run, or by default any run, holds the folder's lock.
+bool folder_in_use(const std::filesystem::path& out, Shard shard = {});
 
 // Removes the partial sums and temporary files from a folder whose sweep is complete.
 void remove_leftovers(const std::filesystem::path& out);

@@ -6,7 +6,6 @@
 
 #include "base/files.h"
 #include "base/json.h"
-#include "results/folder.h"
 #include "store/record.h"
 
 namespace circuitsweep {

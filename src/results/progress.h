@@ -9,14 +9,9 @@
 #include <vector>
 
 #include "base/named.h"
+#include "results/folder.h"
 
 namespace circuitsweep {
-
-// One of the array tasks that fill a folder together. A plain run is shard 0 of 1.
-struct Shard {
-  int index = 0;
-  int count = 1;
-};
 
 using Failures = std::map<std::string, std::string>;  // the reason, by the key of a trial or of scores
 

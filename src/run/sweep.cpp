@@ -50,7 +50,7 @@ Sweep::Sweep(Plan& plan, const RankContext& rank, std::filesystem::path out, Inp
       out_(std::move(out)),
       input_files_(input_files),
       progress_{.plan = fingerprint(plan), .shard = shard} {
-  on_root(rank.group, [&] { lock_.emplace(out_, shard.count > 1 ? LockMode::Shared : LockMode::Exclusive); });
+  on_root(rank.group, [&] { lock_.emplace(out_, shard); });
 }
 
 bool Sweep::run(const Indices<Cell>& cells) {

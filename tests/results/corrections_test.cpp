@@ -37,7 +37,7 @@ class UncorrectedFolder : public Planning {
   std::filesystem::path out = path("out");
 
  private:
-  FolderLock lock_{out, LockMode::Exclusive};
+  FolderLock lock_{out};
 };
 
 TEST_F(UncorrectedFolder, HasOnlyItsCellsWithMeansComputedAnewAndOnlyOnce) {

@@ -77,7 +77,7 @@ class Folder : public Planning {
 
  private:
   std::filesystem::path out_ = path("out");
-  FolderLock lock_{out_, LockMode::Exclusive};
+  FolderLock lock_{out_};
 };
 
 TEST_F(Folder, SaysWhichInputsOfAStoredCellChanged) {
