@@ -8,4 +8,5 @@
 
 # shellcheck source=slurm/launch.sh
 source "${CIRCUITSWEEP_ROOT:-.}/slurm/launch.sh" || exit 2
+export CIRCUITSWEEP_CUDA=0 # Otherwise ./circuitsweep would install CUDA on a node that has a driver.
 sweep "$@"

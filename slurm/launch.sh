@@ -31,6 +31,46 @@ refuse() {
   exit 2
 }
 
+# Whether this is a Slurm job without GPUs.
+job_lacks_gpus() {
+  [[ -n $job && -z ${SLURM_JOB_GPUS:-}${SLURM_GPUS_ON_NODE:-}${SLURM_GPUS:-}${SLURM_GPUS_PER_NODE:-} ]]
+}
+
+start_through_srun() {
+  # srun does not inherit this in every version of Slurm.
+  [[ -z ${SLURM_CPUS_PER_TASK:-} ]] || srun_options+=("--cpus-per-task=$SLURM_CPUS_PER_TASK")
+  # sbatch of 23.11 to 24.11 puts the CPUs in this variable too, and srun then refuses it beside the first.
+  [[ -z ${SLURM_NTASKS_PER_GPU:-} ]] || unset SLURM_TRES_PER_TASK
+  ranks=(srun "${srun_options[@]}" "$program")
+}
+
+# Prints the job's GPUs if it asked for them in all or by the task, and nothing if it asked by the node.
+total_gpus() {
+  local tasks=${SLURM_NTASKS:-0}
+  if [[ -n ${SLURM_GPUS:-} ]]; then
+    echo "$SLURM_GPUS"
+  elif ((tasks == 0)); then
+    return
+  elif [[ gpu:${SLURM_GPUS_PER_TASK:-},${SLURM_TRES_PER_TASK:-} =~ gpu([:=][^,:=]+)?[:=]([0-9]+)(,|$) ]]; then
+    echo $((tasks * BASH_REMATCH[2]))
+  elif [[ -n ${SLURM_NTASKS_PER_GPU:-} ]]; then
+    echo $((tasks / SLURM_NTASKS_PER_GPU))
+  fi
+}
+
+# mpirun starts a daemon on each other node with `srun --ntasks-per-node=1`, and the ranks get that daemon's
+# GPUs. That srun would apply the job's requests for each task to the daemons, or refuse them. It must ask
+# for the job's total instead, which it can have only if the first node gets a daemon too.
+start_through_mpirun() {
+  local gpus
+  gpus=$(total_gpus)
+  [[ -z $gpus ]] || export SLURM_GPUS=$gpus PRTE_MCA_ras_base_launch_orted_on_hn=1
+  unset SLURM_NTASKS_PER_GPU SLURM_GPUS_PER_TASK SLURM_TRES_PER_TASK SLURM_GPU_BIND SLURM_TRES_BIND
+  # Without a number, mpirun would fill every node up to --ntasks-per-node.
+  ranks=("${mpirun:-mpirun}" --allow-run-as-root --bind-to none --stdin none ${SLURM_NTASKS:+-n "$SLURM_NTASKS"})
+  ranks+=("$program")
+}
+
 # Sets `ranks` to the words that start the program once for each task of the job.
 choose_launcher() {
   ranks=("$program")
@@ -38,11 +78,11 @@ choose_launcher() {
   if [[ -z $launcher ]]; then
     [[ $(srun --mpi=list 2>&1) == *pmix* ]] && launcher=srun || launcher=mpirun
   fi
-  # srun does not inherit this in every version of Slurm.
-  [[ -z ${SLURM_CPUS_PER_TASK:-} ]] || srun_options+=("--cpus-per-task=$SLURM_CPUS_PER_TASK")
+  # Slurm's PMIx may offer munge first. The program's PMIx lacks it, and each rank would print a warning.
+  export PMIX_MCA_psec=${PMIX_MCA_psec-^munge}
   case $launcher in
-    srun) ranks=(srun "${srun_options[@]}" "$program") ;;
-    mpirun) ranks=("${mpirun:-mpirun}" --allow-run-as-root --bind-to none --stdin none "$program") ;;
+    srun) start_through_srun ;;
+    mpirun) start_through_mpirun ;;
     *) refuse "--launcher is srun or mpirun, not $launcher" ;;
   esac
 }
@@ -66,7 +106,8 @@ pass_signal_on() {
 # bash runs a trap at once only during `wait`.
 run_until_stopped() {
   [[ -z $signalled ]] || return "$stopped"
-  # Either launcher can exit with 0 when it loses a node, so this node's ranks leave their code in a file.
+  # A launcher can exit with 0 when it loses a node, and with the code of a rank that it killed when another
+  # failed. So this node's ranks leave the code that all have agreed on in a file.
   local code_file
   code_file=$(mktemp) || return 1
   CIRCUITSWEEP_EXIT_CODE_FILE=$code_file "$@" &
@@ -74,15 +115,13 @@ run_until_stopped() {
   [[ -z $signalled ]] || pass_signal_on
   while kill -0 "$child" 2>/dev/null; do wait "$child"; done
   wait "$child"
-  local code=$?
-  if ((code == 0)) && ! read -r code < <(od -An -tu1 "$code_file"); then
-    say "the ranks did not run to their end"
-    code=$stopped
-  fi
+  local code=$? agreed
+  read -r agreed < <(od -An -tu1 "$code_file")
   rm -f "$code_file"
-  ((code != 0)) || return 0
+  [[ -z $agreed ]] || return "$agreed"
+  ((code != 0)) || say "the ranks did not run to their end"
   # A rank that is still starting dies of USR1, USR2 or TERM.
-  [[ -n $signalled || $code =~ ^(138|140|143)$ ]] && return "$stopped"
+  [[ -n $signalled || $code =~ ^(0|138|140|143)$ ]] && return "$stopped"
   return "$code"
 }
 

@@ -28,6 +28,7 @@ struct RunOptions {
   int ranks = 0;              // if 0, as many as the launcher started
   int shard = 0;
   int shards = 1;
+  std::map<std::string, std::string> pins;  // as for `prepare`
 
   std::filesystem::path folder() const { return out.empty() ? "out" / job.file.stem() : out; }
 };

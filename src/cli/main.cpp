@@ -4,6 +4,7 @@
 #include <format>
 #include <functional>
 
+#include "base/text.h"
 #include "circuitsweep/error.h"
 #include "cli/commands.h"
 #include "cluster/group.h"
@@ -66,10 +67,10 @@ int report(const std::exception& error, bool bad_input) {
 int on_ranks(const std::function<int(const Group&)>& command) {
   const Group group;
   try {
-    return hand_over_exit_code(command(group));
+    return hand_over_exit_code(command(group), group.is_root());
   } catch (const GroupError& error) {
     if (group.is_root()) report(error, error.bad_input);
-    return hand_over_exit_code(error.bad_input ? kExitBadInput : kExitFailure);
+    return hand_over_exit_code(error.bad_input ? kExitBadInput : kExitFailure, group.is_root());
   } catch (const std::exception& error) {
     if (group.size() == 1) throw;
     group.abort(report(std::runtime_error(std::format("rank {}: {}", group.rank(), error.what())), false));
@@ -160,6 +161,20 @@ class CommandLine {
         ->type_name("I/N");
   }
 
+  void add_pins(CLI::App& app) {
+    const auto set_pins = [this](const std::vector<std::string>& texts) {
+      for (const std::string& text : texts) {
+        const std::size_t equals = text.find('=');
+        if (equals == std::string::npos || !is_hex(text.substr(equals + 1), 40))
+          throw CLI::ValidationError("--pin", text + " is not MODEL=COMMIT, with the commit's 40 digits");
+        run_.pins[text.substr(0, equals)] = text.substr(equals + 1);
+      }
+    };
+    app.add_option_function<std::vector<std::string>>("--pin", set_pins, "Read a hub model from this commit")
+        ->type_name("MODEL=COMMIT")
+        ->allow_extra_args(false);
+  }
+
   void add_start_commands() {
     command(app_, "init", "Write a commented job file, and a schema for editors",
             [this] { return init_command(starter_); })
@@ -188,9 +203,11 @@ class CommandLine {
   }
 
   void add_job_commands() {
-    with_run_options(command(app_, "run", "Run a sweep, or resume it", [this] {
+    CLI::App& run = command(app_, "run", "Run a sweep, or resume it", [this] {
       return with_ranks(run_.ranks, [this](const Group& group) { return run_command(group, run_); });
-    }));
+    });
+    with_run_options(run);
+    add_pins(run);
     with_run_options(command(
         app_, "plan", "Check a job, and say what is left of it and what that will take",
         [this] { return on_ranks([this](const Group& group) { return plan_command(group, run_); }); }));

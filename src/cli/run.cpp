@@ -38,7 +38,7 @@ int run_command(const Group& group, const RunOptions& options) {
 }
 
 int run_job(const Group& group, const RunOptions& options, const std::function<Job()>& read) {
-  Plan plan = prepare(group, options.job.file, read, MissingWeights::Fetch);
+  Plan plan = prepare(group, options.job.file, read, MissingWeights::Fetch, options.pins);
   if (group.is_root()) note_rows(plan);
   const RankContext rank = set_up_rank(group, plan.inputs->device);
   const Shard shard{.index = options.shard, .count = options.shards};

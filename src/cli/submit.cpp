@@ -1,10 +1,11 @@
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <format>
-#include <map>
 #include <print>
-#include <sstream>
+#include <ranges>
 #include <string_view>
 #include <utility>
 
@@ -15,11 +16,14 @@
 #include "circuitsweep/error.h"
 #include "cli/commands.h"
 #include "cli/scratch.h"
+#include "cluster/gpu_request.h"
 #include "cluster/launch.h"
+#include "cluster/sbatch_options.h"
 #include "job/setting.h"
 #include "results/stages.h"
 #include "run/prepare.h"
 #include "run/sweep.h"
+#include "schedule/estimate.h"
 
 // What users type reaches sbatch and the batch script only as arguments, and never becomes part of a script.
 namespace circuitsweep {
@@ -39,96 +43,11 @@ constexpr auto kArrayScript = std::to_array<char>({
 #embed "../../slurm/array.sbatch"
 });
 
-// These scripts also run from a checkout, so they have lines that `submit` replaces. The build checks them.
+// These scripts also run from a checkout, so they have a line that `submit` replaces. The build checks it.
 constexpr std::string_view kSourceLine = "source \"${CIRCUITSWEEP_ROOT:-.}/slurm/launch.sh\" || exit 2\n";
-constexpr std::string_view kOneGpuLine = "#SBATCH --gpus-per-node=1 --ntasks-per-node=1\n";
-static_assert(std::ranges::contains_subrange(kGpuScript, kOneGpuLine));
 static_assert(std::ranges::contains_subrange(kGpuScript, kSourceLine));
 static_assert(std::ranges::contains_subrange(kCpuScript, kSourceLine));
 static_assert(std::ranges::contains_subrange(kArrayScript, kSourceLine));
-
-using Words = std::vector<std::string>;
-
-// The options for sbatch, by long name, with their values. A word that belongs to no option is refused,
-// because sbatch would take it for the script.
-class SbatchOptions {
- public:
-  explicit SbatchOptions(const Words& words) {
-    for (const auto& [variable, name] : kVariables) {
-      if (const char* value = std::getenv(variable)) values_[name] = value;
-    }
-    std::string open;  // The option that the next word may be the value of.
-    for (const std::string& word : words) {
-      if (word.starts_with('-') && word != "-" && word != "--") {
-        open = add(word);
-      } else if (open.empty() || word.starts_with('-') || word == ":") {
-        throw InputError(
-            std::format("{} is no option's value; the form is `submit JOB [options]`", quote(word)));
-      } else {
-        values_[std::exchange(open, "")] = word;
-      }
-    }
-  }
-
-  bool has(const std::string& name) const { return values_.contains(name); }
-  std::string value(const std::string& name) const { return has(name) ? values_.at(name) : ""; }
-
- private:
-  static constexpr std::array<std::pair<const char*, const char*>, 5> kVariables{
-      {{"SBATCH_ARRAY_INX", "array"},
-       {"SBATCH_GPUS", "gpus"},
-       {"SBATCH_GPUS_PER_NODE", "gpus-per-node"},
-       {"SBATCH_GPUS_PER_TASK", "gpus-per-task"},
-       {"SBATCH_GRES", "gres"}}};
-
-  // Records an option. Returns its name if its value is yet to come, and otherwise an empty string.
-  std::string add(const std::string& word) {
-    const bool is_long = word.starts_with("--");
-    const std::size_t end = is_long ? std::min(word.find('='), word.size()) : 2;
-    std::string name = is_long ? word.substr(2, end - 2) : word.substr(1, 1);
-    if (name == "a") name = "array";
-    if (name == "n") name = "ntasks";
-    if (name == "G") name = "gpus";
-    values_[name] = word.substr(std::min(end + (is_long ? 1 : 0), word.size()));
-    return end == word.size() ? name : "";
-  }
-
-  std::map<std::string, std::string> values_;
-};
-
-// Counts the GPUs in a list such as "a100:2,v100:1" or "gpu:a100:2,scratch:1". Given a `resource`, it counts
-// only the entries whose first field is that resource.
-int count_gpus(const std::string& list, std::string_view resource = "") {
-  int gpus = 0;
-  std::istringstream entries(list);
-  for (std::string entry; std::getline(entries, entry, ',');) {
-    if (entry == "none" || (!resource.empty() && entry.substr(0, entry.find(':')) != resource)) continue;
-    gpus += parse_number<std::uint16_t>(entry.substr(entry.rfind(':') + 1)).value_or(1);
-  }
-  return gpus;
-}
-
-int gpus_per_node(const SbatchOptions& sbatch) {
-  return std::max(count_gpus(sbatch.value("gpus-per-node")), count_gpus(sbatch.value("gres"), "gpu"));
-}
-
-bool asks_for_gpus(const SbatchOptions& sbatch) {
-  return gpus_per_node(sbatch) > 0 || count_gpus(sbatch.value("gpus")) > 0 || sbatch.has("gpus-per-task") ||
-         sbatch.has("gpus-per-socket");
-}
-
-// The options that give each GPU a Slurm task, unless the user has chosen the tasks.
-Words gpu_task_options(const SbatchOptions& sbatch, int ranks) {
-  Words words;
-  const bool by_default = !asks_for_gpus(sbatch);
-  if (by_default) words.push_back(std::format("--gpus-per-node={}", std::max(ranks, 1)));
-  for (const char* name : {"ntasks", "ntasks-per-node", "ntasks-per-gpu", "gpus-per-task"}) {
-    if (ranks > 0 || sbatch.has(name)) return words;
-  }
-  const int per_node = by_default ? 1 : gpus_per_node(sbatch);
-  words.push_back(per_node > 0 ? std::format("--ntasks-per-node={}", per_node) : "--ntasks-per-gpu=1");
-  return words;
-}
 
 void check_sbatch_options(const SbatchOptions& sbatch, const RunOptions& run) {
   for (const char* name : {"wrap", "no-requeue"}) {
@@ -159,8 +78,8 @@ Job read_without_nodes(const JobOptions& options) {
 }
 
 // The kind of device that the ranks will compute on.
-DeviceKind device_of(const Job& job, const SbatchOptions& sbatch, bool dry_run) {
-  if (job.device == DeviceKind::Cpu || (!job.device && !asks_for_gpus(sbatch))) return DeviceKind::Cpu;
+DeviceKind device_of(const Job& job, const GpuRequest& request, bool dry_run) {
+  if (job.device == DeviceKind::Cpu || (!job.device && !request.has_gpus())) return DeviceKind::Cpu;
   if (built_with_cuda()) return DeviceKind::Cuda;
   if (dry_run) {
     log_line(
@@ -173,37 +92,96 @@ DeviceKind device_of(const Job& job, const SbatchOptions& sbatch, bool dry_run) 
 }
 
 // Makes the checks of `run`, except those of the compute nodes' memory and GPUs, which a login node cannot
-// make.
-void check_job(const Group& group, Job job, const RunOptions& run, DeviceKind device,
+// make. Returns the job's plan for a CPU.
+Plan check_job(const Group& group, Job job, const RunOptions& run, DeviceKind device,
                MissingWeights missing) {
   job.device = DeviceKind::Cpu;
   Plan plan = prepare(group, run.job.file, [&] { return job; }, missing);
-  if (device != DeviceKind::Cpu) return;  // Results from a GPU have other keys than this plan's.
+  if (device != DeviceKind::Cpu) return plan;  // Results from a GPU have other keys than this plan's.
   settle(plan, run.folder());
   check_stored_cells(plan, Results(plan, run.folder()), run.folder());
+  return plan;
+}
+
+// The memory that a rank with a GPU needs on its node. What a rank on a CPU needs covers the weights while
+// they load, the sums and the outputs.
+std::uint64_t host_memory(const Plan& plan, int ranks) {
+  constexpr std::uint64_t kCudaBytes = std::uint64_t{4} << 30;  // for the libraries of CUDA and NCCL
+  constexpr std::uint64_t kMostPinnedBytes = 6'500'000'000;     // for the cache's transfers
+  // A larger GPU gets larger rounds, so this assumes a large one.
+  const RoundLimits limits{.ranks = ranks, .node_memory = 80'000'000'000};
+  const ScratchFolder empty;
+  const Backlog all = find_backlog(plan, Results(plan, empty.path()), cells_of(plan, {}), Stages::All);
+  const CostEstimate cost = estimate_cost(plan, Work(plan, all, limits), limits);
+  const std::uint64_t pinned = plan.job().cache ? std::min(2 * cost.references, kMostPinnedBytes) : 0;
+  return kCudaBytes + cost.node_memory(1) + pinned;
 }
 
 void check_folder(const fs::path& out) {
-  if (folder_in_use(out) == true) {
+  make_store(out);
+  if (folder_in_use(out))
     log_line(std::format("a run is using {}; this job fails if it starts before that ends", out.string()));
-  } else {
-    const FolderLock writable(out, LockMode::Shared);
-  }
-}
-
-// The script with the text of launch.sh included, and without its default of one GPU.
-std::string standalone(std::string_view script) {
-  return replace_all(replace_all(script, kOneGpuLine, ""), kSourceLine, std::string_view(kLaunchScript));
 }
 
 // The batch script's arguments. Paths are absolute, so that sbatch's --chdir does not affect them.
-Words script_arguments(const RunOptions& run, const std::string& launcher) {
+Words script_arguments(const RunOptions& run, const std::string& launcher, const Inputs& inputs) {
   Words words{"--program", fs::read_symlink("/proc/self/exe"), "--mpirun", mpirun_path()};
   if (!launcher.empty()) words.insert(words.end(), {"--launcher", launcher});
   words.insert(words.end(), {fs::absolute(run.job.file), "--out", fs::absolute(run.folder())});
   for (const std::string& setting : run.job.overrides) words.push_back("--set=" + setting);
   if (run.shards > 1) words.push_back(std::format("--shard={}/{}", run.shard, run.shards));
+  // While the job waits, another program may move a cached branch to a commit whose weights it does not
+  // fetch.
+  for (const auto& [entry, files] : std::views::zip(inputs.job.models, inputs.models)) {
+    if (!files.location.commit.empty())
+      words.push_back(std::format("--pin={}={}", entry.source, files.location.commit));
+  }
   return words;
+}
+
+// A job inherits this environment. If `submit` runs within another job, that job's requests are in it, and
+// srun would take them for the new job's, or refuse the two together.
+void set_job_environment() {
+  constexpr auto kRequests =
+      std::to_array<std::string_view>({"SLURM_CPU", "SLURM_GPU", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS",
+                                       "SLURM_MEM_", "SLURM_NPROCS", "SLURM_NTASKS", "SLURM_TRES_"});
+  Words names;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (std::ranges::any_of(kRequests, [&](std::string_view start) { return text.starts_with(start); }))
+      names.emplace_back(text.substr(0, text.find('=')));
+  }
+  for (const std::string& name : names) ::unsetenv(name.c_str());
+  ::setenv("HF_HUB_OFFLINE", "1", 1);  // Compute nodes may have no network.
+}
+
+// A call of sbatch, without the options for a rank's CPUs and memory.
+struct Submission {
+  Words options;
+  Words script;  // its path, and its arguments
+
+  Words command(const Words& more_options) const {
+    Words words{"sbatch"};
+    for (const Words* part : {&more_options, &options, &script}) words.append_range(*part);
+    return words;
+  }
+};
+
+// The first of the choices with which the cluster would take the job. Some clusters refuse every request for
+// memory, and some nodes have few CPUs. If it takes none, the cause lies elsewhere, and sbatch will name it.
+Words accepted_resources(const Submission& submission, const std::vector<Words>& choices) {
+  if (choices.size() == 1) return choices.front();
+  for (const Words& choice : choices) {
+    Words trial{"--test-only"};
+    trial.append_range(choice);
+    if (!run_program(submission.command(trial), ProgramOutput::Discarded)) continue;
+    if (choice != choices.front()) {
+      log_line(std::format("this cluster refuses `{}`, so the job asks for {}", join(choices.front(), " "),
+                           choice.empty() ? "its defaults" : std::format("`{}`", join(choice, " "))));
+    }
+    return choice;
+  }
+  return choices.front();
 }
 
 }  // namespace
@@ -212,30 +190,36 @@ int submit_command(const Group& group, const RunOptions& run, const SubmitOption
   if (group.size() > 1) throw GroupError("`submit` is for one process, not for mpirun or srun", true);
   const SbatchOptions sbatch(options.sbatch);
   check_sbatch_options(sbatch, run);
+  const GpuRequest request(sbatch, run.ranks);
   const Job job = read_without_nodes(run.job);
-  const DeviceKind device = device_of(job, sbatch, options.dry_run);
-  check_job(group, job, run, device, options.dry_run ? MissingWeights::Leave : MissingWeights::Fetch);
+  const DeviceKind device = device_of(job, request, options.dry_run);
+  if (device == DeviceKind::Cuda) check_gpu_for_each_rank(request);
+  const Plan plan =
+      check_job(group, job, run, device, options.dry_run ? MissingWeights::Leave : MissingWeights::Fetch);
 
-  const bool gets_gpus = device == DeviceKind::Cuda || asks_for_gpus(sbatch);
-  const auto cpu_script = sbatch.has("array") ? std::string_view(kArrayScript) : std::string_view(kCpuScript);
-  const std::string script = standalone(gets_gpus ? std::string_view(kGpuScript) : cpu_script);
   const ScratchFolder scratch;  // sbatch keeps a copy of the script, so the file need not last.
   const fs::path file = scratch.path() / "circuitsweep.sbatch";
-  Words command{"sbatch", "--job-name=" + run.job.file.stem().string()};
-  if (gets_gpus) command.append_range(gpu_task_options(sbatch, run.ranks));
-  if (run.ranks > 0) command.push_back(std::format("--ntasks={}", run.ranks));
-  command.append_range(options.sbatch);
-  command.push_back(file);
-  command.append_range(script_arguments(run, options.launcher));
+  Submission submission{.options = {"--job-name=" + run.job.file.stem().string()}, .script = {file}};
+  auto script = sbatch.has("array") ? std::string_view(kArrayScript) : std::string_view(kCpuScript);
+  std::vector<Words> resources{Words{}};
+  if (device == DeviceKind::Cuda || request.has_gpus()) {
+    script = std::string_view(kGpuScript);
+    submission.options.append_range(placement_options(sbatch, request));
+    resources = resource_choices(sbatch, host_memory(plan, request.likely_ranks()));
+  }
+  if (run.ranks > 0) submission.options.push_back(std::format("--ntasks={}", run.ranks));
+  submission.options.append_range(options.sbatch);
+  submission.script.append_range(script_arguments(run, options.launcher, *plan.inputs));
+  const std::string text = replace_all(script, kSourceLine, std::string_view(kLaunchScript));
   if (options.dry_run) {
-    std::print("{}# {}\n", script, command);  // Each word is quoted and escaped, so this is one comment line.
+    // Each word is quoted and escaped, so the command is one comment line.
+    std::print("{}# {}\n", text, submission.command(resources.front()));
     return 0;
   }
   check_folder(run.folder());
-  write_file(file, script);
-  // Compute nodes may have no network, and a restart must not find a later commit of a model.
-  ::setenv("HF_HUB_OFFLINE", "1", 1);
-  return run_program(std::move(command)) ? 0 : kExitFailure;
+  write_file(file, text);
+  set_job_environment();
+  return run_program(submission.command(accepted_resources(submission, resources))) ? 0 : kExitFailure;
 }
 
 }  // namespace circuitsweep

@@ -1,7 +1,8 @@
 find_package(MPI REQUIRED COMPONENTS C)
 
 circuitsweep_library(cluster
-  SOURCES collective.cpp devices.cpp dispatch.cpp group.cpp launch.cpp machine.cpp nccl.cpp node_memory.cpp scheduler.cpp stop.cpp
+  SOURCES collective.cpp devices.cpp dispatch.cpp gpu_request.cpp group.cpp launch.cpp machine.cpp nccl.cpp
+          node_memory.cpp sbatch_options.cpp scheduler.cpp stop.cpp
   PUBLIC cs_base cs_gpu
   PRIVATE MPI::MPI_C)
 target_compile_definitions(cs_cluster PRIVATE

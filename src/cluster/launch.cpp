@@ -79,8 +79,13 @@ int wait_status(pid_t child) {
 
 }  // namespace
 
-bool run_program(std::vector<std::string> command) {
-  return wait_status(start_process(std::move(command), [] {})) == 0;
+bool run_program(std::vector<std::string> command, ProgramOutput output) {
+  const auto redirect = [&] {
+    if (output == ProgramOutput::Shown) return;
+    const Descriptor nowhere("/dev/null", O_WRONLY);
+    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) ::dup2(nowhere.get(), stream);
+  };
+  return wait_status(start_process(std::move(command), redirect)) == 0;
 }
 
 std::string mpirun_path() {
@@ -112,11 +117,11 @@ int launch_ranks(int ranks, std::span<const std::string> arguments) {
   return forwarded ? kExitStopped : EXIT_FAILURE;  // Any other code means that a signal ended a rank.
 }
 
-int hand_over_exit_code(int code) {
+int hand_over_exit_code(int code, bool is_root) {
   const char* path = std::getenv(kExitCodeVariable);
   if (path == nullptr) return code;
   std::ofstream file(path, std::ios::in | std::ios::out);
-  return file.put(static_cast<char>(code)).flush() ? 0 : code;
+  return file.put(static_cast<char>(code)).flush() || !is_root ? 0 : code;
 }
 
 void adopt_launcher_terminal() {

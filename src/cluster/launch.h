@@ -6,8 +6,10 @@
 
 namespace circuitsweep {
 
+enum class ProgramOutput { Shown, Discarded };
+
 // Runs a program that is found on PATH, and returns whether it succeeded. Throws if it cannot be started.
-bool run_program(std::vector<std::string> command);
+bool run_program(std::vector<std::string> command, ProgramOutput output = ProgramOutput::Shown);
 
 // The path of the mpirun of the MPI that this program is linked with.
 std::string mpirun_path();
@@ -17,8 +19,10 @@ std::string mpirun_path();
 int launch_ranks(int ranks, std::span<const std::string> arguments);
 
 // Passes the ranks' agreed exit code to launch_ranks or a batch script, and returns the code for this rank to
-// exit with. That is 0 if the code was passed on, because mpirun and srun complain about any other code.
-int hand_over_exit_code(int code);
+// exit with. That is 0 if the code was passed on, because mpirun and srun complain about any other code, and
+// kill the ranks that are still ending. Only ranks on the launcher's node can pass it on, and the root is
+// one.
+int hand_over_exit_code(int code, bool is_root = true);
 
 // In a rank that launch_ranks started, sends stderr to the user's terminal, which mpirun hides behind a pipe.
 void adopt_launcher_terminal();

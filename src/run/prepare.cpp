@@ -1,9 +1,12 @@
 #include "run/prepare.h"
 
 #include <algorithm>
+#include <format>
 #include <memory>
 #include <utility>
 
+#include "base/log.h"
+#include "base/text.h"
 #include "circuitsweep/error.h"
 #include "plan/keys.h"
 #include "run/messages.h"
@@ -39,17 +42,30 @@ std::vector<WeightFacts> read_weight_facts(Inputs& inputs, MissingWeights missin
   return facts;
 }
 
+// A pin of no model is not an error, because a job file may be edited while its job waits in the queue.
+Job pinned(Job job, const Pins& pins) {
+  for (const auto& [source, commit] : pins) {
+    if (!std::ranges::contains(job.models, source, &ModelEntry::source))
+      log_line(std::format("--pin: the job has no model {}", quote(source)));
+  }
+  for (ModelEntry& model : job.models) {
+    if (const auto pin = pins.find(model.source); pin != pins.end() && !model.is_folder())
+      model.source = std::format("{}@{}", model.source.substr(0, model.source.find('@')), pin->second);
+  }
+  return job;
+}
+
 }  // namespace
 
 Plan prepare(const Group& group, const std::filesystem::path& file, const std::function<Job()>& read,
-             MissingWeights missing) {
+             MissingWeights missing, const Pins& pins) {
   Job job;
   together(group, [&] {
     job = read();
     // A run that cannot have its GPU stops before it reads or fetches anything.
     if (missing == MissingWeights::Fetch && job.device == DeviceKind::Cuda) choose_gpu(gpu_access(), 0);
   });
-  const auto locations = from_root(group, [&] { return locate_models(job, file); });
+  const auto locations = from_root(group, [&] { return locate_models(pinned(job, pins), file); });
   std::shared_ptr<Inputs> inputs;
   together(group, [&] { inputs = std::make_shared<Inputs>(read_inputs(std::move(job), locations)); });
 

@@ -1,4 +1,5 @@
-circuitsweep_test(cluster SOURCES devices_test.cpp machine_test.cpp ranks_test.cpp scheduler_test.cpp LIBRARIES cs_cluster cs_kernels cs_test_gpu)
+circuitsweep_test(cluster SOURCES devices_test.cpp gpu_request_test.cpp machine_test.cpp ranks_test.cpp scheduler_test.cpp
+  LIBRARIES cs_cluster cs_kernels cs_test_gpu)
 
 foreach(ranks IN ITEMS 2 3)
   add_test(NAME cluster.on_${ranks}_ranks
