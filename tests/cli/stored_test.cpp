@@ -438,7 +438,7 @@ TEST_F(Stored, ADryRunNeedsNeitherWeightsNorCuda) {
   const Words offline{"HF_HUB_OFFLINE=1", "HF_HUB_CACHE=" + path("hub").string()};
   const std::string model = "models=some/model@" + commit;
   EXPECT_THAT(call({"submit", "job.yaml", "--set", model, "--gpus=2", "--dry-run"}, offline),
-              Exits(0, "--ntasks-per-gpu=1"));
+              Exits(0, R"("--gpus-per-task=1", "--ntasks=2")"));
   EXPECT_THAT(call({"fetch", "job.yaml", "--set", model}, offline), Exits(2, "model.safetensors"));
   EXPECT_FALSE(fs::exists(path("out")));
 }

@@ -6,8 +6,12 @@ if(NOT Python3_FOUND)
   return()
 endif()
 
+add_library(cluster_locks MODULE cluster_locks.cpp)
+circuitsweep_configure(cluster_locks)
+
+set(paths CIRCUITSWEEP_PROGRAM=$<TARGET_FILE:circuitsweep> CIRCUITSWEEP_MPIRUN=${MPIEXEC_EXECUTABLE}
+  CIRCUITSWEEP_CLUSTER_LOCKS=$<TARGET_FILE:cluster_locks>)
 foreach(name IN ITEMS submit slurm hosts kills disks faults)
   add_test(NAME ${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77
-    ENVIRONMENT "CIRCUITSWEEP_PROGRAM=$<TARGET_FILE:circuitsweep>;CIRCUITSWEEP_MPIRUN=${MPIEXEC_EXECUTABLE}")
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "${paths}")
 endforeach()

@@ -68,6 +68,12 @@ def shell(*command: Word) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, timeout=PATIENCE).stdout
 
 
+def stand_in(command: str, script: str) -> None:
+    """Makes a command in the working directory."""
+    Path(command).write_text(f"#!/bin/sh\n{script}\n")
+    Path(command).chmod(0o755)
+
+
 def wait_for(what: str, happened: Callable[[], object], pause: float = 0.002) -> None:
     deadline = time.monotonic() + PATIENCE
     while not happened():
@@ -147,6 +153,7 @@ class Workspace(unittest.TestCase):
     """Each test works in a new folder with two tiny models, pairs.jsonl and job.yaml."""
 
     uninterrupted: dict[str, bytes] = {}
+    needs_uninterrupted = True
 
     def setUp(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="circuitsweep-"))
@@ -160,7 +167,7 @@ class Workspace(unittest.TestCase):
         # A killed mpirun leaves its files behind.
         self.environment = {"TMPDIR": str(self.folder), "OMPI_MCA_btl_sm_backing_directory": str(self.folder)}
         self.environment["XDG_STATE_HOME"] = str(self.folder)
-        if not Workspace.uninterrupted:
+        if self.needs_uninterrupted and not Workspace.uninterrupted:
             self.expect(self.sweep("whole"), 0)
             Workspace.uninterrupted = tables(Path("whole"))
             self.assertIn("sweep.csv", Workspace.uninterrupted)

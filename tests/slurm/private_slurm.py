@@ -1,53 +1,54 @@
-"""A Slurm of one node, on the loopback interface of the namespaces that harness.isolate() makes."""
+"""A Slurm whose nodes are the two hosts of two_hosts.py."""
 
 import os
-import socket
 import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+import two_hosts
 from harness import processes, shell, wait_for
 
 TOOLS = ("munged", "slurmctld", "slurmd", "sbatch", "srun", "squeue", "scontrol", "scancel", "sinfo")
 HOME = Path("/run/slurm")  # on the namespace's own tmpfs
 
-# The node claims more CPUs than it has, and two GPUs that are plain devices. cred_expire sets how long a
+# Each node claims more CPUs than it has, and two GPUs that are plain devices. cred_expire sets how long a
 # requeued job waits.
 CONFIGURATION = f"""
 ClusterName=test
-SlurmctldHost=localhost(127.0.0.1)
+SlurmctldHost=first
 SlurmUser=root
 AuthType=auth/munge
 AuthInfo=socket={HOME}/munge,cred_expire=30
 StateSaveLocation={HOME}/state
-SlurmdSpoolDir={HOME}/spool
+SlurmdSpoolDir={HOME}/spool-%n
 SlurmctldPidFile={HOME}/slurmctld.pid
-SlurmdPidFile={HOME}/slurmd.pid
-TmpFS={HOME}/tmp
+SlurmdPidFile={HOME}/slurmd-%n.pid
+TmpFS={two_hosts.LOCAL_DISK}
 MailProg=/bin/true
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 JobAcctGatherType=jobacct_gather/none
 SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU
+SelectTypeParameters=CR_CPU_Memory
+DefMemPerCPU=1000
 SchedulerParameters=sched_interval=1,batch_sched_delay=0,sched_min_interval=0
 SlurmdParameters=config_overrides
 MessageTimeout=60
 OverTimeLimit=10
 ReturnToService=2
 GresTypes=gpu
-NodeName=localhost NodeAddr=127.0.0.1 CPUs=8 RealMemory=8000 Gres=gpu:2
+NodeName=first,second CPUs=8 RealMemory=16000 Gres=gpu:a100:2
 PartitionName=all Nodes=ALL Default=YES MaxTime=60
 """
 
 
 def start() -> None:
     """The daemons end with the namespace."""
-    socket.sethostname("localhost")
-    for folder in ("state", "spool", "tmp"):
+    two_hosts.connect()
+    for folder in ("state", "spool-first", "spool-second"):
         (HOME / folder).mkdir(parents=True)
     (HOME / "slurm.conf").write_text(CONFIGURATION)
-    (HOME / "gres.conf").write_text("Name=gpu File=/dev/zero\nName=gpu File=/dev/full\n")
+    (HOME / "gres.conf").write_text("Name=gpu Type=a100 File=/dev/zero\nName=gpu Type=a100 File=/dev/full\n")
     (HOME / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")  # v2 would want dbus, though unused
     (HOME / "key").touch(0o600)
     (HOME / "key").write_bytes(os.urandom(128))
@@ -59,8 +60,10 @@ def start() -> None:
     shell("munged", "--force", f"--socket={HOME}/munge", *files)
     for daemon in ("slurmctld", "slurmd"):
         subprocess.run(["nice", "-n", "5", daemon, "-L", HOME / f"{daemon}.log"], check=True)
+    second = f"nice -n 5 slurmd -L {HOME}/second.log"
+    subprocess.run([two_hosts.ENTER, "second", second], check=True)
     try:
-        wait_for("an idle node", lambda: shell("sinfo", "--noheader", "--format=%t") == "idle\n", 0.1)
+        wait_for("idle nodes", lambda: shell("sinfo", "--noheader", "--format=%t") == "idle\n", 0.1)
     except (TimeoutError, subprocess.CalledProcessError) as error:
         raise RuntimeError(errors()) from error
 

@@ -1,15 +1,20 @@
-"""Damaged files, a model or dataset that fails in mid-sweep, and two runs in one folder."""
+"""Damaged files, a model or dataset that fails in mid-sweep, and the locks of a cluster's file systems."""
 
 import csv
+import fcntl
 import json
 import os
 import random
 import signal
+import subprocess
+import time
 import unittest
 from pathlib import Path
 
-from harness import PATIENCE, PROGRAM, Workspace, send, write_pairs
+from harness import PATIENCE, PROGRAM, ROOT, Process, Workspace, send, stand_in, wait_for, write_pairs
 
+LOCKS = os.environ.get("CIRCUITSWEEP_CLUSTER_LOCKS", ROOT / "build/lib/libcluster_locks.so")
+ENDED = "ended before it was done"
 CACHE = ("--set", "cache={path: cache}")
 
 
@@ -115,6 +120,80 @@ class Faults(Workspace):
         pinned = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
         run = self.start(*pinned, PROGRAM, "run", "job.yaml", "--set", "seeds=0")
         self.expect(run, 0, "pinned to one core", "threads a rank: 1")
+
+
+class Locks(Workspace):
+    """The program runs on pretended nodes, through cluster_locks.cpp."""
+
+    mount = ""
+
+    def setUp(self) -> None:
+        super().setUp()
+        self.assertTrue(Path(LOCKS).exists(), LOCKS)  # The loader would only warn.
+
+    def on_node(self, node: int, *arguments: str, read_only: bool = False) -> Process:
+        settings = [
+            f"LD_PRELOAD={LOCKS}",
+            f"TEST_MOUNT={self.mount}",
+            f"TEST_NODE={node}",
+            f"PATH={self.folder}",
+        ]
+        return self.start("env", *settings, *["TEST_READ_ONLY=1"] * read_only, PROGRAM, *arguments)
+
+    def run_on(self, node: int, *options: str) -> Process:
+        return self.on_node(node, "run", "job.yaml", "--out", "out", *options)
+
+    def expect_status(self, node: int, *texts: str) -> None:
+        self.expect(self.on_node(node, "status", "out", read_only=True), 0, *texts)
+
+    def silence(self, seconds: float) -> None:
+        """Pretends that the last heartbeats were that long ago."""
+        for heartbeat in Path("out/store/lock-holders").glob("*"):
+            os.utime(heartbeat, (time.time() - seconds,) * 2)
+
+    def test_a_reader_on_nfs_tells_a_live_shard_from_a_killed_one(self) -> None:
+        self.mount = "nfs"
+        first = self.run_on(1, "--shard=0/2")
+        self.pause(first, "out")
+        second = self.run_on(2, "--shard=1/2")
+        wait_for("the second shard", Path("out/store/progress/1").exists)
+        second.kill()
+        self.silence(60)  # so that only the lock can show that the first shard lives
+        self.expect_status(3, "shard 0/2: running", f"shard 1/2: {ENDED}")
+
+    def test_a_run_is_seen_on_a_file_system_without_locks(self) -> None:
+        self.mount = "noflock"
+        self.pause(self.run_on(1), "out")
+        self.expect_status(1, "running")
+
+    def test_locks_that_hold_only_within_a_node(self) -> None:
+        self.mount = "localflock"
+        stand_in("sbatch", "true")
+        killed = self.run_on(1)
+        self.pause(killed, "out")
+        self.expect_status(2, "running")
+        self.expect(self.on_node(2, "submit", "job.yaml", "--out", "out"), 0, "a run is using")
+        killed.kill()
+        self.expect_status(1, ENDED)
+        self.silence(60)
+        self.expect_status(2, ENDED)
+
+        self.silence(29)
+        with Path("out/store/outputs-lock").open("w") as gate:
+            fcntl.lockf(gate, fcntl.LOCK_EX)  # The resumed run stays alive here, with the folder's lock.
+            resumed = self.run_on(2)
+            wait_for("a heartbeat", lambda: any(Path("out/store").glob("lock-holders/*node-2")))
+            self.expect(self.run_on(3), 2, "another run is using this folder")
+            wait_for("the last cell", lambda: b'"finished"' in Path("out/store/progress/0").read_bytes())
+            writer = Path("out/store/outputs-lock-holders/all+0+node-4")  # a shard that writes the outputs
+            writer.touch()
+        with self.assertRaises(subprocess.TimeoutExpired):
+            resumed.popen.wait(1)
+        self.assertFalse(Path("out/sweep.csv").exists())
+        writer.unlink()
+        self.expect(resumed, 0)
+        self.expect_uninterrupted("out")
+        self.assertEqual(list(Path("out/store").glob("*-holders/*")), [])
 
 
 if __name__ == "__main__":

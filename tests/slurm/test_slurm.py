@@ -1,4 +1,4 @@
-"""`submit` and the scripts in slurm/, on a real Slurm."""
+"""`submit` and the scripts in slurm/, on a real Slurm of two nodes."""
 
 import os
 import re
@@ -8,6 +8,7 @@ import unittest
 from pathlib import Path
 
 import private_slurm
+import two_hosts
 from harness import (
     MPIRUN,
     PROGRAM,
@@ -21,11 +22,18 @@ from harness import (
     send,
     shell,
     skip,
+    stand_in,
     wait_for,
 )
 
 
 class Slurm(Workspace):
+    def setUp(self) -> None:
+        super().setUp()
+        self.environment["TMPDIR"] = str(
+            two_hosts.LOCAL_DISK
+        )  # Only one node can reach the exit code's file.
+
     def queue(self, *command: Word) -> str:
         [job] = re.findall(r"Submitted batch job (\d+)", self.expect(self.start(*command), 0))
         self.addCleanup(shell, "scancel", "--quiet", job)
@@ -66,12 +74,12 @@ class Slurm(Workspace):
         self.expect_uninterrupted("out")
 
     def test_a_signal_to_the_ranks_of_srun_requeues_the_job(self) -> None:
-        job = self.submit("--ranks", "2", "-t", "10")
+        job = self.submit("--ranks", "2", "-N2", "-t", "10")
         self.interrupt(signal.SIGUSR1, "scancel", "--signal=USR1", job)
         self.expect_resumed(job, "through srun", "ranks: 2")
 
     def test_a_signal_to_the_script_reaches_the_ranks_of_mpirun(self) -> None:
-        job = self.submit("--launcher", "mpirun", "-n2")
+        job = self.submit("--launcher", "mpirun", "-n2", "-N2")
         self.interrupt(signal.SIGUSR1, "scancel", "--batch", "--signal=TERM", job)
         self.expect_resumed(job, "through mpirun", "ranks: 2")
 
@@ -100,28 +108,50 @@ class Slurm(Workspace):
         name = "-a b;'$(touch pwned)\"`touch pwned`*%j"
         shutil.copy("job.yaml", f"{name}.yaml")
         Path("elsewhere").mkdir()
-        options = [f"--out={name}", "--set", "device=cpu", "--gres", "gpu:2", "--chdir=elsewhere"]
-        job = self.queue(PROGRAM, "submit", f"./{name}.yaml", *options)
-        self.expect_end(job, "COMPLETED", "ranks: 2")
+        options = [f"--out={name}", "--set", "device=cpu", "--gpus", "a100:3", "--chdir=elsewhere"]
+        job = self.queue(PROGRAM, "submit", f"./{name}.yaml", "--launcher=mpirun", *options)
+        self.expect_end(job, "COMPLETED", "ranks: 3")
         self.expect_uninterrupted(name)
         self.assertEqual(list(self.folder.rglob("pwned")), [])
 
     def test_the_scripts_work_by_hand(self) -> None:
-        jobs = [
-            self.by_hand(["--ntasks=2", "--cpus-per-task=2"], "cpu.sbatch", "job.yaml", "--out", "cpu"),
-            self.by_hand([], "gpu.sbatch", "job.yaml", "--out", "gpu", "--set", "device=cpu"),
-            self.by_hand(["--array=0-1"], "array.sbatch", "job.yaml", "--out", "array"),
-        ]
-        for job, out in zip(jobs, ("cpu", "gpu", "array"), strict=True):
+        cpu = self.by_hand(["--ntasks=2", "--cpus-per-task=2"], "cpu.sbatch", "job.yaml", "--out", "cpu")
+        array = self.by_hand(["--array=0-1"], "array.sbatch", "job.yaml", "--out", "array")
+        for job, out in ((cpu, "cpu"), (array, "array")):
             self.expect_end(job, "COMPLETED")
             self.expect_uninterrupted(out)
         nightly = self.by_hand(["--ntasks=2"], "nightly.sbatch", "array", "--sample", "0.2")
         self.expect_end(nightly, "COMPLETED", "cells agree")
 
-    def test_a_failure_is_not_requeued(self) -> None:
-        job = self.by_hand(["--ntasks=2"], "cpu.sbatch", "job.yaml", "--set", "sizes=many")
-        self.expect_end(job, "FAILED", "sizes")
-        self.assertNotIn("requeueing", self.logs())
+    def test_each_rank_can_take_a_gpu_of_its_own(self) -> None:
+        stand_in(
+            "probe",
+            """echo "$(hostname):${CUDA_VISIBLE_DEVICES-unset}" >>"$2"
+            printf '\\0' 2>/dev/null >"$CIRCUITSWEEP_EXIT_CODE_FILE" || true""",
+        )
+        bound, unbound = ["first:0", "first:1", "second:0"], ["first:0,1", "first:0,1", "second:0"]
+        for index, (launcher, options, expected) in enumerate(
+            [
+                ("srun", "", ["first:0"]),
+                ("srun", "--gpus=3 --ntasks-per-gpu=1 -c2", bound),
+                ("mpirun", "--gpus=3 --ntasks-per-gpu=1 --mem-per-gpu=1G", unbound),
+                ("mpirun", "--gpus-per-task=1 -n4", ["first:0,1"] * 2 + ["second:0,1"] * 2),
+                ("mpirun", "--gres=gpu:2 -n3 --ntasks-per-node=2", ["first:0,1"] * 2 + ["second:0,1"]),
+            ]
+        ):
+            arguments = ["--program", "./probe", "--launcher", launcher, f"seen-{index}"]
+            self.expect_end(self.by_hand(options.split(), "gpu.sbatch", *arguments), "COMPLETED")
+            self.assertCountEqual(Path(f"seen-{index}").read_text().split(), expected, options)
+
+    def test_bad_input_on_two_nodes_is_not_requeued(self) -> None:
+        jobs = [
+            self.by_hand(["-N2", "-n3"], "cpu.sbatch", "--launcher", launcher, "job.yaml", "--set=sizes=many")
+            for launcher in ("srun", "mpirun")
+        ]
+        for job in jobs:
+            self.expect_end(job, "FAILED", "sizes")
+            self.assertIn("ExitCode=2:0", shell("scontrol", "show", "job", job))
+        self.assertNotRegex(self.logs(), "requeueing|srun: error")
 
     def test_plain_srun_is_refused(self) -> None:
         self.expect(self.start("srun", "--ntasks=2", PROGRAM, "run", "job.yaml"), 2, "srun --mpi=pmix")

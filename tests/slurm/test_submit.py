@@ -1,39 +1,134 @@
-"""What `submit` checks and asks of sbatch, and the nightly script. None of this needs Slurm."""
+"""What `submit` checks and asks of sbatch, and the scripts under later releases. None of this needs Slurm."""
 
+import itertools
 import json
+import re
+import shutil
+import subprocess
 import unittest
 from pathlib import Path
 
-from harness import PROGRAM, ROOT, Process, Workspace
+import later_slurm
+from harness import PATIENCE, PROGRAM, ROOT, Process, Workspace, stand_in, tables
+
+# It keeps the script and its arguments, and refuses the options that $REFUSED matches.
+SBATCH = """
+for word; do
+  case $word in ${REFUSED:-}) exit 1 ;; --test-only) only=yes ;; *.sbatch) cp "$word" script ;; esac
+done
+[ -n "$only" ] || printf "%s\\n" "$@" >asked
+env >inherited
+"""
+
+# A program that says what it was given, and ends as the ranks of a complete sweep do.
+PROBE = r"""
+echo "cuda=$CIRCUITSWEEP_CUDA psec=$PMIX_MCA_psec sees=$CUDA_VISIBLE_DEVICES"
+printf "\\${CODE:-0}" >"$CIRCUITSWEEP_EXIT_CODE_FILE"
+"""
 
 
-def stand_in(command: str, script: str) -> None:
-    Path(command).write_text(f"#!/bin/sh\n{script}\n")
-    Path(command).chmod(0o755)
+def asked() -> tuple[list[str], list[str]]:
+    """The options that sbatch got, and the script's arguments."""
+    words = Path("asked").read_text().splitlines()
+    script = next(index for index, word in enumerate(words) if word.endswith(".sbatch"))
+    return [word for word in words[:script] if not word.startswith("--job-name")], words[script + 1 :]
+
+
+def rank_mebibytes(cpus: int) -> int:
+    [per_cpu] = re.findall(r"--mem-per-cpu=(\d+)M", Path("asked").read_text())
+    return cpus * int(per_cpu)
 
 
 class Submit(Workspace):
+    needs_uninterrupted = False
+
     def setUp(self) -> None:
         super().setUp()
-        stand_in("sbatch", 'printf "%s\\n" "$@" "offline=$HF_HUB_OFFLINE" >asked')
-        self.environment["PATH"] = f"{self.folder}:/usr/bin:/bin"
+        stand_in("sbatch", SBATCH)
+        stand_in("probe", PROBE)
+        later_slurm.install()
+        self.environment |= {"PATH": f"{self.folder}:/usr/bin:/bin", "CIRCUITSWEEP_ROOT": str(ROOT)}
 
     def submit(self, *options: str) -> Process:
         return self.start(PROGRAM, "submit", "job.yaml", *options)
 
-    def test_each_gpu_gets_a_task(self) -> None:
-        for options, expected in [
-            (["-N", "2", "--gpus-per-node=a100:4"], ["--ntasks-per-node=4"]),
-            (["--gres", "scratch:9,gpu:h100:2"], ["--ntasks-per-node=2"]),
-            (["-G8"], ["--ntasks-per-gpu=1"]),
-            (["--gpus-per-task=1", "--ranks", "3"], ["--ntasks=3"]),
-            (["--gres=scratch:9", "--exclusive", "-p", "long"], []),
+    def submit_for_gpus(self, *options: str, text: str = "") -> None:
+        """The job computes on CPUs, which needs no CUDA and changes nothing in the request."""
+        self.expect(self.submit("--set=device=cpu", *options), 0, text)
+
+    def run_script(self, release: str, script: Path, options: list[str], *arguments: str) -> tuple[int, str]:
+        job = self.environment | later_slurm.job_environment(release, options, script.read_text())
+        done = subprocess.run(
+            ["bash", script, *arguments], env=job, capture_output=True, text=True, timeout=PATIENCE
+        )
+        return done.returncode, done.stdout + done.stderr
+
+    def test_a_gpu_job_asks_for_the_memory_of_its_plan_and_keeps_no_other_jobs_requests(self) -> None:
+        self.environment |= {"SLURM_MEM_PER_NODE": "9000", "SLURM_NTASKS_PER_GPU": "1", "SLURM_CONF": "ours"}
+        self.submit_for_gpus("-N2", "--gres=gpu:2", "--ranks=4")
+        self.assertRegex(
+            " ".join(asked()[0]),
+            r"^--cpus-per-task=4 --mem-per-cpu=\d+M --ntasks-per-node=2 --ntasks=4 -N2 --gres=gpu:2$",
+        )
+        inherited = re.findall(r"^(?:SLURM_|HF_HUB_OFFLINE).*", Path("inherited").read_text(), re.MULTILINE)
+        self.assertCountEqual(inherited, ["SLURM_CONF=ours", "HF_HUB_OFFLINE=1"])
+        usual = rank_mebibytes(cpus=4)
+        self.assertTrue(4096 < usual < 5000, usual)
+
+        self.environment["REFUSED"] = "--cpus*"
+        self.submit_for_gpus("-N2", "--gres=gpu:2", "--set=cache={path: cache}", text="this cluster refuses")
+        self.assertTrue(usual + 4 < rank_mebibytes(cpus=1) < 5000)
+
+    def test_later_releases_start_the_ranks_through_either_launcher(self) -> None:
+        for options in (
+            "--gpus=4 -c8",
+            "--gpus=4 --ntasks-per-gpu=1 -c8",
+            "-N2 --gres=gpu:2 --cpus-per-gpu=2",
+        ):
+            self.submit_for_gpus(*options.split())
+            for release, launcher in itertools.product(later_slurm.RELEASES, ("srun", "mpirun")):
+                with self.subTest(options=options, release=release, launcher=launcher):
+                    arguments = ["--program", "./probe", "--mpirun", "./mpirun", "--launcher", launcher]
+                    code, output = self.run_script(release, Path("script"), asked()[0], *arguments, "job")
+                    self.assertEqual(code, 0, output)
+                    self.assertRegex(output, r"psec=\^munge sees=\d")
+
+    def test_the_scripts_by_hand_take_any_option_for_gpus_and_want_cuda_only_with_them(self) -> None:
+        for script, options, cuda in [
+            ("gpu", ["--gres=gpu:2", "--ntasks-per-node=2"], ""),
+            ("gpu", ["--gpus=2", "--ntasks-per-gpu=1"], ""),
+            ("cpu", ["--gres=gpu:1"], "0"),
+            ("array", [], "0"),
+            ("nightly", [], "0"),
+            ("nightly", ["--gres=gpu:1"], ""),
         ]:
-            self.expect(self.submit("--set", "device=cpu", *options), 0)
-            asked = Path("asked").read_text().splitlines()
-            passed = [word for word in options if word not in ("--ranks", "3")]
-            self.assertEqual(asked[1 : 1 + len(expected + passed)], expected + passed)
-            self.assertEqual(asked[-2:], ["--set=device=cpu", "offline=1"])
+            path = ROOT / f"slurm/{script}.sbatch"
+            code, output = self.run_script("26.05", path, options, "--program", "./probe", "job")
+            self.assertEqual(code, 0, output)
+            self.assertIn(f"cuda={cuda} ", output)
+
+    def test_a_queued_job_keeps_the_commit_that_was_fetched(self) -> None:
+        cached = Path("hub/models--lab--tiny")
+        fetched, later = "a" * 40, "b" * 40
+        shutil.copytree("gpt2", cached / "snapshots" / fetched)
+        shutil.copytree("gpt2", cached / "snapshots" / later, ignore=shutil.ignore_patterns("*.safetensors"))
+        (cached / "refs").mkdir()
+        (cached / "refs/main").write_text(fetched)
+        self.environment |= {"HF_HUB_CACHE": str(self.folder / "hub"), "HF_HUB_OFFLINE": "1"}
+        job = ["--set", "models=lab/tiny", "--set", "seeds=0"]
+        self.expect(self.sweep("plain", *job), 0)
+        self.expect(self.submit("--out", "out", *job), 0)
+
+        (cached / "refs/main").write_text(later)
+        options, arguments = asked()
+        code, output = self.run_script("25.05", Path("script"), options, *arguments)
+        self.assertEqual(code, 0, output)
+        self.assertEqual(tables(Path("out")), tables(Path("plain")))
+        queued, plain = (json.loads(Path(out, "manifest.json").read_text()) for out in ("out", "plain"))
+        self.assertEqual((queued["job"], queued["models"]), (plain["job"], plain["models"]))
+
+        shutil.copy("gpt2/model.safetensors", cached / "snapshots" / later)
+        self.expect(self.sweep("out", *job), 0, "4 cells, 4 of them stored")
 
     def test_mistakes_are_refused_before_anything_is_queued(self) -> None:
         self.expect(self.sweep("taken", "--set", "seeds=0"), 0)
@@ -46,6 +141,7 @@ class Submit(Workspace):
             (["--array=3,7"], 2, "one range"),
             (["-a", "0-3", "--shard", "0/2"], 2, "not both"),
             (["--wrap", "true"], 2, "--wrap"),
+            (["--dry-run", "--gpus=2", "--ranks=3"], 2, "only 2 GPUs"),
         ]:
             self.expect(self.submit(*options), code, text)
         self.expect(self.submit("--dry-run"), 0, "#SBATCH --requeue", "scontrol requeue")
@@ -56,23 +152,25 @@ class Submit(Workspace):
         self.expect(self.submit("--set", "datasets={name: p, path: $NODE_DISK/p.csv}"), 2, "NODE_DISK")
 
     def test_gpus_need_a_build_with_cuda(self) -> None:
-        with_cuda = b"libtorch_cuda" in PROGRAM.read_bytes()
+        self.environment["CIRCUITSWEEP_CUDA"] = "0"
         for options in (["--gres=gpu"], ["--set", "device=cuda"]):
-            self.expect(self.submit(*options), *((0, "") if with_cuda else (2, "no CUDA support")))
+            self.expect(self.submit(*options), 2, "no CUDA support")
 
     def test_a_launcher_that_exits_with_0_for_nothing_is_retried_up_to_a_limit(self) -> None:
         stand_in("srun", "echo pmix")
-        stand_in("squeue", "echo RUNNING None")
-        stand_in("scontrol", 'echo "$@" >>asked')
         for restarts, text in [("99", "did not run to their end"), ("100", "not requeued")]:
-            self.environment |= {"CIRCUITSWEEP_ROOT": str(ROOT), "SLURM_JOB_ID": "7"}
-            self.environment["SLURM_RESTART_COUNT"] = restarts
+            self.environment |= {"SLURM_JOB_ID": "7", "SLURM_RESTART_COUNT": restarts}
             self.expect(self.start(ROOT / "slurm/cpu.sbatch", "--program", PROGRAM, "job.yaml"), 75, text)
-        self.assertEqual(Path("asked").read_text(), "requeue 7\n")
+        self.assertEqual(Path("controlled").read_text(), "requeue 7\n")
+
+    def test_bad_input_is_not_requeued_when_srun_kills_a_rank_that_is_ending(self) -> None:
+        stand_in("srun", "CODE=2 ./probe; exit 75")
+        code, output = self.run_script("26.05", ROOT / "slurm/cpu.sbatch", [], "--launcher", "srun", "job")
+        self.assertEqual(code, 2, output)
+        self.assertFalse(Path("controlled").exists())
 
     def test_the_nightly_script_names_the_first_difference(self) -> None:
         def nightly() -> Process:
-            self.environment["CIRCUITSWEEP_ROOT"] = str(ROOT)
             return self.start(ROOT / "slurm/nightly.sbatch", "--program", PROGRAM, "out")
 
         self.expect(self.sweep("out", "--set", "seeds=0", "--set", "models=gpt2"), 0)
