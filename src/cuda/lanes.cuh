@@ -11,11 +11,17 @@ using kernels::RowGroup;
 using kernels::WeightedRow;
 
 inline constexpr int kWarp = 32;
-inline constexpr unsigned kWholeWarp = 0xffffffffU;
+inline constexpr int kLargestBlock = 512;
+inline constexpr int kColumnsPerThread = 8;  // in a block
 
-// One warp, or a whole block of kThreads. portable/rows.h says what each function does. Every call ends with
-// a barrier, so that a kernel may read what any lane has just written.
-template <int kThreads>
+// The threads that share one row of a kernel's grid.
+enum class Team { Warp, Block };
+
+// NOLINTBEGIN(modernize-avoid-c-arrays): std::array is not for device code
+
+// portable/rows.h says what each function does. Every call ends with a barrier, so that a kernel may read
+// what any lane has just written.
+template <Team kTeam>
 class CudaLanes {
  public:
   static constexpr int kCachedColumns = 1 << 30;  // Mix takes one sum per call, so it needs no chunks
@@ -28,7 +34,7 @@ class CudaLanes {
 
   template <class F>
   __device__ static void each(int n, F f) {
-    for (int i = lane(); i < n; i += kThreads) f(i);
+    for (int i = lane(); i < n; i += size()) f(i);
     barrier();
   }
 
@@ -36,15 +42,12 @@ class CudaLanes {
   // which might have changed the value.
   template <class T, class F>
   __device__ static void fill(int n, T* out, F f) {
-    constexpr int kAtOnce = kThreads == kWarp ? 2 : 4;
-    for (int first = lane(); first < n; first += kAtOnce * kThreads) {
+    constexpr int kAtOnce = kTeam == Team::Warp ? 2 : 4;
+    for (int first = first_column(kAtOnce); first < n; first += kAtOnce * size()) {
       T values[kAtOnce];
 #pragma unroll
-      for (int k = 0; k < kAtOnce; ++k) values[k] = f(column(first, k, n));
-#pragma unroll
-      for (int k = 0; k < kAtOnce; ++k) {
-        if (first + k * kThreads < n) out[first + k * kThreads] = values[k];
-      }
+      for (int c = 0; c < kAtOnce; ++c) values[c] = f(first + c * kWarp < n ? first + c * kWarp : first);
+      store(values, n - first, out + first);
     }
     barrier();
   }
@@ -59,111 +62,152 @@ class CudaLanes {
     return reduce(n, f, kernels::kMinusInfinity, [](float a, float b) { return fmaxf(a, b); });
   }
 
-  // Eight lanes take each row.
-  template <class Row>
-  __device__ static void dots(RowGroup<1> xs, int n, int count, Row row, RowGroup<1> outs) {
-    constexpr int kTeam = 8;
-    const float* x = xs[0];
-    float* out = outs[0];
-    const int member = lane() % kTeam;
-    const int padded = kernels::with_padding(count);
-    for (int first = 0; first < padded; first += kThreads / kTeam) {
-      const int j = first + lane() / kTeam;
-      float total = 0;
-      if (j < count) {
-        const float* y = row(j);
-        if (n % 4 == 0 &&
-            (reinterpret_cast<std::uintptr_t>(x) | reinterpret_cast<std::uintptr_t>(y)) % 16 == 0) {
+  template <class Term>
+  __device__ static void combine(int n, int count, Term term, float* out) {
+    constexpr int kColumns = kTeam == Team::Warp ? 2 : kColumnsPerThread;
+    for (int first = first_column(kColumns); first < n; first += kColumns * size()) {
+      float totals[kColumns] = {};
 #pragma unroll 2
-          for (int i = member; i < n / 4; i += kTeam) {
-            const float4 a = reinterpret_cast<const float4*>(x)[i];
-            const float4 b = reinterpret_cast<const float4*>(y)[i];
-            total += a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w;
-          }
-        } else {
-          for (int i = member; i < n; i += kTeam) total += x[i] * y[i];
+      for (int j = 0; j < count; ++j) {
+        const WeightedRow next = term(j);
+#pragma unroll
+        for (int c = 0; c < kColumns; ++c) {
+          if (first + c * kWarp < n) totals[c] += next.weight * next.row[first + c * kWarp];
         }
       }
-      for (int distance = kTeam / 2; distance > 0; distance /= 2)
-        total += __shfl_xor_sync(kWholeWarp, total, distance);
-      if (j < padded && member == 0) out[j] = total;
+      store(totals, n - first, out + first);
+    }
+    barrier();
+  }
+
+  template <class Row>
+  __device__ static void dots(RowGroup<1> xs, int n, int count, Row row, RowGroup<1> outs) {
+    static_assert(kTeam == Team::Warp);
+    const int member = lane() % kLanesPerRow;
+    const int padded = kernels::with_padding(count);
+#pragma unroll 2
+    for (int j = lane() / kLanesPerRow; j < padded; j += kWarp / kLanesPerRow) {
+      float total = j < count ? partial_dot(xs[0], row(j), n, member) : 0;
+      for (int distance = kLanesPerRow / 2; distance > 0; distance /= 2) total += exchange(total, distance);
+      if (member == 0) outs[0][j] = total;
     }
     barrier();
   }
 
   template <class Row>
   __device__ static void weigh(RowGroup<1> weights, int n, int count, Row row, RowGroup<1> out) {
-    combine(n, count, [=](int j) { return WeightedRow{row(j), weights[0][j]}; }, out[0]);
-  }
-
-  template <class Term>
-  __device__ static void combine(int n, int count, Term term, float* out) {
-    if (n <= 2 * kThreads) {
-      combine_columns<2>(n, count, term, out);
-    } else if (kThreads == kWarp || n <= 4 * kThreads) {
-      combine_columns<4>(n, count, term, out);
-    } else if (n % (8 * kThreads) == 0) {
-      combine_columns<8>(n, count, term, out);
-    } else {
-      combine_columns<10>(n, count, term, out);
+    static_assert(kTeam == Team::Warp);
+    if (n % 4 != 0)
+      return combine(n, count, [=](int j) { return WeightedRow{row(j), weights[0][j]}; }, out[0]);
+    // A lane sums two runs of four columns over a quarter of the rows.
+    constexpr int kRuns = 2;
+    constexpr int kRunStride = 4 * kLanesPerRow;
+    for (int start = 0; start < n; start += kRuns * kRunStride) {
+      const int first = start + 4 * (lane() % kLanesPerRow);
+      float totals[kRuns][4] = {};
+#pragma unroll 4
+      for (int j = lane() / kLanesPerRow; j < count; j += kWarp / kLanesPerRow) {
+        const float* values = row(j) + first;
+#pragma unroll
+        for (int run = 0; run < kRuns; ++run) {
+          if (first + run * kRunStride < n) add_four(weights[0][j], values + run * kRunStride, totals[run]);
+        }
+      }
+#pragma unroll
+      for (int run = 0; run < kRuns; ++run) {
+        if (start + run * kRunStride >= n) break;
+#pragma unroll
+        for (int c = 0; c < 4; ++c) {
+          float total = totals[run][c];
+          for (int distance = kLanesPerRow; distance < kWarp; distance *= 2)
+            total += exchange(total, distance);
+          const int column = first + run * kRunStride + c;
+          if (lane() < kLanesPerRow && column < n) out[0][column] = total;
+        }
+      }
     }
     barrier();
   }
 
  private:
-  __device__ static int lane() { return static_cast<int>(threadIdx.x) % kThreads; }
+  // In attention, a warp reads four keys or values at once, and each lane reads 16 bytes of one.
+  static constexpr int kLanesPerRow = 8;
 
-  // A thread's k-th column from `first` on. Past the end it is `first` again, which is safe to read.
-  __device__ static int column(int first, int k, int n) {
-    return first + k * kThreads < n ? first + k * kThreads : first;
+  __device__ static int size() { return kTeam == Team::Warp ? kWarp : static_cast<int>(blockDim.x); }
+  __device__ static int lane() {
+    return static_cast<int>(kTeam == Team::Warp ? threadIdx.x % kWarp : threadIdx.x);
+  }
+
+  // The first of a thread's `columns` columns. They lie a warp apart, so that a warp reads whole cache lines.
+  __device__ static int first_column(int columns) {
+    return lane() / kWarp * kWarp * columns + lane() % kWarp;
+  }
+
+  // Stores a thread's columns, as far as they lie within `left` of the first.
+  template <class T, int kColumns>
+  __device__ static void store(const T (&values)[kColumns], int left, T* first) {
+#pragma unroll
+    for (int c = 0; c < kColumns; ++c) {
+      if (c * kWarp < left) first[c * kWarp] = values[c];
+    }
   }
 
   __device__ static void barrier() {
-    if constexpr (kThreads == kWarp) {
+    if constexpr (kTeam == Team::Warp) {
       __syncwarp();
     } else {
       __syncthreads();
     }
   }
 
+  __device__ static float exchange(float value, int distance) {
+    return __shfl_xor_sync(0xffffffffU, value, distance);
+  }
+
+  __device__ static float partial_dot(const float* x, const float* y, int n, int member) {
+    float total = 0;
+    if (n % 4 != 0) {
+      for (int i = member; i < n; i += kLanesPerRow) total += x[i] * y[i];
+      return total;
+    }
+#pragma unroll 2
+    for (int i = member; i < n / 4; i += kLanesPerRow) {
+      const float4 a = reinterpret_cast<const float4*>(x)[i];
+      const float4 b = reinterpret_cast<const float4*>(y)[i];
+      total += a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w;
+    }
+    return total;
+  }
+
+  __device__ static void add_four(float weight, const float* values, float (&totals)[4]) {
+    const float4 four = *reinterpret_cast<const float4*>(values);
+    totals[0] += weight * four.x;
+    totals[1] += weight * four.y;
+    totals[2] += weight * four.z;
+    totals[3] += weight * four.w;
+  }
+
   template <class F, class Join>
   __device__ static float reduce(int n, F f, float start, Join join) {
     float value = start;
 #pragma unroll 4
-    for (int i = lane(); i < n; i += kThreads) value = join(value, f(i));
+    for (int i = lane(); i < n; i += size()) value = join(value, f(i));
     for (int distance = kWarp / 2; distance > 0; distance /= 2)
-      value = join(value, __shfl_xor_sync(kWholeWarp, value, distance));
-    if constexpr (kThreads > kWarp) {
-      __shared__ float by_warp[kThreads / kWarp];
-      by_warp[lane() / kWarp] = value;
+      value = join(value, exchange(value, distance));
+    if (size() > kWarp) {
+      __shared__ float by_warp[kLargestBlock / kWarp];
+      if (lane() % kWarp == 0) by_warp[lane() / kWarp] = value;
       barrier();
       value = start;
-      for (const float part : by_warp) value = join(value, part);
+      for (int warp = 0; warp < size() / kWarp; ++warp) value = join(value, by_warp[warp]);
     }
     barrier();
     return value;
   }
 
-  template <int kColumns, class Term>
-  __device__ static void combine_columns(int n, int count, Term term, float* out) {
-    for (int first = lane(); first < n; first += kColumns * kThreads) {
-      float totals[kColumns] = {};
-#pragma unroll(kColumns > 4 ? 2 : 4)
-      for (int j = 0; j < count; ++j) {
-        const WeightedRow next = term(j);
-#pragma unroll
-        for (int c = 0; c < kColumns; ++c) {
-          if (first + c * kThreads < n) totals[c] += next.weight * next.row[first + c * kThreads];
-        }
-      }
-#pragma unroll
-      for (int c = 0; c < kColumns; ++c) {
-        if (first + c * kThreads < n) out[first + c * kThreads] = totals[c];
-      }
-    }
-  }
-
   float* scratch_;
 };
+
+// NOLINTEND(modernize-avoid-c-arrays)
 
 }  // namespace circuitsweep::cuda

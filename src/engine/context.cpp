@@ -27,7 +27,8 @@ Context::Context(Weights packed, std::unique_ptr<kernels::Backend> backend, cons
       weights_(std::move(packed)),
       backend_(std::move(backend)) {}
 
-void Context::run(const kernels::Kernel& kernel, const kernels::Grid& grid) {
+void Context::run(const kernels::Kernel& kernel, kernels::Grid grid) {
+  grid.width = model().d_model;
   if (grid.rows > 0 && grid.jobs > 0) backend_->run(kernel, grid);
 }
 

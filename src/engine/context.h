@@ -38,7 +38,7 @@ class Context {
   at::ScalarType operand_type() const { return weights().embedding.scalar_type(); }
   kernels::NormShape norm() const;  // of the residual stream's norms
 
-  void run(const kernels::Kernel& kernel, const kernels::Grid& grid);
+  void run(const kernels::Kernel& kernel, kernels::Grid grid);
   // Fills the matrix `out` from rows that may be gathered, converting them to its type.
   void copy(const kernels::Rows& rows, const Tensor& out);
   // out = a + b_weight · b, in float32. `out` may be `a`.

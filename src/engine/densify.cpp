@@ -2,6 +2,7 @@
 #include <ranges>
 
 #include "engine/schedule.h"
+#include "kernels/portable/kernel.h"
 
 namespace circuitsweep::engine {
 namespace {
@@ -20,7 +21,7 @@ std::optional<int> dense_width(const std::vector<SlotSum>& sums, int shared, dou
   if (std::min<std::size_t>(sums.size(), slots) < kFewestSums ||
       static_cast<double>(terms) < fraction * static_cast<double>(sums.size() * slots))
     return std::nullopt;
-  return slots;
+  return kernels::round_up(slots, kDenseSlotUnit);
 }
 
 // Moves each sum's private terms to `dense`, and gives the sum the product's result in their place.
@@ -40,7 +41,8 @@ void move_terms(std::vector<SlotSum>& sums, int shared, DenseSums& dense) {
 void densify(const Architecture& model, double fraction, Schedule& schedule) {
   if (model.post_norms) return;  // a term's weight then differs from row to row
   const int shared = shared_slots(model);
-  const int sparse_slots = schedule.slots;  // the products' results go after these
+  // The products' results go after these slots.
+  const auto sparse_slots = static_cast<int>(kernels::round_up(schedule.slots, kDenseSlotUnit));
   for (LayerSchedule& layer : schedule.layers) {
     std::vector<SlotSum>& sums = layer.attention.sums;
     const std::optional<int> slots = dense_width(sums, shared, fraction);

@@ -28,7 +28,7 @@ PassBuffers::PassBuffers(Arena& arena, const Architecture& model, const PassExte
 PassExtent PassExtent::largest(const Architecture& model) {
   const std::int64_t heads = model.heads;
   return {.circuits = 1,
-          .slots = Graph::of(model).sources() + (model.post_norms ? 0 : 3 * heads),
+          .slots = Graph::of(model).sources() + (model.post_norms ? 0 : 3 * heads + kDenseSlotUnit - 1),
           .inputs = 3 * heads,
           .projections = 3 * heads,
           .heads = heads};

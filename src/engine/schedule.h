@@ -75,6 +75,9 @@ struct HeadSubset {
   int first_scale = 0;
 };
 
+// A dense product reads a multiple of this many slots, since cuBLAS is fastest on rows of whole 16 bytes.
+inline constexpr int kDenseSlotUnit = 4;
+
 // Sums taken as one matrix product: slot `out` + i = Σ_j weights[i][j] · the circuit's j-th private slot.
 struct DenseSums {
   std::vector<float> weights;  // [sums, slots]

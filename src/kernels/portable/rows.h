@@ -15,6 +15,8 @@
 //   weigh(w, n, count, row, out)    out[t][i] = Σ_j w[t][j] × row(j)[i], for a RowGroup w
 //   prefetch(x, n)                  a hint that x[0 .. n) is wanted soon; it may lie outside any buffer
 //   scratch()                       Grid::scratch · Lanes::kTogether floats, private to this call
+//
+// In dots and weigh, if n is a multiple of 4, then x and each row(j) start at a multiple of 16 bytes.
 
 #include <compare>
 #include <cstdint>
@@ -118,6 +120,7 @@ struct Grid {
   std::int64_t rows = 0;
   std::int64_t jobs = 1;
   std::int64_t scratch = 0;  // floats
+  std::int64_t width = 0;    // of a typical row, by which a GPU chooses how many threads share one
 };
 
 }  // namespace circuitsweep::kernels
