@@ -1,3 +1,3 @@
 circuitsweep_test(engine OPTIMISED
-  SOURCES cost_test.cpp dense_agreement_test.cpp misuse_test.cpp precision_test.cpp properties_test.cpp rig.cpp schedule_test.cpp
+  SOURCES cost_test.cpp dense_agreement_test.cpp emulation_test.cpp misuse_test.cpp precision_test.cpp properties_test.cpp rig.cpp schedule_test.cpp
   LIBRARIES cs_engine cs_kernels cs_test_dense cs_test_gpu)

@@ -8,6 +8,7 @@
 #include "engine/evaluation.h"
 #include "engine/rig.h"
 #include "support/dense.h"
+#include "support/wide.h"
 
 namespace circuitsweep::testing {
 namespace {
@@ -185,6 +186,20 @@ TEST_P(EveryFamily, BFloat16StaysNear) {
                 0.2);
     }
   });
+}
+
+TEST(Cuda, MatchesOnTheWidestRows) {
+  if (!have_gpu()) GTEST_SKIP() << "no GPU";
+  const DenseModel dense(model_folder(kWidestModel));
+  const std::vector<Pair> pairs = random_pairs({.count = 1, .seed = 6, .max_length = 5});
+  const std::vector<Circuit> circuits{random_edge_circuit(Graph::of(dense.architecture()), 0.6, 5)};
+  Engine engine(tiny_weights(kWidestModel, Precision::Float32, {DeviceKind::Cuda}), 1);
+  const Reference reference = engine.run_reference(pairs);
+  expect_near(engine.evaluate(reference, circuits, {}, kAllMetrics)[0],
+              dense.evaluate(pairs, circuits, {}, kAllMetrics)[0], kTolerance);
+  EXPECT_LT(relative_error(engine.attribute(reference, {.method = Attribution::Method::Eap}, pairs.size()),
+                           dense.attribute(pairs, {Metric::LogitDiff, 0})),
+            kTolerance);
 }
 
 }  // namespace

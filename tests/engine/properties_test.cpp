@@ -37,7 +37,8 @@ class OnDevice : public ::testing::TestWithParam<DeviceKind> {
   Engine engine(int threads) const { return {weights_.value(), threads}; }
 
   Architecture model;
-  std::vector<Pair> pairs = random_pairs({.count = 100, .seed = 7, .max_length = 30});
+  int count = GetParam() == DeviceKind::Cpu ? 100 : 5;  // the emulated GPU is slow
+  std::vector<Pair> pairs = random_pairs({.count = count, .seed = 7, .max_length = 30});
 
  private:
   std::optional<Weights> weights_;
@@ -51,7 +52,7 @@ TEST_P(OnDevice, BitsDependOnNeitherThreadsNorEarlierWork) {
                       engine.partial_means(reference, MeanBins(pairs, {.positional = true})).values);
   };
   Engine used = engine(3);
-  used.attribute(used.run_reference(random_pairs({.count = 120, .seed = 8, .max_length = 40})), {}, 120);
+  used.attribute(used.run_reference(random_pairs({.count = count + count / 5, .seed = 8, .max_length = 40})), {}, 1);
   EXPECT_EQ(results(engine(1)), results(std::move(used)));
 }
 

@@ -57,7 +57,7 @@ std::vector<kernels::CpuOptions> cpu_arithmetics(Precision precision) {
 }  // namespace
 
 std::filesystem::path model_folder(std::string_view name) {
-  return std::ranges::contains(kWideModels, name) ? wide_folder(name) : tiny_folder(name);
+  return name.starts_with("wide") ? wide_folder(name) : tiny_folder(name);
 }
 
 bool have_gpu() { return !visible_gpus().empty(); }

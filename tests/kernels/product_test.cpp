@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "base/random.h"
+#include "gpu/runtime.h"
 #include "kernels/cpu_backend.h"
+#include "kernels/device_tensors.h"
 
 namespace circuitsweep::kernels {
 namespace {
@@ -25,8 +27,9 @@ class Values {
     }
   }
   const std::vector<float>& floats() const { return floats_; }
-  const void* data() const {
-    return halves_.empty() ? static_cast<const void*>(floats_.data()) : halves_.data();
+  at::Tensor on(at::Device device) const {
+    return upload(halves_.empty() ? std::as_bytes(std::span(floats_)) : std::as_bytes(std::span(halves_)),
+                  device);
   }
 
  private:
@@ -58,10 +61,12 @@ class Problem {
         b_((shape_.transposed ? shape_.n : shape_.k) * shape_.b_stride, shape.bfloat16, random),
         c_((shape_.m + 1) * shape_.c_stride, false, random) {}
 
-  std::vector<float> solve(Backend& backend) const {
-    std::vector<float> c = c_.floats();
-    backend.multiply(shape_, {{.a = a_.data(), .b = b_.data(), .c = c.data()}});
-    return c;
+  std::vector<float> solve(Backend& backend, at::Device device = at::kCPU) const {
+    const at::Tensor c = c_.on(device).view(at::kFloat);
+    backend.multiply(
+        shape_, {{.a = a_.on(device).data_ptr(), .b = b_.on(device).data_ptr(), .c = c.data_ptr<float>()}});
+    const at::Tensor result = on_host(c);
+    return {std::from_range, std::span(result.data_ptr<float>(), result.numel())};
   }
 
   // What lies beside and below the result must stay as it was.
@@ -130,6 +135,16 @@ TEST_P(Products, MatchFloat64WithTheSameBitsOnAnyNumberOfThreads) {
       problem.check(c);
       EXPECT_TRUE(problem.solve(*shared) == c);
     }
+  }
+}
+
+TEST(CudaProducts, MatchFloat64) {
+  if (visible_gpus().empty()) GTEST_SKIP() << "no GPU";
+  const auto backend = gpu::runtime().backend(0);
+  Random random(1);
+  for (int trial = 0; trial < 24 && !HasFailure(); ++trial) {
+    const Problem problem(random_shape(trial % 2 == 0, random), random);
+    problem.check(problem.solve(*backend, tensor_device({DeviceKind::Cuda})));
   }
 }
 

@@ -77,36 +77,34 @@ Json wide_gpt2(RandomTensors& tensors) {
           {"n_head", 3},          {"n_layer", kWideLayers}, {"n_positions", kTinyContext}};
 }
 
-// Post-norms, gates, rotation, grouped heads, a window and caps, with widths that fill no whole vector.
-Json wide_gemma2(RandomTensors& tensors) {
-  constexpr int kModel = 166;
+// Post-norms, gates, rotation, grouped heads, a window and caps.
+Json wide_gemma2(RandomTensors& tensors, int layers, int d_model, int d_head) {
   constexpr int kMlp = 139;
-  constexpr int kHead = 74;
   constexpr int kHeads = 4;
   constexpr int kKvHeads = 2;
-  const auto norm = [&](const std::string& module) { tensors.add(module + ".weight", {kModel}, 0, 0.3); };
+  const auto norm = [&](const std::string& module) { tensors.add(module + ".weight", {d_model}, 0, 0.3); };
   const auto linear = [&](const std::string& module, int in, int out) {
     tensors.add_matrix(module, {out, in}, in);
   };
-  tensors.add_matrix("model.embed_tokens", {kTinyVocab, kModel}, kModel);
+  tensors.add_matrix("model.embed_tokens", {kTinyVocab, d_model}, d_model);
   norm("model.norm");
-  for (int layer = 0; layer < kWideLayers; ++layer) {
+  for (int layer = 0; layer < layers; ++layer) {
     const std::string prefix = std::format("model.layers.{}.", layer);
     for (const char* name : {"input", "post_attention", "pre_feedforward", "post_feedforward"})
       norm(prefix + name + "_layernorm");
-    linear(prefix + "self_attn.q_proj", kModel, kHeads * kHead);
-    linear(prefix + "self_attn.k_proj", kModel, kKvHeads * kHead);
-    linear(prefix + "self_attn.v_proj", kModel, kKvHeads * kHead);
-    linear(prefix + "self_attn.o_proj", kHeads * kHead, kModel);
-    linear(prefix + "mlp.gate_proj", kModel, kMlp);
-    linear(prefix + "mlp.up_proj", kModel, kMlp);
-    linear(prefix + "mlp.down_proj", kMlp, kModel);
+    linear(prefix + "self_attn.q_proj", d_model, kHeads * d_head);
+    linear(prefix + "self_attn.k_proj", d_model, kKvHeads * d_head);
+    linear(prefix + "self_attn.v_proj", d_model, kKvHeads * d_head);
+    linear(prefix + "self_attn.o_proj", kHeads * d_head, d_model);
+    linear(prefix + "mlp.gate_proj", d_model, kMlp);
+    linear(prefix + "mlp.up_proj", d_model, kMlp);
+    linear(prefix + "mlp.down_proj", kMlp, d_model);
   }
-  return {{"model_type", "gemma2"},           {"hidden_size", kModel},
-          {"intermediate_size", kMlp},        {"head_dim", kHead},
+  return {{"model_type", "gemma2"},           {"hidden_size", d_model},
+          {"intermediate_size", kMlp},        {"head_dim", d_head},
           {"num_attention_heads", kHeads},    {"num_key_value_heads", kKvHeads},
-          {"num_hidden_layers", kWideLayers}, {"max_position_embeddings", kTinyContext},
-          {"query_pre_attn_scalar", kHead},   {"sliding_window", 7},
+          {"num_hidden_layers", layers}, {"max_position_embeddings", kTinyContext},
+          {"query_pre_attn_scalar", d_head},  {"sliding_window", 7},
           {"attn_logit_softcapping", 3.0},    {"final_logit_softcapping", 4.0}};
 }
 
@@ -118,7 +116,9 @@ std::filesystem::path wide_folder(std::string_view name) {
   const TemporaryFolder& folder = found->second;
   if (fresh) {
     RandomTensors tensors;
-    Json config = name == "wide_gpt2" ? wide_gpt2(tensors) : wide_gemma2(tensors);
+    Json config = name == "wide_gpt2"    ? wide_gpt2(tensors)
+                  : name == kWidestModel ? wide_gemma2(tensors, /*layers=*/1, /*d_model=*/12300, /*d_head=*/100)
+                                         : wide_gemma2(tensors, kWideLayers, /*d_model=*/262, /*d_head=*/74);
     config.update({{"vocab_size", kTinyVocab}, {"bos_token_id", kTinyBos}});
     folder.write("config.json", config.dump());
     folder.write("model.safetensors", tensors.file());
