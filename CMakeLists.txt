@@ -46,6 +46,7 @@ endforeach()
 
 if(CIRCUITSWEEP_CUDA)
   add_subdirectory(src/cuda)
+  add_dependencies(circuitsweep circuitsweep_cuda)
 endif()
 
 include(cmake/install.cmake)

@@ -6,7 +6,7 @@ include(CMakePackageConfigHelpers)
 # leaves out folders in the checkout, such as an environment's. The build has the same path, since CMake would
 # otherwise pad it with empty entries, which stand for the working directory.
 set(library_path "$ORIGIN/../lib")
-foreach(prefix IN LISTS TORCH_INSTALL_PREFIX CMAKE_PREFIX_PATH)
+foreach(prefix IN LISTS torch_prefix CMAKE_PREFIX_PATH)
   if(IS_ABSOLUTE "${prefix}" AND IS_DIRECTORY "${prefix}/lib")
     list(APPEND library_path "${prefix}/lib")
   endif()
@@ -32,7 +32,7 @@ install(EXPORT circuitsweep NAMESPACE circuitsweep:: FILE circuitsweepTargets.cm
 
 configure_file(cmake/install-config.cmake.in circuitsweepConfig.cmake @ONLY)
 write_basic_package_version_file(circuitsweepConfigVersion.cmake COMPATIBILITY SameMinorVersion)
-install(FILES ${PROJECT_BINARY_DIR}/circuitsweepConfig.cmake ${PROJECT_BINARY_DIR}/circuitsweepConfigVersion.cmake
+install(FILES cmake/torch.cmake ${PROJECT_BINARY_DIR}/circuitsweepConfig.cmake ${PROJECT_BINARY_DIR}/circuitsweepConfigVersion.cmake
   DESTINATION ${package_folder})
 
 set(data_folder ${CMAKE_INSTALL_DATADIR}/circuitsweep)

@@ -20,35 +20,11 @@ environment_prefix() {
   echo "$place"
 }
 
-# These two choose the preset of CMakePresets.json, with its build folder and its environment.
-use_cpu() { preset=cpu build=$root/build prefix=$(environment_prefix ""); }
-use_cuda() {
-  preset=cuda build=$root/build-cuda prefix=$(environment_prefix -cuda)
-  # If there is no driver, as on a login node, the solver must be told which one the GPUs have.
-  export CONDA_OVERRIDE_CUDA=${CONDA_OVERRIDE_CUDA:-13.0}
-}
-
-# wants_cuda ARGUMENT...: whether this command line needs the CUDA build. CIRCUITSWEEP_CUDA=1 or 0 decides.
-wants_cuda() {
-  local word driver=${CIRCUITSWEEP_DRIVER_FILE:-/proc/driver/nvidia/version}
-  if [[ -n ${CIRCUITSWEEP_CUDA:-} ]]; then
-    [[ $CIRCUITSWEEP_CUDA != 0 ]]
-    return
-  fi
-  # A dry run only prints a script, which the CPU build can do.
-  if [[ ${1:-} == submit && " $* " != *" --dry-run "* ]]; then
-    for word in "$@"; do
-      [[ ! $word =~ ^(-G|--gpus|(--gres=)?([^ ]*,)?gpu:|--gres=gpu$) ]] || return 0
-    done
-  fi
-  [[ -r $driver && $(<"$driver") =~ \ ([0-9]{3,})\.[0-9]+ ]] || return 1
-  ((BASH_REMATCH[1] < 580)) || return 0
-  say "the NVIDIA driver (${BASH_REMATCH[1]}) is older than CUDA 13 needs (580), so this is the CPU build; see docs/gpu.md"
-  return 1
-}
-
 digest() { sha256sum | cut -c1-16; }
 holds() { [[ -f $1 && $(<"$1") == "$2" ]]; }
+
+build=$root/build
+prefix=$(environment_prefix "")
 
 # Runs a command while no other set-up does. It reads no input and prints only to stderr: both belong to
 # the program. The lock goes with the processes that hold it, however they end.
@@ -138,30 +114,30 @@ update_environment() {
   rm -rf "$place.previous"
 }
 
-update_environments() {
-  update_environment "$prefix" common "$preset"
-  [[ $preset != cuda ]] || update_environment "$prefix-nvcc" nvcc
-}
-
 # Runs a command in the checkout, with the environment active, as the presets expect.
 in_environment() (
   cd "$root" || exit
   CONDA_PREFIX=$prefix PATH=$prefix/bin:$PATH "$@"
 )
 
-# configure PRESET. Packages keep old file times, so a new environment needs a fresh configuration and new
-# objects.
+# configure FOLDER ENVIRONMENT OPTION... Packages keep old file times, so a new environment needs a fresh
+# configuration and new objects.
 configure() {
-  local state fresh=()
-  state="$(stat -c %y "$prefix/.circuitsweep" "$prefix-nvcc/.circuitsweep" 2>/dev/null || true) $prefix $root"
-  holds "$build/.configured" "$state" || fresh=(--fresh)
-  mkdir -p "$build"
-  [[ ${#fresh[@]} == 0 ]] || rm -f "$build/.ninja_log"
-  if ! in_environment cmake --preset "$1" "${fresh[@]}" >"$build/configure.log" 2>&1; then
-    cat "$build/configure.log"
+  local folder=$1 state fresh=()
+  state="$(stat -c %y "$prefix/.circuitsweep" "$2/.circuitsweep") $prefix $root"
+  holds "$folder/.configured" "$state" || fresh=(--fresh)
+  mkdir -p "$folder"
+  [[ ${#fresh[@]} == 0 ]] || rm -f "$folder/.ninja_log"
+  if ! in_environment cmake "${@:3}" "${fresh[@]}" >"$folder/configure.log" 2>&1; then
+    cat "$folder/configure.log"
     die "cannot configure the build"
   fi
-  echo "$state" >"$build/.configured"
+  echo "$state" >"$folder/.configured"
+}
+
+configure_program() { # PRESET
+  update_environment "$prefix" common
+  configure "$build" "$prefix" --preset "$1"
 }
 
 # A layer takes up to 2 GB to compile or lint, and a login node is shared.
@@ -171,30 +147,25 @@ parallel_jobs() {
   echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$((cores < 6 ? cores : 6))}"
 }
 
-compile() { # PRESET
-  in_environment cmake --build --preset "$1" --parallel "$(parallel_jobs)" || die "the build failed"
-}
+compile() { in_environment cmake --build "$@" --parallel "$(parallel_jobs)" || die "the build failed"; }
 
 # Needs no tool from the environment, no lock and no write access: a thousand ranks may ask at once.
-program_state() {
+source_state() {
   {
     echo "$root $prefix" # the program finds its libraries by these paths
     (cd "$root" && find CMakeLists.txt CMakePresets.json packages.txt cmake include slurm src -type f -printf '%p %s %T@\n')
   } | LC_ALL=C sort | digest
 }
-program_is_current() {
-  [[ -x $build/bin/circuitsweep && -f $prefix/.circuitsweep ]] && holds "$build/.built" "$(program_state)"
+program_is_current() { # STATE
+  [[ -x $build/bin/circuitsweep && -f $prefix/.circuitsweep ]] && holds "$build/.built" "$1"
 }
 
-# A warning from a newer library must not stop a user's build, so only the tests' presets make it an error. The
+# A warning from a newer library must not stop a user's build, so only the tests' preset makes it an error. The
 # build folder remembers that choice until it is deleted, so a developer's launcher shares the tests' objects.
-update_program() {
-  program_is_current && return
-  local state
-  state=$(program_state)
-  update_environments
+update_program() { # STATE
+  program_is_current "$1" && return
+  configure_program cpu
   say "building $build/bin/circuitsweep"
-  configure "$preset"
-  compile "$preset"
-  echo "$state" >"$build/.built"
+  compile --preset cpu
+  echo "$1" >"$build/.built"
 }

@@ -1,10 +1,19 @@
-# LibTorch, of which targets link only torch_cpu. A LibTorch with CUDA serves too, if CMake finds its toolkit.
-set(TORCH_CUDA_ARCH_LIST 9.0)  # Without a list, such a package looks for a GPU, which a login node lacks.
-set(given_cuda_flags "${CMAKE_CUDA_FLAGS}")
-find_package(Torch 2.10 REQUIRED)
-set(CMAKE_CUDA_FLAGS "${given_cuda_flags}")  # The package adds its own, which src/cuda does not want.
+# Defines circuitsweep::torch, the CPU part of LibTorch, which is all that circuitsweep uses. LibTorch's own package
+# would demand a CUDA toolkit beside a wheel that has CUDA, so only its version file is read, to find its folder.
+find_package(Torch REQUIRED CONFIGS TorchConfigVersion.cmake)
+set(Torch_VERSION ${PACKAGE_VERSION})
+if(Torch_VERSION VERSION_LESS 2.10)
+  message(FATAL_ERROR "circuitsweep needs LibTorch 2.10 or later, but ${Torch_DIR} has ${Torch_VERSION}")
+endif()
+get_filename_component(torch_prefix "${Torch_DIR}/../../.." ABSOLUTE)
 
-# First on the run-time path, since the prefix of the other libraries may hold another LibTorch.
-add_link_options("LINKER:-rpath,${TORCH_INSTALL_PREFIX}/lib")
-# A wheel's libtorch.so exports a std::filesystem::remove_all that crashes, so the real one is linked first.
-add_link_options("LINKER:--push-state,--no-as-needed,-lstdc++,--pop-state")
+if(NOT TARGET circuitsweep::torch)
+  add_library(circuitsweep::torch INTERFACE IMPORTED)
+  target_include_directories(circuitsweep::torch INTERFACE "${torch_prefix}/include")
+  target_link_libraries(circuitsweep::torch INTERFACE "${torch_prefix}/lib/libtorch_cpu.so" "${torch_prefix}/lib/libc10.so")
+  target_link_options(circuitsweep::torch INTERFACE
+    # First on the run-time path, since the prefix of the other libraries may hold another LibTorch.
+    "LINKER:-rpath,${torch_prefix}/lib"
+    # A wheel exports a std::filesystem::remove_all that crashes, so the real one is linked first.
+    "LINKER:--push-state,--no-as-needed,-lstdc++,--pop-state")
+endif()

@@ -2,7 +2,7 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 circuitsweep_library(kernels
   SOURCES cpu_backend.cpp cpu_kernels.cpp device_tensors.cpp one_thread.cpp tile_product_aten.cpp
-  PUBLIC cs_gpu torch_cpu OpenMP::OpenMP_CXX)
+  PUBLIC cs_gpu circuitsweep::torch OpenMP::OpenMP_CXX)
 # These options let loops with comparisons and square roots vectorise. Neither reorders arithmetic or hides a NaN.
 set_source_files_properties(cpu_kernels.cpp PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;-fno-math-errno")
 
@@ -12,7 +12,7 @@ if(dnnl_FOUND)
   if(CIRCUITSWEEP_TESTS)  # Linked into nothing: it shows that a build without oneDNN still compiles.
     add_library(cs_no_dnnl OBJECT no_dnnl.cpp)
     circuitsweep_configure(cs_no_dnnl)
-    target_link_libraries(cs_no_dnnl PRIVATE torch_cpu)
+    target_link_libraries(cs_no_dnnl PRIVATE circuitsweep::torch)
   endif()
 else()
   message(WARNING "oneDNN was not found: matrix products will use LibTorch's, which can be half as fast")

@@ -1,6 +1,6 @@
 circuitsweep_library(model
   SOURCES checkpoint.cpp config.cpp family.cpp safetensors.cpp
-  PUBLIC cs_base torch_cpu)
+  PUBLIC cs_base circuitsweep::torch)
 
 find_package(CURL 7.87 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)

@@ -147,7 +147,7 @@ def patch(net: Hooked, clean: Tensor, corrupted: Tensor, answers: Tensor, masks:
 
 @dataclass
 class Measured:
-    discover: float  # seconds for 1,000 pairs
+    discover: float  # seconds
     evaluate: float
     raw: list[float]  # the ten circuits' mean logit differences
 
@@ -186,6 +186,5 @@ def measure_hooked(net: Hooked, rows: list[dict[str, list[int]]], size: int) -> 
     edges = net.sources + sum((3 * net.heads + 1) * reach + net.heads for reach in reaches)
     masks = [(ranks >= edges * share // 1000).to(net.model.dtype) for share in MIB_PER_MILLE]
     sums = [patch(net, *batch, masks) for batch in batches]
-    scale = 1000 / len(rows)
     raw = [sum(size) / len(rows) for size in zip(*sums, strict=True)]
-    return Measured((middle - start) * scale, (time.perf_counter() - middle) * scale, raw)
+    return Measured(middle - start, time.perf_counter() - middle, raw)

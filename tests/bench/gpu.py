@@ -1,11 +1,14 @@
 """Tests and times circuitsweep on a GPU (docs/gpu.md). It needs torch, transformers and safetensors."""
 
 import argparse
+import itertools
 import json
 import os
+import re
 import subprocess
 import sysconfig
 import time
+import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -19,15 +22,44 @@ from token_pairs import random_pairs, token_pairs
 
 from jobs import ROOT, Job, Pair, Run, print_row, read_pairs, run_job, scratch_folder, write_job, write_pairs
 
-TEST_PROGRAMS = ("engine_test", "cluster_test", "cli_test")
-TIMED_MODELS = ("gpt2-small", "llama-3.2-1b", "gemma-2-2b")
-BASELINE_ROWS = 512
+TEST_PROGRAMS = ("kernels_test", "engine_test", "cluster_test", "cli_test")
 BASELINE_BATCH = 128
-TOLERANCE = 1e-3  # of a mean logit difference in float32
+TOLERANCES = {"float32": 1e-3, "bfloat16": 0.1}  # of a mean logit difference
+
+
+@dataclass
+class Scale:
+    """How much each part does."""
+
+    tests: str  # these two are GoogleTest filters
+    sanitized_tests: str
+    models: tuple[str, ...]
+    long_model: str  # for long prompts, beside the CPU
+    long_tokens: int
+    pairs: int
+
+
+FULL = Scale(
+    tests="*cuda*:*Cuda*",
+    sanitized_tests="Wide*BFloat16*cuda:Wide*ReferenceRuns*cuda:Cuda.MatchesOnTheWidestRows",
+    models=("gpt2-small", "llama-3.2-1b", "gemma-2-2b"),
+    long_model="llama-2-layers",
+    long_tokens=3600,
+    pairs=1000,
+)
+REHEARSAL = Scale(
+    tests="*Cuda.Tables*:*CudaProducts*:*BroadcastsWeights/cuda:*CudaAgrees*",
+    sanitized_tests="Cuda.Tables*",
+    models=("tiny-llama",),
+    long_model="tiny-llama",
+    long_tokens=40,
+    pairs=4,
+)
 
 
 @dataclass
 class Bench:
+    scale: Scale
     programs: Path
     folder: Path  # for checkpoints and outputs
 
@@ -44,9 +76,15 @@ class Bench:
         command = (self.programs / "engine_profile", self.checkpoint(model), file, str(len(pairs)), "cuda")
         return subprocess.check_output([*command, *words], text=True)
 
+    def stages(self, model: str, pairs: list[Pair], dtype: str) -> dict[str, Any]:
+        return {
+            line["stage"]: line for line in map(json.loads, self.profile(model, pairs, dtype).splitlines())
+        }
 
-def workload(name: str) -> list[Pair]:
-    return random_pairs(count=32, tokens=512) if name == "long" else token_pairs(read_pairs(name))[:1000]
+    def workload(self, name: str) -> list[Pair]:
+        if name == "long":
+            return random_pairs(count=self.scale.pairs // 32 + 1, tokens=min(512, self.scale.long_tokens))
+        return token_pairs(read_pairs(name)[: self.scale.pairs])
 
 
 def passes(commands: Sequence[Sequence[str | Path]]) -> bool:
@@ -55,20 +93,19 @@ def passes(commands: Sequence[Sequence[str | Path]]) -> bool:
     def run(command: Sequence[str | Path]) -> bool:
         ended = subprocess.run([*command, "--gtest_brief=1"], capture_output=True, text=True)
         print(*command, "\n", (ended.stdout + ended.stderr)[-3000:], flush=True)
-        return ended.returncode == 0 and "SKIPPED" not in ended.stdout
+        return ended.returncode == 0 and not re.search(r"SKIPPED|\] 0 tests", ended.stdout)
 
     with ThreadPoolExecutor(len(commands)) as pool:
         return all(list(pool.map(run, commands)))
 
 
 def tests(bench: Bench) -> bool:
-    return passes([(bench.programs / name, "--gtest_filter=*cuda*:*Cuda*") for name in TEST_PROGRAMS])
+    return passes([(bench.programs / name, f"--gtest_filter={bench.scale.tests}") for name in TEST_PROGRAMS])
 
 
 def sanitize(bench: Bench) -> bool:
-    """Without LibTorch's cache of device memory, the sanitizer sees where each allocation ends."""
-    sanitizer = ("env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1", "compute-sanitizer", "--error-exitcode=1")
-    chosen = "--gtest_filter=Wide*BFloat16*cuda:Wide*ReferenceRuns*cuda"
+    sanitizer = ("compute-sanitizer", "--error-exitcode=1")
+    chosen = f"--gtest_filter={bench.scale.sanitized_tests}"
     ours = "--kernel-name=kns=circuitsweep"
     return passes(
         [
@@ -89,25 +126,21 @@ def largest_gap(first: Sequence[float], second: Sequence[float]) -> float:
 def agree(bench: Bench) -> bool:
     """Compares whole jobs at real widths with the CPU's. Both evaluate the circuits that the CPU found."""
     print_row("model", "pairs", "dtype", "edge scores", "mean logit differences", "their range")
-    ioi = workload("abc")[:8]
+    cases = [(model, bench.workload("abc")[:8]) for model in bench.scale.models]
+    cases.append((bench.scale.long_model, random_pairs(count=1, tokens=bench.scale.long_tokens)))
     good = True
-    for model, pairs in (
-        ("gpt2-small", ioi),
-        ("llama-3.2-1b", ioi),
-        ("gemma-2-2b", ioi),
-        ("llama-2-layers", random_pairs(count=1, tokens=3600)),
-    ):
+    for model, pairs in cases:
         cpu = bench.run(model, pairs, {"device": "cpu"})
         expected = edge_scores(cpu)
         circuits = [{"name": "same", "scores": str(scores_file(cpu))}, "eap-ig"]
-        for dtype in ("float32", "bfloat16"):
+        for dtype, tolerance in TOLERANCES.items():
             gpu = bench.run(model, pairs, {"circuits": circuits, "dtype": dtype})
             scores = largest_gap(edge_scores(gpu), expected) / max(map(abs, expected))
             values = largest_gap(raw_values(gpu)[: len(cpu.cells)], raw_values(cpu))
             spread = max(raw_values(cpu)) - min(raw_values(cpu))
             size = f"{len(pairs)} of {len(pairs[0]['clean'])} tokens"
             print_row(model, size, dtype, f"{scores:.0e}", f"{values:.0e}", f"{spread:.2f}")
-            good &= max(scores, values) < (TOLERANCE if dtype == "float32" else 100 * TOLERANCE)
+            good &= max(scores, values) < tolerance
     return good
 
 
@@ -120,66 +153,99 @@ def edge_scores(run: Run) -> list[float]:
 
 
 def speed(bench: Bench) -> bool:
-    print_row("model", "dtype", "pairs", "eap-ig", "ten sizes", "whole command", "hooks", "times as fast")
-    for model in TIMED_MODELS:
-        for dtype in ("bfloat16", "float32"):
-            hooks = None  # The baseline's time does not depend on where the prompts differ.
-            if model != "gpt2-small" and dtype == "bfloat16":
-                pairs = workload("abc")[:BASELINE_ROWS]
-                hooks = dense_baseline.measure(bench.checkpoint(model), pairs, BASELINE_BATCH, dtype)
-            for name in ("swap", "abc"):
-                lines = map(json.loads, bench.profile(model, workload(name), dtype).splitlines())
-                stages: dict[str, Any] = {line["stage"]: line.get("seconds") for line in lines}
-                whole = bench.run(model, workload(name), {"dtype": dtype}).cost.seconds
-                cells = [f"{seconds:.2f}" for seconds in (stages["discover"], stages["evaluate"], whole)]
-                if hooks:
-                    ratio = (hooks.discover + hooks.evaluate) / (stages["discover"] + stages["evaluate"])
-                    cells += [f"{hooks.discover:.1f} + {hooks.evaluate:.1f}", f"{ratio:.1f}"]
-                print_row(model, dtype, name, *cells)
-    return True
+    """Times the engine's two stages and the whole command, whose numbers must be the same."""
+    print_row("model", "dtype", "pairs", "eap-ig (s)", "ten sizes (s)", "whole command (s)", "largest gap")
+    good = True
+    for model, dtype, name in itertools.product(bench.scale.models, TOLERANCES, ("swap", "abc")):
+        stages = bench.stages(model, bench.workload(name), dtype)
+        whole = bench.run(model, bench.workload(name), {"dtype": dtype})
+        gap = largest_gap(stages["result"]["raw"], raw_values(whole))
+        times = (stages["discover"]["seconds"], stages["evaluate"]["seconds"], whole.cost.seconds)
+        print_row(model, dtype, name, *(f"{seconds:.2f}" for seconds in times), f"{gap:.0e}")
+        good &= gap < TOLERANCES[dtype]
+    return good
+
+
+def hooks(bench: Bench) -> bool:
+    """Times a hook-based loop over transformers beside the engine, and compares their numbers."""
+    print_row("model", "pairs", "hooks (s)", "engine (s)", "times as fast", "largest gap")
+    good = True
+    for model, name in itertools.product(bench.scale.models, ("swap", "abc")):
+        if model.startswith("gpt2"):  # The loop knows only Llama's and Gemma's modules.
+            continue
+        pairs = bench.workload(name)
+        theirs = dense_baseline.measure(bench.checkpoint(model), pairs, BASELINE_BATCH, "bfloat16")
+        ours = bench.stages(model, pairs, "bfloat16")
+        their_seconds = theirs.discover + theirs.evaluate
+        our_seconds = ours["discover"]["seconds"] + ours["evaluate"]["seconds"]
+        gap = largest_gap(theirs.raw, ours["result"]["raw"])
+        times = (f"{their_seconds:.2f}", f"{our_seconds:.2f}", f"{their_seconds / our_seconds:.1f}")
+        print_row(model, name, *times, f"{gap:.0e}")
+        good &= gap < TOLERANCES["bfloat16"]
+    return good
 
 
 def profile(bench: Bench) -> bool:
-    for model, name in [(model, "abc") for model in TIMED_MODELS] + [("llama-3.2-1b", "long")]:
-        print(model, name, "\n", bench.profile(model, workload(name), "bfloat16", "profile"), flush=True)
+    for model, name in itertools.product(bench.scale.models, ("abc", "long")):
+        print(
+            model, name, "\n", bench.profile(model, bench.workload(name), "bfloat16", "profile"), flush=True
+        )
     return True
 
 
 PARTS: dict[str, Callable[[Bench], bool]] = {
-    part.__name__: part for part in (tests, sanitize, agree, speed, profile)
+    part.__name__: part for part in (tests, agree, speed, profile, hooks, sanitize)
 }
 
 
 def find_programs(given: Path, folder: Path) -> Path:
-    """Unpacks any archives of pack-for-gpu, and points their programs at this Python's wheels."""
+    """Unpacks any archive of pack-for-gpu, and points its programs at this Python's wheels."""
     programs = given.absolute()
-    if archives := list(given.glob("*.tar.xz")):
-        programs = folder / "programs"
-        programs.mkdir(exist_ok=True)
-        for archive in archives:
-            subprocess.check_call(["tar", "-xf", archive, "-C", programs])
+    if (archive := given / "programs.tar.xz").exists():
+        subprocess.check_call(["tar", "-xf", archive, "-C", folder])
+        programs = folder / "bin"
         site = Path(sysconfig.get_paths()["purelib"])
-        libraries = [programs / "lib", site / "torch/lib", *site.glob("nvidia/*/lib")]
-        os.environ["LD_LIBRARY_PATH"] = ":".join(map(str, [*libraries, os.getenv("LD_LIBRARY_PATH", "")]))
+        libraries = [
+            folder / "lib",
+            site / "torch/lib",
+            *site.glob("nvidia/*/lib"),
+            os.getenv("LD_LIBRARY_PATH"),
+        ]
+        os.environ["LD_LIBRARY_PATH"] = ":".join(str(library) for library in libraries if library)
     os.environ["CIRCUITSWEEP_PROGRAM"] = timing.PROGRAM = str(programs / "circuitsweep")
     os.environ["CIRCUITSWEEP_SOURCE_DIR"] = str(ROOT)
     os.environ["UCX_MEM_EVENTS"] = "no"  # as the launcher does
     return programs
 
 
+def run_part(name: str, bench: Bench) -> bool:
+    """A part that fails does not stop the others, since time on a GPU is scarce."""
+    start = time.perf_counter()
+    try:
+        passed = PARTS[name](bench)
+    except (Exception, SystemExit):
+        traceback.print_exc()
+        passed = False
+    print(f"{name} {'passed' if passed else 'FAILED'} in {time.perf_counter() - start:.0f} s", flush=True)
+    return passed
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("programs", type=Path, help="build-cuda/bin, or the folder that pack-for-gpu made")
+    parser.add_argument("programs", type=Path, help="build/bin, or the folder that pack-for-gpu made")
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; by default, all")
+    parser.add_argument("--rehearse", metavar="LIBRARY", help="use tiny inputs on this emulated GPU")
     arguments = parser.parse_args()
-    failed = []
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"there is no part named {', '.join(unknown)}")
+    os.environ["CIRCUITSWEEP_TEST_REAL_GPU"] = "1"  # The tests then take the CUDA library that a job would.
+    if arguments.rehearse:
+        os.environ["CIRCUITSWEEP_CUDA_LIBRARY"] = arguments.rehearse
     with scratch_folder() as folder:
-        bench = Bench(find_programs(arguments.programs, folder), folder)
-        for name in arguments.parts or PARTS:
-            start = time.perf_counter()
-            if not PARTS[name](bench):
-                failed.append(name)
-            print(f"{name} took {time.perf_counter() - start:.0f} s", flush=True)
+        bench = Bench(
+            REHEARSAL if arguments.rehearse else FULL, find_programs(arguments.programs, folder), folder
+        )
+        failed = [name for name in arguments.parts or PARTS if not run_part(name, bench)]
     if failed:
         raise SystemExit(f"failed: {', '.join(failed)}")
 

@@ -31,6 +31,7 @@ MODELS: dict[str, tuple[str, tuple[int, ...], dict[str, Any]]] = {
         {"rms_norm_eps": 1e-5, "rope_parameters": LLAMA3_ROPE},
     ),
     "llama-2-layers": ("llama", (2, 512, 1024, 8, 2, 64, 50257, 8192), {}),  # cheap enough for long prompts
+    "tiny-llama": ("llama", (2, 32, 48, 2, 1, 16, 50257, 8192), {}),  # cheap enough for the emulated GPU
     "gpt2-small": ("gpt2", (12, 768, 3072, 12, 12, 64, 50257, 1024), {}),
     "gemma-2b": ("gemma", (18, 2048, 16384, 8, 1, 256, 256000, 8192), {}),
     "gemma-2-2b": ("gemma2", (26, 2304, 9216, 8, 4, 256, 256000, 8192), {}),
