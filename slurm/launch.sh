@@ -8,7 +8,7 @@ set -uo pipefail
 readonly stopped=75
 program=${CIRCUITSWEEP_ROOT:-.}/circuitsweep
 [[ -f $program ]] || program=circuitsweep
-mpirun=$(type -P "${CIRCUITSWEEP_ROOT:-.}"/.env{,-cuda}/bin/mpirun mpirun | head -n 1)
+mpirun=$(type -P "${CIRCUITSWEEP_ROOT:-.}/.env/bin/mpirun" mpirun | head -n 1)
 launcher=
 srun_options=(--mpi=pmix --kill-on-bad-exit=1 --export=ALL)
 while (($# > 1)); do
