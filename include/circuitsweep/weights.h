@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <utility>
 
 #include "circuitsweep/architecture.h"
 #include "circuitsweep/checkpoint.h"
@@ -25,6 +26,7 @@ class Weights {
   std::span<std::byte> bytes() const;       // device memory on a GPU
 
   struct Packed;
+  explicit Weights(std::shared_ptr<Packed> packed) : packed_(std::move(packed)) {}
   const Packed& packed() const { return *packed_; }
 
  private:

@@ -1,7 +1,7 @@
 find_package(CLI11 2.6 REQUIRED)
 
 add_executable(circuitsweep
-  cache.cpp compare.cpp export.cpp fetch.cpp gather.cpp main.cpp plan.cpp report.cpp row_notes.cpp run.cpp
+  cache.cpp checkup.cpp compare.cpp doctor.cpp doctor_gpus.cpp export.cpp fetch.cpp gather.cpp main.cpp plan.cpp report.cpp row_notes.cpp run.cpp
   start.cpp status.cpp submit.cpp tokens.cpp)
 circuitsweep_configure(circuitsweep)
 target_link_libraries(circuitsweep PRIVATE cs_page CLI11::CLI11)

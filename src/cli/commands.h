@@ -17,6 +17,9 @@ namespace circuitsweep {
 inline constexpr int kExitFailure = 1;
 inline constexpr int kExitBadInput = 2;
 
+inline constexpr const char* kCacheUnusedOnGpu =
+    "not used, because a GPU recomputes faster than a disk reads; `cache.on_gpu: true` insists on it";
+
 struct JobOptions {
   std::filesystem::path file;
   std::vector<std::string> overrides;
@@ -61,6 +64,11 @@ struct ExportOptions {
   bool force = false;                // whether the file may be overwritten
 };
 
+struct DoctorOptions {
+  JobOptions job;  // if it names a file, the self-check takes the shapes of that job's models
+  std::filesystem::path folder = ".";  // where file locks are tried
+};
+
 class Group;
 struct Job;
 
@@ -72,6 +80,7 @@ int eval_command(const Group& group, const EvalOptions& options, RunOptions run)
 int submit_command(const Group& group, const RunOptions& run, const SubmitOptions& options);
 int verify_command(const Group& group, const CompareOptions& options);
 int plan_command(const Group& group, const RunOptions& options);
+int doctor_command(const Group& group, const DoctorOptions& options);
 
 int init_command(const std::filesystem::path& file);
 int fetch_command(const JobOptions& options);

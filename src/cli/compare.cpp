@@ -91,12 +91,14 @@ int verify_command(const Group& group, const CompareOptions& options) {
     job.cache.reset();
     return job;
   };
-  Plan plan = prepare(group, options.folder / output::kManifest, read, MissingWeights::Fetch);
+  const ScratchFolder scratch;  // one per rank; the whole results are in rank 0's
+  PlacedPlan placed =
+      prepare_on_device(group, options.folder / output::kManifest, read, {.out = scratch.path()});
+  Plan& plan = placed.plan;
   // A folder is checked against what its own release defined, and the first format predates every correction.
   if (from_root(group, [&] { return stored.value().manifest["format"] == 1; }))
     together(group, [&] { plan = make_plan(plan.inputs, {}, Corrections()); });
-  const RankContext rank = set_up_rank(group, plan.inputs->device);
-  const ScratchFolder scratch;  // one per rank; the whole results are in rank 0's
+  const RankContext rank = set_up_rank(group, placed.device.cards);
   const Indices<Cell> cells = sample_cells(plan, options.sample);
   Sweep sweep(plan, rank, scratch.path(), InputFiles::Leave);
   if (!sweep.run(cells)) return kExitStopped;

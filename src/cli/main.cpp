@@ -37,6 +37,8 @@ constexpr auto kCommandExamples = std::to_array<std::string_view>({
     "tokens job.yaml --rows 3",
     "submit job.yaml --nodes 2 --ntasks-per-node 4 --time 4:00:00",
     "submit job.yaml --gpus-per-node 4 --dry-run",
+    "doctor",
+    "doctor job.yaml --ranks 2 --folder $SCRATCH",
     "status out/job",
     "report out/job",
     "compare out/job out/again --tolerance 1e-5",
@@ -87,6 +89,7 @@ class CommandLine {
     add_start_commands();
     add_job_commands();
     add_submit_command();
+    add_doctor_command();
     add_folder_commands();
     add_cache_commands();
   }
@@ -232,6 +235,19 @@ class CommandLine {
                  "Print the batch script and sbatch's arguments; fetch no weights, and queue nothing");
   }
 
+  void add_doctor_command() {
+    CLI::App& app = command(app_, "doctor", "Check this machine's GPUs, MPI, Slurm and file locks", [this] {
+      doctor_.job = run_.job;
+      return with_ranks(run_.ranks, [this](const Group& group) { return doctor_command(group, doctor_); });
+    });
+    CLI::Option* job =
+        app.add_option("JOB", run_.job.file, "Check the GPUs at the widths of this job's models");
+    with_overrides(app).get_option("--set")->needs(job);
+    app.add_option("--folder", doctor_.folder, "Where to try file locks (default: the working directory)")
+        ->type_name("DIR");
+    add_ranks(app, run_.ranks);
+  }
+
   CLI::App& with_folder(CLI::App& app) {
     app.add_option("DIR", stored_.folder, "An output folder")->required();
     return app;
@@ -307,6 +323,7 @@ class CommandLine {
   EvalOptions eval_;
   std::filesystem::path starter_ = "job.yaml";
   SubmitOptions submit_;
+  DoctorOptions doctor_;
   CompareOptions stored_;
   std::size_t rows_ = 5;
   std::vector<std::filesystem::path> folders_;

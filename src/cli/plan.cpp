@@ -44,7 +44,9 @@ std::uint64_t output_bytes(const Plan& plan) {
   return bytes + std::min(json, kCircuitFolderBytes);
 }
 
-std::string cache_advice(const Job& job, const CostEstimate& cost, double rank_flops) {
+std::string cache_advice(const Inputs& inputs, const CostEstimate& cost, double rank_flops) {
+  const Job& job = inputs.job;
+  if (job.cache && !inputs.uses_cache()) return kCacheUnusedOnGpu;
   if (cost.references == 0) return job.cache ? job.cache->path.string() : "off";
   const double break_even = static_cast<double>(cost.references) / (cost.reference_flops / rank_flops);
   const std::string size = format_bytes(cost.references);
@@ -62,20 +64,15 @@ std::string cache_advice(const Job& job, const CostEstimate& cost, double rank_f
                     100 * cost.reference_flops / cost.flops);
 }
 
-// A login node often has no GPU to ask, and the plan then assumes an H100's memory.
-Gpu planned_gpu() {
-  const std::vector<Gpu> gpus = visible_gpus();
-  return gpus.empty() ? Gpu{.memory = 80'000'000'000} : gpus.front();
-}
-
 std::string room_left(const CostEstimate& cost, const RoundLimits& limits) {
-  if (limits.on_gpu) return std::format("on a GPU with {} available", format_bytes(limits.node_memory));
+  if (limits.on_gpu())
+    return std::format("on a GPU with {} available to each rank", format_bytes(limits.node_memory));
   return std::format(
       "{} for {} on this node, which has {} available", format_bytes(cost.node_memory(limits.ranks)),
       limits.ranks == 1 ? "1 rank" : std::format("{} ranks", limits.ranks), format_bytes(limits.node_memory));
 }
 
-void print_plan(const Plan& plan, const RunOptions& options, int cores) {
+void print_plan(const Plan& plan, const DeviceChoice& device, const RunOptions& options, int cores) {
   const Results results(plan, options.folder());
   check_stored_cells(plan, results, options.folder());
   const Indices<Cell> cells = cells_of(plan, {.index = options.shard, .count = options.shards});
@@ -84,11 +81,11 @@ void print_plan(const Plan& plan, const RunOptions& options, int cores) {
   const int ranks = std::max(options.ranks, 1);
   const bool on_gpu = plan.inputs->device == DeviceKind::Cuda;
   const RoundLimits limits =
-      on_gpu ? gpu_limits(ranks, planned_gpu())
+      on_gpu ? gpu_limits(device.cards)
              : RoundLimits{.ranks = ranks, .node_memory = available_memory(), .node_ranks = ranks};
   const CostEstimate cost =
-      estimate_cost(plan, Work(plan, find_backlog(plan, results, cells, Stages::All), limits), limits);
-  const int workers = on_gpu ? ranks : cores;
+      estimate_cost(plan, cut_to_fit(plan, find_backlog(plan, results, cells, Stages::All), limits), limits);
+  const int workers = on_gpu ? (ranks + limits.gpu_ranks - 1) / limits.gpu_ranks : cores;
   const double flops_each = on_gpu ? kFlopsPerGpu : core_flops();
   const double seconds = start_seconds(plan) + cost.flops / flops_each / workers;
   std::vector<Fields> lines{
@@ -98,10 +95,11 @@ void print_plan(const Plan& plan, const RunOptions& options, int cores) {
        std::format("{} a rank at the peak, of which {} are weights{}", format_bytes(cost.node_memory(1)),
                    format_bytes(cost.weights), on_gpu ? "" : " that a node's ranks share")},
       {"", room_left(cost, limits)},
-      {"cache", cache_advice(plan.job(), cost, flops_each * workers / ranks)},
+      {"cache", cache_advice(*plan.inputs, cost, flops_each * workers / ranks)},
       {"output", std::format("about {} in {}", format_bytes(output_bytes(plan)), options.folder().string())},
       {"time", std::format("about {} on {} {}{}, at {:.0f} GFLOP/s each", format_duration(seconds), workers,
                            on_gpu ? "GPU" : "core", workers == 1 ? "" : "s", flops_each / 1e9)}};
+  if (!device.note.empty()) lines.insert(lines.begin() + 1, {"device", device.note});
   if (cost.exact_runs > 0) {
     lines.push_back(
         {"exact",
@@ -125,14 +123,15 @@ void print_plan(const Plan& plan, const RunOptions& options, int cores) {
 }  // namespace
 
 int plan_command(const Group& group, const RunOptions& options) {
-  Plan plan = prepare(
+  PlacedPlan placed = prepare_on_device(
       group, options.job.file, [&] { return read_job(options.job.file, options.job.overrides); },
-      MissingWeights::Leave);
+      {.out = options.folder(), .planned_ranks = std::max(options.ranks, 1)});
+  Plan& plan = placed.plan;
   const int cores = rank_cores(group).threads;
   on_root(group, [&] {
     note_rows(plan);
     settle(plan, options.folder());
-    print_plan(plan, options, cores);
+    print_plan(plan, placed.device, options, cores);
   });
   return 0;
 }

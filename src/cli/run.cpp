@@ -15,6 +15,12 @@
 namespace circuitsweep {
 namespace {
 
+void note_device(const PlacedPlan& placed) {
+  if (!placed.device.note.empty()) log_line("device: " + placed.device.note);
+  if (placed.plan.job().cache && !placed.plan.inputs->uses_cache())
+    log_line(std::format("cache: {}", kCacheUnusedOnGpu));
+}
+
 // Returns the exit code.
 int finish_run(Plan& plan, const RankContext& rank, Sweep& sweep, const std::filesystem::path& out) {
   settle(plan, out);  // with the probes that other shards have stored
@@ -38,9 +44,14 @@ int run_command(const Group& group, const RunOptions& options) {
 }
 
 int run_job(const Group& group, const RunOptions& options, const std::function<Job()>& read) {
-  Plan plan = prepare(group, options.job.file, read, MissingWeights::Fetch, options.pins);
-  if (group.is_root()) note_rows(plan);
-  const RankContext rank = set_up_rank(group, plan.inputs->device);
+  PlacedPlan placed =
+      prepare_on_device(group, options.job.file, read, {.out = options.folder()}, options.pins);
+  Plan& plan = placed.plan;
+  if (group.is_root()) {
+    note_rows(plan);
+    note_device(placed);
+  }
+  const RankContext rank = set_up_rank(group, placed.device.cards);
   const Shard shard{.index = options.shard, .count = options.shards};
   Sweep sweep(plan, rank, options.folder(), InputFiles::Keep, shard);
   if (!sweep.run(cells_of(plan, shard))) {

@@ -8,11 +8,11 @@
 
 namespace circuitsweep {
 
-// A new private folder under $TMPDIR, removed with this object.
+// A new private folder under $TMPDIR or `parent`, removed with this object.
 class ScratchFolder {
  public:
-  ScratchFolder() {
-    std::string name = std::filesystem::temp_directory_path() / "circuitsweep-XXXXXX";
+  explicit ScratchFolder(const std::filesystem::path& parent = std::filesystem::temp_directory_path()) {
+    std::string name = parent / "circuitsweep-XXXXXX";
     if (::mkdtemp(name.data()) == nullptr)
       throw std::system_error(errno, std::generic_category(), "cannot make " + name);
     path_ = name;

@@ -174,7 +174,7 @@ Words accepted_resources(const Submission& submission, const std::vector<Words>&
   for (const Words& choice : choices) {
     Words trial{"--test-only"};
     trial.append_range(choice);
-    if (!run_program(submission.command(trial), ProgramOutput::Discarded)) continue;
+    if (!output_of(submission.command(trial)).succeeded) continue;
     if (choice != choices.front()) {
       log_line(std::format("this cluster refuses `{}`, so the job asks for {}", join(choices.front(), " "),
                            choice.empty() ? "its defaults" : std::format("`{}`", join(choice, " "))));

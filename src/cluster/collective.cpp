@@ -1,7 +1,10 @@
 #include "cluster/collective.h"
 
 #include <algorithm>
+#include <ranges>
 #include <vector>
+
+#include "gpu/runtime.h"
 
 namespace circuitsweep {
 
@@ -23,6 +26,17 @@ void sum_tables(Collective& collective, std::span<const std::span<std::int64_t>>
         next = std::ranges::copy_n(next, std::ssize(table), table.begin()).in;
     }
     tables = tables.subspan(count);
+  }
+}
+
+void StagedCollective::broadcast(std::span<std::byte> weights) {
+  std::vector<std::byte> buffer(std::min(piece_bytes_, weights.size()));
+  for (const auto piece : weights | std::views::chunk(piece_bytes_)) {
+    const gpu::Region on_gpu{.data = piece.data(), .bytes = piece.size()};
+    const gpu::Region on_host{.data = buffer.data(), .bytes = piece.size()};
+    if (group_.is_root()) gpu::runtime().copy(gpu_, on_gpu, on_host);
+    group_.copy_to_ranks(std::span(buffer).first(piece.size()));
+    if (!group_.is_root()) gpu::runtime().copy(gpu_, on_host, on_gpu);
   }
 }
 

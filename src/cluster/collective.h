@@ -37,4 +37,20 @@ class MpiCollective final : public Collective {
   const Group& group_;
 };
 
+// The collective for GPU ranks that cannot use NCCL. The weights pass through a host buffer, a piece at a
+// time.
+class StagedCollective final : public Collective {
+ public:
+  StagedCollective(const Group& group, int gpu, std::size_t piece_bytes = kPacketBytes)
+      : group_(group), gpu_(gpu), piece_bytes_(piece_bytes) {}
+
+  void sum(std::span<std::int64_t> values) override { group_.sum(values); }
+  void broadcast(std::span<std::byte> weights) override;
+
+ private:
+  const Group& group_;
+  int gpu_;
+  std::size_t piece_bytes_;
+};
+
 }  // namespace circuitsweep

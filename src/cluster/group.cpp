@@ -1,5 +1,6 @@
 #include "cluster/group.h"
 
+#include <dlfcn.h>
 #include <mpi.h>
 
 #include <array>
@@ -125,6 +126,12 @@ void Group::sum(std::span<std::int64_t> values) const {
   });
 }
 
+void Group::copy_to_ranks(std::span<std::byte> bytes) const {
+  if (!mpi_) return;
+  barrier();
+  broadcast_bytes(bytes, MPI_COMM_WORLD);
+}
+
 void Group::copy_to_nodes(std::span<std::byte> bytes) const {
   if (!mpi_) return;
   barrier();
@@ -177,6 +184,13 @@ std::string mpi_version() {
   MPI_Get_library_version(text.data(), &length);
   const std::string_view version(text.data());
   return std::string(version.substr(0, version.find_first_of(",\n")));
+}
+
+std::string pmix_version() {
+  void* function = ::dlsym(RTLD_DEFAULT, "PMIx_Get_version");
+  if (function == nullptr) return {};
+  const std::string_view version = reinterpret_cast<const char* (*)()>(function)();
+  return std::string(version.substr(0, version.find(" (")));
 }
 
 }  // namespace circuitsweep

@@ -36,6 +36,7 @@ class Group {
   std::string broadcast(std::string text, Scope scope = Scope::World) const;  // From the scope's rank 0.
   std::vector<std::string> all_gather(std::string_view text, Scope scope = Scope::World) const;
   void sum(std::span<std::int64_t> values) const;
+  void copy_to_ranks(std::span<std::byte> bytes) const;  // from rank 0 to every other rank
   void copy_to_nodes(std::span<std::byte> bytes) const;  // from rank 0 to the first rank of every node
 
   struct Message {
@@ -63,5 +64,6 @@ struct GroupError : std::runtime_error {
 void together(const Group& group, const std::function<void()>& action);
 
 std::string mpi_version();
+std::string pmix_version();  // of the PMIx that MPI has loaded; empty if it has none
 
 }  // namespace circuitsweep

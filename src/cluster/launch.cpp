@@ -10,11 +10,13 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <format>
 #include <fstream>
 #include <functional>
+#include <memory>
 #include <system_error>
 #include <tuple>
 #include <utility>
@@ -79,13 +81,19 @@ int wait_status(pid_t child) {
 
 }  // namespace
 
-bool run_program(std::vector<std::string> command, ProgramOutput output) {
-  const auto redirect = [&] {
-    if (output == ProgramOutput::Shown) return;
-    const Descriptor nowhere("/dev/null", O_WRONLY);
-    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) ::dup2(nowhere.get(), stream);
+bool run_program(std::vector<std::string> command) {
+  return wait_status(start_process(std::move(command), [] {})) == 0;
+}
+
+ProgramResult output_of(std::vector<std::string> command) {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::tmpfile(), std::fclose);
+  if (!file) throw std::system_error(errno, std::generic_category(), "cannot make a temporary file");
+  const auto redirect = [number = ::fileno(file.get())] {
+    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) ::dup2(number, stream);
   };
-  return wait_status(start_process(std::move(command), redirect)) == 0;
+  const bool succeeded = wait_status(start_process(std::move(command), redirect)) == 0;
+  std::ifstream output(std::format("/proc/self/fd/{}", ::fileno(file.get())));
+  return {.succeeded = succeeded, .text = {std::istreambuf_iterator(output), {}}};
 }
 
 std::string mpirun_path() {

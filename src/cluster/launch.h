@@ -6,10 +6,15 @@
 
 namespace circuitsweep {
 
-enum class ProgramOutput { Shown, Discarded };
-
 // Runs a program that is found on PATH, and returns whether it succeeded. Throws if it cannot be started.
-bool run_program(std::vector<std::string> command, ProgramOutput output = ProgramOutput::Shown);
+bool run_program(std::vector<std::string> command);
+
+struct ProgramResult {
+  bool succeeded = false;
+  std::string text;  // all that it wrote to stdout and stderr
+};
+// Like run_program, but keeps the output from the user.
+ProgramResult output_of(std::vector<std::string> command);
 
 // The path of the mpirun of the MPI that this program is linked with.
 std::string mpirun_path();

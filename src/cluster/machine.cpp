@@ -136,6 +136,12 @@ Cores rank_cores(const Group& group) {
 
 std::string processor_name() { return proc_field("/proc/cpuinfo", "model name"); }
 
+std::string nvidia_driver_release() {
+  std::string release;
+  std::ifstream("/sys/module/nvidia/version") >> release;
+  return release;
+}
+
 std::string host_name() {
   std::array<char, 256> name{};
   ::gethostname(name.data(), name.size() - 1);

@@ -29,6 +29,7 @@ struct Cores {
 Cores rank_cores(const Group& group);
 
 std::string processor_name();
+std::string nvidia_driver_release();  // as in "580.65.06"; empty if the kernel has no such driver
 std::string host_name();
 
 }  // namespace circuitsweep

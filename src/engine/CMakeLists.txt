@@ -1,7 +1,7 @@
 circuitsweep_library(engine
   SOURCES ablation.cpp attention.cpp attribution.cpp blocks.cpp context.cpp cost.cpp densify.cpp edge_products.cpp
           engine.cpp evaluation.cpp exact.cpp fixed_run.cpp gradients.cpp liveness.cpp magnitude.cpp means.cpp
-          memory.cpp mix_list.cpp packing.cpp pass_buffers.cpp patched_pass.cpp readout.cpp
+          memory.cpp mix_list.cpp packing.cpp pass_buffers.cpp patched_pass.cpp random_weights.cpp readout.cpp
           reference.cpp schedule.cpp slots.cpp sublayer.cpp sums.cpp token_batch.cpp weights.cpp
   PUBLIC cs_model cs_circuit
   PRIVATE cs_base cs_kernels)

@@ -109,6 +109,7 @@ struct CircuitEntry {
 struct CacheSettings {
   std::filesystem::path path;
   std::uint64_t limit = 50'000'000'000;  // bytes
+  bool on_gpu = false;
 };
 
 // The keys at the top of a job that only give defaults to its entries. Code that runs a job reads the

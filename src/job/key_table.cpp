@@ -258,6 +258,8 @@ Syntax<std::optional<CacheSettings>> cache_syntax() {
       key("limit", "Its largest size, such as 50GB",
           member(&CacheSettings::limit,
                  scalar<std::uint64_t>({{"type", {"string", "integer"}}}, &Setting::bytes))),
+      key("on_gpu", "Whether to use it on a GPU too, where recomputing is usually faster",
+          member(&CacheSettings::on_gpu, flag())),
   }));
   const auto read = [=](const Setting& setting, Cache& cache, const Job& job) {
     // A YAML 1.1 tool that rewrites the job turns `off` into `false`.

@@ -85,7 +85,7 @@ std::vector<ModelLocation> locate_models(const Job& job, const fs::path& file) {
 
 Inputs read_inputs(Job job, const std::vector<ModelLocation>& locations) {
   Inputs inputs{.job = std::move(job)};
-  inputs.device = inputs.job.device ? *inputs.job.device : choose_kind(gpu_access());
+  inputs.device = inputs.job.device.value_or(DeviceKind::Cpu);
   for (const DatasetEntry& dataset : inputs.job.datasets)
     inputs.datasets.push_back(read_dataset(dataset.spec));
   for (int model = 0; model < std::ssize(locations); ++model) {
@@ -113,10 +113,6 @@ void hash_weights(ModelFiles& model) {
   Hasher hasher;
   for (const fs::path& file : checkpoint.files()) hasher.add_file(file);
   model.hash = hasher.hex();
-}
-
-GpuAccess gpu_access() {
-  return {built_with_cuda(), static_cast<int>(visible_gpus().size()), slurm_allocated_gpus()};
 }
 
 void read_needed_magnitudes(Inputs& inputs) {

@@ -8,7 +8,7 @@
 
 #include "circuit/files.h"
 #include "circuitsweep/architecture.h"
-#include "cluster/devices.h"
+#include "circuitsweep/device.h"
 #include "data/encoder.h"
 #include "job/job.h"
 #include "model/hub.h"
@@ -40,12 +40,15 @@ struct ScoreFile {
 // All that a job names except the weights, read and checked. Indices are those of the job's lists.
 struct Inputs {
   Job job;
-  DeviceKind device = DeviceKind::Cpu;
+  DeviceKind device = DeviceKind::Cpu;  // under `auto`, the CPU until run/prepare.h has chosen
   std::vector<ModelFiles> models;
   std::vector<Dataset> datasets;
   std::map<Site, EncodedDataset> encoded;
   std::map<std::pair<int, int>, CircuitFile> circuit_files;      // by model and circuit
   std::map<std::tuple<int, int, Level>, ScoreFile> score_files;  // by model, circuit and level
+
+  // A GPU recomputes reference runs faster than a disk gives them, so it has a cache only if the job insists.
+  bool uses_cache() const { return job.cache && (device == DeviceKind::Cpu || job.cache->on_gpu); }
 };
 
 // Each of these throws InputError. `file` is where the job was read from.
@@ -56,7 +59,6 @@ Inputs read_inputs(Job job, const std::filesystem::path& file);  // locates the 
 void hash_weights(ModelFiles& model);                            // checks the checkpoint's headers too
 void read_needed_magnitudes(Inputs& inputs);  // of the models that a `magnitude` circuit applies to
 
-GpuAccess gpu_access();
 std::string stamp_of(const std::vector<std::filesystem::path>& files);
 
 }  // namespace circuitsweep

@@ -35,9 +35,6 @@ struct Holder {
   fs::file_time_type last_beat;
 };
 
-// What the kernel says about a lock.
-enum class KernelLock { Free, Held, Unsupported };
-
 // The holders that have left a heartbeat, alive or not.
 std::vector<Holder> read_holders(const fs::path& lock) {
   std::vector<Holder> holders;
@@ -93,13 +90,6 @@ KernelLock set_kernel_lock(const Descriptor& file, LockPart part, short type) {
   struct flock range = byte_range(part, type);
   if (::fcntl(file.get(), F_OFD_SETLK, &range) == 0) return KernelLock::Free;
   return errno == EAGAIN || errno == EACCES ? KernelLock::Held : KernelLock::Unsupported;
-}
-
-KernelLock test_kernel_lock(const fs::path& lock, LockPart part) {
-  const Descriptor file(lock, O_RDONLY);
-  struct flock range = byte_range(part, F_WRLCK);
-  if (::fcntl(file.get(), F_OFD_GETLK, &range) != 0) return KernelLock::Unsupported;
-  return range.l_type == F_UNLCK ? KernelLock::Free : KernelLock::Held;
 }
 
 // The pause is random, so that two processes that gave way to each other do not do so again.
@@ -176,6 +166,13 @@ bool FileLock::try_lock() {
     }
     pause_briefly();
   }
+}
+
+KernelLock test_kernel_lock(const fs::path& lock, LockPart part) {
+  const Descriptor file(lock, O_RDONLY);
+  struct flock range = byte_range(part, F_WRLCK);
+  if (::fcntl(file.get(), F_OFD_GETLK, &range) != 0) return KernelLock::Unsupported;
+  return range.l_type == F_UNLCK ? KernelLock::Free : KernelLock::Held;
 }
 
 bool is_held(const fs::path& path, LockPart part) {

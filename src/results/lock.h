@@ -34,6 +34,10 @@ class FileLock {
   std::unique_ptr<Heartbeat> heartbeat_;
 };
 
+// What the kernel alone says about a lock.
+enum class KernelLock { Free, Held, Unsupported };
+KernelLock test_kernel_lock(const std::filesystem::path& lock, LockPart part);
+
 // Whether a process holds the whole lock or, given a part, that part. This takes no lock, needs no write
 // access and does not wait, so a holder that was killed on another node counts for half a minute more.
 bool is_held(const std::filesystem::path& path, LockPart part);

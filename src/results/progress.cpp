@@ -19,8 +19,8 @@ static void from_json(const Json& json, RunState& state) {
 // NOLINTEND(misc-use-anonymous-namespace)
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Shard, index, count)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, plan, shard, state, cells, cells_at_start, units,
-                                                units_done, fraction, seconds, updated, failures,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, plan, shard, device, state, cells, cells_at_start,
+                                                units, units_done, fraction, seconds, updated, failures,
                                                 failed_cells)
 
 std::string Progress::summary() const {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/named.h"
+#include "circuitsweep/device.h"
 #include "results/folder.h"
 
 namespace circuitsweep {
@@ -28,6 +29,7 @@ inline constexpr auto kRunStates = std::to_array<Named<RunState>>({
 struct Progress {
   std::string plan;  // the plan's fingerprint
   Shard shard;
+  DeviceKind device = DeviceKind::Cpu;
   RunState state = RunState::Running;
   std::size_t cells = 0;           // of this shard
   std::size_t cells_at_start = 0;  // how many of them were stored already

@@ -1,3 +1,3 @@
 circuitsweep_library(run
-  SOURCES compute.cpp prepare.cpp rank.cpp runner.cpp sweep.cpp worker.cpp
+  SOURCES check_model.cpp compute.cpp device_choice.cpp prepare.cpp rank.cpp runner.cpp self_check.cpp sweep.cpp worker.cpp
   PUBLIC cs_schedule)

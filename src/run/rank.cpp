@@ -5,31 +5,26 @@
 #include "base/log.h"
 #include "cluster/machine.h"
 #include "cluster/nccl.h"
-#include "plan/inputs.h"
-#include "run/messages.h"
 
 namespace circuitsweep {
 
-RankContext set_up_rank(const Group& group, DeviceKind kind) {
+RankContext set_up_rank(const Group& group, const std::vector<Card>& cards) {
   const Cores cores = rank_cores(group);
-  RankContext rank{.group = group, .device = {kind}, .threads = cores.threads};
-  if (kind == DeviceKind::Cpu) {
+  RankContext rank{.group = group, .threads = cores.threads, .cards = cards};
+  if (cards.empty()) {
     const std::vector<std::string> warnings = group.all_gather(cores.warning);
     const auto first = std::ranges::find_if_not(warnings, &std::string::empty);
     if (group.is_root() && first != warnings.end()) log_line(*first);
     return rank;
   }
-  Gpu gpu;
-  together(group, [&] {
-    rank.device.index = choose_gpu(gpu_access(), group.rank(Group::Scope::Node));
-    gpu = visible_gpus().at(rank.device.index);
-  });
-  rank.gpus = from_every_rank(group, gpu);
-  together(group, [&] {
-    check_distinct(rank.gpus | std::views::transform(&Gpu::uuid) | std::ranges::to<std::vector>());
-  });
+  rank.device = {.kind = DeviceKind::Cuda, .index = rank.card()->index};
   // A lone rank has nothing to send, and NCCL is slow to start.
-  if (group.size() > 1) rank.collective = nccl_collective(group, rank.device.index);
+  if (group.size() == 1) return rank;
+  if (obstacle_to_nccl(cards).empty()) {
+    rank.collective = nccl_collective(group, rank.device.index);
+  } else {
+    rank.collective = std::make_unique<StagedCollective>(group, rank.device.index);
+  }
   return rank;
 }
 

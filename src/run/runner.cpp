@@ -17,6 +17,7 @@
 #include "plan/match.h"
 #include "run/compute.h"
 #include "run/messages.h"
+#include "schedule/estimate.h"
 #include "store/background.h"
 
 namespace circuitsweep {
@@ -177,7 +178,7 @@ class Runner {
                 .run = run,
                 .finished = [&](std::size_t unit) { count_done(units[unit]); },
                 .should_stop = [&] { return stop_requested() || !writer_.failure().empty(); }};
-    if (plan_.job().cache) phase.expect = [&](std::uint32_t block) { worker_.expect({block}); };
+    if (plan_.inputs->uses_cache()) phase.expect = [&](std::uint32_t block) { worker_.expect({block}); };
     if (!dispatch(group_, scheduler_, phase)) return false;
 
     const std::vector<Failure> here(std::from_range, first_failures | std::views::values);
@@ -297,7 +298,7 @@ class Runner {
   fs::path out_;
   StorePaths paths_{out_};
   Progress& progress_;
-  Worker worker_{plan_, rank_};
+  Worker worker_{plan_, rank_, held_reference_bytes(plan_, work_)};
   Scheduler scheduler_{group_.size()};
   std::map<Sum, std::string> failed_;  // scores and means, which later rounds do not try again
   std::set<Sum> queued_scores_;        // given to the writer, which may not have written them yet

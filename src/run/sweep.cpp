@@ -23,7 +23,7 @@ namespace {
 // All ranks must cut the same rounds, so all take the limits of the node with the least memory per rank.
 RoundLimits agree_on_limits(const RankContext& rank) {
   const Group& group = rank.group;
-  if (rank.gpu()) return gpu_limits(group.size(), std::ranges::min(rank.gpus, {}, &Gpu::memory));
+  if (rank.card()) return gpu_limits(rank.cards);
   const RoundLimits here{
       .ranks = group.size(), .node_memory = available_memory(), .node_ranks = group.size(Group::Scope::Node)};
   return std::ranges::min(from_every_rank(group, here), {},
@@ -49,7 +49,7 @@ Sweep::Sweep(Plan& plan, const RankContext& rank, std::filesystem::path out, Inp
       rank_(rank),
       out_(std::move(out)),
       input_files_(input_files),
-      progress_{.plan = fingerprint(plan), .shard = shard} {
+      progress_{.plan = fingerprint(plan), .shard = shard, .device = rank.device.kind} {
   on_root(rank.group, [&] { lock_.emplace(out_, shard); });
 }
 
@@ -93,9 +93,10 @@ bool Sweep::run_stage(const Indices<Cell>& cells, Stage stage) {
   const Group& group = rank_.group;
   const Backlog backlog = from_root(group, [&] { return stage_backlog(cells, stage); });
   const RoundLimits limits = agree_on_limits(rank_);
-  const Work work(plan_, backlog, limits);
+  const Work work = cut_to_fit(plan_, backlog, limits);
+  on_root(group, [&] { check_fit(estimate_cost(plan_, work, limits), limits); });
+  self_check_.require(plan_, work);
   on_root(group, [&] {
-    check_fit(estimate_cost(plan_, work, limits), limits);
     // The files are copied before the work starts, because a user may edit them while it goes on.
     if (input_files_ == InputFiles::Keep && !input_copies_) input_copies_ = keep_inputs(*plan_.inputs, out_);
     record_cells(plan_, out_);

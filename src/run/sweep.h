@@ -9,6 +9,7 @@
 #include "results/input_files.h"
 #include "results/progress.h"
 #include "run/rank.h"
+#include "run/self_check.h"
 #include "schedule/work.h"
 
 namespace circuitsweep {
@@ -51,6 +52,7 @@ class Sweep {
   std::optional<FolderLock> lock_;
   std::optional<InputCopies> input_copies_;
   Progress progress_;
+  SelfCheck self_check_{rank_};
 };
 
 }  // namespace circuitsweep

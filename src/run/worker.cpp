@@ -17,17 +17,19 @@ namespace {
 // processor's name is not enough, because a virtual machine may give many types the same name.
 std::string cache_key(const Block& block, const RankContext& rank) {
   static const std::string kProcessor = processor_name() + cpu_arithmetic();
-  return Hasher().add(block.key).add(kRoundingVersion).add(rank.gpu() ? rank.gpu()->name : kProcessor).hex();
+  const std::string kind = rank.card() ? kind_of(*rank.card()) : kProcessor;
+  return Hasher().add(block.key).add(kRoundingVersion).add(kind).hex();
 }
 
 }  // namespace
 
-Worker::Worker(const Plan& plan, const RankContext& rank) : plan_(plan), rank_(rank) {
-  const auto& settings = plan.job().cache;
-  if (!settings) return;
+Worker::Worker(const Plan& plan, const RankContext& rank, std::size_t held_bytes)
+    : plan_(plan), rank_(rank), references_(held_bytes) {
+  if (!plan.inputs->uses_cache()) return;
+  const CacheSettings& settings = plan.job().cache.value();
   std::set<std::string> keys;
   for (const Block& block : plan.blocks) keys.insert(cache_key(block, rank));
-  cache_.emplace(settings->path, settings->limit, rank.group.size(), std::move(keys));
+  cache_.emplace(settings.path, settings.limit, rank.group.size(), std::move(keys));
 }
 
 void Worker::hold_models(const std::set<int>& models) {

@@ -11,7 +11,7 @@
 #include "cluster/node_memory.h"
 #include "plan/plan.h"
 #include "run/rank.h"
-#include "schedule/estimate.h"
+#include "schedule/work.h"
 #include "store/cache.h"
 #include "store/lru.h"
 
@@ -26,7 +26,8 @@ struct WorkCounts {
 // What a rank keeps from one unit to the next: the weights in use, one engine, and recent reference runs.
 class Worker {
  public:
-  Worker(const Plan& plan, const RankContext& rank);
+  // It keeps up to `held_bytes` of reference runs, and always the latest block's.
+  Worker(const Plan& plan, const RankContext& rank, std::size_t held_bytes);
 
   // Drops every other model and loads these. Every rank calls this.
   void hold_models(const std::set<int>& models);
@@ -69,7 +70,7 @@ class Worker {
   std::optional<ActivationCache> cache_;
   std::unique_ptr<ReadAhead> ahead_;
   std::optional<Index<Block>> expected_block_;
-  Lru<Reference> references_{held_reference_bytes(*plan_.inputs, rank_.gpu() ? rank_.gpu()->memory : 0)};
+  Lru<Reference> references_;
   std::set<Index<Block>> kept_blocks_;
   std::optional<Index<Block>> last_block_;
   WorkCounts counts_;

@@ -14,6 +14,8 @@ namespace {
 
 // The libraries, a tokenizer, the plan and the scratch memory of matrix products.
 constexpr std::uint64_t kProcessBytes = 250'000'000;
+// What CUDA and cuBLAS take on a card after it is opened, for their code and their scratch memory.
+constexpr std::uint64_t kCudaLibraryBytes = 300'000'000;
 
 // The memory for whole rows of logits. The clean run's logits need as much again.
 std::size_t vocabulary_bytes(const BlockCost& cost, const std::vector<Metric>& metrics) {
@@ -47,11 +49,13 @@ std::size_t working_bytes(const Plan& plan, const Work& work, const Unit& unit) 
 }
 
 // Each rank's memory during a round, without the weights.
-std::uint64_t round_bytes(const Plan& plan, const Work& work, std::size_t round, const RoundLimits& limits) {
+CostEstimate round_memory(const Plan& plan, const Work& work, std::size_t round, const RoundLimits& limits) {
   std::size_t sums = 0;
+  std::size_t largest_sum = 0;
   std::size_t largest_partial = 0;  // local means count as a partial sum, since a rank holds only one set
   for (const Sum sum : work.rounds()[round].sums) {
     sums += work.layout(sum).bytes();
+    largest_sum = std::max(largest_sum, work.layout(sum).bytes());
     if (const auto means = work.local_means(sum))
       largest_partial = std::max(largest_partial, work.layout(*means).bytes());
     largest_partial = std::max(largest_partial, work.layout(sum).bytes() / work.units(sum).size());
@@ -70,11 +74,17 @@ std::uint64_t round_bytes(const Plan& plan, const Work& work, std::size_t round,
       reused += block;
     }
   }
-  const std::size_t references = std::max(
-      largest_block, std::min(reused / limits.ranks, held_reference_bytes(*plan.inputs, limits.node_memory)));
-  const std::size_t cache_transfer =
-      plan.job().cache && plan.inputs->device == DeviceKind::Cpu ? largest_block : 0;
-  return kProcessBytes + sums + 2 * largest_partial + working + references + cache_transfer;
+  if (limits.on_gpu()) {
+    // The sums stay on the host, except for one at a time. An allocation may be rounded up by an eighth.
+    const std::size_t engine = working + largest_block;
+    return {.per_rank = kCudaLibraryBytes + largest_sum + largest_partial + engine + engine / 8,
+            .largest_block = largest_block};
+  }
+  const std::size_t references =
+      std::max(largest_block, std::min(reused / limits.ranks, held_reference_bytes(plan.job())));
+  const std::size_t cache_transfer = plan.job().cache ? largest_block : 0;
+  return {.per_rank = kProcessBytes + sums + 2 * largest_partial + working + references + cache_transfer,
+          .largest_block = largest_block};
 }
 
 // To compare two series, the tables hold for each seed a bit set per size and the ranks of the scores.
@@ -117,35 +127,62 @@ CostEstimate estimate_cost(const Plan& plan, const Work& work, const RoundLimits
       cost.reference_flops += plan.blocks[unit.block].cost.reference_flops;
       cost.references += plan.blocks[unit.block].cost.reference_bytes;
     }
-    CostEstimate peak{.per_rank = round_bytes(plan, work, round, limits)};
+    CostEstimate peak = round_memory(plan, work, round, limits);
     for (const int model : work.rounds()[round].models) peak.weights += weight_bytes(plan, model);
     if (peak.node_memory(limits.node_ranks) > cost.node_memory(limits.node_ranks)) {
       cost.weights = peak.weights;
       cost.per_rank = peak.per_rank;
+      cost.largest_block = peak.largest_block;
     }
   }
-  if (!limits.on_gpu)
+  if (!limits.on_gpu())
     cost.per_rank = std::max(cost.per_rank, kProcessBytes + output_memory(plan) / limits.node_ranks);
   cost.flops += cost.reference_flops;
   return cost;
 }
 
-void check_fit(const CostEstimate& cost, const RoundLimits& limits) {
+Work cut_to_fit(const Plan& plan, const Backlog& backlog, RoundLimits limits) {
+  Work work(plan, backlog, limits);
+  if (limits.ranks == 1 || shortfall(estimate_cost(plan, work, limits), limits).empty()) return work;
+  limits.rounds_may_grow = false;
+  return {plan, backlog, limits};
+}
+
+// Half of the spare memory stays free, because the card's free memory can be in pieces, or be taken by
+// others.
+std::size_t held_reference_bytes(const Plan& plan, const Work& work) {
+  const RoundLimits& limits = work.limits();
+  if (!limits.on_gpu()) return held_reference_bytes(plan.job());
+  const CostEstimate cost = estimate_cost(plan, work, limits);
+  const std::uint64_t spare = limits.node_memory - std::min(limits.node_memory, cost.node_memory(1));
+  return cost.largest_block + spare / 2;
+}
+
+std::string shortfall(const CostEstimate& cost, const RoundLimits& limits) {
   const std::uint64_t needed = cost.node_memory(limits.node_ranks);
-  if (needed <= limits.node_memory) return;
-  if (limits.on_gpu) {
-    throw InputError(
-        std::format("the job needs {} bytes on each GPU ({} of weights, and {} to work in), and {} bytes "
-                    "({}) are available; use `dtype: bfloat16` or a larger GPU",
-                    needed, format_bytes(cost.weights), format_bytes(cost.per_rank), limits.node_memory,
-                    format_bytes(limits.node_memory)));
+  if (needed <= limits.node_memory) return {};
+  if (limits.on_gpu()) {
+    const std::string sharing =
+        limits.gpu_ranks > 1 ? std::format(" for each of the {} ranks that share one", limits.gpu_ranks) : "";
+    return std::format("the job needs {} on a GPU ({} of weights, and {} to work in), and {} are free{}",
+                       format_bytes(needed), format_bytes(cost.weights), format_bytes(cost.per_rank),
+                       format_bytes(limits.node_memory), sharing);
   }
-  throw InputError(
-      std::format("the job needs {} bytes of memory on a node ({} of weights, and {} for each of {} rank{}), "
-                  "and {} bytes ({}) are available; use fewer ranks a node, `dtype: bfloat16` or a larger "
-                  "allocation",
-                  needed, format_bytes(cost.weights), format_bytes(cost.per_rank), limits.node_ranks,
-                  limits.node_ranks == 1 ? "" : "s", limits.node_memory, format_bytes(limits.node_memory)));
+  return std::format(
+      "the job needs {} bytes of memory on a node ({} of weights, and {} for each of {} rank{}), and {} "
+      "bytes "
+      "({}) are available",
+      needed, format_bytes(cost.weights), format_bytes(cost.per_rank), limits.node_ranks,
+      limits.node_ranks == 1 ? "" : "s", limits.node_memory, format_bytes(limits.node_memory));
+}
+
+void check_fit(const CostEstimate& cost, const RoundLimits& limits) {
+  const std::string lack = shortfall(cost, limits);
+  if (lack.empty()) return;
+  if (!limits.on_gpu())
+    throw InputError(lack + "; use fewer ranks a node, `dtype: bfloat16` or a larger allocation");
+  throw InputError(std::format("{}; use {}a GPU with more free memory, `dtype: bfloat16` or `device: cpu`",
+                               lack, limits.gpu_ranks > 1 ? "one rank a GPU, " : ""));
 }
 
 }  // namespace circuitsweep

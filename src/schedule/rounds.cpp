@@ -35,7 +35,7 @@ bool has_room(const RoundSize& held, const RoundSize& more, const RoundLimits& l
   if (needs_no_new_model && (sum_bytes <= limits.round_bytes || is_small) && held.units < limits.round_units)
     return true;
   const std::size_t node_bytes = held.weight_bytes + more.weight_bytes + sum_bytes * limits.node_ranks;
-  return held.units < allowance.units_per_rank * (limits.ranks - 1) &&
+  return limits.rounds_may_grow && held.units < allowance.units_per_rank * (limits.ranks - 1) &&
          node_bytes <= limits.node_memory / allowance.memory_divisor;
 }
 

@@ -45,6 +45,15 @@ std::size_t weight_bytes(const Plan& plan, int model) {
   return Weights::size(plan.architecture(model), plan.job().models[model].dtype);
 }
 
+RoundLimits gpu_limits(std::span<const Card> by_rank) {
+  constexpr std::uint64_t kNcclBytes = 500'000'000;  // for its buffers and its kernels
+  const MemoryShare share = least_share(by_rank);
+  const std::uint64_t reserved = by_rank.size() > 1 && obstacle_to_nccl(by_rank).empty() ? kNcclBytes : 0;
+  return {.ranks = static_cast<int>(by_rank.size()),
+          .node_memory = share.bytes - std::min(share.bytes, reserved),
+          .gpu_ranks = share.ranks};
+}
+
 Backlog find_backlog(const Plan& plan, const Results& results, const Indices<Cell>& cells, Stages stages) {
   std::vector<bool> needed(plan.trials.size());
   for (const Index<Cell> cell : cells) {
@@ -61,7 +70,7 @@ Backlog find_backlog(const Plan& plan, const Results& results, const Indices<Cel
 }
 
 Work::Work(const Plan& plan, const Backlog& backlog, const RoundLimits& limits)
-    : plan_(plan), missing_scores_(backlog.scores) {
+    : plan_(plan), limits_(limits), missing_scores_(backlog.scores) {
   add_batches(backlog.trials);
   means_are_local_ = means_starve_ranks(limits);
   add_rounds(limits);

@@ -11,6 +11,7 @@
 #include <variant>
 #include <vector>
 
+#include "cluster/devices.h"
 #include "cluster/scheduler.h"
 #include "results/results.h"
 
@@ -70,18 +71,21 @@ struct RoundLimits {
   int node_ranks = 1;
   std::size_t round_bytes = std::size_t{256} << 20;  // of a round's sums
   std::size_t round_units = 2048;                    // each unit leaves a file until its round is over
-  bool on_gpu = false;  // the "node" is one GPU, with its own copy of the weights
+  bool rounds_may_grow = true;                       // past those two limits, to keep the ranks busy
+  // If this is not 0, the "node" is one rank's share of a GPU that so many ranks use. Each rank then has its
+  // own copy of the weights.
+  int gpu_ranks = 0;
+
+  bool on_gpu() const { return gpu_ranks > 0; }
 };
 
-inline RoundLimits gpu_limits(int ranks, const Gpu& gpu) {
-  constexpr std::size_t kCudaBytes = 1'500'000'000;  // taken by CUDA and its libraries
-  return {.ranks = ranks, .node_memory = gpu.memory - std::min(gpu.memory, kCudaBytes), .on_gpu = true};
-}
+RoundLimits gpu_limits(std::span<const Card> by_rank);
 
 class Work {
  public:
   Work(const Plan& plan, const Backlog& backlog, const RoundLimits& limits);
 
+  const RoundLimits& limits() const { return limits_; }
   const std::vector<Round>& rounds() const { return rounds_; }
   std::size_t last_round(Sum sum) const { return needed_in_.at(sum).last; }
   // A round's units, leaving out the sums that are stored or that an earlier round computes.
@@ -110,6 +114,7 @@ class Work {
   void add_rounds(const RoundLimits& limits);
 
   const Plan& plan_;
+  RoundLimits limits_;
   std::set<Index<ScoreSource>> missing_scores_;
   List<Batch> batches_;
   bool means_are_local_ = false;

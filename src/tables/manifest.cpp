@@ -53,9 +53,16 @@ Json model_entries(const Inputs& inputs) {
   return models;
 }
 
-// A card's serial number would identify its host.
-Json gpu_entries(Json gpus) {
-  for (Json& gpu : gpus) gpu.erase("uuid");
+// A card's serial number is left out, because it would identify its host.
+Json gpu_entries(const std::vector<Card>& cards) {
+  Json gpus = Json::array();
+  for (const Card& card : cards) {
+    gpus.push_back({{"name", card.gpu.name},
+                    {"memory", card.gpu.memory},
+                    {"capability", capability_name(card.gpu)},
+                    {"cuda", card.cuda},
+                    {"driver", card.driver}});
+  }
   return gpus;
 }
 
@@ -95,7 +102,7 @@ Json make_manifest(const Plan& plan, const RankContext& rank) {
             {"compiler", __VERSION__}}},
           {"hardware",
            {{"device", rank.device.kind == DeviceKind::Cpu ? "cpu" : "cuda"},
-            {"gpus", gpu_entries(rank.gpus)},
+            {"gpus", gpu_entries(rank.cards)},
             {"processor", processor_name()},
             {"ranks", rank.group.size()},
             {"threads", rank.threads}}}};
@@ -105,7 +112,7 @@ Json without_private_details(Json manifest, const fs::path& out) {
   manifest["job"] = with_portable_paths(manifest["job"], out);
   Json& hardware = manifest.at("hardware");
   hardware.erase("host");
-  hardware["gpus"] = gpu_entries(hardware["gpus"]);
+  for (Json& gpu : hardware["gpus"]) gpu.erase("uuid");
   return manifest;
 }
 

@@ -163,7 +163,7 @@ class Simulation {
       held.blocks.erase(held.blocks.begin());
     held.last = block;
     held.blocks.insert(held.blocks.begin(), block);
-    const std::size_t room = held_reference_bytes(*plan_.inputs, kNodeMemory) / cost.reference_bytes;
+    const std::size_t room = held_reference_bytes(plan_.job()) / cost.reference_bytes;
     held.blocks.resize(std::clamp<std::size_t>(room, 1, held.blocks.size()));
     return seconds + reference + draw(kind_of(plan_, work_, unit.sum)) * unit.flops;
   }

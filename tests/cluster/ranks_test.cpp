@@ -1,4 +1,5 @@
 #include <ATen/core/Tensor.h>
+#include <ATen/ops/arange.h>
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/full.h>
 #include <gmock/gmock.h>
@@ -81,6 +82,16 @@ TEST_P(RanksCollective, BroadcastsWeights) {
   if (world->is_root()) kernels::transfer(at::full({kSize}, 7, at::kByte), weights);
   collective->broadcast({static_cast<std::byte*>(weights.data_ptr()), kSize});
   EXPECT_TRUE(kernels::on_host(weights).eq(7).all().item<bool>());
+}
+
+TEST_F(Ranks, BroadcastWeightsThroughTheHostInPieces) {
+  if (visible_gpus().empty()) GTEST_SKIP() << "no GPU";
+  const at::Tensor of_root = at::arange(5000, at::kInt);
+  const at::Tensor weights = kernels::blank({5000}, kernels::tensor_device({DeviceKind::Cuda, 0}), at::kInt);
+  kernels::transfer(of_root.add(world->rank()), weights);
+  StagedCollective(*world, /*gpu=*/0, /*piece_bytes=*/3001)
+      .broadcast({static_cast<std::byte*>(weights.data_ptr()), weights.nbytes()});
+  EXPECT_TRUE(kernels::on_host(weights).equal(of_root));
 }
 
 TEST_F(Ranks, AllLearnOfOneRanksError) {

@@ -1,5 +1,6 @@
 #include "schedule/work.h"
 
+#include "base/files.h"
 #include "plan/planning.h"
 #include "schedule/estimate.h"
 
@@ -57,6 +58,55 @@ TEST_F(Scheduling, HoldsTwoModelsOnlyIfRanksWouldBeIdleAndMemoryAllows) {
   EXPECT_EQ(all_work(plan, {.ranks = 1, .node_memory = 100 * weights}).rounds().size(), 2);
   EXPECT_EQ(all_work(plan, {.ranks = 8, .node_memory = 100 * weights}).rounds().size(), 1);
   EXPECT_EQ(all_work(plan, {.ranks = 8, .node_memory = 2 * weights}).rounds().size(), 2);
+}
+
+TEST_F(Scheduling, HoldsOneModelAtATimeIfTwoWouldNotFitTheGpu) {
+  const Plan plan = plan_with({"models=[gpt2, llama]", "device=cuda"});
+  const Backlog backlog = find_backlog(plan, Results(plan, path("absent")), all_cells(plan));
+  RoundLimits limits{.ranks = 8, .node_memory = 1'000'000'000, .gpu_ranks = 1};
+  const Work together = cut_to_fit(plan, backlog, limits);
+  ASSERT_EQ(together.rounds().size(), 1);
+  limits.node_memory = estimate_cost(plan, together, limits).node_memory(1) - 1;
+  const Work apart = cut_to_fit(plan, backlog, limits);
+  EXPECT_EQ(apart.rounds().size(), 2);
+  EXPECT_EQ(shortfall(estimate_cost(plan, apart, limits), limits), "");
+}
+
+// Shipped jobs on models of real shapes, without weights. The prompts are as long as the longest of `ioi`.
+class SmallCards : public Scheduling {
+ protected:
+  Plan shipped(const std::string& job, const std::string& config) const {
+    std::filesystem::create_directory(path("real"));
+    write("real/config.json", config);
+    write("real/tokenizer.json", "");
+    write("long.jsonl", as_json_lines(random_pairs({.count = 900, .min_length = 15, .max_length = 21})));
+    return plan_of(read_file(source_path(job), 1 << 20),
+                   {"models=real", "datasets=long.jsonl", "device=cuda"});
+  }
+
+  // Returns how much of the reference runs a rank then holds.
+  std::size_t expect_fit(const Plan& plan, std::uint64_t free_memory) const {
+    const RoundLimits limits = gpu_limits(std::vector{Card{.free_memory = free_memory}});
+    const Work work = all_work(plan, limits);
+    const CostEstimate cost = estimate_cost(plan, work, limits);
+    EXPECT_EQ(shortfall(cost, limits), "");
+    const std::size_t held = held_reference_bytes(plan, work);
+    EXPECT_GE(held, cost.largest_block);
+    EXPECT_LE(cost.node_memory(1) - cost.largest_block + held, free_memory);
+    return held;
+  }
+};
+
+TEST_F(SmallCards, HoldTheGpt2JobIn6Gb) {
+  const Plan plan = shipped("jobs/ioi-gpt2.yaml", R"({"model_type": "gpt2"})");
+  EXPECT_LT(expect_fit(plan, 4'500'000'000), expect_fit(plan, 20'000'000'000));
+}
+
+TEST_F(SmallCards, HoldTheLlamaJobIn12Gb) {
+  expect_fit(shipped("jobs/ioi-llama-3.2-1b.yaml", R"({"model_type": "llama", "hidden_size": 2048,
+    "intermediate_size": 8192, "num_hidden_layers": 16, "num_attention_heads": 32, "num_key_value_heads": 8,
+    "vocab_size": 128256, "tie_word_embeddings": true})"),
+             10'500'000'000);
 }
 
 TEST_F(Scheduling, LooksPastAPendingCellsProbesOnlyForAnEstimate) {

@@ -11,7 +11,7 @@ import time
 import unittest
 from pathlib import Path
 
-from harness import PATIENCE, PROGRAM, ROOT, Process, Workspace, send, stand_in, wait_for, write_pairs
+from harness import MPIRUN, PATIENCE, PROGRAM, ROOT, Process, Workspace, send, stand_in, wait_for, write_pairs
 
 LOCKS = os.environ.get("CIRCUITSWEEP_CLUSTER_LOCKS", ROOT / "build/lib/libcluster_locks.so")
 ENDED = "ended before it was done"
@@ -131,14 +131,25 @@ class Locks(Workspace):
         super().setUp()
         self.assertTrue(Path(LOCKS).exists(), LOCKS)  # The loader would only warn.
 
-    def on_node(self, node: int, *arguments: str, read_only: bool = False) -> Process:
+    def words_on_node(self, node: int, read_only: bool = False) -> list[str | Path]:
         settings = [
             f"LD_PRELOAD={LOCKS}",
             f"TEST_MOUNT={self.mount}",
             f"TEST_NODE={node}",
             f"PATH={self.folder}",
         ]
-        return self.start("env", *settings, *["TEST_READ_ONLY=1"] * read_only, PROGRAM, *arguments)
+        return ["env", *settings, *["TEST_READ_ONLY=1"] * read_only, PROGRAM]
+
+    def on_node(self, node: int, *arguments: str, read_only: bool = False) -> Process:
+        return self.start(*self.words_on_node(node, read_only), *arguments)
+
+    def doctor(self) -> Process:
+        """Two ranks, each on a node of its own."""
+        words: list[str | Path] = [MPIRUN, "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+        words += ["--mca", "pml", "ob1", "--mca", "btl", "^tcp"]
+        for node in (1, 2):
+            words += [":"] * (node > 1) + ["-n", "1", *self.words_on_node(node), "doctor"]
+        return self.start(*words)
 
     def run_on(self, node: int, *options: str) -> Process:
         return self.on_node(node, "run", "job.yaml", "--out", "out", *options)
@@ -160,6 +171,10 @@ class Locks(Workspace):
         second.kill()
         self.silence(60)  # so that only the lock can show that the first shard lives
         self.expect_status(3, "shard 0/2: running", f"shard 1/2: {ENDED}")
+
+    def test_doctor_says_whether_locks_hold_between_nodes(self) -> None:
+        self.mount = "localflock"
+        self.expect(self.doctor(), 0, "on node-1: they hold", "on node-2: the file system's do not hold")
 
     def test_a_run_is_seen_on_a_file_system_without_locks(self) -> None:
         self.mount = "noflock"
