@@ -1,7 +1,5 @@
 // Whole jobs on several emulated GPUs.
 
-#include <csignal>
-
 #include "base/json.h"
 #include "cli/program.h"
 
@@ -41,7 +39,7 @@ TEST_F(EmulatedGpus, OneTwoAndFourGiveTheSameBytes) {
 TEST_F(EmulatedGpus, AFailedPeerEndsTheJobAndTheSameCommandFinishesIt) {
   const std::string when = "EMULATED_FAULT_AT=5";  // after the self-check
   EXPECT_THAT(run_on(2, "out", {"EMULATED_FAULT=nccl-error", when}), Exits(1, "NCCL: remote process exited"));
-  EXPECT_THAT(run_on(2, "out", {"EMULATED_FAULT=dead-peer", when}), Exits(128 + SIGKILL, ""));
+  EXPECT_THAT(run_on(2, "out", {"EMULATED_FAULT=dead-peer", when}), Exits(1, "signal 9"));
   EXPECT_FALSE(std::filesystem::exists(path("out/sweep.csv")));
   ASSERT_THAT(run_on(2, "out"), Exits(0, ""));
   ASSERT_THAT(run_on(1, "fresh"), Exits(0, ""));
