@@ -4,9 +4,13 @@
 
 cuda_library() { echo "$build/lib/libcircuitsweep_cuda$1.so"; }
 
+# Those whose environment has been deleted do not count, and none does where CUDA is turned off.
 installed_cuda_versions() {
   local version
-  for version in 12 13; do [[ ! -f $(cuda_library $version) ]] || echo $version; done
+  [[ ${CIRCUITSWEEP_CUDA:-} != 0 ]] || return 0
+  for version in 12 13; do
+    [[ ! -f $(cuda_library $version) || ! -d $(environment_prefix -cuda$version) ]] || echo $version
+  done
 }
 
 # Prints this machine's NVIDIA driver, such as 580, or 0.
@@ -20,7 +24,7 @@ submits_to_gpus() { # ARGUMENT...
   local word
   [[ ${1:-} == submit && " $* " != *" --dry-run "* ]] || return 1
   for word; do
-    [[ ! $word =~ ^(-G|--gpus|(--gres=)?([^ ]*,)?gpu:|--gres=gpu$)|gres[/:]gpu ]] || return 0
+    [[ ! $word =~ ^(-G|--gpus|(--gres=)?([^ ]*,)?gpu:|--gres=gpu$)|gres[/:]gpu|device=cuda$ ]] || return 0
   done
   return 1
 }

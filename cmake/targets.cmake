@@ -16,9 +16,27 @@ function(circuitsweep_library name)
   target_link_libraries(cs_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 endfunction()
 
+# Defines CIRCUITSWEEP_GPU_INTERFACE as a hash of the headers that the program and the CUDA library share.
+function(circuitsweep_stamp_gpu_interface target)
+  cmake_path(GET CMAKE_CURRENT_FUNCTION_LIST_DIR PARENT_PATH checkout)
+  file(GLOB headers ${checkout}/src/kernels/portable/*.h)
+  foreach(name IN ITEMS src/gpu/runtime src/kernels/backend
+      include/circuitsweep/architecture include/circuitsweep/device include/circuitsweep/metric)
+    list(APPEND headers ${checkout}/${name}.h)
+  endforeach()
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers})
+  set(stamp "")
+  foreach(header IN LISTS headers)
+    file(READ ${header} text)
+    string(SHA1 stamp "${stamp}${text}")
+  endforeach()
+  target_compile_definitions(${target} PRIVATE CIRCUITSWEEP_GPU_INTERFACE="${stamp}")
+endfunction()
+
 # The settings of the CUDA library, real or emulated. It exports one symbol, and needs none from the program.
 function(circuitsweep_configure_cuda target)
   circuitsweep_configure(${target})
+  circuitsweep_stamp_gpu_interface(${target})
   set_target_properties(${target} PROPERTIES CXX_STANDARD 23 CXX_SCAN_FOR_MODULES OFF UNITY_BUILD ON
     CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
 endfunction()

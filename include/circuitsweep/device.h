@@ -26,7 +26,7 @@ struct Gpu {
 // Names the instructions and the library that this CPU computes with, which decide results' last bits.
 std::string cpu_arithmetic();
 
-// Whether circuitsweep's CUDA library is installed. The program loads it when it first looks for GPUs.
+// Whether circuitsweep's CUDA library is installed and loads.
 bool built_with_cuda();
 // The GPUs that can be used, by Device::index. Asking allocates nothing on them.
 std::vector<Gpu> visible_gpus();

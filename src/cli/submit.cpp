@@ -19,6 +19,7 @@
 #include "cluster/gpu_request.h"
 #include "cluster/launch.h"
 #include "cluster/sbatch_options.h"
+#include "gpu/runtime.h"
 #include "job/setting.h"
 #include "results/stages.h"
 #include "run/prepare.h"
@@ -81,14 +82,12 @@ Job read_without_nodes(const JobOptions& options) {
 DeviceKind device_of(const Job& job, const GpuRequest& request, bool dry_run) {
   if (job.device == DeviceKind::Cpu || (!job.device && !request.has_gpus())) return DeviceKind::Cpu;
   if (built_with_cuda()) return DeviceKind::Cuda;
-  if (dry_run) {
-    log_line(
-        "this build has no CUDA support; a real submission needs the CUDA build, whose path replaces this "
-        "one's");
-    return DeviceKind::Cuda;
-  }
-  throw InputError(
-      "GPUs are asked for, but this build has no CUDA support; use the CUDA build, or say `device: cpu`");
+  const std::vector<std::string>& problems = gpu::survey().problems;
+  const std::string problem = problems.empty()
+      ? "circuitsweep's CUDA library is not installed; run ./circuitsweep with CIRCUITSWEEP_CUDA=1" : problems.front();
+  if (!dry_run) throw InputError(std::format("GPUs are asked for, but {}, or say `device: cpu`", problem));
+  log_line(problem);
+  return DeviceKind::Cuda;
 }
 
 // Makes the checks of `run`, except those of the compute nodes' memory and GPUs, which a login node cannot
@@ -107,14 +106,12 @@ Plan check_job(const Group& group, Job job, const RunOptions& run, DeviceKind de
 // they load, the sums and the outputs.
 std::uint64_t host_memory(const Plan& plan, int ranks) {
   constexpr std::uint64_t kCudaBytes = std::uint64_t{4} << 30;  // for the libraries of CUDA and NCCL
-  constexpr std::uint64_t kMostPinnedBytes = 6'500'000'000;     // for the cache's transfers
   // A larger GPU gets larger rounds, so this assumes a large one.
   const RoundLimits limits{.ranks = ranks, .node_memory = 80'000'000'000};
   const ScratchFolder empty;
   const Backlog all = find_backlog(plan, Results(plan, empty.path()), cells_of(plan, {}), Stages::All);
   const CostEstimate cost = estimate_cost(plan, Work(plan, all, limits), limits);
-  const std::uint64_t pinned = plan.job().cache ? std::min(2 * cost.references, kMostPinnedBytes) : 0;
-  return kCudaBytes + cost.node_memory(1) + pinned;
+  return kCudaBytes + cost.node_memory(1);
 }
 
 void check_folder(const fs::path& out) {

@@ -6,7 +6,7 @@ set(CMAKE_CUDA_ARCHITECTURES 80)  # for CMake's own test of the compiler
 project(circuitsweep_cuda LANGUAGES CXX CUDA)
 set(checkout ${CMAKE_CURRENT_SOURCE_DIR}/../..)
 include(${checkout}/cmake/targets.cmake)
-find_package(CUDAToolkit 12.0 REQUIRED)
+find_package(CUDAToolkit 12.9 REQUIRED)
 
 # A driver cannot compile the PTX of a newer toolkit, so every card gets machine code. The last entry also gives
 # PTX, for cards that do not exist yet.

@@ -62,11 +62,11 @@ class Gemm {
         first.c, CUDA_R_32F, shape_.c_stride, strides.c / 4, count, compute_, CUBLAS_GEMM_DEFAULT));
   }
 
-  // `pointers` is on the device: every a, then every b, then every c.
-  void listed(void* const* pointers, std::int64_t count) const {
+  // `pointers` is on the device: the lists of every a, every b and every c, whose starts are `pitch` apart.
+  void listed(void* const* pointers, std::int64_t pitch, std::int64_t count) const {
     check_cublas(cublasGemmBatchedEx_64(handle_, operation_, CUBLAS_OP_N, shape_.n, shape_.m, shape_.k, &kOne,
-                                        pointers + count, type_, shape_.b_stride, pointers, type_,
-                                        shape_.a_stride, &beta_, pointers + 2 * count, CUDA_R_32F,
+                                        pointers + pitch, type_, shape_.b_stride, pointers, type_,
+                                        shape_.a_stride, &beta_, pointers + 2 * pitch, CUDA_R_32F,
                                         shape_.c_stride, count, compute_, CUBLAS_GEMM_DEFAULT));
   }
 
@@ -104,16 +104,17 @@ class CudaBackend final : public kernels::Backend {
     if (const std::optional<Strides> strides = even_strides(products)) {
       gemm.strided(products.front(), *strides, std::ssize(products));
     } else if (std::ranges::all_of(products, aligned)) {
-      std::vector<void*> pointers(3 * products.size());
+      const std::int64_t pitch = kernels::round_up(std::ssize(products), 2);  // cuBLAS wants aligned lists too
+      std::vector<void*> pointers(3 * pitch);
       for (std::size_t i = 0; i < products.size(); ++i) {
         pointers[i] = const_cast<void*>(products[i].a);
-        pointers[products.size() + i] = const_cast<void*>(products[i].b);
-        pointers[2 * products.size() + i] = products[i].c;
+        pointers[pitch + i] = const_cast<void*>(products[i].b);
+        pointers[2 * pitch + i] = products[i].c;
       }
       const std::span bytes = std::as_bytes(std::span(pointers));
       const std::shared_ptr<void> list = card_.allocate(bytes.size());
       card_.send(bytes, list.get());
-      gemm.listed(static_cast<void* const*>(list.get()), std::ssize(products));
+      gemm.listed(static_cast<void* const*>(list.get()), pitch, std::ssize(products));
     } else {  // cuBLAS takes listed pointers to be aligned, which they are unless d_head is unusual
       for (const Product& product : products) gemm.strided(product, {}, 1);
     }

@@ -33,6 +33,16 @@ __global__ void __launch_bounds__(kTeam == Team::Warp ? kWarpsInBlock * kWarp : 
          static_cast<int>(blockIdx.x) % jobs);
 }
 
+template <class Function>
+void allow_shared_bytes(Function* kernel, std::int64_t bytes) {
+  const cudaError_t status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(bytes));
+  if (status == cudaErrorInvalidValue) {
+    static_cast<void>(cudaGetLastError());
+    throw std::runtime_error("a prompt or a list of answers is too long for this GPU's shared memory");
+  }
+  check_cuda(status);
+}
+
 template <class K>
 void launch_one(const K& kernel, const Grid& grid) {
   constexpr Team kTeam = HeadSized<K> ? Team::Warp : Team::Block;
@@ -49,12 +59,7 @@ void launch_one(const K& kernel, const Grid& grid) {
   const std::int64_t blocks = ceil_div(grid.rows, teams) * grid.jobs;
   if (blocks > std::numeric_limits<int>::max())
     throw std::runtime_error("CUDA: too many tasks for one launch");
-  if (bytes > kUsualSharedBytes &&
-      cudaFuncSetAttribute(run_teams<kTeam, K>, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                           static_cast<int>(bytes)) != cudaSuccess) {
-    static_cast<void>(cudaGetLastError());
-    throw std::runtime_error("a prompt or a list of answers is too long for this GPU's shared memory");
-  }
+  if (bytes > kUsualSharedBytes) allow_shared_bytes(run_teams<kTeam, K>, bytes);
   const cudaLaunchConfig_t shape{.gridDim = dim3(static_cast<unsigned>(blocks)),
                                  .blockDim = dim3(static_cast<unsigned>(teams * team_size)),
                                  .dynamicSmemBytes = static_cast<std::size_t>(bytes)};

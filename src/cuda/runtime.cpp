@@ -1,6 +1,5 @@
 // Finds the GPUs that this library can use, and implements gpu::Runtime on them.
 
-#include <cstdlib>
 #include <format>
 #include <map>
 
@@ -55,9 +54,6 @@ Gpu describe(const cudaDeviceProp& properties) {
 class CudaRuntime final : public gpu::Runtime {
  public:
   CudaRuntime() {
-    // Job scripts often export these, and with them cuBLAS may round float32 products unasked.
-    unsetenv("NVIDIA_TF32_OVERRIDE");
-    unsetenv("CUBLAS_EMULATE_SINGLE_PRECISION");
     survey_.cuda = version_name(CUDART_VERSION);
     int driver = 0;
     if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) return;
@@ -149,7 +145,8 @@ class CudaRuntime final : public gpu::Runtime {
 }  // namespace circuitsweep::cuda
 
 // It is never destroyed, because CUDA may have shut down before static objects are.
-circuitsweep::gpu::Runtime* circuitsweep_gpu_runtime() {
+circuitsweep::gpu::Runtime* circuitsweep_gpu_runtime(const char* interface) {
+  if (std::string_view(interface) != CIRCUITSWEEP_GPU_INTERFACE) return nullptr;
   static auto* const kRuntime = new circuitsweep::cuda::CudaRuntime;
   return kRuntime;
 }

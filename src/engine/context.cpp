@@ -28,7 +28,7 @@ Context::Context(Weights packed, std::unique_ptr<kernels::Backend> backend, cons
       backend_(std::move(backend)) {}
 
 void Context::run(const kernels::Kernel& kernel, kernels::Grid grid) {
-  grid.width = model().d_model;
+  if (grid.width == 0) grid.width = model().d_model;
   if (grid.rows > 0 && grid.jobs > 0) backend_->run(kernel, grid);
 }
 

@@ -113,7 +113,7 @@ void Readout::compute_logits(const Vocabulary& vocabulary, const Tensor& final, 
   if (const auto cap = static_cast<float>(weights.model.logit_cap); cap > 0) {
     context_.run(
         kernels::CapLogits{.width = static_cast<int>(logits.size(1)), .cap = cap, .logits = rows_of(logits)},
-        {.rows = count});
+        {.rows = count, .width = logits.size(1)});
   }
 }
 
@@ -152,7 +152,7 @@ void Readout::measure_chunk(const Tensor& final, const std::int32_t* pairs, cons
                          .clean_logits = rows_of(vocabulary.clean_logits),
                          .values = floats(values[index]),
                          .gradient = gradient.defined() ? operand(vocabulary.gradient) : kernels::Operand{}},
-        {.rows = count, .scratch = gradient.defined() ? most_answers_ : 0});
+        {.rows = count, .scratch = gradient.defined() ? most_answers_ : 0, .width = vocabulary.logits.size(1)});
     if (!gradient.defined()) continue;
     context_.multiply(top(vocabulary.gradient, count), vocabulary.matrix, gradient);
     context_.run(kernels::NormBackward{.norm = context_.norm(),

@@ -36,7 +36,7 @@ void activate(Context& context, const Sublayer& mlp, const Tensor& hidden, const
                                 .bias = floats(context.weights(mlp).in_bias),
                                 .out = operand(out),
                                 .gradient = rows_of(d_activated)},
-              {.rows = hidden.size(0)});
+              {.rows = hidden.size(0), .width = context.model().d_mlp});
 }
 
 void add_output(Context& context, const Sublayer& sublayer, const SublayerBuffers& buffers, int rows) {

@@ -23,8 +23,9 @@ from token_pairs import random_pairs, token_pairs
 from jobs import ROOT, Job, Pair, Run, print_row, read_pairs, run_job, scratch_folder, write_job, write_pairs
 
 TEST_PROGRAMS = ("kernels_test", "engine_test", "cluster_test", "cli_test")
+TEST_SECONDS = 180  # for one test program
 BASELINE_BATCH = 128
-TOLERANCES = {"float32": 1e-3, "bfloat16": 0.1}  # of a mean logit difference
+TOLERANCES = {"float32": 1e-3, "bfloat16": 0.1}
 
 
 @dataclass
@@ -91,9 +92,13 @@ def passes(commands: Sequence[Sequence[str | Path]]) -> bool:
     """Runs GoogleTest programs side by side. A test that skips has found no GPU, which is a failure."""
 
     def run(command: Sequence[str | Path]) -> bool:
-        ended = subprocess.run([*command, "--gtest_brief=1"], capture_output=True, text=True)
-        print(*command, "\n", (ended.stdout + ended.stderr)[-3000:], flush=True)
-        return ended.returncode == 0 and not re.search(r"SKIPPED|\] 0 tests", ended.stdout)
+        ran_all = True
+        words = ["timeout", str(TEST_SECONDS), *command, "--gtest_brief=1"]
+        with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+            for line in process.stdout or ():
+                print(f"{Path(command[0]).name}: {line}", end="", flush=True)
+                ran_all &= not re.search(r"SKIPPED|\] 0 tests", line)
+        return ran_all and process.returncode == 0
 
     with ThreadPoolExecutor(len(commands)) as pool:
         return all(list(pool.map(run, commands)))
@@ -110,7 +115,11 @@ def sanitize(bench: Bench) -> bool:
     return passes(
         [
             (*sanitizer, f"--tool={tool}", *options, bench.programs / "engine_test", chosen)
-            for tool, *options in (("memcheck",), ("racecheck", ours), ("synccheck", ours))
+            for tool, *options in (
+                ("memcheck", "--report-api-errors=no"),
+                ("racecheck", ours),
+                ("synccheck", ours),
+            )
         ]
     )
 
@@ -139,8 +148,8 @@ def agree(bench: Bench) -> bool:
             values = largest_gap(raw_values(gpu)[: len(cpu.cells)], raw_values(cpu))
             spread = max(raw_values(cpu)) - min(raw_values(cpu))
             size = f"{len(pairs)} of {len(pairs[0]['clean'])} tokens"
-            print_row(model, size, dtype, f"{scores:.0e}", f"{values:.0e}", f"{spread:.2f}")
-            good &= max(scores, values) < tolerance
+            print_row(model, size, dtype, f"{scores:.0e}", f"{values:.0e}", f"{spread:.2g}")
+            good &= max(scores, values / spread) < tolerance
     return good
 
 

@@ -35,6 +35,11 @@ std::vector<int> visible_cards() {
 
 int current_card() { return visible_cards().at(current_ordinal); }
 
+int capability_of(int card) {
+  const std::vector<int> capabilities = number_list(text_setting("EMULATED_CAPABILITY"));
+  return capabilities.empty() ? 90 : capabilities[card % capabilities.size()];
+}
+
 cudaError_t report(cudaError_t status) { return status == cudaSuccess ? status : last_error = status; }
 
 }  // namespace emulation
@@ -69,8 +74,7 @@ cudaError_t cudaGetDeviceCount(int* count) {
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   const int card = visible_cards().at(device);
-  const std::vector<int> capabilities = number_list(text_setting("EMULATED_CAPABILITY"));
-  const int capability = capabilities.empty() ? 90 : capabilities[card % capabilities.size()];
+  const int capability = capability_of(card);
   *properties = {.totalGlobalMem = static_cast<std::size_t>(number_setting("EMULATED_MEMORY", 80e9)),
                  .major = capability / 10,
                  .minor = capability % 10,

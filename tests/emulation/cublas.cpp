@@ -86,10 +86,13 @@ cublasStatus_t submit(cublasHandle_t handle, const GeneralProduct& product, std:
   if (!product.a.is_valid() || !product.b.is_valid() || !product.c.is_valid() ||
       product.a.type != product.b.type || product.c.type != CUDA_R_32F)
     return CUBLAS_STATUS_INVALID_VALUE;
+  if (product.a.type == CUDA_R_16BF && capability_of(handle->card) < 80) return CUBLAS_STATUS_INVALID_VALUE;
   if (handle->card != current_card() || enqueue(std::move(work)) != cudaSuccess)
     return CUBLAS_STATUS_EXECUTION_FAILED;
   return CUBLAS_STATUS_SUCCESS;
 }
+
+bool is_misaligned(const void* address) { return reinterpret_cast<std::uintptr_t>(address) % 16 != 0; }
 
 float scalar(const void* value) { return *static_cast<const float*>(value); }
 
@@ -155,9 +158,8 @@ cublasStatus_t cublasGemmBatchedEx_64(cublasHandle_t handle, cublasOperation_t a
   return submit(handle, product, [=] {
     for (const void* const* list : {a, b, static_cast<const void* const*>(c)}) {
       check_allocated(static_cast<const void*>(list), count * sizeof(void*), "a list of matrices");
-      if (std::any_of(list, list + count,
-                      [](const void* matrix) { return reinterpret_cast<std::uintptr_t>(matrix) % 16 != 0; }))
-        throw std::runtime_error("misaligned address");
+      if (is_misaligned(static_cast<const void*>(list)) || std::any_of(list, list + count, is_misaligned))
+throw std::runtime_error("misaligned address");
     }
     for (std::int64_t i = 0; i < count; ++i) product.apply(a[i], b[i], c[i]);
   });

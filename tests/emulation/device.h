@@ -15,6 +15,7 @@ namespace emulation {
 // cards.cpp
 std::vector<int> visible_cards();  // by CUDA's ordinal, their numbers in the machine
 int current_card();                // this thread's
+int capability_of(int card);
 // Keeps an error for cudaGetLastError, and returns it.
 cudaError_t report(cudaError_t status);
 

@@ -37,7 +37,7 @@ class OnDevice : public ::testing::TestWithParam<DeviceKind> {
   Engine engine(int threads) const { return {weights_.value(), threads}; }
 
   Architecture model;
-  int count = GetParam() == DeviceKind::Cpu ? 100 : 5;  // the emulated GPU is slow
+  std::size_t count = GetParam() == DeviceKind::Cpu ? 100 : 5;  // the emulated GPU is slow
   std::vector<Pair> pairs = random_pairs({.count = count, .seed = 7, .max_length = 30});
 
  private:

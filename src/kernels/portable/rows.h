@@ -120,7 +120,7 @@ struct Grid {
   std::int64_t rows = 0;
   std::int64_t jobs = 1;
   std::int64_t scratch = 0;  // floats
-  std::int64_t width = 0;    // of a typical row, by which a GPU chooses how many threads share one
+  std::int64_t width = 0;    // of a row, if not d_model; a GPU gives a wider row more threads
 };
 
 }  // namespace circuitsweep::kernels
