@@ -154,7 +154,7 @@ class Submit(Workspace):
     def test_gpus_need_a_build_with_cuda(self) -> None:
         self.environment["CIRCUITSWEEP_CUDA"] = "0"
         for options in (["--gres=gpu"], ["--set", "device=cuda"]):
-            self.expect(self.submit(*options), 2, "no CUDA support")
+            self.expect(self.submit(*options), 2, "CIRCUITSWEEP_CUDA=1")
 
     def test_a_launcher_that_exits_with_0_for_nothing_is_retried_up_to_a_limit(self) -> None:
         stand_in("srun", "echo pmix")
