@@ -83,8 +83,10 @@ DeviceKind device_of(const Job& job, const GpuRequest& request, bool dry_run) {
   if (job.device == DeviceKind::Cpu || (!job.device && !request.has_gpus())) return DeviceKind::Cpu;
   if (built_with_cuda()) return DeviceKind::Cuda;
   const std::vector<std::string>& problems = gpu::survey().problems;
-  const std::string problem = problems.empty()
-      ? "circuitsweep's CUDA library is not installed; run ./circuitsweep with CIRCUITSWEEP_CUDA=1" : problems.front();
+  const std::string problem =
+      problems.empty()
+          ? "circuitsweep's CUDA library is not installed; run ./circuitsweep with CIRCUITSWEEP_CUDA=1"
+          : problems.front();
   if (!dry_run) throw InputError(std::format("GPUs are asked for, but {}, or say `device: cpu`", problem));
   log_line(problem);
   return DeviceKind::Cuda;

@@ -104,7 +104,8 @@ class CudaBackend final : public kernels::Backend {
     if (const std::optional<Strides> strides = even_strides(products)) {
       gemm.strided(products.front(), *strides, std::ssize(products));
     } else if (std::ranges::all_of(products, aligned)) {
-      const std::int64_t pitch = kernels::round_up(std::ssize(products), 2);  // cuBLAS wants aligned lists too
+      const std::int64_t pitch =
+          kernels::round_up(std::ssize(products), 2);  // cuBLAS wants aligned lists too
       std::vector<void*> pointers(3 * pitch);
       for (std::size_t i = 0; i < products.size(); ++i) {
         pointers[i] = const_cast<void*>(products[i].a);

@@ -35,7 +35,8 @@ __global__ void __launch_bounds__(kTeam == Team::Warp ? kWarpsInBlock * kWarp : 
 
 template <class Function>
 void allow_shared_bytes(Function* kernel, std::int64_t bytes) {
-  const cudaError_t status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(bytes));
+  const cudaError_t status =
+      cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(bytes));
   if (status == cudaErrorInvalidValue) {
     static_cast<void>(cudaGetLastError());
     throw std::runtime_error("a prompt or a list of answers is too long for this GPU's shared memory");

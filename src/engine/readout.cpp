@@ -152,7 +152,9 @@ void Readout::measure_chunk(const Tensor& final, const std::int32_t* pairs, cons
                          .clean_logits = rows_of(vocabulary.clean_logits),
                          .values = floats(values[index]),
                          .gradient = gradient.defined() ? operand(vocabulary.gradient) : kernels::Operand{}},
-        {.rows = count, .scratch = gradient.defined() ? most_answers_ : 0, .width = vocabulary.logits.size(1)});
+        {.rows = count,
+         .scratch = gradient.defined() ? most_answers_ : 0,
+         .width = vocabulary.logits.size(1)});
     if (!gradient.defined()) continue;
     context_.multiply(top(vocabulary.gradient, count), vocabulary.matrix, gradient);
     context_.run(kernels::NormBackward{.norm = context_.norm(),

@@ -93,4 +93,5 @@ Runtime& runtime();
 
 // The one symbol that a CUDA library exports. The result lasts until the process ends. It is null if
 // `interface`, the caller's CIRCUITSWEEP_GPU_INTERFACE, shows that the two were built from different headers.
-extern "C" [[gnu::visibility("default")]] circuitsweep::gpu::Runtime* circuitsweep_gpu_runtime(const char* interface);
+extern "C" [[gnu::visibility("default")]] circuitsweep::gpu::Runtime* circuitsweep_gpu_runtime(
+    const char* interface);

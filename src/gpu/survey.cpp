@@ -21,8 +21,11 @@ struct Loaded {
 // A library that is not installed is no problem unless the user named it.
 std::optional<Loaded> load(const std::string& file, bool named) {
   const auto refused = [&](std::string_view cause) {
-    return Loaded{.survey = {.problems = {std::format(
-        "{} does not load ({}); build it again, by running ./circuitsweep with CIRCUITSWEEP_CUDA=1", file, cause)}}};
+    return Loaded{
+        .survey = {
+            .problems = {std::format(
+                "{} does not load ({}); build it again, by running ./circuitsweep with CIRCUITSWEEP_CUDA=1",
+                file, cause)}}};
   };
   // Job scripts often export these, and with them cuBLAS may round float32 products unasked.
   unsetenv("NVIDIA_TF32_OVERRIDE");
@@ -33,7 +36,8 @@ std::optional<Loaded> load(const std::string& file, bool named) {
     const std::string cause = dlerror();
     return !named && cause.starts_with(file) ? std::nullopt : std::optional(refused(cause));
   }
-  gpu::Runtime* runtime = reinterpret_cast<decltype(&circuitsweep_gpu_runtime)>(entry)(CIRCUITSWEEP_GPU_INTERFACE);
+  gpu::Runtime* runtime =
+      reinterpret_cast<decltype(&circuitsweep_gpu_runtime)>(entry)(CIRCUITSWEEP_GPU_INTERFACE);
   if (runtime == nullptr) return refused("it is from other sources than this program");
   return Loaded{.runtime = runtime, .survey = runtime->survey()};
 }
@@ -63,7 +67,7 @@ gpu::Runtime& gpu::runtime() {
   if (!survey().gpus.empty()) return *loaded().runtime;
   if (!survey().problems.empty()) throw InputError(survey().problems.front());
   throw InputError(built_with_cuda() ? "no GPU is visible to CUDA"
-                                      : "circuitsweep's CUDA library is not installed (see docs/gpu.md)");
+                                     : "circuitsweep's CUDA library is not installed (see docs/gpu.md)");
 }
 
 bool built_with_cuda() { return loaded().runtime != nullptr; }

@@ -159,7 +159,7 @@ cublasStatus_t cublasGemmBatchedEx_64(cublasHandle_t handle, cublasOperation_t a
     for (const void* const* list : {a, b, static_cast<const void* const*>(c)}) {
       check_allocated(static_cast<const void*>(list), count * sizeof(void*), "a list of matrices");
       if (is_misaligned(static_cast<const void*>(list)) || std::any_of(list, list + count, is_misaligned))
-throw std::runtime_error("misaligned address");
+        throw std::runtime_error("misaligned address");
     }
     for (std::int64_t i = 0; i < count; ++i) product.apply(a[i], b[i], c[i]);
   });

@@ -52,7 +52,8 @@ TEST_P(OnDevice, BitsDependOnNeitherThreadsNorEarlierWork) {
                       engine.partial_means(reference, MeanBins(pairs, {.positional = true})).values);
   };
   Engine used = engine(3);
-  used.attribute(used.run_reference(random_pairs({.count = count + count / 5, .seed = 8, .max_length = 40})), {}, 1);
+  used.attribute(used.run_reference(random_pairs({.count = count + count / 5, .seed = 8, .max_length = 40})),
+                 {}, 1);
   EXPECT_EQ(results(engine(1)), results(std::move(used)));
 }
 
