@@ -13,8 +13,10 @@ target_link_libraries(emulated_cuda PRIVATE MPI::MPI_C)
 set_source_files_properties(kernels.cpp PROPERTIES COMPILE_OPTIONS
   "-O1;-fsanitize=kernel-address;--param=asan-instrumentation-with-call-threshold=0;-Wno-unknown-pragmas")
 
-add_library(cs_test_gpu OBJECT choose_gpu.cpp)
-circuitsweep_configure(cs_test_gpu)
-target_compile_definitions(cs_test_gpu PRIVATE EMULATED_CUDA_LIBRARY="$<TARGET_FILE:emulated_cuda>")
-target_link_libraries(cs_test_gpu INTERFACE $<TARGET_OBJECTS:cs_test_gpu>)
-add_dependencies(cs_test_gpu emulated_cuda)
+# A test program that links cs_test_gpu uses the emulated GPU.
+add_library(cs_choose_gpu OBJECT choose_gpu.cpp)
+circuitsweep_configure(cs_choose_gpu)
+target_compile_definitions(cs_choose_gpu PRIVATE EMULATED_CUDA_LIBRARY="$<TARGET_FILE:emulated_cuda>")
+add_library(cs_test_gpu INTERFACE)
+target_link_libraries(cs_test_gpu INTERFACE $<TARGET_OBJECTS:cs_choose_gpu>)
+add_dependencies(cs_test_gpu cs_choose_gpu emulated_cuda)

@@ -135,7 +135,8 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* communicator, int ranks, ncclUni
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t communicator, ncclResult_t* state) {
-  if (communicator->polls_left > 0 && --communicator->polls_left == 0) communicator->deferred();
+  if (communicator->polls_left == 1) communicator->deferred();
+  communicator->polls_left = std::max(communicator->polls_left - 1, 0);
   *state = communicator->polls_left > 0 ? ncclInProgress : communicator->error;
   return ncclSuccess;
 }

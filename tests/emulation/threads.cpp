@@ -68,7 +68,7 @@ struct Block {
 };
 
 constinit Block block;
-constinit std::array<std::array<std::byte, kStackBytes>, kMostThreads> stacks;
+constinit std::array<std::array<std::byte, kStackBytes>, kMostThreads> stacks{};
 std::map<const void*, std::size_t> allowed_shared_bytes;
 
 [[noreturn, gnu::noipa]] void resume(Context& context) { __builtin_longjmp(context.data(), 1); }
