@@ -22,7 +22,7 @@ set_target_properties(circuitsweep_cuda PROPERTIES
   OUTPUT_NAME circuitsweep_cuda${CUDAToolkit_VERSION_MAJOR}
   CUDA_ARCHITECTURES "${CIRCUITSWEEP_CUDA_ARCHITECTURES}"
   CUDA_RUNTIME_LIBRARY None)
-target_compile_options(circuitsweep_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--threads=4>)
+target_compile_options(circuitsweep_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--threads=4;-Wno-deprecated-gpu-targets>")
 # nvcc's host compiler is an older GCC, whose libraries must stay off the link line.
 set(CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES "")
 set(CMAKE_CUDA_IMPLICIT_LINK_LIBRARIES "")
