@@ -24,6 +24,7 @@ namespace {
 using FileClock = fs::file_time_type::clock;
 constexpr auto kBeatInterval = std::chrono::seconds(2);
 constexpr auto kLongestSilence = std::chrono::seconds(30);
+constexpr auto kShortestWatch = 2 * kBeatInterval + std::chrono::seconds(1);
 
 // A heartbeat's file is empty, so that a full disk cannot stop it. Its name is PART+RANDOM+HOST.
 fs::path heartbeat_folder(const fs::path& lock) { return lock.string() + "-holders"; }
@@ -40,12 +41,12 @@ std::vector<Holder> read_holders(const fs::path& lock) {
   std::vector<Holder> holders;
   std::error_code gone;
   for (const fs::path& file : fs::directory_iterator(heartbeat_folder(lock), gone)) {
-    const Descriptor opened(file,
-                            O_RDONLY);  // NFS renews the times that it has cached when a file is opened.
+    // NFS renews the times that it has cached when a file is opened.
+    const Descriptor opened(file, O_RDONLY);
     const fs::file_time_type last_beat = fs::last_write_time(file, gone);
     const std::string name = file.filename();
-    if (gone || std::ranges::count(name, '+') < 2)
-      continue;  // NFS renames a removed file that is still open.
+    // NFS gives another name to a removed file that is still open.
+    if (gone || std::ranges::count(name, '+') < 2) continue;
     holders.push_back({.file = file,
                        .part = parse_number<int>(name.substr(0, name.find('+'))),
                        .host = name.substr(name.rfind('+') + 1),
@@ -58,20 +59,21 @@ bool is_silent(const Holder& holder) {
   return std::chrono::abs(FileClock::now() - holder.last_beat) > kLongestSilence;
 }
 
-// If the kernel has locks and knows of no holder, then a holder on this node has ended.
-bool may_be_alive(const Holder& holder, KernelLock kernel) {
-  return !is_silent(holder) && (kernel == KernelLock::Unsupported || holder.host != host_name());
+// Whether the kernel might not know of this holder. If it has locks, it knows of those on its own node.
+bool may_be_hidden(const Holder& holder, KernelLock kernel) {
+  return kernel == KernelLock::Unsupported || holder.host != host_name();
 }
 
-// The holders that exclude one who has the kernel's lock on `part`. Removes the heartbeats of dead ones.
-std::vector<Holder> live_rivals(const fs::path& lock, LockPart part, KernelLock kernel,
+// The heartbeats that might exclude a process which has the kernel's lock on `part`. Removes those of dead
+// holders. A heartbeat may seem silent only because its node's clock differs, so it counts until `watched`.
+std::vector<Holder> find_rivals(const fs::path& lock, LockPart part, KernelLock kernel, bool watched,
                                 const fs::path& own = {}) {
   std::vector<Holder> rivals;
   std::error_code ignored;
   for (Holder& holder : read_holders(lock)) {
     const bool shares = part && holder.part;
     if (holder.file == own || (shares && !is_silent(holder))) continue;
-    if (may_be_alive(holder, kernel)) {
+    if (!shares && may_be_hidden(holder, kernel) && !(watched && is_silent(holder))) {
       rivals.push_back(std::move(holder));
     } else {
       fs::remove(holder.file, ignored);
@@ -150,17 +152,21 @@ bool FileLock::try_lock() {
   const KernelLock kernel = set_kernel_lock(file_, part_, part_ ? F_RDLCK : F_WRLCK);
   if (kernel == KernelLock::Held) return false;
   std::map<fs::path, fs::file_time_type> first_beats;
+  const auto start = std::chrono::steady_clock::now();
   while (true) {
-    std::vector<Holder> rivals = live_rivals(path_, part_, kernel);
+    const bool watched = std::chrono::steady_clock::now() - start > kShortestWatch;
+    std::vector<Holder> rivals = find_rivals(path_, part_, kernel, watched);
     if (rivals.empty()) {
       // Each process looks again once its own heartbeat is there, so two cannot both find no rival.
       heartbeat_ = std::make_unique<Heartbeat>(path_, part_);
-      rivals = live_rivals(path_, part_, kernel, heartbeat_->file());
+      rivals = find_rivals(path_, part_, kernel, watched, heartbeat_->file());
       if (rivals.empty()) return true;
       heartbeat_.reset();
     }
     for (const Holder& rival : rivals) {
-      if (first_beats.try_emplace(rival.file, rival.last_beat).first->second == rival.last_beat) continue;
+      const fs::file_time_type first_beat =
+          first_beats.try_emplace(rival.file, rival.last_beat).first->second;
+      if (rival.last_beat == first_beat) continue;
       set_kernel_lock(file_, part_, F_UNLCK);
       return false;
     }
@@ -178,7 +184,8 @@ KernelLock test_kernel_lock(const fs::path& lock, LockPart part) {
 bool is_held(const fs::path& path, LockPart part) {
   const KernelLock kernel = test_kernel_lock(path, part);
   return kernel == KernelLock::Held || std::ranges::any_of(read_holders(path), [&](const Holder& holder) {
-           return (!part || !holder.part || holder.part == part) && may_be_alive(holder, kernel);
+           return (!part || !holder.part || holder.part == part) && may_be_hidden(holder, kernel) &&
+                  !is_silent(holder);
          });
 }
 

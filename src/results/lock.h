@@ -24,7 +24,7 @@ class FileLock {
   ~FileLock();
 
   // Returns false if a live process holds the lock. If only a heartbeat says so, this waits for its next
-  // beat, or until it has been silent for half a minute.
+  // beat, or until it has been silent for half a minute, and in any case for a few seconds.
   bool try_lock();
 
  private:

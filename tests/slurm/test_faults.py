@@ -181,6 +181,17 @@ class Locks(Workspace):
         self.pause(self.run_on(1), "out")
         self.expect_status(1, "running")
 
+    def test_a_run_on_a_node_whose_clock_is_behind_keeps_its_folder(self) -> None:
+        self.mount = "localflock"
+        Path("out/store/lock-holders").mkdir(parents=True)
+        Path("out/store/lock-holders/all+0+node-1").touch()
+        self.silence(200)
+        second = self.run_on(2)
+        while second.popen.poll() is None:
+            self.silence(200)
+            time.sleep(0.5)
+        self.expect(second, 2, "another run is using this folder")
+
     def test_locks_that_hold_only_within_a_node(self) -> None:
         self.mount = "localflock"
         stand_in("sbatch", "true")
