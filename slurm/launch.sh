@@ -31,16 +31,28 @@ refuse() {
   exit 2
 }
 
-# Whether this is a Slurm job without GPUs.
-job_lacks_gpus() {
-  [[ -n $job && -z ${SLURM_JOB_GPUS:-}${SLURM_GPUS_ON_NODE:-}${SLURM_GPUS:-}${SLURM_GPUS_PER_NODE:-} ]]
+job_has_gpus() { [[ -n ${SLURM_JOB_GPUS:-}${SLURM_GPUS_ON_NODE:-}${SLURM_GPUS:-}${SLURM_GPUS_PER_NODE:-} ]]; }
+
+# slurm_is_at_least 2311: whether Slurm's release is 23.11 or later.
+slurm_is_at_least() {
+  [[ $(srun --version) =~ ([0-9]+)\.([0-9]+) ]] && ((BASH_REMATCH[1] * 100 + 10#${BASH_REMATCH[2]} >= $1))
+}
+
+warn_of_idle_gpus() {
+  local tasks=${SLURM_TASKS_PER_NODE:-1}
+  tasks=${tasks%%[(,]*}
+  ((tasks >= ${SLURM_GPUS_ON_NODE:-0})) ||
+    say "only $tasks of this node's $SLURM_GPUS_ON_NODE GPUs have a rank; raise --ntasks-per-node"
 }
 
 start_through_srun() {
   # srun does not inherit this in every version of Slurm.
   [[ -z ${SLURM_CPUS_PER_TASK:-} ]] || srun_options+=("--cpus-per-task=$SLURM_CPUS_PER_TASK")
-  # sbatch of 23.11 to 24.11 puts the CPUs in this variable too, and srun then refuses it beside the first.
+  # From 23.11 on, sbatch puts the CPUs in SLURM_TRES_PER_TASK. Until 25.05, srun refuses the two together.
   [[ -z ${SLURM_NTASKS_PER_GPU:-} ]] || unset SLURM_TRES_PER_TASK
+  # NCCL needs each rank to see its node's other GPUs. A rank takes the GPU with its own number on the node.
+  # Before 23.11 this option removes CUDA_VISIBLE_DEVICES, and a rank could take another job's GPU.
+  if job_has_gpus && slurm_is_at_least 2311; then srun_options+=(--gpu-bind=none); fi
   ranks=(srun "${srun_options[@]}" "$program")
 }
 
@@ -65,7 +77,7 @@ start_through_mpirun() {
   local gpus
   gpus=$(total_gpus)
   [[ -z $gpus ]] || export SLURM_GPUS=$gpus PRTE_MCA_ras_base_launch_orted_on_hn=1
-  unset SLURM_NTASKS_PER_GPU SLURM_GPUS_PER_TASK SLURM_TRES_PER_TASK SLURM_GPU_BIND SLURM_TRES_BIND
+  unset SLURM_NTASKS_PER_{GPU,TRES} SLURM_{GPUS,TRES}_PER_TASK SLURM_{GPU,TRES}_BIND
   # Without a number, mpirun would fill every node up to --ntasks-per-node.
   ranks=("${mpirun:-mpirun}" --allow-run-as-root --bind-to none --stdin none ${SLURM_NTASKS:+-n "$SLURM_NTASKS"})
   ranks+=("$program")
@@ -75,6 +87,8 @@ start_through_mpirun() {
 choose_launcher() {
   ranks=("$program")
   [[ -n $job ]] || return 0
+  # Otherwise ./circuitsweep would install CUDA on any node that has a driver.
+  job_has_gpus || export CIRCUITSWEEP_CUDA=${CIRCUITSWEEP_CUDA:-0}
   if [[ -z $launcher ]]; then
     [[ $(srun --mpi=list 2>&1) == *pmix* ]] && launcher=srun || launcher=mpirun
   fi
@@ -120,8 +134,9 @@ run_until_stopped() {
   rm -f "$code_file"
   [[ -z $agreed ]] || return "$agreed"
   ((code != 0)) || say "the ranks did not run to their end"
-  # A rank that is still starting dies of USR1, USR2 or TERM.
-  [[ -n $signalled || $code =~ ^(0|138|140|143)$ ]] && return "$stopped"
+  # A rank that is still starting dies of USR1, USR2 or TERM. A launcher sends TERM when another rank fails.
+  [[ ! $code =~ ^(138|140)$ ]] || signalled=yes
+  [[ -n $signalled || $code =~ ^(0|143)$ ]] && return "$stopped"
   return "$code"
 }
 
@@ -156,8 +171,17 @@ sweep() {
   choose_launcher
   export_deadline
   say "job $job, start $((${SLURM_RESTART_COUNT:-0} + 1)), through $launcher"
+  warn_of_idle_gpus
+  # The ranks write to this file when they first store a result, or get a stop signal from outside the job.
+  CIRCUITSWEEP_REQUEUE_FILE=$(mktemp) || exit 1
+  export CIRCUITSWEEP_REQUEUE_FILE
   run_until_stopped "${ranks[@]}" run "$@"
   local code=$?
+  if ((code == stopped)) && [[ -z $signalled && ! -s $CIRCUITSWEEP_REQUEUE_FILE ]]; then
+    say "not requeued, because this start stored nothing; look for an error above, or give a longer --time"
+    code=1
+  fi
+  rm -f "$CIRCUITSWEEP_REQUEUE_FILE"
   ((code != stopped)) || requeue
   exit "$code"
 }

@@ -6,7 +6,6 @@
 
 # shellcheck source=slurm/launch.sh
 source "${CIRCUITSWEEP_ROOT:-.}/slurm/launch.sh" || exit 2
-! job_lacks_gpus || export CIRCUITSWEEP_CUDA=0 # as in cpu.sbatch
 choose_launcher
 report=$(run_until_stopped "${ranks[@]}" verify "$@")
 code=$?

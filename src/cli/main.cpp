@@ -122,6 +122,7 @@ class CommandLine {
     }
     watch_for_stop();
     return on_ranks([&](const Group& group) {
+      note_ranks_started();
       if (ranks != 0 && ranks != group.size()) {
         throw GroupError(std::format("--ranks is {}, but the launcher started {}", ranks, group.size()),
                          true);
@@ -167,7 +168,7 @@ class CommandLine {
   void add_pins(CLI::App& app) {
     const auto set_pins = [this](const std::vector<std::string>& texts) {
       for (const std::string& text : texts) {
-        const std::size_t equals = text.find('=');
+        const std::size_t equals = text.rfind('=');
         if (equals == std::string::npos || !is_hex(text.substr(equals + 1), 40))
           throw CLI::ValidationError("--pin", text + " is not MODEL=COMMIT, with the commit's 40 digits");
         run_.pins[text.substr(0, equals)] = text.substr(equals + 1);

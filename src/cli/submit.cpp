@@ -37,16 +37,12 @@ constexpr auto kLaunchScript = std::to_array<char>({
 constexpr auto kCpuScript = std::to_array<char>({
 #embed "../../slurm/cpu.sbatch"
 });
-constexpr auto kGpuScript = std::to_array<char>({
-#embed "../../slurm/gpu.sbatch"
-});
 constexpr auto kArrayScript = std::to_array<char>({
 #embed "../../slurm/array.sbatch"
 });
 
 // These scripts also run from a checkout, so they have a line that `submit` replaces. The build checks it.
 constexpr std::string_view kSourceLine = "source \"${CIRCUITSWEEP_ROOT:-.}/slurm/launch.sh\" || exit 2\n";
-static_assert(std::ranges::contains_subrange(kGpuScript, kSourceLine));
 static_assert(std::ranges::contains_subrange(kCpuScript, kSourceLine));
 static_assert(std::ranges::contains_subrange(kArrayScript, kSourceLine));
 
@@ -129,8 +125,7 @@ Words script_arguments(const RunOptions& run, const std::string& launcher, const
   words.insert(words.end(), {fs::absolute(run.job.file), "--out", fs::absolute(run.folder())});
   for (const std::string& setting : run.job.overrides) words.push_back("--set=" + setting);
   if (run.shards > 1) words.push_back(std::format("--shard={}/{}", run.shard, run.shards));
-  // While the job waits, another program may move a cached branch to a commit whose weights it does not
-  // fetch.
+  // While the job waits, another program may move a cached branch to a commit that has no weights here.
   for (const auto& [entry, files] : std::views::zip(inputs.job.models, inputs.models)) {
     if (!files.location.commit.empty())
       words.push_back(std::format("--pin={}={}", entry.source, files.location.commit));
@@ -199,10 +194,10 @@ int submit_command(const Group& group, const RunOptions& run, const SubmitOption
   const ScratchFolder scratch;  // sbatch keeps a copy of the script, so the file need not last.
   const fs::path file = scratch.path() / "circuitsweep.sbatch";
   Submission submission{.options = {"--job-name=" + run.job.file.stem().string()}, .script = {file}};
-  auto script = sbatch.has("array") ? std::string_view(kArrayScript) : std::string_view(kCpuScript);
+  // gpu.sbatch would add only a default request for GPUs, which sbatch refuses beside some other requests.
+  const auto script = sbatch.has("array") ? std::string_view(kArrayScript) : std::string_view(kCpuScript);
   std::vector<Words> resources{Words{}};
   if (device == DeviceKind::Cuda || request.has_gpus()) {
-    script = std::string_view(kGpuScript);
     submission.options.append_range(placement_options(sbatch, request));
     resources = resource_choices(sbatch, host_memory(plan, request.likely_ranks()));
   }

@@ -15,4 +15,11 @@ void watch_for_stop();
 void defer_stops(bool announce);
 bool stop_requested();
 
+// Tells the batch script, if there is one on this node, that another start would not merely repeat this one.
+// That holds once a result is stored. A stop signal from outside the job has the same effect.
+void allow_requeue();
+
+// Until this is called, SIGTERM does not count as a signal from outside the job.
+void note_ranks_started();
+
 }  // namespace circuitsweep

@@ -260,6 +260,7 @@ class Runner {
     writer_.post(bytes, [path, held = std::move(record)] {
       fs::create_directories(path.parent_path());  // under `verify`, each rank has a separate scratch folder
       write_record(path, held);
+      allow_requeue();
     });
   }
 

@@ -8,7 +8,8 @@ release. It does not schedule, and it starts one task. As a program, this file i
 import os
 import sys
 
-RELEASES = ("23.02", "23.11", "24.05", "24.11", "25.05", "25.11", "26.05")
+# The rules of 24.11 are those of 24.05, and the rules of 25.11 are those of 25.05.
+RELEASES = ("23.02", "23.11", "24.05", "25.05", "26.05")
 
 # The options that sbatch exports and srun reads.
 VARIABLES = {
@@ -88,7 +89,10 @@ def srun(words: list[str]) -> None:
         check(release, given, inherited)
     except RefusalError as refusal:
         sys.exit(f"srun: fatal: {refusal}")
-    if release < "23.11" and given.get("gpu-bind") == "none":
+    per_task = inherited.keys() & {"gpus-per-task", "ntasks-per-gpu"}
+    if "gpu-bind" not in given and (per_task or "gpu" in inherited.get("tres-per-task", "")):
+        os.environ["CUDA_VISIBLE_DEVICES"] = "2"
+    elif release < "23.11" and given.get("gpu-bind") == "none":
         os.environ.pop("CUDA_VISIBLE_DEVICES", None)
     os.execvp(words[command], words[command:])
 

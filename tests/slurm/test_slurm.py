@@ -30,9 +30,8 @@ from harness import (
 class Slurm(Workspace):
     def setUp(self) -> None:
         super().setUp()
-        self.environment["TMPDIR"] = str(
-            two_hosts.LOCAL_DISK
-        )  # Only one node can reach the exit code's file.
+        # Only one node can reach the exit code's file.
+        self.environment["TMPDIR"] = str(two_hosts.LOCAL_DISK)
 
     def queue(self, *command: Word) -> str:
         [job] = re.findall(r"Submitted batch job (\d+)", self.expect(self.start(*command), 0))
@@ -73,9 +72,9 @@ class Slurm(Workspace):
         self.expect_end(job, "COMPLETED", "stopped after", "exit code 75; requeueing", "start 2", *texts)
         self.expect_uninterrupted("out")
 
-    def test_a_signal_to_the_ranks_of_srun_requeues_the_job(self) -> None:
+    def test_the_time_limit_requeues_the_job(self) -> None:
         job = self.submit("--ranks", "2", "-N2", "-t", "10")
-        self.interrupt(signal.SIGUSR1, "scancel", "--signal=USR1", job)
+        self.interrupt(signal.SIGALRM, "scancel", "--signal=ALRM", job)  # Each rank's own timer sends this.
         self.expect_resumed(job, "through srun", "ranks: 2")
 
     def test_a_signal_to_the_script_reaches_the_ranks_of_mpirun(self) -> None:
@@ -83,12 +82,17 @@ class Slurm(Workspace):
         self.interrupt(signal.SIGUSR1, "scancel", "--batch", "--signal=TERM", job)
         self.expect_resumed(job, "through mpirun", "ranks: 2")
 
-    def test_the_time_limit_requeues_the_job(self) -> None:
-        # A limit is whole minutes, so the first start brings its own end nearer before the script runs.
-        shorten = 'scontrol update JobId="$SLURM_JOB_ID" EndTime=now+2 && sleep 2'
-        Path("hook").write_text(f"[[ $SLURM_RESTART_COUNT ]] || {{ {shorten}; }}")
+    def test_a_time_limit_that_is_too_short_for_any_work_fails_the_job(self) -> None:
+        # A limit is whole minutes, so the job brings its own end nearer before the script runs.
+        Path("hook").write_text('scontrol update JobId="$SLURM_JOB_ID" EndTime=now+2 && sleep 2')
         job = self.submit("--time=10", f"--export=ALL,BASH_ENV={self.folder}/hook")
-        self.expect_resumed(job)
+        self.expect_end(job, "FAILED", "stopped after 0 of", "stored nothing")
+
+    def test_a_rank_that_cannot_start_does_not_requeue_the_job(self) -> None:
+        stand_in("broken", f'[ "$SLURM_PROCID" = 0 ] && exec "{PROGRAM}" "$@"\nsleep 1; exit 1')
+        job = self.by_hand(["-N2"], "cpu.sbatch", "--program", "./broken", "job.yaml")
+        self.expect_end(job, "FAILED")
+        self.assertNotIn("requeueing", self.logs())
 
     def test_an_array_fills_one_folder_and_only_the_signalled_task_restarts(self) -> None:
         job = self.submit("--array=1-2%1")
@@ -114,13 +118,11 @@ class Slurm(Workspace):
         self.expect_uninterrupted(name)
         self.assertEqual(list(self.folder.rglob("pwned")), [])
 
-    def test_the_scripts_work_by_hand(self) -> None:
-        cpu = self.by_hand(["--ntasks=2", "--cpus-per-task=2"], "cpu.sbatch", "job.yaml", "--out", "cpu")
-        array = self.by_hand(["--array=0-1"], "array.sbatch", "job.yaml", "--out", "array")
-        for job, out in ((cpu, "cpu"), (array, "array")):
-            self.expect_end(job, "COMPLETED")
-            self.expect_uninterrupted(out)
-        nightly = self.by_hand(["--ntasks=2"], "nightly.sbatch", "array", "--sample", "0.2")
+    def test_an_array_and_the_nightly_check_work_by_hand(self) -> None:
+        array = self.by_hand(["--array=0-1"], "array.sbatch", "job.yaml", "--out", "out")
+        self.expect_end(array, "COMPLETED")
+        self.expect_uninterrupted("out")
+        nightly = self.by_hand(["-n2", "--cpus-per-task=2"], "nightly.sbatch", "out", "--sample", "0.2")
         self.expect_end(nightly, "COMPLETED", "cells agree")
 
     def test_each_rank_can_take_a_gpu_of_its_own(self) -> None:
@@ -130,17 +132,17 @@ class Slurm(Workspace):
             printf '\\0' 2>/dev/null >"$CIRCUITSWEEP_EXIT_CODE_FILE" || true""",
         )
         bound, unbound = ["first:0", "first:1", "second:0"], ["first:0,1", "first:0,1", "second:0"]
-        for index, (launcher, options, expected) in enumerate(
-            [
-                ("srun", "", ["first:0"]),
-                ("srun", "--gpus=3 --ntasks-per-gpu=1 -c2", bound),
-                ("mpirun", "--gpus=3 --ntasks-per-gpu=1 --mem-per-gpu=1G", unbound),
-                ("mpirun", "--gpus-per-task=1 -n4", ["first:0,1"] * 2 + ["second:0,1"] * 2),
-                ("mpirun", "--gres=gpu:2 -n3 --ntasks-per-node=2", ["first:0,1"] * 2 + ["second:0,1"]),
-            ]
-        ):
+        cases = [
+            ("gpu", "srun", "", ["first:0"]),
+            ("gpu", "srun", "--gres=gpu:2 --ntasks-per-node=2", ["first:0,1"] * 2),
+            ("cpu", "srun", "--gpus=3 --ntasks-per-gpu=1 -c2", bound),
+            ("cpu", "mpirun", "--gpus=3 --ntasks-per-gpu=1 --mem-per-gpu=1G", unbound),
+            ("cpu", "mpirun", "--gpus-per-task=1 -n4", ["first:0,1"] * 2 + ["second:0,1"] * 2),
+            ("gpu", "mpirun", "--gres=gpu:2 -n3 --ntasks-per-node=2", ["first:0,1"] * 2 + ["second:0,1"]),
+        ]
+        for index, (script, launcher, options, expected) in enumerate(cases):
             arguments = ["--program", "./probe", "--launcher", launcher, f"seen-{index}"]
-            self.expect_end(self.by_hand(options.split(), "gpu.sbatch", *arguments), "COMPLETED")
+            self.expect_end(self.by_hand(options.split(), f"{script}.sbatch", *arguments), "COMPLETED")
             self.assertCountEqual(Path(f"seen-{index}").read_text().split(), expected, options)
 
     def test_bad_input_on_two_nodes_is_not_requeued(self) -> None:

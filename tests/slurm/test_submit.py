@@ -2,9 +2,11 @@
 
 import itertools
 import json
+import os
 import re
 import shutil
 import subprocess
+import time
 import unittest
 from pathlib import Path
 
@@ -76,8 +78,8 @@ class Submit(Workspace):
         self.assertTrue(4096 < usual < 5000, usual)
 
         self.environment["REFUSED"] = "--cpus*"
-        self.submit_for_gpus("-N2", "--gres=gpu:2", "--set=cache={path: cache}", text="this cluster refuses")
-        self.assertTrue(usual + 4 < rank_mebibytes(cpus=1) < 5000)
+        self.submit_for_gpus("-N2", "--gres=gpu:2", "--ranks=4", text="this cluster refuses")
+        self.assertAlmostEqual(rank_mebibytes(cpus=1), usual, delta=3)
 
     def test_later_releases_start_the_ranks_through_either_launcher(self) -> None:
         for options in (
@@ -91,16 +93,15 @@ class Submit(Workspace):
                     arguments = ["--program", "./probe", "--mpirun", "./mpirun", "--launcher", launcher]
                     code, output = self.run_script(release, Path("script"), asked()[0], *arguments, "job")
                     self.assertEqual(code, 0, output)
-                    self.assertRegex(output, r"psec=\^munge sees=\d")
+                    bound = (release, launcher) == ("23.02", "srun") and "--gpus" in options
+                    self.assertIn(f"psec=^munge sees={'2' if bound else '2,3'}\n", output)
 
-    def test_the_scripts_by_hand_take_any_option_for_gpus_and_want_cuda_only_with_them(self) -> None:
+    def test_the_scripts_by_hand_want_cuda_only_with_gpus(self) -> None:
         for script, options, cuda in [
-            ("gpu", ["--gres=gpu:2", "--ntasks-per-node=2"], ""),
-            ("gpu", ["--gpus=2", "--ntasks-per-gpu=1"], ""),
-            ("cpu", ["--gres=gpu:1"], "0"),
-            ("array", [], "0"),
+            ("gpu", [], ""),
+            ("cpu", ["--gres=gpu:1"], ""),
+            ("cpu", [], "0"),
             ("nightly", [], "0"),
-            ("nightly", ["--gres=gpu:1"], ""),
         ]:
             path = ROOT / f"slurm/{script}.sbatch"
             code, output = self.run_script("26.05", path, options, "--program", "./probe", "job")
@@ -156,18 +157,35 @@ class Submit(Workspace):
         for options in (["--gres=gpu"], ["--set", "device=cuda"]):
             self.expect(self.submit(*options), 2, "CIRCUITSWEEP_CUDA=1")
 
-    def test_a_launcher_that_exits_with_0_for_nothing_is_retried_up_to_a_limit(self) -> None:
-        stand_in("srun", "echo pmix")
-        for restarts, text in [("99", "did not run to their end"), ("100", "not requeued")]:
-            self.environment |= {"SLURM_JOB_ID": "7", "SLURM_RESTART_COUNT": restarts}
-            self.expect(self.start(ROOT / "slurm/cpu.sbatch", "--program", PROGRAM, "job.yaml"), 75, text)
-        self.assertEqual(Path("controlled").read_text(), "requeue 7\n")
+    def end_after(self, srun: str, code: int, *texts: str) -> bool:
+        """Runs a job whose srun is that shell text, and returns whether the job was requeued."""
+        stand_in("srun", srun)
+        Path("controlled").unlink(missing_ok=True)
+        self.environment["SLURM_JOB_ID"] = "7"
+        self.expect(self.start(ROOT / "slurm/cpu.sbatch", "--launcher", "srun", "job.yaml"), code, *texts)
+        return Path("controlled").exists()
+
+    def test_a_run_that_was_cut_short_is_requeued_if_it_stored_something_and_up_to_a_limit(self) -> None:
+        for code in (0, 75, 143):
+            self.assertFalse(self.end_after(f"exit {code}", 1, "stored nothing"))
+        lost_node = f'env -u CIRCUITSWEEP_EXIT_CODE_FILE "{PROGRAM}" run job.yaml --set seeds=0; exit 0'
+        self.assertTrue(self.end_after(lost_node, 75, "did not run to their end"))
+        self.assertFalse(self.end_after(lost_node, 1, "stored nothing"))
+        self.assertTrue(self.end_after("kill -USR1 $$", 75))
+        self.environment["SLURM_RESTART_COUNT"] = "100"
+        self.assertFalse(self.end_after("kill -USR1 $$", 75, "after 100 restarts"))
+
+    def test_a_preemption_before_the_first_result_requeues_the_job(self) -> None:
+        Path("job.yaml").unlink()
+        os.mkfifo("job.yaml")  # Opening it for writing waits until the run reads its job.
+        preempted = f'"{PROGRAM}" run job.yaml & exec 3>job.yaml; kill -TERM $!; wait $!'
+        self.assertTrue(self.end_after(preempted, 75))
+        # Near the time limit, the signal is taken to be srun's answer to a rank that has stopped.
+        self.environment["SLURM_JOB_END_TIME"] = str(int(time.time()) + 40)
+        self.assertFalse(self.end_after(preempted, 1, "stored nothing"))
 
     def test_bad_input_is_not_requeued_when_srun_kills_a_rank_that_is_ending(self) -> None:
-        stand_in("srun", "CODE=2 ./probe; exit 75")
-        code, output = self.run_script("26.05", ROOT / "slurm/cpu.sbatch", [], "--launcher", "srun", "job")
-        self.assertEqual(code, 2, output)
-        self.assertFalse(Path("controlled").exists())
+        self.assertFalse(self.end_after("CODE=2 ./probe; exit 75", 2))
 
     def test_the_nightly_script_names_the_first_difference(self) -> None:
         def nightly() -> Process:
