@@ -26,8 +26,8 @@ target_compile_options(circuitsweep_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--t
 # nvcc's host compiler is an older GCC, whose libraries must stay off the link line.
 set(CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES "")
 set(CMAKE_CUDA_IMPLICIT_LINK_LIBRARIES "")
-# A PyTorch wheel brings an NCCL, which serves where the site has none.
-find_path(NCCL_INCLUDE_DIR nccl.h PATHS ${torch_prefix}/../nvidia/nccl/include REQUIRED)
-find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 PATHS ${torch_prefix}/../nvidia/nccl/lib REQUIRED)
+# A PyTorch wheel brings an NCCL, which serves unless CMAKE_PREFIX_PATH has one.
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${torch_prefix}/../nvidia/nccl/include REQUIRED)
+find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 HINTS ${torch_prefix}/../nvidia/nccl/lib REQUIRED)
 target_include_directories(circuitsweep_cuda SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
 target_link_libraries(circuitsweep_cuda PRIVATE CUDA::cudart_static CUDA::cublas ${NCCL_LIBRARY})

@@ -5,6 +5,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <numeric>
 
 #include "circuitsweep/device.h"
@@ -13,6 +14,7 @@
 #include "cluster/dispatch.h"
 #include "cluster/nccl.h"
 #include "cluster/node_memory.h"
+#include "gpu/runtime.h"
 #include "kernels/device_tensors.h"
 
 // Runs alone and under mpirun. No test may return early on one rank, which would leave the others waiting.
@@ -92,6 +94,18 @@ TEST_F(Ranks, BroadcastWeightsThroughTheHostInPieces) {
   StagedCollective(*world, /*gpu=*/0, /*piece_bytes=*/3001)
       .broadcast({static_cast<std::byte*>(weights.data_ptr()), weights.nbytes()});
   EXPECT_TRUE(kernels::on_host(weights).equal(of_root));
+}
+
+TEST_F(Ranks, GiveUpOnAnEmulatedPeerThatNeverAnswers) {
+  if (std::ssize(visible_gpus()) < world->size() || !visible_gpus().front().name.starts_with("Emulated"))
+    GTEST_SKIP() << "needs an emulated GPU for each rank";
+  setenv("EMULATED_FAULT", "silent-peer", 1);
+  const auto collective = nccl_collective(*world, world->rank(), std::chrono::seconds(1));
+  std::vector<std::int64_t> values{1};
+  EXPECT_THAT([&] { collective->sum(values); }, ::testing::ThrowsMessage<std::runtime_error>(
+                                                    ::testing::HasSubstr("did not answer within 1 s")));
+  unsetenv("EMULATED_FAULT");
+  EXPECT_TRUE(gpu::runtime().is_sound(world->rank()));  // the stuck transfer was aborted
 }
 
 TEST_F(Ranks, AllLearnOfOneRanksError) {
