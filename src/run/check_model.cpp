@@ -88,6 +88,7 @@ std::vector<Reading> take_readings(const CheckModel& model, const Weights& weigh
   const Reference reference = engine.run_reference(pairs);
   std::vector<Reading> readings;
   const HostActivations activations = engine.to_host(reference);
+  readings.reserve(activations.arrays.size());
   for (const auto& array : activations.arrays)
     readings.emplace_back(std::format("reference runs ({})", array.name), as_floats(array.values),
                           allowed.activations);
