@@ -81,14 +81,27 @@ int compare_with_stored(const Plan& plan, const RankContext& rank, Scorer& score
   return print_differences(stored, now, fresh, options.tolerance);
 }
 
+// Whether the CPU recomputes a run of GPUs, because there is none here.
+bool cpu_stands_in(const StoredRun& stored, const CompareOptions& options) {
+  if (stored.manifest.value(Json::json_pointer("/hardware/device"), "") != "cuda" || !visible_gpus().empty())
+    return false;
+  if (options.tolerance > 0) return true;
+  throw InputError(
+      std::format("{} was computed on GPUs, and none can be used here; the CPU rounds differently, so it "
+                  "verifies the folder only with a --tolerance",
+                  options.folder.string()));
+}
+
 }  // namespace
 
 int verify_command(const Group& group, const CompareOptions& options) {
   std::optional<StoredRun> stored;
   on_root(group, [&] { stored.emplace(options.folder); });
+  const bool on_cpu = from_root(group, [&] { return cpu_stands_in(stored.value(), options); });
   const auto read = [&] {
     Job job = job_of_run(options.folder, options.models);
     job.cache.reset();
+    if (on_cpu) job.device = DeviceKind::Cpu;
     return job;
   };
   const ScratchFolder scratch;  // one per rank; the whole results are in rank 0's

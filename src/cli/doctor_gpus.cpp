@@ -53,6 +53,8 @@ std::vector<Remark> card_remarks(const std::vector<Card>& by_rank) {
   }
   if (const std::string warning = mixed_cards_warning(by_rank); !warning.empty())
     found.push_back({"GPU", warning});
+  if (const std::string obstacle = obstacle_to_bfloat16(by_rank); !obstacle.empty())
+    found.push_back({"GPU", obstacle});
   return found;
 }
 
@@ -79,7 +81,8 @@ void examine_ranks(const Group& group, const std::vector<Card>& cards, const std
                                     obstacle.empty() ? "" : ", because " + obstacle)));
   }
   if (cards.empty()) return;
-  for (const CheckModel& model : models) {
+  for (CheckModel model : models) {
+    if (!obstacle_to_bfloat16(cards).empty()) model.precision = Precision::Float32;
     const CardsCheck check = check_cards(rank, model);
     checkup.add(outcome("self-check", check.faults, "use another card, or `device: cpu`",
                         std::format("{} agrees with the CPU to {:.1e}", model.name(), check.gap)));
@@ -124,6 +127,7 @@ void examine_gpus(const Group& group, const std::vector<CheckModel>& models, Che
     } catch (const GroupError& error) {
       checkup.add({problem("GPU", std::format("{}; use other cards, or `device: cpu`", error.what()))});
     } catch (const std::runtime_error& error) {  // The other ranks may be waiting, so this must end them all.
+      if (group.size() == 1) throw;
       throw std::runtime_error(std::format("{}; {}", error.what(), kNcclRemedy));
     }
   }

@@ -58,15 +58,31 @@ std::string cards_note(const std::vector<Card>& cards) {
   return note;
 }
 
-// The kind of device that the folder's latest run used.
-std::optional<DeviceKind> kind_of_folder(const Group& group, const std::filesystem::path& out) {
+// The kind of device that the job asks for or, under `auto`, that the folder's latest run used.
+std::optional<DeviceKind> required_kind(const Group& group, const Job& job,
+                                        const std::filesystem::path& out) {
   const auto kinds = from_root(group, [&] {
+    if (job.device) return std::vector{*job.device};
     return read_progress(out) | std::views::transform(&Progress::device) | std::ranges::to<std::vector>();
   });
   return kinds.empty() ? std::nullopt : std::optional(kinds.front());
 }
 
+bool uses_bfloat16(const Job& job) {
+  return std::ranges::contains(job.models, Precision::BFloat16, &ModelEntry::dtype);
+}
+
 }  // namespace
+
+// On an older card, cuBLAS has no product of bfloat16 matrices that gives float32 results.
+std::string obstacle_to_bfloat16(const std::vector<Card>& cards) {
+  const Gpu oldest{.capability = 80};
+  const auto card =
+      std::ranges::find_if(cards, [&](const Card& each) { return each.gpu.capability < oldest.capability; });
+  if (card == cards.end()) return {};
+  return std::format("{} has compute capability {}, and bfloat16 needs {}; `dtype: float32` runs on it",
+                     describe(*card), capability_name(card->gpu), capability_name(oldest));
+}
 
 std::vector<Card> open_cards(const Group& group, int place) {
   Card card;
@@ -77,11 +93,12 @@ std::vector<Card> open_cards(const Group& group, int place) {
 }
 
 // Results of the two kinds are stored apart, so `auto` keeps to the kind that a folder has begun with.
-DeviceChoice choose_device(const Group& group, std::optional<DeviceKind> asked,
-                           const Destination& destination) {
-  if (asked == DeviceKind::Cpu) return {};
+// Every branch depends only on what all the ranks know, since they may have read different jobs.
+DeviceChoice choose_device(const Group& group, const Job& job, const Destination& destination) {
+  const bool asked = on_any_rank(group, job.device.has_value());
+  const std::optional<DeviceKind> kind = required_kind(group, job, destination.out);
+  if (asked && kind == DeviceKind::Cpu) return {};
   const std::string folder = destination.out.string();
-  const std::optional<DeviceKind> kind = asked ? asked : kind_of_folder(group, destination.out);
   const bool allocated = on_any_rank(group, slurm_allocated_gpus());
   if (kind == DeviceKind::Cpu && allocated) {
     throw GroupError(
@@ -98,6 +115,8 @@ DeviceChoice choose_device(const Group& group, std::optional<DeviceKind> asked,
   try {
     const auto cards = ranks ? from_root(group, [&] { return planned_cards(*ranks); })
                              : open_cards(group, group.rank(Group::Scope::Node));
+    const std::string obstacle = on_any_rank(group, uses_bfloat16(job)) ? obstacle_to_bfloat16(cards) : "";
+    if (!obstacle.empty()) throw GroupError(obstacle, /*input=*/true);
     return {.cards = cards, .may_use_cpu = may_use_cpu, .note = cards_note(cards)};
   } catch (const GroupError& error) {
     if (may_use_cpu) return DeviceChoice::cpu_because(error.what());

@@ -7,6 +7,7 @@
 
 #include "cluster/devices.h"
 #include "cluster/group.h"
+#include "job/job.h"
 
 // Decides whether a job runs on GPUs or on the CPU (docs/gpu.md).
 namespace circuitsweep {
@@ -29,10 +30,11 @@ struct DeviceChoice {
   }
 };
 
+// Why one of the cards cannot compute in bfloat16, with the remedy. Empty if they all can.
+std::string obstacle_to_bfloat16(const std::vector<Card>& cards);
+
 // Every rank calls these two. They throw GroupError if the ranks cannot have the GPUs that they must use.
 std::vector<Card> open_cards(const Group& group, int place);  // by rank; `place` is as for open_card
-// `asked` is the job's `device`, which is empty for `auto`.
-DeviceChoice choose_device(const Group& group, std::optional<DeviceKind> asked,
-                           const Destination& destination);
+DeviceChoice choose_device(const Group& group, const Job& job, const Destination& destination);
 
 }  // namespace circuitsweep

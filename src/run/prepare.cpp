@@ -109,7 +109,7 @@ PlacedPlan prepare_on_device(const Group& group, const std::filesystem::path& fi
   Job job;
   together(group, [&] { job = read(); });
   // A run that cannot have its GPU stops before it reads or fetches anything.
-  DeviceChoice device = choose_device(group, job.device, destination);
+  DeviceChoice device = choose_device(group, job, destination);
   const MissingWeights missing = destination.planned_ranks ? MissingWeights::Leave : MissingWeights::Fetch;
   const std::shared_ptr<Inputs> inputs =
       read_and_hash(group, file, std::move(job), device.kind(), missing, pins);

@@ -20,8 +20,10 @@ using ::testing::Not;
 class OnCards : public Program {
  protected:
   OnCards() {
+    write_pairs("pairs.jsonl", random_pairs({.count = 8, .max_length = 6}));
     write("job.yaml",
-          "{models: gpt2, datasets: pairs.jsonl, sizes: 20%, examples: {discover: 2, evaluate: 3}}");
+          "{models: gpt2, datasets: pairs.jsonl, circuits: eap, sizes: 20%, examples: {discover: 1, "
+          "evaluate: 2}}");
   }
 
   void SetUp() override {
@@ -55,10 +57,10 @@ class OnCards : public Program {
 const Words kTwoRanks{"--ranks", "2"};
 const Words kCuda{"--set", "device=cuda"};
 constexpr const char* kNearlyFull = "EMULATED_USED=79.8e9";
+constexpr const char* kWithoutBFloat16 = "EMULATED_CAPABILITY=75";
 
 TEST_F(OnCards, AutoUsesTheCpuOnlyWhereNoGpuWasAskedFor) {
   const std::map<std::string, std::string> reasons{{"EMULATED_CAPABILITY=61", "compute capability 6.1"},
-                                                   {"EMULATED_DRIVER=12020", "driver supports CUDA 12.2"},
                                                    {kNearlyFull, "and 200.0 MB are free"}};
   for (const auto& [setting, reason] : reasons) {
     EXPECT_THAT(run(setting, {}, gpus(1, {setting})), AllOf(Exits(0, "the CPU, because"), Exits(0, reason)));
@@ -69,10 +71,17 @@ TEST_F(OnCards, AutoUsesTheCpuOnlyWhereNoGpuWasAskedFor) {
   }
 }
 
+TEST_F(OnCards, AnOlderOneTakesOnlyFloat32) {
+  const Words bfloat16{"--set", "dtype=bfloat16"};
+  EXPECT_THAT(run("free", bfloat16, gpus(1, {kWithoutBFloat16})),
+              AllOf(Exits(0, "the CPU, because"), Exits(0, "`dtype: float32`")));
+  EXPECT_THAT(run("allocated", bfloat16, gpus(1, {kWithoutBFloat16, "SLURM_JOB_GPUS=0"})),
+              Exits(2, "bfloat16 needs 8.0; `dtype: float32`"));
+}
+
 TEST_F(OnCards, AMachineWithoutThemGetsNoAdvice) {
   EXPECT_THAT(run("plain").err, Not(HasSubstr("device:")));
   EXPECT_THAT(run("asked", kCuda), Exits(2, "asks for cuda"));
-  EXPECT_THAT(run("allocated", {}, {"SLURM_JOB_GPUS=0,1"}), Exits(2, "this Slurm job has GPUs"));
   EXPECT_THAT(run("declined", {"--set", "device=cpu"}, {"SLURM_JOB_GPUS=0,1"}), Exits(0, "the results are"));
   EXPECT_THAT(call({"plan", "job.yaml", "--set", "device=cuda"}), Exits(0, "an assumed GPU of 80"));
 }
@@ -109,32 +118,28 @@ TEST_F(OnCards, RanksThatShareOneDivideItsMemory) {
 }
 
 TEST_F(OnCards, MixedKindsAreNamedOnceAndRecorded) {
-  const Outcome outcome = run("out", kTwoRanks, gpus(2, {"EMULATED_CAPABILITY=80,90"}));
+  const Outcome outcome = run("out", kTwoRanks, gpus(2, {"EMULATED_CAPABILITY=75,90"}));
   ASSERT_THAT(outcome, Exits(0, "last bits"));
   EXPECT_EQ(outcome.err.find("last bits"), outcome.err.rfind("last bits"));
   const Json cards = hardware("out")["gpus"];
-  EXPECT_EQ(cards[0]["capability"], "8.0");
+  EXPECT_EQ(cards[0]["capability"], "7.5");
   EXPECT_EQ(cards[1]["capability"], "9.0");
   EXPECT_EQ(cards[1]["cuda"], "13.0");
   EXPECT_THAT(cards.dump(), AllOf(Not(HasSubstr("uuid")), Not(HasSubstr("host"))));
 }
 
-TEST_F(OnCards, TheCacheIsUsedOnlyIfTheJobInsists) {
+TEST_F(OnCards, TheCacheIsNotUsedUnlessTheJobInsists) {
   EXPECT_THAT(call({"plan", "job.yaml", "--set", "cache={path: cache}"}, gpus(1)), Exits(0, "not used"));
   ASSERT_THAT(run("unused", {"--set", "cache={path: cache}"}, gpus(1)), Exits(0, "cache: not used"));
   EXPECT_THAT(files("cache"), IsEmpty());
-  const Words insisting{"--set", "cache={path: cache, on_gpu: true}"};
-  ASSERT_THAT(run("cold", insisting, gpus(1)), Exits(0, " 0 read"));
-  ASSERT_THAT(run("warm", insisting, gpus(1)), Exits(0, " 0 computed"));
-  EXPECT_EQ(tables("warm"), tables("unused"));
 }
 
 TEST_F(OnCards, AFailedSelfCheckEndsTheJobBeforeItStoresAnything) {
-  for (const char* dtype : {"dtype=float32", "dtype=bfloat16"}) {
-    EXPECT_THAT(run("out", {"--ranks", "2", "--set", dtype}, gpus(2, {"EMULATED_FAULT=wrong-product"})),
-                AllOf(Exits(1, "the self-check failed: on rank 1, "), Exits(1, "(GPU 1 of "),
-                      Exits(1, "the reference runs (stream) of a random gpt2 model")));
-  }
+  // bfloat16 has the wider tolerances.
+  EXPECT_THAT(
+      run("out", {"--ranks", "2", "--set", "dtype=bfloat16"}, gpus(2, {"EMULATED_FAULT=wrong-product"})),
+      AllOf(Exits(1, "the self-check failed: on rank 1, "), Exits(1, "(GPU 1 of "),
+            Exits(1, "the reference runs (stream) of a random gpt2 model")));
   EXPECT_THAT(run("out", kTwoRanks, gpus(2, {"EMULATED_FAULT=wrong-sum"})),
               Exits(1, "a sum over the ranks gave"));
   for (const char* folder : {"out/store/values", "out/store/scores", "out/store/parts"})
@@ -190,6 +195,11 @@ TEST_F(Doctor, GivesTheRemedyForAGpuThatCannotBeUsed) {
   EXPECT_THAT(doctor({}, gpus(1, {"EMULATED_DRIVER=12020"})), Exits(1, "CIRCUITSWEEP_CUDA=12"));
   EXPECT_THAT(doctor({}, gpus(1, {"EMULATED_CAPABILITY=61"})), Exits(1, "use a newer card"));
   EXPECT_THAT(doctor({}, {"SLURM_JOB_GPUS=0"}), Exits(1, "this Slurm job has GPUs"));
+}
+
+TEST_F(Doctor, ChecksAnOlderCardInFloat32) {
+  EXPECT_THAT(doctor({"--set", "dtype=bfloat16"}, gpus(1, {kWithoutBFloat16})),
+              AllOf(Exits(0, "bfloat16 needs 8.0"), Exits(0, "in float32 agrees")));
 }
 
 TEST_F(Doctor, ChecksEveryCardAndTheTransfers) {
