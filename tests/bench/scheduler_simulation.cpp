@@ -19,6 +19,7 @@
 #include "plan/match.h"
 #include "run/compute.h"
 #include "run/prepare.h"
+#include "schedule/estimate.h"
 
 namespace circuitsweep {
 namespace {
@@ -57,7 +58,7 @@ double seconds_of(const std::function<void()>& action) {
 
 Rates measure(const Plan& plan, const Group& group) {
   const RankContext rank{group};
-  Worker worker(plan, rank);
+  Worker worker(plan, rank, held_reference_bytes(plan.job()));
   const Work work = all_work(plan, {});
   Rates rates;
   for (const Round& round : work.rounds()) {
