@@ -100,12 +100,12 @@ Json wide_gemma2(RandomTensors& tensors, int layers, int d_model, int d_head) {
     linear(prefix + "mlp.up_proj", d_model, kMlp);
     linear(prefix + "mlp.down_proj", kMlp, d_model);
   }
-  return {{"model_type", "gemma2"},           {"hidden_size", d_model},
-          {"intermediate_size", kMlp},        {"head_dim", d_head},
-          {"num_attention_heads", kHeads},    {"num_key_value_heads", kKvHeads},
-          {"num_hidden_layers", layers}, {"max_position_embeddings", kTinyContext},
-          {"query_pre_attn_scalar", d_head},  {"sliding_window", 7},
-          {"attn_logit_softcapping", 3.0},    {"final_logit_softcapping", 4.0}};
+  return {{"model_type", "gemma2"},          {"hidden_size", d_model},
+          {"intermediate_size", kMlp},       {"head_dim", d_head},
+          {"num_attention_heads", kHeads},   {"num_key_value_heads", kKvHeads},
+          {"num_hidden_layers", layers},     {"max_position_embeddings", kTinyContext},
+          {"query_pre_attn_scalar", d_head}, {"sliding_window", 7},
+          {"attn_logit_softcapping", 3.0},   {"final_logit_softcapping", 4.0}};
 }
 
 }  // namespace
@@ -116,9 +116,10 @@ std::filesystem::path wide_folder(std::string_view name) {
   const TemporaryFolder& folder = found->second;
   if (fresh) {
     RandomTensors tensors;
-    Json config = name == "wide_gpt2"    ? wide_gpt2(tensors)
-                  : name == kWidestModel ? wide_gemma2(tensors, /*layers=*/1, /*d_model=*/12300, /*d_head=*/100)
-                                         : wide_gemma2(tensors, kWideLayers, /*d_model=*/262, /*d_head=*/74);
+    Json config = name == "wide_gpt2" ? wide_gpt2(tensors)
+                  : name == kWidestModel
+                      ? wide_gemma2(tensors, /*layers=*/1, /*d_model=*/12300, /*d_head=*/100)
+                      : wide_gemma2(tensors, kWideLayers, /*d_model=*/262, /*d_head=*/74);
     config.update({{"vocab_size", kTinyVocab}, {"bos_token_id", kTinyBos}});
     folder.write("config.json", config.dump());
     folder.write("model.safetensors", tensors.file());
