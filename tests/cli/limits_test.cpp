@@ -22,6 +22,7 @@ std::string repeated(const std::string& text, std::size_t times) {
 class Limits : public Program {
  protected:
   Limits() {
+    ::unsetenv("CIRCUITSWEEP_CUDA_LIBRARY");  // The emulated GPU reserves more memory than these tests allow.
     // The program inherits these: where it tries to hold a large input, it fails with another exit code.
     for (const auto& [resource, most] : {std::pair(RLIMIT_DATA, 1024 * kMiB), {RLIMIT_CPU, 120}}) {
       const rlimit limit{most, most};

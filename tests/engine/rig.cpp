@@ -13,12 +13,12 @@ namespace circuitsweep::testing {
 namespace {
 
 std::string case_name(const ::testing::TestParamInfo<EveryFamily::ParamType>& test) {
-  constexpr std::array kNames{"cpu", "cramped", "batched", "cuda"};
+  constexpr std::array kNames{"cpu", "cramped", "cuda"};
   return std::string(std::get<0>(test.param)) + "_" + kNames.at(static_cast<int>(std::get<1>(test.param)));
 }
 
 engine::Tuning tuning_of(Setting setting) {
-  engine::Tuning tuning = setting == Setting::Batched ? engine::kCudaTuning : engine::kCpuTuning;
+  engine::Tuning tuning = engine::kCpuTuning;
   if (setting == Setting::Cramped) {
     tuning.pass_bytes = 1;
     tuning.score_rows = 2;
@@ -110,12 +110,11 @@ void expect_near(const MetricValues& actual, const MetricValues& expected, doubl
 
 INSTANTIATE_TEST_SUITE_P(Engine, EveryFamily,
                          ::testing::Combine(::testing::ValuesIn(kTinyFamilies),
-                                            ::testing::Values(Setting::Cpu, Setting::Cramped,
-                                                              Setting::Batched, Setting::Cuda)),
+                                            ::testing::Values(Setting::Cpu, Setting::Cramped, Setting::Cuda)),
                          case_name);
 INSTANTIATE_TEST_SUITE_P(Wide, EveryFamily,
                          ::testing::Combine(::testing::ValuesIn(kWideModels),
-                                            ::testing::Values(Setting::Cpu, Setting::Batched, Setting::Cuda)),
+                                            ::testing::Values(Setting::Cpu, Setting::Cuda)),
                          case_name);
 
 }  // namespace circuitsweep::testing

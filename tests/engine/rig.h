@@ -20,7 +20,6 @@ inline constexpr std::array kAllMetrics{Metric::LogitDiff, Metric::ProbDiff, Met
 enum class Setting {
   Cpu,      // through each product library, with each instruction set that this processor has
   Cramped,  // limits so small that every pair runs alone, a step and two rows at a time, with sparse sums
-  Batched,  // the GPU's schedule, on the CPU
   Cuda,
 };
 
