@@ -6,6 +6,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 import sysconfig
 import time
 import traceback
@@ -218,6 +219,7 @@ def find_programs(given: Path, folder: Path) -> Path:
             folder / "lib",
             site / "torch/lib",
             *site.glob("nvidia/*/lib"),
+            Path(sys.prefix) / "lib",  # where conda keeps the libraries of its PyTorch
             os.getenv("LD_LIBRARY_PATH"),
         ]
         os.environ["LD_LIBRARY_PATH"] = ":".join(str(library) for library in libraries if library)
