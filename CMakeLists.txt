@@ -39,7 +39,7 @@ if(CIRCUITSWEEP_FUZZ)
 endif()
 
 # From the bottom up: a layer uses only those before it (docs/architecture.md).
-set(layers base model circuit tokenizer readers tasks data gpu kernels engine store cluster stats library job plan results schedule run tables page cli)
+set(layers base model circuit tokenizer readers tasks data gpu kernels engine discover store cluster stats library job plan results schedule run tables page cli)
 foreach(layer IN LISTS layers)
   add_subdirectory(src/${layer})
 endforeach()
