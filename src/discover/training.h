@@ -27,8 +27,8 @@ struct TrainingSettings {
   double tau = 0;           // of Acdc
 };
 
-// The default `steps`, `batch` and `rate` of a method, with 0 for those that it does not have.
-TrainingSettings default_training(TrainingSettings::Method method);
+// A method's default `steps`, `batch` and `rate` at a level, with 0 for those that it does not have.
+TrainingSettings default_training(TrainingSettings::Method method, Level level);
 
 // The state of one training. A step is cut into shards, whose number does not depend on the ranks, and each
 // shard adds whole numbers to the step's sum. So several ranks can each hold a copy of the training, share
