@@ -59,6 +59,19 @@ TEST_P(Dense, TheEmptyAndFullCircuitsGiveTheReferenceRuns) {
   EXPECT_THAT(logit_diffs(Circuit::full(graph_), {Fill::Corrupted, true}), near(corrupted));
 }
 
+TEST_P(Dense, TheSlopeOfAMaskAtOneIsTheEdgesEapScore) {
+  constexpr double kStep = 1e-5;
+  pairs_.resize(1);
+  const std::size_t entry = graph_.entry(graph_.head(0, 1), graph_.mlp_input(1));
+  const auto metric_at = [&](double live) {
+    std::vector<double> mask(static_cast<std::size_t>(graph_.sources()) * graph_.destinations(), 1);
+    mask[entry] = live;
+    return model_.masked_metric(pairs_, mask, Metric::LogitDiff)[0];
+  };
+  EXPECT_NEAR((metric_at(1 + kStep) - metric_at(1 - kStep)) / (2 * kStep),
+              model_.attribute(pairs_, {})[entry], 1e-7);
+}
+
 TEST_P(Dense, AKnockoutIsAPassThroughTheComplement) {
   const Circuit circuit = random_edge_circuit(graph_, 0.4, 2);
   std::vector<bool> others = Circuit::full(graph_).edges();

@@ -6,7 +6,6 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
-#include <ATen/ops/where.h>
 #include <ATen/ops/zeros.h>
 
 #include <cmath>
@@ -48,10 +47,10 @@ class OneThread {
 
 // What a run does to its edges. Left undefined, nothing.
 struct Edits {
-  Tensor is_fixed;  // [sources, destinations, tokens]
-  Tensor values;    // [sources, tokens, d_model]: what a fixed edge carries
-  Tensor probes;    // [destinations, tokens, d_model]: zeros added to the inputs, to collect their gradients
-  Tensor shifts;    // [sources, tokens, d_model]: added to the outputs
+  Tensor mask;    // [sources, destinations, tokens or 1]: 1 where an edge is live, 0 where it is fixed
+  Tensor values;  // [sources, tokens, d_model]: what a fixed edge carries
+  Tensor probes;  // [destinations, tokens, d_model]: zeros added to the inputs, to collect their gradients
+  Tensor shifts;  // [sources, tokens, d_model]: added to the outputs
 };
 
 struct Run {
@@ -138,9 +137,9 @@ class Transformer {
   Tensor read(int first, int count, const Tensor& outputs, const Edits& edits) const {
     const int reach = graph.reach(first);
     Tensor seen = outputs.narrow(0, 0, reach).unsqueeze(1);  // [source, destination, token, d_model]
-    if (edits.is_fixed.defined()) {
-      const Tensor is_fixed = edits.is_fixed.narrow(0, 0, reach).narrow(1, first, count).unsqueeze(-1);
-      seen = at::where(is_fixed, edits.values.narrow(0, 0, reach).unsqueeze(1), seen);
+    if (edits.mask.defined()) {
+      const Tensor live = edits.mask.narrow(0, 0, reach).narrow(1, first, count).unsqueeze(-1);
+      seen = edits.values.narrow(0, 0, reach).unsqueeze(1).lerp(seen, live);
     }
     Tensor sum = seen[Graph::kInput];
     if (model.learned_positions) sum = sum.add(weight(Positions).narrow(0, 0, outputs.size(1)));
@@ -255,8 +254,8 @@ class FixedValues {
   std::map<Slot, std::vector<Tensor>> samples_;  // each [sources, d_model]
 };
 
-// [sources, destinations, tokens]
-Tensor fixed_edges(const Circuit& circuit, Intervention intervention, const Pair& pair) {
+// The mask of a circuit's run: [sources, destinations, tokens].
+Tensor live_edges(const Circuit& circuit, Intervention intervention, const Pair& pair) {
   const Graph& graph = circuit.graph();
   const bool whole_nodes = circuit.level() == Level::Node && intervention.fixes_circuit;
   Tensor in_circuit = at::zeros({graph.sources(), graph.destinations(), std::ssize(pair.clean)}, at::kBool);
@@ -274,7 +273,7 @@ Tensor fixed_edges(const Circuit& circuit, Intervention intervention, const Pair
         entries[source][destination][token] = member && present[token];
     }
   }
-  return intervention.fixes_circuit ? in_circuit : in_circuit.logical_not();
+  return (intervention.fixes_circuit ? in_circuit.logical_not() : in_circuit).to(at::kDouble);
 }
 
 Tensor measure(Metric metric, const Tensor& logits, const Tensor& clean_logits, const Pair& pair) {
@@ -360,12 +359,28 @@ std::vector<DenseValues> DenseModel::evaluate(std::span<const Pair> pairs, std::
     const Tensor embedding = net.embed(intervention.fill == Fill::Clean ? pair.corrupted : pair.clean);
     const Tensor values = fixed.of(pair);
     for (std::size_t c = 0; c < circuits.size(); ++c) {
-      const Tensor logits = net.run(embedding, {fixed_edges(circuits[c], intervention, pair), values}).logits;
+      const Tensor logits = net.run(embedding, {live_edges(circuits[c], intervention, pair), values}).logits;
       for (std::size_t m = 0; m < metrics.size(); ++m)
         results[c][m].push_back(measure(metrics[m], logits, clean_logits, pair).item<double>());
     }
   }
   return results;
+}
+
+std::vector<double> DenseModel::masked_metric(std::span<const Pair> pairs, std::span<const double> mask,
+                                              Metric metric) const {
+  const OneThread one_thread;
+  const Transformer& net = state_->net;
+  const FixedValues corrupted(net, Fill::Corrupted, pairs, {});
+  const Tensor live = at::tensor(at::ArrayRef<double>(mask.data(), mask.size()), at::kDouble)
+                          .view({net.graph.sources(), net.graph.destinations(), 1});
+  std::vector<double> values;
+  for (const Pair& pair : pairs) {
+    const Tensor embedding = net.embed(pair.clean);
+    const Tensor logits = net.run(embedding, {.mask = live, .values = corrupted.of(pair)}).logits;
+    values.push_back(measure(metric, logits, net.run(embedding).logits, pair).item<double>());
+  }
+  return values;
 }
 
 std::vector<double> DenseModel::attribute(std::span<const Pair> pairs, const DenseAttribution& attribution,

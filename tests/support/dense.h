@@ -45,6 +45,11 @@ class DenseModel {
                                     Intervention intervention, std::span<const Metric> metrics,
                                     const DenseMeans& means = {}) const;
 
+  // The metric of each pair in a patching run whose edges carry m · (the source in this run) + (1 − m) · (the
+  // source in the corrupted run). `mask` holds m: [sources, destinations], by Graph::entry.
+  std::vector<double> masked_metric(std::span<const Pair> pairs, std::span<const double> mask,
+                                    Metric metric) const;
+
   // Mean edge scores: [sources, destinations], 0 where there is no edge.
   std::vector<double> attribute(std::span<const Pair> pairs, const DenseAttribution& attribution,
                                 const DenseMeans& means = {}) const;
