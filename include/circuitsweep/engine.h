@@ -30,6 +30,7 @@ struct BlockCost {
   std::size_t ablated_attribution_bytes = 0;  // for gradients against zero or a mean
   std::size_t patching_bytes = 0;             // for circuits under patching, restore and knockout
   std::size_t ablation_bytes = 0;             // for circuits under zero or a mean
+  std::size_t masked_bytes = 0;               // for masked runs
   std::size_t vocabulary_bytes = 0;           // extra under `prob_diff`, and twice as much under `kl`
   // Time, in floating-point operations at the rate of a large matrix product. Work that runs below that
   // rate, such as attention or reading the weights for a few tokens, counts for more.
@@ -102,6 +103,19 @@ double attribution_flops(const Architecture& model, const Attribution& attributi
 
 using MetricValues = std::vector<std::vector<double>>;  // [metric][pair]; a NaN stays a NaN
 
+// How live each edge is, under `patching`: an edge of weight m carries m times its source's output in this
+// run, and 1 - m times that in the corrupted run. An edge that is not listed has the weight 0. A run costs
+// less the fewer nodes the listed edges touch.
+struct Mask {
+  std::vector<std::uint32_t> edges;  // as Graph::entry, in ascending order
+  std::vector<float> weights;
+};
+
+struct MaskedRun {
+  std::vector<double> values;                 // by pair: the metric
+  std::vector<std::vector<float>> gradients;  // [pair][listed edge]: of MetricTraits::sign · the metric
+};
+
 // Runs one model on one device, for one caller at a time. No result depends on `threads`. On the CPU, a
 // circuit's result also does not depend on the other circuits of the same call. Its members throw InputError
 // for a pair that the model cannot run, and for a Reference or Means of another model.
@@ -133,6 +147,9 @@ class Engine {
   // units of kScoreQuantum. Throws NumericError.
   std::vector<std::int64_t> attribute(const Reference& reference, const Attribution& attribution,
                                       std::size_t population, const Means* means = nullptr);
+
+  // The metric must have a gradient. A NaN stays a NaN.
+  MaskedRun run_masked(const Reference& reference, const Mask& mask, Metric metric);
 
   // The block's partial sum of the means. Throws NumericError.
   PartialMeans partial_means(const Reference& reference, const MeanBins& bins);

@@ -66,22 +66,43 @@ AttentionGradients::AttentionGradients(Arena& arena, const Architecture& model, 
       d_projected(arena.matrix(rows, qkv_width(model), arena.operand())),
       statistics(arena.matrix(rows, model.heads * kernels::AttendBackward::kStatistics)) {}
 
+void run_attend_backward(Context& context, kernels::AttendBackward kernel,
+                         const std::vector<kernels::AttendBackward::Job>& jobs, const Pass& pass) {
+  const Table<kernels::AttendBackward::Job> table = context.table(jobs);
+  kernel.jobs = table.data();
+  for (const bool keys : {false, true}) {
+    kernel.keys = keys;
+    context.run(kernel, {.rows = pass.rows(),
+                         .jobs = std::ssize(jobs),
+                         .scratch = kernels::AttendBackward::scratch(pass.tokens.longest)});
+  }
+}
+
 void attend_backward(Context& context, const Sublayer& attention, const Pass& pass,
                      const SublayerBuffers& buffers, const AttentionGradients& gradients,
                      const kernels::Rows& radial_weights) {
   const kernels::HeadLayout layout = head_layout(context.model());
   prepare_heads(context, attention, pass, buffers);
-  for (const bool keys : {false, true}) {
-    context.run(kernels::AttendBackward{.shape = attention_shape(context, attention, pass),
-                                        .qkv = rows_of(buffers.qkv),
-                                        .dz = rows_of(gradients.d_z),
-                                        .statistics = rows_of(gradients.statistics),
-                                        .gradient = rows_of(gradients.d_destinations),
-                                        .keys = keys},
-                {.rows = pass.rows(),
-                 .jobs = layout.heads,
-                 .scratch = kernels::AttendBackward::scratch(pass.tokens.longest)});
+  const auto column = [&](const Tensor& matrix, int index) { return floats(matrix) + index * layout.d_head; };
+  std::vector<kernels::AttendBackward::Job> jobs;
+  jobs.reserve(layout.heads);
+  for (int head = 0; head < layout.heads; ++head) {
+    jobs.push_back({.head = head,
+                    .q = column(buffers.qkv, head),
+                    .k = column(buffers.qkv, layout.key(head)),
+                    .v = column(buffers.qkv, layout.value(head)),
+                    .dz = column(gradients.d_z, head),
+                    .dq = column(gradients.d_destinations, head),
+                    .dk = column(gradients.d_destinations, layout.heads + head),
+                    .dv = column(gradients.d_destinations, 2 * layout.heads + head)});
   }
+  run_attend_backward(context,
+                      {.shape = attention_shape(context, attention, pass),
+                       .qkv_stride = buffers.qkv.stride(0),
+                       .dz_stride = gradients.d_z.stride(0),
+                       .gradient_stride = gradients.d_destinations.stride(0),
+                       .statistics = rows_of(gradients.statistics)},
+                      jobs, pass);
   context.run(kernels::PrepareHeadsBackward{.settings = head_settings(context, attention, pass),
                                             .projected = rows_of(buffers.projected),
                                             .gradient = rows_of(gradients.d_destinations),

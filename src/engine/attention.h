@@ -30,6 +30,10 @@ struct AttentionGradients {
   Tensor statistics;      // scratch
 };
 
+// Runs both halves of the kernel on these jobs.
+void run_attend_backward(Context& context, kernels::AttendBackward kernel,
+                         const std::vector<kernels::AttendBackward::Job>& jobs, const Pass& pass);
+
 // From d_z to the other two gradients, on all rows; `qkv` is computed again from `projected`. Each
 // destination's gradient · projected goes to `radial_weights` [rows, 3 · heads] (see gradients.h).
 void attend_backward(Context& context, const Sublayer& attention, const Pass& pass,

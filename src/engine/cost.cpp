@@ -8,6 +8,7 @@
 
 #include "engine/ablation.h"
 #include "engine/attribution.h"
+#include "engine/masked_pass.h"
 #include "engine/patched_pass.h"
 #include "engine/readout.h"
 #include "engine/token_batch.h"
@@ -107,6 +108,15 @@ std::size_t gradient_bytes(const Architecture& model, const Tuning& tuning, RowC
   return static_cast<std::size_t>(most);
 }
 
+// A sparse mask has more rows in a pass than a dense one, within the same limit.
+std::size_t masked_bytes(const Architecture& model, const Tuning& tuning, RowCounts rows) {
+  const auto bytes = [&](std::int64_t count) {
+    return measure<MaskedBuffers>(at::kFloat, model, MaskExtent::largest(model), count);
+  };
+  return static_cast<std::size_t>(
+      std::max(bytes(std::ranges::max(rows)), std::min(bytes(total_rows(rows)), tuning.pass_bytes)));
+}
+
 }  // namespace
 
 double attribution_flops(const Architecture& model, const Attribution& attribution, const BlockCost& cost) {
@@ -168,6 +178,7 @@ BlockCost block_cost(const Architecture& model, DeviceKind device, std::span<con
           .ablated_attribution_bytes = gradient_bytes(model, tuning, lengths, Fill::Zero) + constant_bytes,
           .patching_bytes = pass_bytes(model, tuning, patched, /*shared_start=*/0),
           .ablation_bytes = pass_bytes(model, tuning, ablated, shared_start) + constant_bytes,
+          .masked_bytes = masked_bytes(model, tuning, patched),
           .vocabulary_bytes =
               static_cast<std::size_t>(Readout::bytes(model, std::ssize(block), vocabulary_metric)),
           .reference_flops = forward_flops(model, size_of(packing)),

@@ -6,6 +6,7 @@
 #include "engine/ablation.h"
 #include "engine/attribution.h"
 #include "engine/evaluation.h"
+#include "engine/masked_pass.h"
 #include "gpu/runtime.h"
 #include "kernels/cpu_backend.h"
 #include "kernels/one_thread.h"
@@ -140,6 +141,11 @@ std::vector<std::int64_t> Engine::attribute(const Reference& reference, const At
   if (population == 0) throw InputError("scores are a mean over at least one pair");
   return engine::attribute(context, checked(context, reference), attribution, population,
                            checked(context, means));
+}
+
+MaskedRun Engine::run_masked(const Reference& reference, const Mask& mask, Metric metric) {
+  const OneThread serial;
+  return engine::run_masked(state_->context, checked(state_->context, reference), mask, metric);
 }
 
 PartialMeans Engine::partial_means(const Reference& reference, const MeanBins& bins) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "circuit/edges.h"
 #include "engine/fixed_run.h"
@@ -49,6 +50,16 @@ Liveness::Liveness(const Graph& whole, Knockout knockout)
     if (index == knockout.destination) sources[index].push_back(knockout.source);
     for (int source = first_changed; source < graph.reach(index); ++source) sources[index].push_back(source);
   }
+  drop_unchanged_sources();
+  find_needs();
+}
+
+Liveness::Liveness(const Graph& whole, std::vector<Sources> live)
+    : graph(whole),
+      sources(std::move(live)),
+      nodes(graph.sources() + 1, Need::Nowhere),
+      from_reference(nodes.size()) {
+  from_reference[Graph::kInput] = true;
   drop_unchanged_sources();
   find_needs();
 }

@@ -26,6 +26,8 @@ struct Knockout {
 struct Liveness {
   Liveness(const Circuit& circuit, Intervention intervention);
   Liveness(const Graph& whole, Knockout knockout);
+  // For a masked pass, whose edges are live only to a degree, so that no node gives its unpatched output.
+  Liveness(const Graph& whole, std::vector<Sources> live);
 
   Need destination(int index) const;
 

@@ -3,8 +3,8 @@
 //   engine_profile MODEL_FOLDER PAIRS.jsonl ROWS [WORD...]
 //
 // The pairs hold token ids, as token_pairs.py writes them. The words are `cuda`, `bfloat16`, `node`, the name
-// of an intervention, `profile` to print where the time goes, and FIELD=NUMBER to change a field of Tuning.
-// On one core (taskset -c 0), times are processor time.
+// of an intervention, `masked` to time masked runs too, `profile` to print where the time goes, and
+// FIELD=NUMBER to change a field of Tuning. On one core (taskset -c 0), times are processor time.
 
 #include <ATen/Parallel.h>
 #include <omp.h>
@@ -26,6 +26,7 @@
 #include "circuit/size.h"
 #include "engine/attribution.h"
 #include "engine/evaluation.h"
+#include "engine/masked_pass.h"
 #include "gpu/runtime.h"
 #include "kernels/cpu_backend.h"
 #include "kernels/one_thread.h"
@@ -57,7 +58,9 @@ struct Call {
 };
 
 std::string product_name(const kernels::ProductShape& shape) {
-  if (shape.accumulate) return "product for the scores";
+  if (shape.accumulate) return "product that accumulates";
+  if (shape.transposed && shape.n % 16 != 0) return "product with few columns";
+  if (shape.k < 512 && shape.k % 64 != 0) return "product with a short sum";
   if (!shape.transposed && shape.n > 64 * shape.k) return "product for dense sums";
   return std::format("product k={} n={}{}", shape.k, shape.n, shape.transposed ? " T" : "");
 }
@@ -201,6 +204,15 @@ void run(const std::vector<std::string>& arguments) {
       for (const double value : values[i][0]) raw[i] += value / static_cast<double>(pairs.size());
     }
   });
+  for (const std::size_t count : {order.members.size(), order.members.size() / 64}) {
+    if (!given("masked") || given("node")) break;
+    Mask mask{.edges = {std::from_range, order.members | std::views::take(count)},
+              .weights = std::vector(count, 0.9F)};
+    std::ranges::sort(mask.edges);
+    time_stage(std::format("masked, {} edges", count).c_str(), [&](const ReferenceRuns& reference) {
+      engine::run_masked(context, reference, mask, Metric::LogitDiff);
+    });
+  }
   std::println("{}", Json{{"stage", "result"}, {"raw", raw}}.dump());
 }
 

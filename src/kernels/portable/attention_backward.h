@@ -15,51 +15,62 @@ struct AttendBackward {
   static constexpr int kMean = 2;
   static constexpr int kStatistics = 3;
 
+  // Each pointer is to row 0 of a matrix that is d_head wide.
+  struct Job {
+    std::int32_t head;
+    float* q;  // null, like k and v, to take the base run's
+    float* k;
+    float* v;
+    float* dz;
+    float* dq;  // null, like dk and dv, if that gradient is not wanted
+    float* dk;
+    float* dv;
+  };
   AttentionShape shape;
-  Rows qkv;
-  Rows dz;          // [rows, heads · d_head]
+  const Job* jobs = nullptr;
+  std::int64_t qkv_stride = 0;
+  std::int64_t dz_stride = 0;
+  std::int64_t gradient_stride = 0;
   Rows statistics;  // [rows, heads · kStatistics]
-  Rows gradient;    // [rows, 3 · heads · d_head]
   bool keys = false;
 
   static int scratch(int longest) { return 3 * with_padding(longest); }
 
   template <class Lanes>
-  CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int head) const {
+  CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int index) const {
     const TokenGroup group = shape.group<Lanes>(row, {.count = shape.rows});
     if (group.count == 0) return;
-    if (keys) {
-      as_keys(lanes, group, head);
-    } else {
-      as_queries(lanes, group, head);
+    const Job job = jobs[index];
+    if (!keys) {
+      as_queries(lanes, group, job);
+    } else if (job.dk != nullptr || job.dv != nullptr) {
+      as_keys(lanes, group, job);
     }
   }
 
-  CIRCUITSWEEP_KERNEL auto finder(const TokenPlace* path, int copy, const Rows& rows, int column) const {
-    return shape.finder(path, copy, {rows.data + column * shape.layout.d_head, rows.stride}, column);
-  }
-
+  // The group's own rows of a matrix. If it is null, they come from `column` of the base run.
   template <class Lanes>
   CIRCUITSWEEP_KERNEL auto heads_of(const Lanes& lanes, const TokenGroup& group, const Rows& rows,
-                                    int column) const {
-    return shape.heads_of(lanes, group, finder(group.path + group.position, group.copy, rows, column));
+                                    int column = 0) const {
+    return shape.heads_of(lanes, group, shape.finder(group.path + group.position, group.copy, rows, column));
   }
 
   template <class Lanes>
-  CIRCUITSWEEP_KERNEL void as_queries(const Lanes& lanes, const TokenGroup& group, int head) const {
+  CIRCUITSWEEP_KERNEL void as_queries(const Lanes& lanes, const TokenGroup& group, const Job& job) const {
+    const int head = job.head;
     const HeadLayout layout = shape.layout;
     const TokenWindow met = shape.keys_of(group);
     const int padded = met.padded();
-    const auto k = finder(met.path, group.copy, qkv, layout.key(head));
-    const auto v = finder(met.path, group.copy, qkv, layout.value(head));
+    const auto k = shape.finder(met.path, group.copy, {job.k, qkv_stride}, layout.key(head));
+    const auto v = shape.finder(met.path, group.copy, {job.v, qkv_stride}, layout.value(head));
     const auto scores = scratch_rows<Lanes>(group, lanes.scratch(), padded);
     const auto changes = scratch_rows<Lanes>(group, lanes.scratch() + group.count * padded, padded);
     float* p = lanes.scratch() + 2 * group.count * padded;
 
     shape.prefetch_next_head(lanes, k, met.count);
     shape.prefetch_next_head(lanes, v, met.count);
-    lanes.dots(heads_of(lanes, group, qkv, head), layout.d_head, met.count, k, scores);
-    lanes.dots(heads_of(lanes, group, dz, head), layout.d_head, met.count, v, changes);
+    lanes.dots(heads_of(lanes, group, {job.q, qkv_stride}, head), layout.d_head, met.count, k, scores);
+    lanes.dots(heads_of(lanes, group, {job.dz, dz_stride}), layout.d_head, met.count, v, changes);
     for (int token = 0; token < group.count; ++token) {
       float* score = scores[token];
       float* dp = changes[token];
@@ -74,16 +85,18 @@ struct AttendBackward {
       kept[kInverseSum] = normaliser.inverse_sum;
       kept[kMean] = mean;
     }
-    lanes.weigh(changes, layout.d_head, met.count, k, heads_of(lanes, group, gradient, head));
+    if (job.dq != nullptr)
+      lanes.weigh(changes, layout.d_head, met.count, k, heads_of(lanes, group, {job.dq, gradient_stride}));
   }
 
   template <class Lanes>
-  CIRCUITSWEEP_KERNEL void as_keys(const Lanes& lanes, const TokenGroup& group, int head) const {
+  CIRCUITSWEEP_KERNEL void as_keys(const Lanes& lanes, const TokenGroup& group, const Job& job) const {
+    const int head = job.head;
     const HeadLayout layout = shape.layout;
     const TokenWindow met = shape.queries_of(group);
     const int padded = met.padded();
-    const auto q = finder(met.path, group.copy, qkv, head);
-    const auto g = finder(met.path, group.copy, dz, head);
+    const auto q = shape.finder(met.path, group.copy, {job.q, qkv_stride}, head);
+    const auto g = shape.finder(met.path, group.copy, {job.dz, dz_stride}, head);
     const auto weights = scratch_rows<Lanes>(group, lanes.scratch(), padded);
     const auto changes = scratch_rows<Lanes>(group, lanes.scratch() + group.count * padded, padded);
 
@@ -100,8 +113,10 @@ struct AttendBackward {
         lanes.each(padded,
                    [=, p = weights[token], dp = changes[token]](int j) { f(p[j], dp[j], gathered[j]); });
     };
-    lanes.dots(heads_of(lanes, group, qkv, layout.key(head)), layout.d_head, met.count, q, weights);
-    lanes.dots(heads_of(lanes, group, qkv, layout.value(head)), layout.d_head, met.count, g, changes);
+    lanes.dots(heads_of(lanes, group, {job.k, qkv_stride}, layout.key(head)), layout.d_head, met.count, q,
+               weights);
+    lanes.dots(heads_of(lanes, group, {job.v, qkv_stride}, layout.value(head)), layout.d_head, met.count, g,
+               changes);
     for (int token = 0; token < group.count; ++token) shape.to_scores(lanes, met, token, weights[token]);
     with_statistic(kMean, [scale = shape.scale, cap = shape.cap](float& score, float& dp, float mean) {
       dp = (dp - mean) * soft_cap_slope(score, cap) * scale;
@@ -111,9 +126,10 @@ struct AttendBackward {
       p *= inverse_sum;
       dp *= p;
     });
-    lanes.weigh(changes, layout.d_head, met.count, q, heads_of(lanes, group, gradient, layout.heads + head));
-    lanes.weigh(weights, layout.d_head, met.count, g,
-                heads_of(lanes, group, gradient, 2 * layout.heads + head));
+    if (job.dk != nullptr)
+      lanes.weigh(changes, layout.d_head, met.count, q, heads_of(lanes, group, {job.dk, gradient_stride}));
+    if (job.dv != nullptr)
+      lanes.weigh(weights, layout.d_head, met.count, g, heads_of(lanes, group, {job.dv, gradient_stride}));
   }
 };
 

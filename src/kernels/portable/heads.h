@@ -56,6 +56,18 @@ struct HeadSettings {
       x[half + i] = second * turn[i] + first * sine;
     });
   }
+
+  // Replaces the gradient `g` at PrepareHeads' output by that at its input `y`. Scratch: d_head.
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL void backward(const Lanes& lanes, int row, int column, const float* y, float* g) const {
+    if (is_value(column)) return;
+    rotate(lanes, row, g, -1);
+    if (qk_norm == nullptr) return;
+    add_bias(lanes, column, y, lanes.scratch());
+    const auto weighted = [=, w = norm_weight(column)](int i) { return g[i] * w[i]; };
+    const auto passed = through_norm(lanes, {.width = layout.d_head, .eps = eps}, lanes.scratch(), weighted);
+    lanes.each(layout.d_head, [=](int i) { g[i] = passed(i); });
+  }
 };
 
 // Adds the bias, and normalises and rotates q and k.
@@ -128,13 +140,7 @@ struct PrepareHeadsBackward {
     float* scratch = lanes.scratch();
     for (int destination = first; destination < first + readers; ++destination) {
       float* g = gradient[row] + destination * width;
-      if (!settings.is_value(column)) settings.rotate(lanes, row, g, -1);
-      if (!settings.is_value(column) && settings.qk_norm != nullptr) {
-        settings.add_bias(lanes, column, y, scratch);
-        const auto weighted = [=, w = settings.norm_weight(column)](int i) { return g[i] * w[i]; };
-        const auto passed = through_norm(lanes, {.width = width, .eps = settings.eps}, scratch, weighted);
-        lanes.each(width, [=](int i) { g[i] = passed(i); });
-      }
+      settings.backward(lanes, row, column, y, g);
       radial_weights[row][destination] = lanes.sum(width, [=](int i) { return g[i] * y[i]; });
     }
     const auto reader = [=, g = gradient[row] + first * width](int j) {
@@ -142,6 +148,27 @@ struct PrepareHeadsBackward {
     };
     lanes.combine(width, readers, reader, scratch);
     by_column.shifted(column * width).store(lanes, row, width, [=](int i) { return scratch[i]; });
+  }
+};
+
+// The gradient through PrepareHeads, for jobs that each have a projection of their own. Scratch: d_head.
+struct ProjectionsBackward {
+  static constexpr bool kHeadSized = true;
+
+  HeadSettings settings;
+  Rows projected;  // PrepareHeads' input
+  Rows gradient;   // at its output; overwritten
+  std::int64_t job_stride = 0;
+  const PrepareHeads::Job* jobs = nullptr;
+  Operand out;
+  std::int64_t out_job_stride = 0;
+
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int job) const {
+    if (!jobs[job].rows.contains(row)) return;
+    float* g = gradient[row] + job * job_stride;
+    settings.backward(lanes, row, jobs[job].column, projected[row] + job * job_stride, g);
+    out.shifted(job * out_job_stride).store(lanes, row, settings.layout.d_head, [=](int i) { return g[i]; });
   }
 };
 

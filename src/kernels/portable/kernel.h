@@ -12,6 +12,7 @@
 #include "kernels/portable/attention.h"
 #include "kernels/portable/attention_backward.h"
 #include "kernels/portable/heads.h"
+#include "kernels/portable/masked.h"
 #include "kernels/portable/metric.h"
 #include "kernels/portable/mix.h"
 #include "kernels/portable/mlp.h"
@@ -25,7 +26,8 @@ using Kernel =
     std::variant<Normalise, NormBackward, NormTangent, NormTerms, Blend, LookUp, Difference, AddOutput,
                  OutputDelta, SumListed, SumSteps, SumSplits, RemoveSharedErrors, FinishExpansion, Mix,
                  SubsetScales, WeighSlots, Activate, PrepareHeads, UnprepareHeads, PrepareHeadsBackward,
-                 Attend, AttendBackward, CapLogits, NormaliseChange, Measure>;
+                 Attend, AttendBackward, CapLogits, NormaliseChange, Measure, ProjectionsBackward,
+                 NormaliseInputs, InputsBackward, WeighHeads, WeighHeadsBackward>;
 
 inline std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 inline std::int64_t round_up(std::int64_t size, std::int64_t unit) { return ceil_div(size, unit) * unit; }

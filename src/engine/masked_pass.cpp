@@ -1,0 +1,457 @@
+#include "engine/masked_pass.h"
+
+#include <algorithm>
+#include <format>
+#include <map>
+#include <ranges>
+#include <stdexcept>
+
+#include "engine/sublayer.h"
+
+namespace circuitsweep::engine {
+namespace {
+
+// The mask on the device, in both orders that products read.
+struct MaskMatrices {
+  Tensor by_input;  // [inputs, slots]
+  Tensor by_slot;   // [slots, inputs]
+};
+
+MaskMatrices mask_matrices(const Context& context, const MaskLayout& layout, std::span<const float> weights) {
+  const auto [slots, inputs] = MaskExtent::of(layout);
+  std::vector<float> by_input(inputs * slots);
+  std::vector<float> by_slot(by_input.size());
+  for (const auto [cell, weight] : std::views::zip(layout.cells, weights)) {
+    if (cell.slot == MaskLayout::kNone) continue;
+    by_input[cell.input * slots + cell.slot] = by_slot[cell.slot * inputs + cell.input] = weight;
+  }
+  for (const MaskLayout::Layer& layer : layout.layers) {
+    const bool has_head_sum = layer.head_slots > std::ssize(layer.heads);
+    if (has_head_sum) std::fill_n(by_slot.begin() + layer.first_slot * inputs, inputs, 1);
+  }
+  return {.by_input = context.table(by_input).tensor().view({inputs, slots}),
+          .by_slot = context.table(by_slot).tensor().view({slots, inputs})};
+}
+
+// The edges from some consecutive slots to some consecutive inputs.
+struct Band {
+  int first_slot = 0;
+  int slots = 0;
+  int first_input = 0;
+  int inputs = 0;
+};
+
+class MaskedPass {
+ public:
+  MaskedPass(Context& context, const TokenBatch& batch, const MaskLayout& layout, const MaskMatrices& mask)
+      : context_(context),
+        model_(context.model()),
+        batch_(batch),
+        layout_(layout),
+        mask_(mask),
+        pass_{.tokens = batch.tokens, .base_qkv = batch.base.run.qkv},
+        buffers_(context.workspace.lay_out<MaskedBuffers>(model_, MaskExtent::of(layout), pass_.rows())),
+        input_rows_(std::from_range,
+                    layout.needs | std::views::transform([&](Need need) { return rows_at(need); })),
+        input_rows_table_(context.table(input_rows_)) {}
+
+  // Gives the final streams, [last tokens, d_model].
+  Tensor forward() {
+    start();
+    for (const auto [index, layer] : std::views::enumerate(layout_.layers)) {
+      sum_band(from_earlier_layers(layer), /*accumulate=*/false);
+      run_heads(Sublayer::attention(static_cast<int>(index)), layer);
+      sum_band(from_own_heads(layer), /*accumulate=*/true);
+      if (layer.mlp) run_mlp(Sublayer::mlp(model_, static_cast<int>(index)), *layer.mlp);
+    }
+    sum_band(into_logits(), /*accumulate=*/false);
+    const Tensor final = final_streams();
+    context_.add(rows_of(final), batch_.base.stream(Depth::last(model_)), final);
+    return final;
+  }
+
+  // Where the gradient at the final streams must be before backward().
+  Tensor d_final() const { return top(buffers_.d_normalised[0], batch_.tokens.last_rows); }
+
+  // Gives each row's gradient at the mask, [rows, slots · inputs].
+  Tensor backward() {
+    context_.copy(rows_of(d_final()), final_streams());
+    band_backward(into_logits());
+    for (const auto [index, layer] : std::views::enumerate(layout_.layers) | std::views::reverse) {
+      if (layer.mlp) mlp_backward(Sublayer::mlp(model_, static_cast<int>(index)), *layer.mlp);
+      band_backward(from_own_heads(layer));
+      heads_backward(Sublayer::attention(static_cast<int>(index)), layer);
+      band_backward(from_earlier_layers(layer));
+    }
+    return buffers_.d_mask.flatten(1);
+  }
+
+ private:
+  using Layer = MaskLayout::Layer;
+  using ProductsByRows = std::map<RowSet, std::vector<Factors>>;  // one call's products share their rows
+
+  RowSet rows_at(Need need) const {
+    return {.count = need == Need::Everywhere ? batch_.tokens.rows : batch_.tokens.last_rows};
+  }
+  Tensor final_streams() const {
+    return top(buffers_.inputs.select(1, layout_.inputs() - 1), batch_.tokens.last_rows);
+  }
+
+  // What is not computed at a row is 0 there.
+  void start() {
+    for (const Tensor& stack : {buffers_.deltas, buffers_.d_deltas, buffers_.d_mask, buffers_.prepared})
+      zero(stack.flatten(1));
+    context_.run(batch_.difference(std::nullopt, buffers_.deltas.select(1, 0)), {.rows = pass_.rows()});
+    if (!model_.post_norms) return;
+    zero(buffers_.head_outputs.flatten(1));
+    context_.copy({.data = floats(mask_.by_input)}, buffers_.by_input.flatten(1));  // the same for every row
+    context_.copy({.data = floats(mask_.by_slot)}, buffers_.by_slot.flatten(1));
+  }
+
+  // A band may take in some later slots, which keeps the distinct shapes of products few. They are still 0 in
+  // the forward pass, and their gradients have been used by the time that the band adds to them. A post-norm
+  // edits the gradient at the mask in place, so there a band must not write it again.
+  int padded(int slots) const {
+    return model_.post_norms ? slots : static_cast<int>(kernels::round_up(slots, 8));
+  }
+  // A layer's MLP goes with its heads here, so that the earlier slots are read once for all of them.
+  Band from_earlier_layers(const Layer& layer) const {
+    return {.slots = padded(layer.first_slot),
+            .first_input = layer.first_input,
+            .inputs = layer.head_inputs + (layer.mlp ? 1 : 0)};
+  }
+  Band from_own_heads(const Layer& layer) const {
+    if (!layer.mlp || layer.heads.empty() || model_.parallel_block) return {};
+    return {.first_slot = layer.first_slot,
+            .slots = layer.head_slots,
+            .first_input = layer.mlp->input,
+            .inputs = 1};
+  }
+  Band into_logits() const {
+    return {.slots = padded(layout_.slots), .first_input = layout_.inputs() - 1, .inputs = 1};
+  }
+
+  // One product for each row at which the band has an input. If `by_row` is false, all share their first
+  // matrix.
+  std::vector<Factors> each_row(const Band& band, bool by_row) const {
+    std::vector<Factors> factors(
+        std::ranges::max(std::span(input_rows_).subspan(band.first_input, band.inputs)).count);
+    for (const auto [row, product] : std::views::enumerate(factors))
+      product = {.a = by_row ? row : 0, .b = row, .c = row};
+    return factors;
+  }
+  static Tensor slots_of(const Band& band, const Tensor& stack) {
+    return stack.narrow(-2, band.first_slot, band.slots);
+  }
+  static Tensor inputs_of(const Band& band, const Tensor& stack, int axis = -2) {
+    return stack.narrow(axis, band.first_input, band.inputs);
+  }
+  ProductOptions band_options(bool accumulate) const {
+    return {.accumulate = accumulate, .may_round = context_.operand_type() == at::kBFloat16};
+  }
+
+  void sum_band(const Band& band, bool accumulate) {
+    if (band.inputs == 0) return;
+    const Tensor& mask = model_.post_norms ? buffers_.by_input : mask_.by_input;
+    context_.multiply(inputs_of(band, mask).narrow(-1, band.first_slot, band.slots),
+                      slots_of(band, buffers_.deltas), inputs_of(band, buffers_.inputs),
+                      each_row(band, model_.post_norms), band_options(accumulate));
+  }
+
+  void band_backward(const Band& band) {
+    if (band.inputs == 0) return;
+    const Tensor& mask = model_.post_norms ? buffers_.by_slot : mask_.by_slot;
+    const Tensor gradients = inputs_of(band, buffers_.inputs);
+    context_.multiply(inputs_of(band, slots_of(band, mask), -1), gradients, slots_of(band, buffers_.d_deltas),
+                      each_row(band, model_.post_norms), band_options(/*accumulate=*/true));
+    context_.multiply(slots_of(band, buffers_.deltas), gradients.transpose(1, 2),
+                      inputs_of(band, slots_of(band, buffers_.d_mask), -1), each_row(band, /*by_row=*/true),
+                      band_options(/*accumulate=*/false));
+  }
+
+  kernels::MaskedInputs inputs_from(int first) const {
+    return {.norm = context_.norm(),
+            .values = rows_of(buffers_.inputs.select(1, first)),
+            .rows = input_rows_table_.data() + first};
+  }
+
+  // From `inputs` to `normalised`.
+  void normalise_inputs(const Sublayer& sublayer, int first, int count) {
+    context_.run(kernels::NormaliseInputs{.inputs = inputs_from(first),
+                                          .base = batch_.base.stream(sublayer.input),
+                                          .out = operand(buffers_.normalised),
+                                          .out_job_stride = buffers_.normalised.stride(0)},
+                 {.rows = pass_.rows(), .jobs = count});
+  }
+
+  // From `d_normalised` to `inputs`.
+  void inputs_backward(int first, int count) {
+    context_.run(kernels::InputsBackward{.inputs = inputs_from(first),
+                                         .gradient = rows_of(buffers_.d_normalised),
+                                         .gradient_job_stride = buffers_.d_normalised.stride(0)},
+                 {.rows = pass_.rows(), .jobs = count});
+  }
+
+  void multiply(const Tensor& a, const Tensor& b, const Tensor& c, const ProductsByRows& products) {
+    for (const auto& [rows, factors] : products)
+      context_.multiply(take_rows(a, rows), b, take_rows(c, rows), factors);
+  }
+
+  // A layer's work on its heads. Stacks are indexed from the layer's first input and its first head.
+  struct HeadJobs {
+    std::vector<kernels::PrepareHeads::Job> projections;
+    ProductsByRows by_projection;
+    ProductsByRows by_head;
+  };
+
+  HeadJobs head_jobs(const Layer& layer) const {
+    HeadJobs jobs;
+    for (const auto [index, head] : std::views::enumerate(layer.heads)) {
+      jobs.by_head[rows_at(head.need)].push_back({.a = index, .b = head.index, .c = index});
+      for (const auto [port, input] : std::views::enumerate(head.inputs)) {
+        if (input == MaskLayout::kNone) continue;
+        const int column = head_layout(model_).column(static_cast<int>(port), head.index);
+        const int job = input - layer.first_input;
+        jobs.projections.push_back({.column = column, .rows = input_rows_[input]});
+        jobs.by_projection[input_rows_[input]].push_back({.a = job, .b = column, .c = job});
+      }
+    }
+    return jobs;
+  }
+
+  // The matrix of a head's q, k or v in a stack that starts at the input `first`, or null if it has none.
+  static float* port_in(const Tensor& stack, const MaskLayout::Head& head, Port port, int first = 0) {
+    const int input = head.inputs[std::to_underlying(port)];
+    return input == MaskLayout::kNone ? nullptr : floats(stack) + (input - first) * stack.stride(0);
+  }
+  // The heads' slots of [rows, slots, d_model], as a stack [heads, rows, d_model].
+  static Tensor heads_in(const Tensor& slots, const Layer& layer) {
+    return slots.narrow(1, layer.heads.front().slot, std::ssize(layer.heads)).transpose(0, 1);
+  }
+  Tensor output_matrices(const Sublayer& attention) const {
+    return context_.weights(attention).out.unflatten(0, {model_.heads, model_.d_head});
+  }
+
+  void run_heads(const Sublayer& attention, const Layer& layer) {
+    if (layer.heads.empty()) return;
+    const HeadJobs jobs = head_jobs(layer);
+    const Tensor projected = buffers_.projected.slice(0, layer.first_input);
+    normalise_inputs(attention, layer.first_input, layer.head_inputs);
+    multiply(buffers_.normalised, by_head(context_.weights(attention).in, model_.d_head), projected,
+             jobs.by_projection);
+    context_.run(kernels::PrepareHeads{.settings = head_settings(context_, attention, pass_),
+                                       .in = rows_of(projected),
+                                       .out = rows_of(buffers_.prepared[layer.first_input]),
+                                       .job_stride = projected.stride(0),
+                                       .jobs = context_.table(jobs.projections).data()},
+                 {.rows = pass_.rows(), .jobs = layer.head_inputs});
+    std::vector<kernels::Attend::Job> heads;
+    for (const auto [index, head] : std::views::enumerate(layer.heads)) {
+      heads.push_back({.head = head.index,
+                       .rows = rows_at(head.need),
+                       .q = port_in(buffers_.prepared, head, Port::Q),
+                       .k = port_in(buffers_.prepared, head, Port::K),
+                       .v = port_in(buffers_.prepared, head, Port::V),
+                       .out = index * buffers_.narrow.stride(0)});
+    }
+    context_.run(kernels::Attend{.shape = attention_shape(context_, attention, pass_),
+                                 .jobs = context_.table(heads).data(),
+                                 .qkv_stride = model_.d_head,
+                                 .out = operand(buffers_.narrow),
+                                 .base_z = batch_.base.rows(batch_.base.run.z[attention.layer])},
+                 {.rows = pass_.rows(),
+                  .jobs = std::ssize(heads),
+                  .scratch = kernels::Attend::scratch(head_layout(model_), batch_.tokens.longest)});
+    multiply(buffers_.narrow, output_matrices(attention),
+             heads_in(model_.post_norms ? buffers_.head_outputs : buffers_.deltas, layer), jobs.by_head);
+    if (model_.post_norms) weigh_heads(attention, layer);
+  }
+
+  void heads_backward(const Sublayer& attention, const Layer& layer) {
+    if (layer.heads.empty()) return;
+    if (model_.post_norms) weigh_heads_backward(attention, layer);
+    const HeadJobs jobs = head_jobs(layer);
+    const Tensor d_outputs = heads_in(buffers_.d_deltas, layer);
+    context_.run(kernels::FinishExpansion{.width = model_.d_model,
+                                          .linear = rows_of(d_outputs),
+                                          .linear_job_stride = d_outputs.stride(0),
+                                          .out = operand(buffers_.normalised),
+                                          .out_job_stride = buffers_.normalised.stride(0)},
+                 {.rows = pass_.rows(), .jobs = d_outputs.size(0)});
+    zero(buffers_.d_z.flatten(1));
+    multiply(buffers_.normalised, output_matrices(attention).transpose(1, 2), buffers_.d_z, jobs.by_head);
+
+    std::vector<kernels::AttendBackward::Job> heads;
+    for (const auto [index, head] : std::views::enumerate(layer.heads)) {
+      heads.push_back({.head = head.index,
+                       .q = port_in(buffers_.prepared, head, Port::Q),
+                       .k = port_in(buffers_.prepared, head, Port::K),
+                       .v = port_in(buffers_.prepared, head, Port::V),
+                       .dz = floats(buffers_.d_z[index]),
+                       .dq = port_in(buffers_.d_prepared, head, Port::Q, layer.first_input),
+                       .dk = port_in(buffers_.d_prepared, head, Port::K, layer.first_input),
+                       .dv = port_in(buffers_.d_prepared, head, Port::V, layer.first_input)});
+    }
+    run_attend_backward(context_,
+                        {.shape = attention_shape(context_, attention, pass_),
+                         .qkv_stride = model_.d_head,
+                         .dz_stride = model_.d_head,
+                         .gradient_stride = model_.d_head,
+                         .statistics = rows_of(buffers_.statistics)},
+                        heads, pass_);
+    context_.run(kernels::ProjectionsBackward{.settings = head_settings(context_, attention, pass_),
+                                              .projected = rows_of(buffers_.projected[layer.first_input]),
+                                              .gradient = rows_of(buffers_.d_prepared),
+                                              .job_stride = buffers_.d_prepared.stride(0),
+                                              .jobs = context_.table(jobs.projections).data(),
+                                              .out = operand(buffers_.narrow),
+                                              .out_job_stride = buffers_.narrow.stride(0)},
+                 {.rows = pass_.rows(), .jobs = layer.head_inputs, .scratch = model_.d_head});
+    multiply(buffers_.narrow, by_head(context_.weights(attention).in, model_.d_head).transpose(1, 2),
+             buffers_.d_normalised, jobs.by_projection);
+    inputs_backward(layer.first_input, layer.head_inputs);
+  }
+
+  // The inputs that read a layer's heads are those from this one on.
+  int first_reader(const Layer& layer) const {
+    return layer.first_input + layer.head_inputs + (layer.mlp && model_.parallel_block ? 1 : 0);
+  }
+  // By row, where the weights from a layer's heads to their readers start in [rows, slots, inputs].
+  kernels::Rows head_weights_in(const Tensor& by_slot, const Layer& layer) const {
+    return rows_of(by_slot.select(1, layer.first_slot).slice(1, first_reader(layer)));
+  }
+
+  kernels::NormedHeads normed_heads(const Sublayer& attention, const Layer& layer) const {
+    return {.norm = context_.norm(),
+            .weight = floats(context_.weights(attention).post_norm),
+            .count = layer.head_slots,
+            .readers = layout_.inputs() - first_reader(layer),
+            .outputs = rows_of(buffers_.head_outputs.select(1, layer.first_slot)),
+            .products = rows_of(buffers_.head_products[attention.layer]),
+            .mask = rows_of(mask_.by_slot.slice(0, layer.first_slot).slice(1, first_reader(layer)))};
+  }
+
+  void weigh_heads(const Sublayer& attention, const Layer& layer) {
+    context_.copy(batch_.base.rows(batch_.base.run.head_sums[attention.layer]),
+                  buffers_.head_outputs.select(1, layer.first_slot));
+    context_.run(
+        kernels::WeighHeads{
+            .heads = normed_heads(attention, layer),
+            .deltas = rows_of(buffers_.deltas.select(1, layer.first_slot)),
+            .by_reader = rows_of(buffers_.by_input.select(1, first_reader(layer)).slice(1, layer.first_slot)),
+            .reader_stride = buffers_.by_input.stride(1),
+            .by_head = head_weights_in(buffers_.by_slot, layer)},
+        {.rows = pass_.rows()});
+  }
+
+  void weigh_heads_backward(const Sublayer& attention, const Layer& layer) {
+    const kernels::NormedHeads heads = normed_heads(attention, layer);
+    context_.run(
+        kernels::WeighHeadsBackward{.heads = heads,
+                                    .d_deltas = rows_of(buffers_.d_deltas.select(1, layer.first_slot)),
+                                    .d_mask = head_weights_in(buffers_.d_mask, layer)},
+        {.rows = pass_.rows(), .scratch = heads.readers + heads.count * heads.count});
+  }
+
+  SublayerBuffers mlp_buffers(const Sublayer& mlp, RowSet rows) const {
+    return {.normalised = take_rows(buffers_.normalised[0], rows),
+            .projected = take_rows(buffers_.hidden[mlp.layer], rows),
+            .inner = take_rows(buffers_.activated, rows),
+            .product = take_rows(buffers_.mlp_products[model_.post_norms ? mlp.layer : 0], rows)};
+  }
+
+  void run_mlp(const Sublayer& sublayer, const MaskLayout::Mlp& mlp) {
+    const RowSet rows = input_rows_[mlp.input];
+    const SublayerBuffers buffers = mlp_buffers(sublayer, rows);
+    const Tensor delta = buffers_.d_normalised[0];
+    normalise_inputs(sublayer, mlp.input, 1);
+    context_.multiply(buffers.normalised, context_.weights(sublayer).in, buffers.projected);
+    activate(context_, sublayer, buffers.projected, buffers.inner);
+    context_.multiply(buffers.inner, context_.weights(sublayer).out, buffers.product);
+    const std::vector<kernels::OutputDelta::Job> job{{.rows = rows, .delta = floats(delta)}};
+    context_.run(kernels::OutputDelta{.settings = output_settings(context_, sublayer),
+                                      .product = rows_of(buffers.product),
+                                      .base_before = batch_.base.stream(sublayer.before),
+                                      .base_after = batch_.base.stream(sublayer.after),
+                                      .jobs = context_.table(job).data()},
+                 {.rows = rows.count});
+    context_.copy(rows_of(delta), take_rows(buffers_.deltas.select(1, mlp.slot), rows));
+  }
+
+  void mlp_backward(const Sublayer& sublayer, const MaskLayout::Mlp& mlp) {
+    const RowSet rows = input_rows_[mlp.input];
+    const SublayerBuffers buffers = mlp_buffers(sublayer, rows);
+    const Tensor d_hidden = take_rows(buffers_.d_hidden, rows);
+    add_output_backward(context_, sublayer, buffers, buffers_.d_deltas.select(1, mlp.slot),
+                        take_rows(buffers_.d_activated, rows));
+    activate(context_, sublayer, buffers.projected, d_hidden, buffers_.d_activated);
+    context_.multiply(d_hidden, context_.weights(sublayer).in.t(), take_rows(buffers_.d_normalised[0], rows));
+    inputs_backward(mlp.input, 1);
+  }
+
+  Context& context_;
+  const Architecture& model_;
+  const TokenBatch& batch_;
+  const MaskLayout& layout_;
+  const MaskMatrices& mask_;
+  Pass pass_;
+  MaskedBuffers buffers_;
+  std::vector<RowSet> input_rows_;  // by input: where it is needed
+  Table<RowSet> input_rows_table_;
+};
+
+// [the batch's pairs, width] on the host: each pair's sum over its rows.
+Tensor sum_by_pair(Context& context, const TokenBatch& batch, const Tensor& by_row) {
+  std::vector<std::int32_t> starts{0};
+  std::vector<std::int32_t> members;
+  for (std::size_t pair = 0; pair < batch.pairs.size(); ++pair) {
+    members.append_range(batch.packing.rows_of(pair) | std::views::filter([](std::int32_t row) {
+                           return row != kernels::TokenPlace::kNone;
+                         }));
+    starts.push_back(static_cast<std::int32_t>(members.size()));
+  }
+  const Tensor sums = context.blank({std::ssize(batch.pairs), by_row.size(1)});
+  context.run(kernels::SumListed{.width = static_cast<int>(sums.size(1)),
+                                 .in = rows_of(by_row),
+                                 .out = rows_of(sums),
+                                 .starts = context.table(starts).data(),
+                                 .members = context.table(members).data()},
+              {.rows = sums.size(0), .width = sums.size(1)});
+  return on_host(sums);
+}
+
+}  // namespace
+
+MaskedRun run_masked(Context& context, const ReferenceRuns& reference, const Mask& mask, Metric metric) {
+  if (!traits(metric).has_gradient)
+    throw std::invalid_argument(std::format("{} has no gradient", traits(metric).name));
+  const MaskLayout layout(context.model(), mask);
+  const MaskExtent extent = MaskExtent::of(layout);
+  const MaskMatrices matrices = mask_matrices(context, layout, mask.weights);
+  const BatchOptions options{.sharing = Sharing::None};
+  Readout readout(context, reference, {&metric, 1});
+
+  MaskedRun run;
+  for (const Range pairs : split_evenly(rows_by_pair(reference.pairs, reference.rows, options),
+                                        masked_rows(context.model(), context.tuning, extent))) {
+    const TokenBatch batch = TokenBatch::of(context, reference, pairs, options);
+    MaskedPass pass(context, batch, layout, matrices);
+    std::vector<std::int32_t> pair_of_row(batch.tokens.last_rows);
+    for (const auto [pair, row] : std::views::enumerate(batch.packing.end_rows))
+      pair_of_row[row] = static_cast<std::int32_t>(pairs.first + pair);
+    const Tensor values = readout.measure(pass.forward(), context.table(pair_of_row), pass.d_final());
+    const Tensor d_mask = sum_by_pair(context, batch, pass.backward());
+
+    const MetricValues by_row = to_metric_values(values);
+    for (const auto [pair, row] : std::views::enumerate(batch.packing.end_rows)) {
+      run.values.push_back(by_row.front()[row]);
+      const auto gradient = [&, matrix = floats(d_mask[pair])](MaskLayout::Cell cell) {
+        return cell.slot == MaskLayout::kNone ? 0 : matrix[cell.slot * extent.inputs + cell.input];
+      };
+      run.gradients.emplace_back(std::from_range, layout.cells | std::views::transform(gradient));
+    }
+  }
+  return run;
+}
+
+}  // namespace circuitsweep::engine
