@@ -2,6 +2,9 @@
 
 #include <utility>
 
+#include "discover/mask_methods.h"
+#include "discover/shards.h"
+
 namespace circuitsweep {
 
 TrainingSettings default_training(TrainingSettings::Method method, Level level) {
@@ -18,6 +21,35 @@ TrainingSettings default_training(TrainingSettings::Method method, Level level) 
       return {.method = method, .level = level, .steps = 3000, .batch = 32};
     case TrainingSettings::Method::Acdc:
       return {.method = method};
+  }
+  std::unreachable();
+}
+
+std::unique_ptr<Training> make_training(TrainingInputs inputs) {
+  switch (inputs.settings.method) {
+    case TrainingSettings::Method::Fit:
+      return discover::make_fit(inputs);
+    case TrainingSettings::Method::Mattr:
+      return discover::make_mattr(inputs);
+    case TrainingSettings::Method::EdgePruning:
+      return discover::make_edge_pruning(inputs);
+    case TrainingSettings::Method::Acdc:
+      break;
+  }
+  std::unreachable();
+}
+
+TrainingCost training_cost(const TrainingInputs& inputs) {
+  const TrainingSettings& settings = inputs.settings;
+  switch (settings.method) {
+    case TrainingSettings::Method::Fit:
+      return discover::Shards(inputs).cost(settings.steps, settings.metric, discover::kFitDensity);
+    case TrainingSettings::Method::Mattr:
+      return discover::Shards(inputs).cost(settings.steps, settings.metric, /*density=*/1);
+    case TrainingSettings::Method::EdgePruning:
+      return discover::Shards(inputs).cost(settings.steps, Metric::Kl, /*density=*/1);
+    case TrainingSettings::Method::Acdc:
+      break;
   }
   std::unreachable();
 }

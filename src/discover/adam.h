@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cmath>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+namespace circuitsweep::discover {
+
+// Parameters, and the moments of their gradients by which Adam descends. The constants are PyTorch's.
+struct Adam {
+  explicit Adam(std::size_t size, double start = 0) : values(size, start), means(size), squares(size) {}
+
+  struct Step {
+    int number = 0;  // from 0
+    double rate = 0;
+    double weight_decay = 0;  // as in AdamW
+  };
+
+  void descend(std::span<const double> gradient, Step step) {
+    constexpr double kMeanDecay = 0.9;
+    constexpr double kSquareDecay = 0.999;
+    constexpr double kEpsilon = 1e-8;
+    const double mean_scale = 1 / (1 - std::pow(kMeanDecay, step.number + 1));
+    const double square_scale = 1 / (1 - std::pow(kSquareDecay, step.number + 1));
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      means[i] = kMeanDecay * means[i] + (1 - kMeanDecay) * gradient[i];
+      squares[i] = kSquareDecay * squares[i] + (1 - kSquareDecay) * gradient[i] * gradient[i];
+      const double direction = means[i] * mean_scale / (std::sqrt(squares[i] * square_scale) + kEpsilon);
+      values[i] -= step.rate * (direction + step.weight_decay * values[i]);
+    }
+  }
+
+  std::vector<double> values;
+  std::vector<double> means;
+  std::vector<double> squares;
+};
+
+}  // namespace circuitsweep::discover

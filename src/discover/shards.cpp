@@ -1,0 +1,85 @@
+#include "discover/shards.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "circuitsweep/error.h"
+#include "engine/packing.h"
+#include "engine/tuning.h"
+
+namespace circuitsweep::discover {
+namespace {
+
+constexpr std::size_t kHeldReferenceBytes = std::size_t{3} << 30;
+constexpr std::int64_t kDealing = -1;  // these two name random streams
+constexpr std::int64_t kEpoch = -2;
+
+// The fewest pairs that divide the batch and have enough rows for efficient products. A batch of several
+// pairs has at least two shards if it can be halved.
+int pairs_in_shard(const TrainingInputs& inputs, int batch) {
+  std::int64_t rows = 0;
+  for (const Pair& pair : inputs.pairs) rows += std::ssize(pair.clean) - engine::first_difference(pair);
+  const std::int64_t wanted =
+      engine::tuning_for(inputs.device, inputs.model).shard_rows * std::ssize(inputs.pairs) / rows;
+  auto pairs = static_cast<int>(std::clamp<std::int64_t>(wanted, 1, (batch + 1) / 2));
+  while (batch % pairs != 0) ++pairs;
+  return pairs;
+}
+
+}  // namespace
+
+Random random_stream(std::uint64_t seed, std::initializer_list<std::int64_t> indices) {
+  Random random(seed);
+  for (const std::int64_t index : indices) random = Random(random.next() ^ static_cast<std::uint64_t>(index));
+  return Random(random.next());
+}
+
+Shards::Shards(const TrainingInputs& inputs) : seed_(inputs.settings.seed) {
+  const auto batch =
+      static_cast<int>(std::min<std::int64_t>(inputs.settings.batch, std::ssize(inputs.pairs)));
+  if (batch < 1) throw InputError("a training step needs at least one pair");
+  const int pairs = pairs_in_shard(inputs, batch);
+  per_step_ = batch / pairs;
+  groups_.resize((inputs.pairs.size() + pairs - 1) / pairs);
+
+  std::vector<Pair> shuffled = inputs.pairs;
+  random_stream(seed_, {kDealing}).shuffle(shuffled);
+  for (const auto [index, pair] : std::views::enumerate(shuffled))
+    groups_[index % std::ssize(groups_)].pairs.push_back(std::move(pair));
+  std::size_t bytes = 0;
+  for (Group& group : groups_) {
+    group.cost = block_cost(inputs.model, inputs.device, group.pairs);
+    bytes += group.cost.reference_bytes;
+    group.is_held = bytes <= kHeldReferenceBytes;
+  }
+}
+
+Reference Shards::reference(int step, int shard, Engine& engine) {
+  const std::int64_t turn = std::int64_t{step} * per_step_ + shard;
+  std::vector order(std::from_range, std::views::iota(0UZ, groups_.size()));
+  random_stream(seed_, {kEpoch, turn / std::ssize(order)}).shuffle(order);
+  Group& group = groups_[order[turn % std::ssize(order)]];
+  if (!group.is_held) return engine.run_reference(group.pairs);
+  if (!group.reference) group.reference = engine.run_reference(group.pairs);
+  return group.reference;
+}
+
+TrainingCost Shards::cost(int steps, Metric metric, double density) const {
+  const double turns =
+      static_cast<double>(steps) * per_step_ / static_cast<double>(groups_.size());  // of a group
+  TrainingCost total{.shards = per_step_};
+  std::size_t working_bytes = 0;
+  for (const Group& group : groups_) {
+    const BlockCost& cost = group.cost;
+    const double run = density * (2 * cost.patching_flops.forward + 3 * cost.patching_flops.scores);
+    total.flops += turns * (run + 3 * cost.readout_flops(metric)) +
+                   cost.reference_flops * (group.is_held ? std::min(turns, 1.0) : turns);
+    total.bytes += group.is_held ? cost.reference_bytes : 0;
+    working_bytes = std::max(working_bytes, cost.masked_bytes + 2 * cost.vocabulary_bytes +
+                                                (group.is_held ? 0 : cost.reference_bytes));
+  }
+  total.bytes += working_bytes;
+  return total;
+}
+
+}  // namespace circuitsweep::discover
