@@ -73,6 +73,17 @@ using BlankActivations = ActivationArrays<float>;       // for a cache to fill
 struct ReferenceRuns;
 using Reference = std::shared_ptr<const ReferenceRuns>;
 
+// Removes edges into one destination, each on top of those before it: first the edge from the source
+// `end_source` - 1, then that from the source before it, and so on.
+struct Removals {
+  int destination = 0;
+  int end_source = 0;
+  int count = 0;
+};
+// What an engine keeps of a block from one call of measure_removals to the next.
+class RemovalRuns;
+using RemovalBlock = std::shared_ptr<RemovalRuns>;
+
 // Attribution scores are whole multiples of this step, so that their sum over blocks does not depend on
 // its order.
 inline constexpr double kScoreQuantum = 0x1p-48;
@@ -153,6 +164,11 @@ class Engine {
 
   // The block's partial sum of the means. Throws NumericError.
   PartialMeans partial_means(const Reference& reference, const MeanBins& bins);
+
+  // By removal: the sum of the block's `kl` under `patching`, once `circuit` has lost that edge.
+  RemovalBlock prepare_removals(const Reference& reference);
+  std::vector<double> measure_removals(const RemovalBlock& block, const Circuit& circuit,
+                                       const Removals& removals);
 
   // The floating-point operations of all this engine's matrix products so far.
   double product_flops() const;

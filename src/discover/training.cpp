@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "discover/acdc.h"
 #include "discover/mask_methods.h"
 #include "discover/shards.h"
 
@@ -34,7 +35,7 @@ std::unique_ptr<Training> make_training(TrainingInputs inputs) {
     case TrainingSettings::Method::EdgePruning:
       return discover::make_edge_pruning(inputs);
     case TrainingSettings::Method::Acdc:
-      break;
+      return make_acdc(std::move(inputs));
   }
   std::unreachable();
 }
@@ -49,7 +50,7 @@ TrainingCost training_cost(const TrainingInputs& inputs) {
     case TrainingSettings::Method::EdgePruning:
       return discover::Shards(inputs).cost(settings.steps, Metric::Kl, /*density=*/1);
     case TrainingSettings::Method::Acdc:
-      break;
+      return acdc_cost(inputs);
   }
   std::unreachable();
 }

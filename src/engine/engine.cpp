@@ -7,6 +7,7 @@
 #include "engine/attribution.h"
 #include "engine/evaluation.h"
 #include "engine/masked_pass.h"
+#include "engine/removals.h"
 #include "gpu/runtime.h"
 #include "kernels/cpu_backend.h"
 #include "kernels/one_thread.h"
@@ -151,6 +152,20 @@ MaskedRun Engine::run_masked(const Reference& reference, const Mask& mask, Metri
 PartialMeans Engine::partial_means(const Reference& reference, const MeanBins& bins) {
   const OneThread serial;
   return engine::partial_means(state_->context, checked(state_->context, reference), bins);
+}
+
+RemovalBlock Engine::prepare_removals(const Reference& reference) {
+  const OneThread serial;
+  checked(state_->context, reference);
+  return std::make_shared<RemovalRuns>(state_->context, reference);
+}
+
+std::vector<double> Engine::measure_removals(const RemovalBlock& block, const Circuit& circuit,
+                                             const Removals& removals) {
+  const OneThread serial;
+  if (block == nullptr || !block->belongs_to(state_->context))
+    throw InputError("the block was not prepared by this engine");
+  return block->measure(circuit, removals);
 }
 
 double Engine::product_flops() const { return state_->context.product_flops; }

@@ -87,6 +87,7 @@ void Liveness::drop_unchanged_sources() {
 }
 
 void Liveness::find_needs() {
+  std::ranges::fill(nodes, Need::Nowhere);
   nodes.back() = Need::LastToken;
   for (int index = graph.logits(); index >= 0; --index) {
     const Need need = destination(index);

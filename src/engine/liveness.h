@@ -30,6 +30,7 @@ struct Liveness {
   Liveness(const Graph& whole, std::vector<Sources> live);
 
   Need destination(int index) const;
+  void find_needs();  // sets `nodes`, and must be called again after a change to `sources`
 
   Graph graph;
   std::vector<Sources> sources;  // by destination: the sources that are live and can differ
@@ -40,7 +41,6 @@ struct Liveness {
  private:
   void find_unpatched(const Circuit& circuit);
   void drop_unchanged_sources();
-  void find_needs();
 };
 
 }  // namespace circuitsweep::engine

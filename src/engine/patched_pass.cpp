@@ -21,7 +21,10 @@ struct PassCircuit {
   std::map<int, Table<float>> keep;  // for each source with named positions: 1 on the rows where it is live
 
   const LayerSchedule& layer(const Sublayer& sublayer) const { return schedule->layers[sublayer.layer]; }
-  int slot(int local) const { return local < first_private_slot ? local : local + slot_offset; }
+  int slot(int local) const {
+    if (is_borrowed(local)) return -local;
+    return local < first_private_slot ? local : local + slot_offset;
+  }
   const float* keep_of(int source) const {
     const auto found = keep.find(source);
     return found == keep.end() ? nullptr : found->second.data();
@@ -54,6 +57,12 @@ class PatchedPass {
 
   Tensor run() {
     context_.run(batch_.difference(std::nullopt, buffers_.deltas[kInputSlot]), {.rows = pass_.rows()});
+    for (const PassCircuit& circuit : circuits_) {
+      for (const auto [depth, slot] : circuit.schedule->streams) {
+        context_.add(batch_.changed.stream(depth), batch_.base.stream(depth),
+                     buffers_.deltas[circuit.slot(slot)], /*b_weight=*/-1);
+      }
+    }
     // A dense product reads slots that nothing has written. They could hold NaN, which a weight of 0 keeps.
     for (const PassCircuit& circuit : circuits_)
       zero(slot_matrix(circuit, circuit.first_private_slot, circuit.schedule->dense_slots));
@@ -71,8 +80,10 @@ class PatchedPass {
     }
     // The logits are needed only at last tokens, so they never update the running total.
     MixList finals;
-    for (const auto [index, circuit] : std::views::enumerate(circuits_))
-      add_sum(finals, circuit, circuit.schedule->logits.sums.front(), index * buffers_.final.stride(0));
+    for (const auto [index, circuit] : std::views::enumerate(circuits_)) {
+      for (const SlotSum& sum : circuit.schedule->logits.sums)
+        add_sum(finals, circuit, sum, index * buffers_.final.stride(0));
+    }
     mix(finals, {.base = batch_.base.stream(Depth::last(model_)), .out = operand(buffers_.final)});
     return top(buffers_.final, batch_.tokens.last_rows);
   }

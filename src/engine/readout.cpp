@@ -67,8 +67,12 @@ std::int64_t Readout::bytes(const Architecture& model, std::int64_t pairs, std::
   return engine::measure<Vocabulary>(at::kFloat, model, pairs, model.vocab, needs_clean_logits(metrics));
 }
 
-Readout::Readout(Context& context, const ReferenceRuns& reference, std::span<const Metric> metrics)
-    : context_(context), metrics_(metrics.begin(), metrics.end()), pairs_(std::ssize(reference.pairs)) {
+Readout::Readout(Context& context, const ReferenceRuns& reference, std::span<const Metric> metrics,
+                 std::optional<std::int64_t> shared_rows)
+    : context_(context),
+      metrics_(metrics.begin(), metrics.end()),
+      pairs_(std::ssize(reference.pairs)),
+      chunk_rows_(shared_rows.value_or(pairs_)) {
   const Architecture& model = context.model();
   const auto in_turn =
       std::views::iota(0, static_cast<std::int32_t>(pairs_)) | std::ranges::to<std::vector>();
@@ -82,18 +86,20 @@ Readout::Readout(Context& context, const ReferenceRuns& reference, std::span<con
 
   if (!std::ranges::all_of(metrics, &MetricTraits::needs_vocabulary, traits)) {
     // The answers' rows are so few that they can be float32 at any precision.
-    answers_only_ = Workspace(context.device(), at::kFloat)
-                        .lay_out<Vocabulary>(model, pairs_, std::ssize(lists.distinct), /*with_clean=*/false);
+    answers_only_ =
+        Workspace(context.device(), at::kFloat)
+            .lay_out<Vocabulary>(model, chunk_rows_, std::ssize(lists.distinct), /*with_clean=*/false);
     answers_only_.matrix = answer_rows(context, lists.distinct);
     answers_only_.answers = context.table(lists.by_column);
   }
   if (std::ranges::any_of(metrics, &MetricTraits::needs_vocabulary, traits)) {
-    whole_ =
-        context.readout_space.lay_out<Vocabulary>(model, pairs_, model.vocab, needs_clean_logits(metrics));
+    whole_ = context.readout_space.lay_out<Vocabulary>(model, chunk_rows_, model.vocab,
+                                                       needs_clean_logits(metrics) && !shared_rows);
     whole_.matrix = context.weights().unembedding;
     whole_.answers = context.table(lists.by_token);
   }
   if (needs_clean_logits(metrics)) {
+    if (shared_rows) whole_.clean_logits = context.blank({pairs_, model.vocab});
     clean_final_ = context.blank({pairs_, model.d_model});
     gather_final(context, reference.activations, reference.rows.clean, clean_final_);
     compute_logits(whole_, clean_final_, whole_.clean_logits);
@@ -168,8 +174,8 @@ void Readout::measure_chunk(const Tensor& final, const std::int32_t* pairs, cons
 
 Tensor Readout::measure(const Tensor& final, const RowTable& pairs, const Tensor& gradient) {
   Tensor values = context_.blank({std::ssize(metrics_), final.size(0)});
-  for (std::int64_t first = 0; first < final.size(0); first += pairs_) {
-    const std::int64_t count = std::min(pairs_, final.size(0) - first);
+  for (std::int64_t first = 0; first < final.size(0); first += chunk_rows_) {
+    const std::int64_t count = std::min(chunk_rows_, final.size(0) - first);
     measure_chunk(final.narrow(0, first, count), pairs.data() + first, values.narrow(1, first, count),
                   gradient.defined() ? gradient.narrow(0, first, count) : gradient);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -12,7 +13,10 @@ namespace circuitsweep::engine {
 // answers' rows of the unembedding. Only one Readout at a time may use a context.
 class Readout {
  public:
-  Readout(Context& context, const ReferenceRuns& reference, std::span<const Metric> metrics);
+  // Given `shared_rows`, which is at least the block's pairs, one product unembeds up to that many streams.
+  // Such a Readout keeps the clean logits in memory of its own, so several can take turns on one context.
+  Readout(Context& context, const ReferenceRuns& reference, std::span<const Metric> metrics,
+          std::optional<std::int64_t> shared_rows = {});
 
   static std::int64_t bytes(const Architecture& model, std::int64_t pairs, std::span<const Metric> metrics);
 
@@ -24,7 +28,7 @@ class Readout {
   Tensor measure(const Tensor& final) { return measure(final, each_pair_); }
 
  private:
-  // Some rows of the unembedding, with buffers for as many rows of logits as the block has pairs.
+  // Some rows of the unembedding, with buffers for one chunk of rows of logits.
   struct Vocabulary {
     Vocabulary() = default;
     Vocabulary(Arena& arena, const Architecture& model, std::int64_t pairs, std::int64_t width,
@@ -46,6 +50,7 @@ class Readout {
   Context& context_;
   std::vector<Metric> metrics_;
   std::int64_t pairs_;
+  std::int64_t chunk_rows_;
   std::int64_t most_answers_ = 0;
   RowTable each_pair_;
   RowTable answer_starts_;

@@ -11,11 +11,10 @@
 namespace circuitsweep::engine {
 namespace {
 
-// Lists the work of each sublayer. Every node gets a slot to itself, until reuse_slots renumbers them.
 class Compiler {
  public:
-  Compiler(const Architecture& model, const Liveness& live)
-      : model_(model), graph_(live.graph), live_(live), sums_(model, live, schedule_) {}
+  Compiler(const Architecture& model, const Liveness& live, const SlotMap& slots)
+      : model_(model), graph_(live.graph), live_(live), slots_(slots), sums_(model, live, slots, schedule_) {}
 
   Schedule compile() && {
     schedule_.layers.resize(model_.layers);
@@ -23,24 +22,25 @@ class Compiler {
       compile_attention(layer);
       compile_mlp(layer);
     }
-    schedule_.logits = sums_.inputs({graph_.logits()});
-    reuse_slots(model_, schedule_);
+    if (live_.nodes.back() != Need::Nowhere) schedule_.logits = sums_.inputs({graph_.logits()});
     return std::move(schedule_);
   }
 
  private:
   NodeWork node_work(int source) const {
     return {.source = source,
-            .slot = initial_slot(model_, source),
-            .need = live_.nodes[source],
+            .slot = slots_.sources[source],
+            .need = is_borrowed(slots_.sources[source]) ? Need::Nowhere : live_.nodes[source],
             .from_reference = live_.from_reference[source]};
   }
 
   // `distinct` holds one destination for each distinct set of live sources: one that is needed at the most
   // tokens. This adds `destination` if its set is new, and gives the index of its set.
   int input_for(int destination, std::vector<int>& distinct) const {
-    const auto same = std::ranges::find_if(
-        distinct, [&](int other) { return live_.sources[other] == live_.sources[destination]; });
+    const auto same = std::ranges::find_if(distinct, [&](int other) {
+      return live_.sources[other] == live_.sources[destination] &&
+             slots_.streams[other] == slots_.streams[destination];
+    });
     if (same == distinct.end()) {
       distinct.push_back(destination);
       return static_cast<int>(distinct.size()) - 1;
@@ -60,7 +60,7 @@ class Compiler {
       HeadWork& head = work.heads.emplace_back(HeadWork{.node = node, .head = index});
       for (const Port port : {Port::Q, Port::K, Port::V}) {
         const int destination = graph_.head_input(layer, index, port);
-        if (live_.sources[destination].empty()) continue;
+        if (live_.sources[destination].empty() && !slots_.streams[destination]) continue;
         const Projection projection{.input = input_for(destination, distinct),
                                     .column = head_layout(model_).column(std::to_underlying(port), index),
                                     .need = live_.destination(destination)};
@@ -83,26 +83,45 @@ class Compiler {
   const Architecture& model_;
   const Graph& graph_;
   const Liveness& live_;
+  const SlotMap& slots_;
   Schedule schedule_;
   SumWriter sums_;
 };
 
+Schedule compile_alone(const Architecture& model, const Liveness& live) {
+  Schedule schedule = list_work(model, live, SlotMap::initial(model));
+  reuse_slots(model, schedule);
+  return schedule;
+}
+
 }  // namespace
+
+SlotMap SlotMap::initial(const Architecture& model) {
+  const Graph graph = Graph::of(model);
+  SlotMap slots;
+  slots.streams.resize(graph.destinations());
+  for (int source = 0; source < graph.sources(); ++source)
+    slots.sources.push_back(initial_slot(model, source));
+  return slots;
+}
+
+Schedule list_work(const Architecture& model, const Liveness& live, const SlotMap& slots) {
+  return Compiler(model, live, slots).compile();
+}
 
 Schedule compile(const Architecture& model, const Circuit& circuit, Intervention intervention) {
   if (circuit.graph() != Graph::of(model)) throw std::invalid_argument("the circuit is for another model");
   const Liveness live(circuit, intervention);
   if (live.from_reference.back()) return {.outcome = Schedule::Outcome::ChangedRun};
   if (live.sources.back().empty()) return {.outcome = Schedule::Outcome::BaseRun};
-  Schedule schedule = Compiler(model, live).compile();
+  Schedule schedule = compile_alone(model, live);
   schedule.positions = circuit.positions();
   schedule.live_at_named = !intervention.fixes_circuit;
   return schedule;
 }
 
 Schedule compile(const Architecture& model, Knockout knockout) {
-  const Liveness live(Graph::of(model), knockout);
-  return Compiler(model, live).compile();
+  return compile_alone(model, Liveness(Graph::of(model), knockout));
 }
 
 }  // namespace circuitsweep::engine

@@ -18,6 +18,7 @@
 #include "circuitsweep/circuit.h"
 #include "circuitsweep/intervention.h"
 #include "engine/liveness.h"
+#include "engine/wiring.h"
 #include "kernels/portable/mix.h"
 
 namespace circuitsweep::engine {
@@ -33,6 +34,11 @@ inline int total_slot(const Architecture& model) { return shared_slots(model); }
 inline int initial_slot(const Architecture& model, int source) {
   return source == Graph::kInput ? kInputSlot : total_slot(model) + source;
 }
+
+// Schedules that have work in common leave it to the first schedule of their pass, the lender (removals.h).
+// They name a slot of the lender by the negative of its number.
+inline int borrowed(int slot) { return -slot; }
+inline bool is_borrowed(int slot) { return slot < 0; }
 
 struct SlotSum {
   std::vector<kernels::MixTerm> terms;
@@ -95,12 +101,19 @@ struct LayerSchedule {
   std::optional<NodeWork> mlp;
 };
 
+// A slot for the sum of all the differences before a depth, which the two runs' streams give at once.
+struct StreamSlot {
+  Depth depth;
+  int slot = 0;
+};
+
 struct Schedule {
   // Where the logits come from. Only Computed needs a pass, and has the fields below.
   enum class Outcome { BaseRun, ChangedRun, Computed };
   Outcome outcome = Outcome::Computed;
+  std::vector<StreamSlot> streams;
   std::vector<LayerSchedule> layers;
-  Inputs logits;
+  Inputs logits;        // A lender has no sum here.
   int slots = 0;        // the number of private slots
   int dense_slots = 0;  // products read this many private slots, whether or not they were written
   int scales = 0;       // the number of columns of scales
@@ -112,6 +125,17 @@ struct Schedule {
 // The first schedule takes its differences from the fixed run, and the second from the unpatched run.
 Schedule compile(const Architecture& model, const Circuit& circuit, Intervention intervention);
 Schedule compile(const Architecture& model, Knockout knockout);
+
+// Where a schedule finds the differences that it reads.
+struct SlotMap {
+  static SlotMap initial(const Architecture& model);  // with every source in its initial_slot
+
+  std::vector<int> sources;  // A source whose slot is borrowed is not computed.
+  // By destination: a StreamSlot that it reads beside its live sources.
+  std::vector<std::optional<int>> streams;
+};
+// Lists the work of each sublayer, and leaves `slots` to the caller or to reuse_slots.
+Schedule list_work(const Architecture& model, const Liveness& live, const SlotMap& slots);
 
 // Renumbers the nodes' slots so that few are in use at once, which keeps node-level circuits and knockouts in
 // the cache. compile() calls it.

@@ -30,7 +30,12 @@ void visit_slots(Schedule& schedule, Read read, Write write) {
 void reuse_slots(const Architecture& model, Schedule& schedule) {
   const int first = total_slot(model) + 1;  // the slots before this one keep their numbers
   std::vector<int> readers(first + Graph::of(model).sources());
-  visit_slots(schedule, [&](int slot) { ++readers[slot]; }, [](int) {});
+  visit_slots(
+      schedule,
+      [&](int slot) {
+        if (slot >= first) ++readers[slot];
+      },
+      [](int) {});
   std::vector<int> renamed(readers.size());
   std::vector<int> free;
   int end = first;

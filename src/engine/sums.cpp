@@ -36,6 +36,8 @@ Inputs SumWriter::inputs(const std::vector<int>& destinations) {
     const SourceChange edit = change(total_, wanted);
     result.sums.push_back(is_shorter(edit, wanted) ? sum_from_total(edit, need)
                                                    : sum_of({.added = wanted}, need));
+    if (const std::optional<int> stream = slots_.streams[destination])
+      result.sums.back().terms.push_back({.slot = *stream});
   }
   return result;
 }
@@ -82,14 +84,14 @@ SlotSum SumWriter::sum_from_total(const SourceChange& edit, Need need) {
 void SumWriter::add_terms(const Sources& sources, float sign, SlotSum& sum) {
   for (auto next = sources.begin(); next != sources.end();) {
     if (!model_.post_norms || live_.graph.place(*next).kind != Place::Kind::Head) {
-      sum.terms.push_back({.slot = initial_slot(model_, *next++), .sign = sign});
+      sum.terms.push_back({.slot = slots_.sources[*next++], .sign = sign});
       continue;
     }
     const int layer = live_.graph.place(*next).layer;
     const auto end = std::lower_bound(next, sources.end(), live_.graph.mlp(layer));
     const int scale = first_scale(layer, {next, end}, sum.need);
     for (; next != end; ++next)
-      sum.terms.push_back({.slot = initial_slot(model_, *next), .sign = sign, .scale = scale});
+      sum.terms.push_back({.slot = slots_.sources[*next], .sign = sign, .scale = scale});
     sum.terms.push_back({.slot = head_sum_slot(layer), .sign = sign, .scale = scale + 1});
   }
 }
@@ -100,7 +102,7 @@ int SumWriter::first_scale(int layer, const Sources& heads, Need need) {
   const auto [found, fresh] = subsets_.try_emplace(heads, subsets.size());
   if (fresh) {
     subsets.push_back({.heads = {.need = need}, .first_scale = schedule_.scales});
-    for (const int head : heads) subsets.back().heads.terms.push_back({.slot = initial_slot(model_, head)});
+    for (const int head : heads) subsets.back().heads.terms.push_back({.slot = slots_.sources[head]});
     schedule_.scales += 2;
   }
   HeadSubset& subset = subsets[found->second];

@@ -25,8 +25,8 @@ struct SourceChange {
 class SumWriter {
  public:
   // Adds the HeadSubsets that its sums need to `schedule`.
-  SumWriter(const Architecture& model, const Liveness& live, Schedule& schedule)
-      : model_(model), live_(live), schedule_(schedule) {}
+  SumWriter(const Architecture& model, const Liveness& live, const SlotMap& slots, Schedule& schedule)
+      : model_(model), live_(live), slots_(slots), schedule_(schedule) {}
 
   // For destinations that read the stream at one depth. Calls must come in the order of their depths.
   Inputs inputs(const std::vector<int>& destinations);
@@ -40,6 +40,7 @@ class SumWriter {
 
   const Architecture& model_;
   const Liveness& live_;
+  const SlotMap& slots_;
   Schedule& schedule_;
   std::map<Sources, std::size_t> subsets_;  // each subset's index in its layer's list
   Sources total_;                           // the sources that the running total holds so far
