@@ -29,19 +29,30 @@ std::optional<std::uint64_t> billionths(std::string_view percent) {
 Size Size::parse(std::string_view text, std::string_view origin) {
   Size size;
   size.text_ = text;
-  size.smallest_ = text == "smallest";
-  if (size.smallest_) return size;
-  size.percentage_ = text.ends_with('%');
+  if (text == "smallest") {
+    size.kind_ = Kind::Smallest;
+    return size;
+  }
+  const bool percentage = text.ends_with('%');
+  size.kind_ = percentage ? Kind::Percentage : Kind::Count;
   const auto units =
-      size.percentage_ ? billionths(text.substr(0, text.size() - 1)) : parse_number<std::uint64_t>(text);
+      percentage ? billionths(text.substr(0, text.size() - 1)) : parse_number<std::uint64_t>(text);
   // In YAML, [1,000] is the two sizes 1 and 000.
-  if (!units || (!size.percentage_ && text.size() > 1 && text.starts_with('0'))) {
+  if (!units || (!percentage && text.size() > 1 && text.starts_with('0'))) {
     throw InputError(std::format(
         "{}: the size {} is neither a count, such as 100, nor a percentage up to 100% with at most "
         "{} decimals, such as 0.5%, nor `smallest`",
         origin, quote(text), kDecimals));
   }
   size.units_ = *units;
+  return size;
+}
+
+Size Size::of_tau(double tau) {
+  Size size;
+  size.text_ = "tau=" + shortest_text(tau);
+  size.kind_ = Kind::Tau;
+  size.units_ = std::bit_cast<std::uint64_t>(tau);
   return size;
 }
 
@@ -52,7 +63,7 @@ std::vector<Size> Size::mib() {
 
 std::size_t Size::count(std::size_t total, std::string_view origin) const {
   // Neither product overflows.
-  if (percentage_) return total / kWhole * units_ + total % kWhole * units_ / kWhole;
+  if (kind_ == Kind::Percentage) return total / kWhole * units_ + total % kWhole * units_ / kWhole;
   if (units_ > total) {
     throw InputError(
         std::format("{}: the size {} is above the {} that there are to choose from; 100% takes all", origin,
@@ -62,7 +73,7 @@ std::size_t Size::count(std::size_t total, std::string_view origin) const {
 }
 
 double Size::fraction(std::size_t total) const {
-  return static_cast<double>(units_) / static_cast<double>(percentage_ ? kWhole : total);
+  return static_cast<double>(units_) / static_cast<double>(kind_ == Kind::Percentage ? kWhole : total);
 }
 
 }  // namespace circuitsweep

@@ -37,7 +37,7 @@ std::uint64_t output_bytes(const Plan& plan) {
     bytes += kTextPerCell + kBytesPerValue * plan.evaluated_rows(cell).pairs.size();
   std::size_t json = 0;
   for (const ScoreSource& source : plan.scores) {
-    if (!source.discovered()) continue;
+    if (!source.is_stored()) continue;
     bytes += kBytesPerValue * source.graph.entries();
     json += graph_json_bytes(source.graph);
   }
@@ -106,6 +106,11 @@ void print_plan(const Plan& plan, const DeviceChoice& device, const RunOptions& 
          std::format(
              "{:.0f}% of that time: {} patched runs, one for each discovery row and each edge or node",
              100 * cost.exact_flops / cost.flops, cost.exact_runs)});
+  }
+  if (cost.trainings > 0) {
+    lines.push_back({"training", std::format("{:.0f}% of that time: {} training{}",
+                                             100 * cost.training_flops / cost.flops, cost.trainings,
+                                             cost.trainings == 1 ? "" : "s")});
   }
   if (const std::size_t pending = count_pending(plan, cells); pending > 0) {
     lines.push_back(

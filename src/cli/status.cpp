@@ -4,6 +4,7 @@
 #include <print>
 #include <set>
 
+#include "base/text.h"
 #include "circuitsweep/error.h"
 #include "cli/commands.h"
 #include "results/folder.h"
@@ -29,7 +30,8 @@ std::vector<Fields> status_lines(const Progress& progress, bool in_use) {
        std::format("{}, of which {} were stored before this run", progress.cells, progress.cells_at_start)},
       {"progress", std::format("{:.0f}%, {}", progress.is_finished() ? 100 : 100 * progress.fraction,
                                progress.summary())}};
-  if (progress.seconds > 0) {
+  if (progress.trainings.size() > 1) lines.push_back({"training", join(progress.trainings, ", ")});
+  if (progress.seconds > 0 && progress.units_done > 0) {
     lines.push_back({"rate", std::format("{:.1f} units a minute over {}",
                                          60 * static_cast<double>(progress.units_done) / progress.seconds,
                                          format_duration(progress.seconds))});

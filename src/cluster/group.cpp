@@ -18,6 +18,8 @@
 namespace circuitsweep {
 namespace {
 
+constexpr int kLetterTag = 1;  // messages have the tag 0
+
 // Calls action(start, count) for each piece of `items`, because MPI's counts must fit in an int.
 template <class T, class Action>
 void in_pieces(std::span<T> items, Action action) {
@@ -49,10 +51,17 @@ void refuse_lone_tasks() {
 struct Group::Communicators {
   MPI_Comm node = MPI_COMM_NULL;
   MPI_Comm leaders = MPI_COMM_NULL;  // each node's first rank
-  std::array<int, 2> ranks{};        // by Scope
-  std::array<int, 2> sizes{};
+  MPI_Comm team = MPI_COMM_SELF;
+  std::array<int, 3> ranks{};  // by Scope
+  std::array<int, 3> sizes{};
 
-  MPI_Comm of(Scope scope) const { return scope == Scope::World ? MPI_COMM_WORLD : node; }
+  MPI_Comm of(Scope scope) const {
+    return std::array{MPI_COMM_WORLD, node, team}.at(std::to_underlying(scope));
+  }
+  void measure(Scope scope) {
+    MPI_Comm_rank(of(scope), &ranks.at(std::to_underlying(scope)));
+    MPI_Comm_size(of(scope), &sizes.at(std::to_underlying(scope)));
+  }
 };
 
 Group::Group() {
@@ -62,10 +71,7 @@ Group::Group() {
     if (provided < MPI_THREAD_SERIALIZED) throw std::runtime_error("this MPI library lacks thread support");
     mpi_ = std::make_unique<Communicators>();
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &mpi_->node);
-    for (const Scope scope : {Scope::World, Scope::Node}) {
-      MPI_Comm_rank(mpi_->of(scope), &mpi_->ranks.at(std::to_underlying(scope)));
-      MPI_Comm_size(mpi_->of(scope), &mpi_->sizes.at(std::to_underlying(scope)));
-    }
+    for (const Scope scope : {Scope::World, Scope::Node, Scope::Team}) mpi_->measure(scope);
     MPI_Comm_split(MPI_COMM_WORLD, rank(Scope::Node) == 0 ? 0 : MPI_UNDEFINED, 0, &mpi_->leaders);
   }
   if (size() == 1) refuse_lone_tasks();
@@ -80,16 +86,29 @@ Group::~Group() {
 int Group::rank(Scope scope) const { return mpi_ ? mpi_->ranks[std::to_underlying(scope)] : 0; }
 int Group::size(Scope scope) const { return mpi_ ? mpi_->sizes[std::to_underlying(scope)] : 1; }
 
+void Group::form_team(int number) const {
+  if (!mpi_) return;
+  barrier();
+  if (mpi_->team != MPI_COMM_SELF) MPI_Comm_free(&mpi_->team);
+  MPI_Comm_split(MPI_COMM_WORLD, number, 0, &mpi_->team);
+  mpi_->measure(Scope::Team);
+}
+
 // The other collectives start with this sleeping barrier, so that MPI spins only once every rank has arrived.
 void Group::barrier(Scope scope) const {
   if (!mpi_) return;
   MPI_Request request = MPI_REQUEST_NULL;
   MPI_Ibarrier(mpi_->of(scope), &request);
-  sleep_until([&] {
+  const auto all_arrived = [&] {
     int done = 0;
     MPI_Test(&request, &done, MPI_STATUS_IGNORE);
     return done != 0;
-  });
+  };
+  if (scope == Scope::Team) {
+    doze_until(all_arrived);
+  } else {
+    sleep_until(all_arrived);
+  }
 }
 
 std::string Group::broadcast(std::string text, Scope scope) const {
@@ -118,11 +137,11 @@ std::vector<std::string> Group::all_gather(std::string_view text, Scope scope) c
   return {std::from_range, std::views::zip_transform(part, starts, lengths)};
 }
 
-void Group::sum(std::span<std::int64_t> values) const {
-  if (!mpi_) return;
-  barrier();
-  in_pieces(values, [](std::int64_t* piece, int count) {
-    MPI_Allreduce(MPI_IN_PLACE, piece, count, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD);
+void Group::sum(std::span<std::int64_t> values, Scope scope) const {
+  if (size(scope) == 1) return;
+  barrier(scope);
+  in_pieces(values, [&](std::int64_t* piece, int count) {
+    MPI_Allreduce(MPI_IN_PLACE, piece, count, MPI_INT64_T, MPI_SUM, mpi_->of(scope));
   });
 }
 
@@ -155,6 +174,27 @@ Group::Message Group::receive() const {
   Message message{.rank = status.MPI_SOURCE};
   MPI_Recv(&message.value, 1, MPI_INT64_T, message.rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
   return message;
+}
+
+void Group::post(int rank, std::string_view letter) const {
+  if (!mpi_) throw std::logic_error("a lone process has nobody to post to");
+  if (!std::in_range<int>(letter.size())) throw std::length_error("too many bytes to post");
+  MPI_Send(letter.data(), static_cast<int>(letter.size()), MPI_CHAR, rank, kLetterTag, MPI_COMM_WORLD);
+}
+
+std::optional<std::string> Group::collect() const {
+  if (!mpi_) return std::nullopt;
+  int arrived = 0;
+  MPI_Status status{};
+  // A probe that finds nothing may itself take a letter off the network, which only the next one finds.
+  for (int probe = 0; probe < 2 && arrived == 0; ++probe)
+    MPI_Iprobe(MPI_ANY_SOURCE, kLetterTag, MPI_COMM_WORLD, &arrived, &status);
+  if (arrived == 0) return std::nullopt;
+  int length = 0;
+  MPI_Get_count(&status, MPI_CHAR, &length);
+  std::string letter(length, '\0');
+  MPI_Recv(letter.data(), length, MPI_CHAR, status.MPI_SOURCE, kLetterTag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  return letter;
 }
 
 void Group::abort(int exit_code) const {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -22,7 +23,7 @@ void refuse_lone_tasks();
 // other ranks sleeps. Only one thread at a time may use a group.
 class Group {
  public:
-  enum class Scope { World, Node };
+  enum class Scope { World, Node, Team };
 
   Group();  // A process may make only one group.
   ~Group();
@@ -31,11 +32,14 @@ class Group {
   int size(Scope scope = Scope::World) const;
   bool is_root() const { return rank() == 0; }
 
+  // Every rank calls this. Those that give the same number are then a team, in place of any earlier one.
+  void form_team(int number) const;
+
   // Every rank of the scope must make these calls, in the same order.
   void barrier(Scope scope = Scope::World) const;
   std::string broadcast(std::string text, Scope scope = Scope::World) const;  // From the scope's rank 0.
   std::vector<std::string> all_gather(std::string_view text, Scope scope = Scope::World) const;
-  void sum(std::span<std::int64_t> values) const;
+  void sum(std::span<std::int64_t> values, Scope scope = Scope::World) const;
   void copy_to_ranks(std::span<std::byte> bytes) const;  // from rank 0 to every other rank
   void copy_to_nodes(std::span<std::byte> bytes) const;  // from rank 0 to the first rank of every node
 
@@ -45,6 +49,11 @@ class Group {
   };
   void send(Message message) const;
   Message receive() const;
+
+  // Bytes for a rank that looks for them between other work. Posting many bytes waits until it does. Two
+  // ranks' letters to each other keep their order, and are apart from their messages.
+  void post(int rank, std::string_view letter) const;
+  std::optional<std::string> collect() const;  // from any rank, without waiting
 
   // Ends every rank. This is for a failure that the other ranks cannot be told of, while they may be waiting.
   [[noreturn]] void abort(int exit_code) const;

@@ -19,4 +19,18 @@ bool sleep_until(Test done, std::chrono::duration<double> timeout = std::chrono:
   return true;
 }
 
+// The same for ranks that meet every few milliseconds, and would lose much of their time to longer pauses.
+template <class Test>
+void doze_until(Test done) {
+  using std::chrono::microseconds;
+  const auto drowsy = std::chrono::steady_clock::now() + microseconds(300);
+  while (!done()) {
+    if (std::chrono::steady_clock::now() < drowsy) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(microseconds(50));
+    }
+  }
+}
+
 }  // namespace circuitsweep

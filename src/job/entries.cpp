@@ -11,6 +11,9 @@ namespace circuitsweep {
 namespace {
 
 constexpr std::size_t kLongestName = 1024;
+constexpr int kPathSteps = 5;
+constexpr int kMaxPathSteps = 10'000;
+constexpr double kDefaultTau = 0.01;
 
 void complete_name(const Setting& map, std::string& name) {
   name = entry_name(map);
@@ -39,13 +42,55 @@ void complete_metrics(const Setting& map, DatasetEntry& dataset) {
                                std::ranges::any_of(dataset.metrics, needs_answers);
 }
 
+// The manifest then holds the defaults, so that `verify` repeats the training if a release changes them.
+void complete_training(CircuitEntry& circuit) {
+  const auto complete = [&]<class T>(std::optional<T>& value, T TrainingSettings::* field) {
+    std::set<T> defaults;
+    for (const Level level : circuit.levels)
+      defaults.insert(default_training(traits(circuit.method).training.value(), level).*field);
+    if (!value && defaults.size() == 1 && *defaults.begin() > 0) value = *defaults.begin();
+  };
+  complete(circuit.steps, &TrainingSettings::steps);
+  complete(circuit.batch, &TrainingSettings::batch);
+  complete(circuit.rate, &TrainingSettings::rate);
+}
+
+// Of the job's levels, `acdc` takes the one that it has.
+void complete_acdc(const Setting& map, CircuitEntry& circuit) {
+  if (!map.has("tau")) circuit.sizes = {Size::of_tau(kDefaultTau)};
+  const bool asks_for_nodes = std::erase(circuit.levels, Level::Node) > 0 && map.has("levels");
+  if (asks_for_nodes || circuit.levels.empty())
+    map.fail("acdc removes edges, and has no node level; give it `levels: edge`");
+  if (circuit.minimality) {
+    map.at("minimality")
+        .fail(
+            "the size of acdc's circuit is not known in advance; `export` the circuit, and test it as a "
+            "`file`");
+  }
+}
+
+// The defaults and the limits that depend on the method.
+void complete_method(const Setting& map, CircuitEntry& circuit) {
+  if (circuit.is_attributed() && traits(circuit.method).has_steps)
+    circuit.steps =
+        map.has("steps") ? static_cast<int>(map.at("steps").integer(1, kMaxPathSteps)) : kPathSteps;
+  if (circuit.method == Method::Acdc) complete_acdc(map, circuit);
+  if (circuit.is_trained()) complete_training(circuit);
+  if (traits(circuit.method).trains_each_size && std::ranges::any_of(circuit.sizes, &Size::is_smallest)) {
+    map.fail(std::format(
+        "{} trains once for each size, and cannot search for the `smallest`; give it `sizes` of its own",
+        traits(circuit.method).name));
+  }
+}
+
 void check_discovery_site(const Job& job, const CircuitEntry& circuit, Site site) {
   const DatasetEntry& dataset = job.datasets[site.dataset];
   if (!dataset.applies_to(job.models[site.model])) {
     throw InputError(std::format("{}: found_on: the dataset {} is not one for the model {}", circuit.origin,
                                  quote(dataset.name), quote(job.models[site.model].name)));
   }
-  if (circuit.is_discovered() && !traits(dataset.metric).has_gradient) {
+  if (circuit.is_discovered() && !traits(circuit.method).minimises_kl &&
+      !traits(dataset.metric).has_gradient) {
     throw InputError(
         std::format("{0}: metric: {1} has no gradient to drive {2}; evaluate it with `metrics: [{1}]`",
                     dataset.origin, traits(dataset.metric).name, quote(circuit.name)));
@@ -119,6 +164,7 @@ void complete_circuit(const Setting& map, CircuitEntry& circuit, const Job& job)
     if (circuit.sizes.empty()) circuit.sizes = job.defaults.sizes;
     circuit.sizes_origin = map.has("sizes") ? map.at("sizes").origin() : job.sizes_origin;
   }
+  complete_method(map, circuit);
   circuit.origin = map.origin();
 }
 

@@ -81,7 +81,10 @@ struct DatasetEntry {
 struct CircuitEntry {
   std::string name;
   Method method = Method::EapIg;
-  int steps = 5;
+  // Each of these is empty if the method lacks it, or if its default differs between the entry's levels.
+  std::optional<int> steps;
+  std::optional<int> batch;
+  std::optional<double> rate;
   std::filesystem::path path;   // the file of Method::Scores or Method::File
   std::optional<bool> negated;  // `helpful: negative`; empty if the job does not say
   Fill against = Fill::Corrupted;
@@ -89,7 +92,8 @@ struct CircuitEntry {
   std::optional<int> found_model;
   std::optional<int> found_dataset;
   bool minimality = false;
-  // These are the job's, unless the entry gives others. A Method::File has no levels or sizes.
+  // These are the job's, unless the entry gives others. A Method::File has no levels or sizes, and the
+  // sizes of Method::Acdc are its taus.
   Names models;
   Names datasets;
   std::vector<Level> levels;
@@ -99,8 +103,9 @@ struct CircuitEntry {
   std::string sizes_origin;
 
   bool applies_to(const ModelEntry& model, const DatasetEntry& dataset) const;  // the dataset's filter too
-  bool has_steps() const { return traits(method).has_steps; }
-  bool is_discovered() const { return traits(method).scores == ScoreKind::Attribution; }
+  bool is_attributed() const { return traits(method).scores == ScoreKind::Attribution; }
+  bool is_trained() const { return traits(method).scores == ScoreKind::Trained; }
+  bool is_discovered() const { return is_attributed() || is_trained(); }
   bool needs_discovery_rows() const {
     return is_discovered() || std::ranges::any_of(sizes, &Size::is_smallest);
   }

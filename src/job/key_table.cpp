@@ -18,7 +18,10 @@ using enum KeyEffect;
 
 constexpr std::size_t kMaxEntries = 1000;  // models, and datasets
 constexpr std::size_t kMaxExamples = 100'000'000;
-constexpr int kMaxSteps = 10'000;
+constexpr int kMaxSteps = 10'000'000;  // of a training; entries.cpp has the limit of a path
+constexpr int kMaxBatch = 4096;
+constexpr double kMaxRate = 10;
+constexpr double kMaxTau = 100;
 constexpr int kMaxShots = 32;
 constexpr int kMaxRandomCircuits = 10'000;
 
@@ -70,6 +73,27 @@ Syntax<std::vector<Size>> size_list() {
   const Json one{
       {"type", {"integer", "string"}}, {"minimum", 0}, {"pattern", "^([0-9]+|[0-9.]+ ?%|mib|smallest)$"}};
   return scalar<std::vector<Size>>(one_or_more(one), parse, print);
+}
+
+Syntax<double> positive_number(double most) {
+  const auto parse = [=](const Setting& setting) {
+    const double value = setting.number();
+    if (value <= 0 || value > most)
+      setting.fail(std::format("{} is not a number above 0 and up to {}", quote(setting.scalar), most));
+    return value;
+  };
+  return scalar<double>({{"type", "number"}, {"exclusiveMinimum", 0}, {"maximum", most}}, parse);
+}
+
+Syntax<Size> tau_syntax() {
+  const Syntax<double> number = positive_number(kMaxTau);
+  const auto read = [=](const Setting& setting, Size& size, const Job& job) {
+    double tau = 0;
+    number.read(setting, tau, job);
+    size = Size::of_tau(tau);
+  };
+  const auto write = [](const Size& size, const Job&) { return Json(size.tau()); };
+  return {.read = read, .write = write, .schema = number.schema};
 }
 
 // A folder if there is one or if the text is plainly a path, and otherwise a hub id.
@@ -186,20 +210,34 @@ Syntax<CircuitEntry> file_of(Method method) {
   return {.read = read, .write = write, .schema = file_path().schema};
 }
 
+Restriction<CircuitEntry> methods_with(bool MethodTraits::* trait) {
+  std::vector<std::string_view> names = names_of(kMethods | std::views::filter(trait));
+  const std::string_view last = names.back();
+  names.pop_back();
+  return {.holds = [=](const CircuitEntry& entry) { return traits(entry.method).*trait; },
+          .refusal =
+              std::format("applies only to {}{}{}", join(names, ", "), names.empty() ? "" : " and ", last)};
+}
+
 Keys<CircuitEntry> circuit_keys() {
   using Entry = CircuitEntry;
   const Restriction<Entry> discovered{
       .holds = &Entry::is_discovered,
-      .refusal = "applies only to a circuit that is discovered, by attribution"};
+      .refusal = "applies only to a circuit that is discovered, by attribution or by a training"};
+  const Restriction<Entry> attributed{
+      .holds = &Entry::is_attributed,
+      .refusal =
+          "applies only to a circuit that is discovered by attribution; a training runs under `patching`"};
   const Restriction<Entry> ranked{.holds = [](const Entry& entry) { return entry.method != Method::File; },
                                   .refusal = "does not apply to a fixed circuit"};
   const Restriction<Entry> imported{
       .holds = [](const Entry& entry) { return entry.method == Method::Scores; },
       .refusal = "applies only to `scores`"};
-  const Restriction<Entry> stepped{
-      .holds = &Entry::has_steps,
-      .refusal = "applies only to " +
-                 join(names_of(kMethods | std::views::filter(&MethodTraits::has_steps)), " and ")};
+  const Restriction<Entry> acdc{.holds = [](const Entry& entry) { return entry.method == Method::Acdc; },
+                                .refusal = "applies only to acdc"};
+  const Restriction<Entry> sized{
+      .holds = [=](const Entry& entry) { return ranked.holds(entry) && !acdc.holds(entry); },
+      .refusal = "does not apply to a fixed circuit, nor to acdc, which takes `tau`"};
   const Keys<Entry> found_on{
       key("model", "A model, by name", member(&Entry::found_model, if_given(index_in(&Job::models)))),
       key("dataset", "A dataset, by name", member(&Entry::found_dataset, if_given(index_in(&Job::datasets)))),
@@ -207,11 +245,21 @@ Keys<CircuitEntry> circuit_keys() {
   return {
       key("name", "Its name in the results", member(&Entry::name, any_text()), NoResult),
       key("method", "How the circuit is found", member(&Entry::method, choice(kMethods)), HashedByPlan),
-      key("steps", "Integration steps", member(&Entry::steps, whole_number(1, kMaxSteps)), HashedByPlan)
-          .only_if(stepped),
+      key("steps", "The steps of an integration or of a training",
+          member(&Entry::steps, if_given(whole_number(1, kMaxSteps))), HashedByPlan)
+          .only_if(methods_with(&MethodTraits::has_steps)),
+      key("batch", "The rows of each step of a training",
+          member(&Entry::batch, if_given(whole_number(1, kMaxBatch))), HashedByPlan)
+          .only_if(methods_with(&MethodTraits::has_batch)),
+      key("rate", "The learning rate", member(&Entry::rate, if_given(positive_number(kMaxRate))),
+          HashedByPlan)
+          .only_if(methods_with(&MethodTraits::has_rate)),
+      key("tau", "The thresholds of acdc, each of which gives a circuit",
+          member(&Entry::sizes, axis(tau_syntax())), HashedByPlan)
+          .only_if(acdc),
       key("against", "What attribution compares the clean run with",
           member(&Entry::against, choice(kAgainst)), HashedByPlan)
-          .only_if(discovered),
+          .only_if(attributed),
       key("found_on", "Where the circuit is discovered", object(found_on, check_found_on), HashedByPlan)
           .only_if(discovered),
       key("scores", "Another tool's scores, to rank", file_of(Method::Scores), HashedByPlan),
@@ -226,7 +274,7 @@ Keys<CircuitEntry> circuit_keys() {
           Selects),
       key("levels", "In place of the job's", member(&Entry::levels, axis(choice(kLevels))), HashedByPlan)
           .only_if(ranked),
-      key("sizes", "In place of the job's", member(&Entry::sizes, size_list()), HashedByPlan).only_if(ranked),
+      key("sizes", "In place of the job's", member(&Entry::sizes, size_list()), HashedByPlan).only_if(sized),
       key("random_circuits", "In place of the job's",
           member(&Entry::random_circuits, whole_number(0, kMaxRandomCircuits)), Selects),
   };

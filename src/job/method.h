@@ -7,17 +7,32 @@
 #include <utility>
 
 #include "circuitsweep/engine.h"
+#include "discover/training.h"
 
 namespace circuitsweep {
 
 // How a job's circuit is found. Result keys hash these values, so a new method goes last. It also needs a row
 // in kMethods.
-enum class Method { Eap, EapIg, Random, Scores, File, EapIgActivations, Exact, Magnitude };
+enum class Method {
+  Eap,
+  EapIg,
+  Random,
+  Scores,
+  File,
+  EapIgActivations,
+  Exact,
+  Magnitude,
+  Fit,
+  Mattr,
+  EdgePruning,
+  Acdc
+};
 
 // Where the scores that a method ranks come from. The planner has one case for each. The values start at 1,
 // so that a row of kMethods which leaves this out does not compile.
 enum class ScoreKind {
   Attribution = 1,  // the engine computes them on the discovery rows
+  Trained,          // a training on the discovery rows ends with them
   Imported,         // another tool's file holds them
   Magnitude,        // they are the sizes of the weights
   Random,           // they follow from the seed
@@ -28,8 +43,13 @@ struct MethodTraits {
   std::string_view name;  // empty if a job gives the method as a file, under a key of its own
   Method value;
   ScoreKind scores;
-  std::optional<Attribution::Method> attribution;  // for ScoreKind::Attribution alone
+  std::optional<Attribution::Method> attribution;    // for ScoreKind::Attribution alone
+  std::optional<TrainingSettings::Method> training;  // for ScoreKind::Trained alone
   bool has_steps = false;
+  bool has_batch = false;
+  bool has_rate = false;
+  bool minimises_kl = false;      // whatever the dataset's metric is
+  bool trains_each_size = false;  // and so has other scores for each
 };
 
 // In the order of Method.
@@ -56,13 +76,41 @@ inline constexpr auto kMethods = std::to_array<MethodTraits>({
      .scores = ScoreKind::Attribution,
      .attribution = Attribution::Method::Exact},
     {.name = "magnitude", .value = Method::Magnitude, .scores = ScoreKind::Magnitude},
+    {.name = "fit",
+     .value = Method::Fit,
+     .scores = ScoreKind::Trained,
+     .training = TrainingSettings::Method::Fit,
+     .has_steps = true,
+     .has_batch = true},
+    {.name = "mattr",
+     .value = Method::Mattr,
+     .scores = ScoreKind::Trained,
+     .training = TrainingSettings::Method::Mattr,
+     .has_steps = true,
+     .has_batch = true,
+     .has_rate = true},
+    {.name = "edge-pruning",
+     .value = Method::EdgePruning,
+     .scores = ScoreKind::Trained,
+     .training = TrainingSettings::Method::EdgePruning,
+     .has_steps = true,
+     .has_batch = true,
+     .minimises_kl = true,
+     .trains_each_size = true},
+    {.name = "acdc",
+     .value = Method::Acdc,
+     .scores = ScoreKind::Trained,
+     .training = TrainingSettings::Method::Acdc,
+     .minimises_kl = true,
+     .trains_each_size = true},
 });
 
 constexpr const MethodTraits& traits(Method method) { return kMethods.at(std::to_underlying(method)); }
 
 constexpr bool is_consistent(const MethodTraits& row) {
   return &traits(row.value) == &row && std::to_underlying(row.scores) != 0 &&
-         row.attribution.has_value() == (row.scores == ScoreKind::Attribution);
+         row.attribution.has_value() == (row.scores == ScoreKind::Attribution) &&
+         row.training.has_value() == (row.scores == ScoreKind::Trained);
 }
 static_assert(std::ranges::all_of(kMethods, is_consistent),
               "each row of kMethods must be in the order of Method, and say where its scores come from");

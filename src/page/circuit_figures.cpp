@@ -160,10 +160,14 @@ void draw_stream(Svg& svg, const Layout& layout) {
   svg.legend({6, layout.size.y + 26}, stream, "residual stream");
 }
 
-std::string wiring_caption(const SweepRow& cell, const Subgraph& drawn) {
+std::string wiring_caption(const SweepRow& cell, const Subgraph& drawn, bool trained) {
   const std::string nodes = std::format("{} of the {}", drawn.nodes.size() - 2, counted(cell.nodes, "node"));
   if (drawn.edges.empty())
     return nodes + (cell.level == Level::Node ? ". The circuit holds every edge between its nodes." : ".");
+  if (trained) {
+    return std::format("The best-ranked {} of the {}, and {}. Width follows the training's score.",
+                       drawn.edges.size(), counted(cell.edges, "edge"), nodes);
+  }
   return std::format("{}{} of the {}, and {}.{}", drawn.scored ? "The strongest " : "", drawn.edges.size(),
                      counted(cell.edges, "edge"), nodes,
                      drawn.scored ? " Width follows the score; a dashed edge works against the task." : "");
@@ -176,7 +180,7 @@ Figure head_map(const SweepRow& cell, const StoredCircuit& stored) {
   const std::vector<double> scores = node_scores(stored.scores);
   double most = 0;
   for (std::size_t node = 1; node < scores.size(); ++node) most = std::fmax(most, std::abs(scores[node]));
-  const bool scored = std::isnormal(most);
+  const bool scored = std::isnormal(most) && !stored.trained;
   const double side = std::clamp(440.0 / std::max(graph.layers, graph.heads), 12.0, 21.0);
   const Point origin{40, 44};
   const double bottom = origin.y + side * graph.layers;
@@ -228,7 +232,7 @@ Figure wiring(const SweepRow& cell, const StoredCircuit& stored) {
     svg.text(centre, name, {.size = 10});
   }
   return {subtitle_of(cell) + " " + circuit_title(cell) + " circuit",
-          svg.finish({layout.size.x, layout.size.y + 38}), wiring_caption(cell, drawn)};
+          svg.finish({layout.size.x, layout.size.y + 38}), wiring_caption(cell, drawn, stored.trained)};
 }
 
 }  // namespace circuitsweep::page

@@ -179,7 +179,7 @@ void add_curves(Document& document, const std::vector<Experiment>& experiments) 
   append(document, Heading{2, "Faithfulness against size"},
          Paragraph{"The score is 0 for the empty circuit and 1 for the full one. Bands and bars are 95% "
                    "intervals, over seeds and rows. A size is what was taken from the ranking, before "
-                   "pruning. A square is a fixed circuit, a searched size or a lone one."});
+                   "pruning. A square is a fixed circuit, one of acdc, a searched size or a lone one."});
   // A fold has the tests of one task, or the tasks of one test, whichever makes fewer folds.
   const bool task_folds = group_by(tests, by_task).size() <= group_by(tests, by_test).size();
   std::size_t plots = 0;

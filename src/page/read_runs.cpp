@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "job/method.h"
 #include "page/old_tables.h"
 #include "page/run.h"
 #include "results/folder.h"
@@ -55,7 +56,8 @@ std::vector<Definition> definitions_in(const Json& manifest) {
   }
   for (Json circuit : manifest.at("job").at("circuits")) {
     // These keys choose what is measured, and do not change the circuit.
-    for (const char* scope : {"models", "datasets", "levels", "sizes", "random_circuits", "minimality"})
+    for (const char* scope :
+         {"models", "datasets", "levels", "sizes", "tau", "random_circuits", "minimality"})
       circuit.erase(scope);
     found.push_back({.kind = Kind::Circuit, .name = circuit.at("name"), .content = circuit.dump()});
   }
@@ -128,7 +130,9 @@ void read_settings(Run& run, const Json& manifest, const ShownNames& names) {
     if (dataset.at("role") == "control") run.control_datasets.insert(shown(Kind::Dataset, dataset));
   }
   for (const Json& circuit : job.at("circuits")) {
-    if (circuit.value("method", "") == "random") run.random_methods.insert(shown(Kind::Circuit, circuit));
+    const std::optional<Method> method = value_in(kMethods, circuit.value("method", ""));
+    if (method == Method::Random) run.random_methods.insert(shown(Kind::Circuit, circuit));
+    if (method && traits(*method).training) run.trained_methods.insert(shown(Kind::Circuit, circuit));
   }
   for (const Json& model : job.at("models")) {
     const Json& entry = manifest.at("models").at(text(model, "name"));

@@ -47,7 +47,8 @@ std::optional<StoredCircuit> read_circuit(const Row& summary, const SweepRow& ce
   if (cell.ranking && !(cell.count >= 0)) return std::nullopt;
   return from_results(*summary.run, [&](const Hdf5File& file) -> std::optional<StoredCircuit> {
     auto [circuit, scores] = read_cell_circuit(file, place_of(summary, cell), cell, graph);
-    return StoredCircuit{std::move(circuit), std::move(scores).value_or(Scores{graph})};
+    return StoredCircuit{std::move(circuit), std::move(scores).value_or(Scores{graph}),
+                         summary.run->trained_methods.contains(summary.circuit)};
   });
 }
 

@@ -21,7 +21,8 @@ std::vector<const SweepRow*> cells_of(const Row& summary);
 
 struct StoredCircuit {
   Circuit circuit;
-  Scores scores;  // empty for a file circuit
+  Scores scores;         // empty for a file circuit
+  bool trained = false;  // if so, its scores only order the members, and say nothing of their effect
 };
 
 // `cell` is one of cells_of(summary).

@@ -10,6 +10,7 @@
 #include <tuple>
 #include <vector>
 
+#include "circuit/size.h"
 #include "circuitsweep/error.h"
 #include "circuitsweep/graph.h"
 #include "page/grouping.h"
@@ -44,8 +45,9 @@ struct Run {
   std::map<std::string, Graph> graphs;  // by model
   std::set<std::string> control_datasets;
   std::set<std::string> random_methods;  // the circuits that are ranked by random scores
-  std::vector<std::string> provenance;   // lines such as "device: cpu"
-  std::vector<std::string> cautions;     // about the folder as a whole
+  std::set<std::string> trained_methods;
+  std::vector<std::string> provenance;  // lines such as "device: cpu"
+  std::vector<std::string> cautions;    // about the folder as a whole
 
   std::tuple<std::vector<SweepRow>, std::vector<Row>, std::vector<CurveRow>, std::vector<BaselineRow>,
              std::vector<MinimalityRow>, std::vector<DifferenceRow>, std::vector<StabilityRow>,
@@ -83,7 +85,7 @@ std::vector<const T*> all_rows(const Runs& runs) {
 
 inline bool is_searched(const CircuitLabels& labels) { return labels.size == "smallest"; }
 inline bool is_listed_size(const CircuitLabels& labels) {
-  return !labels.size.empty() && !is_searched(labels);
+  return !labels.size.empty() && !is_searched(labels) && !Size::names_tau(labels.size);
 }
 
 SummaryLabels labels_at_home(const TransferRow& row);  // of the same circuit, where it was found

@@ -21,7 +21,7 @@ const Map::mapped_type& memoized(Map& map, typename Map::key_type key, const Mak
 Attribution attribution_of(const CircuitEntry& entry, Metric metric, Level level) {
   const Attribution::Method method = traits(entry.method).attribution.value();
   return {.method = method,
-          .steps = entry.has_steps() ? entry.steps : 1,
+          .steps = entry.steps.value_or(1),
           .metric = metric,
           .against = entry.against,
           .level = method == Attribution::Method::Exact ? level : Level::Edge};
@@ -190,7 +190,25 @@ const ScoreFile* PlanBuilder::score_file(const Series& series) {
   return memoized(plan_.filled_score_files, file, filled).get();
 }
 
-Index<ScoreSource> PlanBuilder::scores(const Series& series, int seed,
+// What a method does not read is the same for every job, so that it does not change the key.
+TrainingSettings PlanBuilder::training_settings(const Series& series, const Size& size, int seed) const {
+  const CircuitEntry& entry = plan_.entry_of(series);
+  const MethodTraits& method = traits(entry.method);
+  TrainingSettings settings = default_training(method.training.value(), series.level);
+  settings.steps = entry.steps.value_or(settings.steps);
+  settings.batch = entry.batch.value_or(settings.batch);
+  settings.rate = entry.rate.value_or(settings.rate);
+  settings.metric = method.minimises_kl ? Metric::Kl : job_.datasets[series.found_on->dataset].metric;
+  if (method.has_batch) settings.seed = job_.seeds[seed];
+  if (size.is_tau()) {
+    settings.tau = size.tau();
+  } else if (method.trains_each_size) {
+    settings.members = size.count(plan_.members_of(series), entry.sizes_origin);
+  }
+  return settings;
+}
+
+Index<ScoreSource> PlanBuilder::scores(const Series& series, const Size& size, int seed,
                                        std::optional<Index<Sample>> discovery) {
   const CircuitEntry& entry = plan_.entry_of(series);
   const int model = series.site.model;
@@ -203,6 +221,12 @@ Index<ScoreSource> PlanBuilder::scores(const Series& series, int seed,
       return add(DiscoveredScores{.sample = *discovery,
                                   .attribution = attribution_of(entry, metric, series.level),
                                   .means = means(*discovery, entry.against)});
+    }
+    case ScoreKind::Trained: {
+      const TrainingSettings settings = training_settings(series, size, seed);
+      const bool leaves_no_choice = entry.method == Method::EdgePruning &&
+                                    (settings.members == 0 || settings.members == plan_.members_of(series));
+      return leaves_no_choice ? add(EqualScores()) : add(TrainedScores{*discovery, settings});
     }
     case ScoreKind::Imported:
       return add(score_file(series));

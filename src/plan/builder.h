@@ -32,8 +32,10 @@ class PlanBuilder {
   Index<Anchors> anchors(Index<Sample> sample, Intervention intervention);
   Index<Trial> trial(Trial trial);
 
-  // The scores that rank a series' members. A method that discovers them needs the `discovery` rows.
-  Index<ScoreSource> scores(const Series& series, int seed, std::optional<Index<Sample>> discovery);
+  // The scores that rank a series' members for a size, which matters only to a method that trains for each.
+  // A method that discovers them needs the `discovery` rows.
+  Index<ScoreSource> scores(const Series& series, const Size& size, int seed,
+                            std::optional<Index<Sample>> discovery);
 
   // The least count of a ranking's members whose verdict is `met` on the anchors' rows.
   Provisional<std::size_t> smallest_size(RankedCircuit ranked, Anchors anchors, int metric);
@@ -44,6 +46,7 @@ class PlanBuilder {
   Index<Sample> discovery_sample(Site site, const Draw& draw);
   Provisional<Index<Sample>> correct_rows(Index<Sample> drawn);
   const ScoreFile* score_file(const Series& series);
+  TrainingSettings training_settings(const Series& series, const Size& size, int seed) const;
   MeanRows mean_rows(Index<Sample> over) const;
   std::optional<Index<MeanSource>> means(Index<Sample> over, Fill fill);
   Index<Condition> add_condition(Index<Sample> sample, Intervention intervention,

@@ -29,6 +29,13 @@ void add_discovery(Hasher& hasher, const Plan& plan, const DiscoveredScores& sco
   if (means) hasher.add(plan.means[*means].key);
 }
 
+void add_training(Hasher& hasher, const Plan& plan, const TrainedScores& scores) {
+  const auto& [sample, settings] = scores;
+  const auto& [method, level, metric, seed, steps, batch, rate, members, tau] = settings;
+  hasher.add(plan.samples[sample].key).add(method).add(level).add(metric).add(seed);
+  hasher.add(steps).add(batch).add(rate).add(members).add(tau);
+}
+
 }  // namespace
 
 std::string model_key(const Inputs& inputs, int model) {
@@ -102,6 +109,8 @@ ScoreSource with_key(const Plan& plan, ScoreSource source, const CircuitEntry& e
   hash_keys(hasher, plan.job(), entry);
   match(
       source.origin, [&](const DiscoveredScores& scores) { add_discovery(hasher, plan, scores); },
+      [&](const TrainedScores& scores) { add_training(hasher, plan, scores); },
+      [&](EqualScores) { add_graph(hasher.add("equal"), source.graph); },
       [&](const ScoreFile* file) { hasher.add(file->key); },
       [&](MagnitudeScores scores) {
         const auto [model] = scores;

@@ -2,6 +2,11 @@
 
 namespace circuitsweep {
 
+std::optional<Index<Sample>> ScoreSource::rows() const {
+  if (discovered()) return discovered()->sample;
+  return trained() ? std::optional(trained()->sample) : std::nullopt;
+}
+
 const CircuitFile* Trial::file() const {
   const auto* held = std::get_if<const CircuitFile*>(&circuit);
   return held ? *held : nullptr;

@@ -39,6 +39,14 @@ struct DiscoveredScores {
 
   bool is_exact() const { return attribution.method == Attribution::Method::Exact; }
 };
+struct TrainedScores {
+  Index<Sample> sample;
+  TrainingSettings settings;
+
+  bool is_acdc() const { return settings.method == TrainingSettings::Method::Acdc; }
+};
+// Every member scores 1. This serves where a training could only choose no member or all of them.
+struct EqualScores {};
 struct MagnitudeScores {
   int model = 0;
 };
@@ -46,13 +54,18 @@ struct RandomScores {
   std::uint64_t seed = 0;
 };
 
-// Where the scores of a ranking come from. Only discovered scores need the engine, and only they are stored.
+// Where the scores of a ranking come from.
 struct ScoreSource {
   std::string key;
   Graph graph;
-  std::variant<DiscoveredScores, const ScoreFile*, MagnitudeScores, RandomScores> origin;
+  std::variant<DiscoveredScores, const ScoreFile*, MagnitudeScores, RandomScores, TrainedScores, EqualScores>
+      origin;
 
   const DiscoveredScores* discovered() const { return std::get_if<DiscoveredScores>(&origin); }
+  const TrainedScores* trained() const { return std::get_if<TrainedScores>(&origin); }
+  // Only discovered and trained scores have discovery rows. Only they need the engine, and are stored.
+  std::optional<Index<Sample>> rows() const;
+  bool is_stored() const { return rows().has_value(); }
 };
 
 // What trials must have in common to be evaluated in one call of the engine.
@@ -68,7 +81,8 @@ struct Condition {
 // no edge and with every edge. Keys hold these numbers.
 enum class Anchor { Clean, Corrupted, Empty, Full };
 
-// The best `count` members of a ranking.
+// The best `count` members of a ranking. Under `acdc` the count is that of all edges, and the scores list
+// only those that it kept.
 struct RankedCircuit {
   Index<ScoreSource> scores;
   Level level = Level::Edge;

@@ -58,9 +58,12 @@ class SeriesPlanner {
   void add_cells() {
     series_.first_cell = {plan_.cells.size()};
     Cell cell{.series = plan_.series.add(series_)};
-    for (int seed = 0; seed < series_.seeds; ++seed) by_seed_.push_back(seed_circuit(seed));
     const int metrics = std::ssize(plan_.dataset_of(series_).metrics);
     for (cell.size = 0; cell.size < series_.sizes; ++cell.size) {
+      if (cell.size == 0 || traits(entry_.method).trains_each_size) {
+        by_seed_.clear();
+        for (int seed = 0; seed < series_.seeds; ++seed) by_seed_.push_back(seed_circuit(cell.size, seed));
+      }
       for (cell.seed = 0; cell.seed < series_.seeds; ++cell.seed) {
         for (cell.intervention = 0; cell.intervention < series_.variants / metrics; ++cell.intervention) {
           for (cell.metric = 0; cell.metric < metrics; ++cell.metric) add_cell(cell);
@@ -70,13 +73,13 @@ class SeriesPlanner {
   }
 
  private:
-  // What the cells of one seed have in common.
+  // What the cells of one seed have in common, at one size or at all.
   struct SeedCircuit {
     Trial trial;  // without a condition or a count; left as the clean run if there is no circuit
     std::optional<Provisional<Index<Sample>>> discovery;
   };
 
-  SeedCircuit seed_circuit(int seed) {
+  SeedCircuit seed_circuit(int size, int seed) {
     if (!series_.ranking)
       return {.trial = {.circuit = &plan_.inputs->circuit_files.at({series_.site.model, series_.circuit})}};
     SeedCircuit result;
@@ -90,8 +93,9 @@ class SeriesPlanner {
       if (entry_.is_discovered() && (no_signal || rules_out_circuit(discovery.state))) return result;
       rows = discovery.value;
     }
-    result.trial.circuit = RankedCircuit{
-        .scores = builder_.scores(series_, seed, rows), .level = series_.level, .ranking = *series_.ranking};
+    result.trial.circuit = RankedCircuit{.scores = builder_.scores(series_, entry_.sizes[size], seed, rows),
+                                         .level = series_.level,
+                                         .ranking = *series_.ranking};
     return result;
   }
 
@@ -123,8 +127,9 @@ class SeriesPlanner {
   }
 
   Provisional<std::size_t> size_of(const Cell& cell, const RankedCircuit& ranked) {
-    if (!plan_.is_smallest(cell))
-      return {entry_.sizes[cell.size].count(plan_.members_of(series_), entry_.sizes_origin)};
+    const Size& size = entry_.sizes[cell.size];
+    if (size.is_tau()) return {plan_.members_of(series_)};
+    if (size.is_listed()) return {size.count(plan_.members_of(series_), entry_.sizes_origin)};
     const Index<Anchors> anchors = builder_.anchors(*cell.discovery, plan_.intervention_of(cell));
     const int metric = plan_.job().datasets[series_.found_on->dataset].nearest_metric(plan_.metric_of(cell));
     return builder_.smallest_size(ranked, plan_.anchors[anchors], metric);

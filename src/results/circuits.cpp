@@ -1,20 +1,30 @@
 #include "results/circuits.h"
 
+#include "circuit/edges.h"
 #include "circuit/variants.h"
 #include "plan/match.h"
 
 namespace circuitsweep {
 namespace {
 
-Scores discovered_scores(const Graph& graph, const DiscoveredScores& source,
-                         std::span<const std::int64_t> sums) {
+Scores stored_scores(const Graph& graph, Level level, std::span<const std::int64_t> sums) {
   const auto score = [](std::int64_t sum) { return static_cast<double>(sum) * kScoreQuantum; };
-  if (!source.is_exact() || source.attribution.level == Level::Edge)
+  if (level == Level::Edge)
     return {.graph = graph, .edges = {std::from_range, sums | std::views::transform(score)}};
   // The engine returns a node's score in the place of the node's edge to the logits.
   Scores scores{.graph = graph};
   for (int node = 0; node < graph.sources(); ++node)
     scores.nodes.push_back(score(sums[graph.entry(node, graph.logits())]));
+  return scores;
+}
+
+Scores trained_scores(const Graph& graph, const TrainedScores& source, std::span<const std::int64_t> sums) {
+  Scores scores = stored_scores(graph, source.settings.level, sums);
+  if (!source.is_acdc()) return scores;
+  for_each_edge(graph, [&](int from, int to) {
+    double& score = scores.edges[graph.entry(from, to)];
+    if (score == 0) score = kUnlisted;
+  });
   return scores;
 }
 
@@ -24,7 +34,9 @@ Scores make_scores(const Plan& plan, Index<ScoreSource> index, std::span<const s
   const Graph& graph = plan.scores[index].graph;
   return match(
       plan.scores[index].origin,
-      [&](const DiscoveredScores& source) { return discovered_scores(graph, source, sums); },
+      [&](const DiscoveredScores& source) { return stored_scores(graph, source.attribution.level, sums); },
+      [&](const TrainedScores& source) { return trained_scores(graph, source, sums); },
+      [&](EqualScores) { return magnitude_scores(graph, std::vector(graph.sources(), 1.0)); },
       [](const ScoreFile* file) { return file->scores; },
       [&](MagnitudeScores source) {
         return magnitude_scores(graph, plan.inputs->models[source.model].magnitudes);

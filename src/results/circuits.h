@@ -11,7 +11,7 @@
 
 namespace circuitsweep {
 
-// `sums` is the attribution's table if the scores are discovered, and is otherwise not read.
+// `sums` is the scores' table if they are of a kind that is stored, and is otherwise not read.
 Scores make_scores(const Plan& plan, Index<ScoreSource> index, std::span<const std::int64_t> sums);
 
 // Turns trials into their circuits. It keeps the rankings that it used last.

@@ -40,7 +40,7 @@ struct StorePaths {
   std::filesystem::path root;
   std::filesystem::path scores = root / "scores";  // by key: [sources, destinations], in kScoreQuantum
   std::filesystem::path values = root / "values";  // a table per batch, with its trials' keys as words
-  std::filesystem::path parts = root / "parts";    // units' partial sums, until the whole sum is stored
+  std::filesystem::path parts = root / "parts";  // partial sums and checkpoints, until their result is stored
   std::filesystem::path progress = root / "progress";
   std::filesystem::path cells = root / "cells";
   std::filesystem::path lock = root / "lock";

@@ -20,11 +20,13 @@ static void from_json(const Json& json, RunState& state) {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Shard, index, count)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, plan, shard, device, state, cells, cells_at_start,
-                                                units, units_done, fraction, seconds, updated, failures,
-                                                failed_cells)
+                                                units, units_done, fraction, seconds, trainings, updated,
+                                                failures, failed_cells)
 
 std::string Progress::summary() const {
   std::string text = std::format("{} of {} units", units_done, units);
+  if (trainings.size() == 1) text += std::format(" ({})", trainings.front());
+  if (trainings.size() > 1) text += std::format(" ({} trainings)", trainings.size());
   if (fraction > 0 && fraction < 1)
     text += std::format(", {} left", format_duration(seconds * (1 - fraction) / fraction));
   return text;

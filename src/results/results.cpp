@@ -30,7 +30,7 @@ Results::Results(const Plan& plan, const fs::path& out) : plan_(plan), paths_(ou
     files_.push_back(path);
   }
   for (const ScoreSource& source : plan.scores)
-    has_scores_.push_back(source.discovered() == nullptr || read_record(paths_.scores / source.key));
+    has_scores_.push_back(!source.is_stored() || read_record(paths_.scores / source.key));
 }
 
 bool Results::has_cell(const Cell& cell) const {
@@ -56,7 +56,7 @@ Measured Results::measured(Index<Trial> trial, int metric) {
 }
 
 Scores Results::scores(Index<ScoreSource> source) const {
-  if (!plan_.scores[source].discovered()) return make_scores(plan_, source, {});
+  if (!plan_.scores[source].is_stored()) return make_scores(plan_, source, {});
   return make_scores(plan_, source, require_record(paths_.scores / plan_.scores[source].key).values);
 }
 

@@ -21,7 +21,7 @@ class Results {
 
   bool has_trial(const std::string& key) const { return locations_.contains(key); }
   bool has_trial(Index<Trial> trial) const { return has_trial(plan_.trials[trial].key); }
-  // Only discovered scores are stored. All others count as present, since they can be made at any time.
+  // Scores of a kind that is never stored count as present, since they can be made at any time.
   bool has_scores(Index<ScoreSource> source) const { return has_scores_[source.value]; }
   bool has_cell(const Cell& cell) const;
   std::size_t count_stored(const Indices<Cell>& cells) const;

@@ -40,8 +40,8 @@ bool is_finite(const std::vector<Measured>& columns, std::size_t pair) {
 
 RoundComputer::RoundComputer(const Plan& plan, const Work& work, Worker& worker)
     : plan_(plan), work_(work), worker_(worker), circuits_(plan, [this](Index<ScoreSource> source) {
-        return plan_.scores[source].discovered() ? make_scores(plan_, source, table(source))
-                                                 : make_scores(plan_, source, {});
+        return plan_.scores[source].is_stored() ? make_scores(plan_, source, table(source))
+                                                : make_scores(plan_, source, {});
       }) {}
 
 PartialSum RoundComputer::compute(const Unit& unit) {

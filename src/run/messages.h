@@ -23,6 +23,16 @@ void from_json(const Json& json, Index<T>& index) {
   json.get_to(index.value);
 }
 
+std::string to_bytes(const auto& value) {
+  std::string bytes;
+  Json::to_cbor(Json(value), bytes);
+  return bytes;
+}
+template <class T>
+T from_bytes(const std::string& bytes) {
+  return Json::from_cbor(bytes).get<T>();
+}
+
 // Calls `action` on rank 0 alone. If it throws, every rank throws GroupError.
 void on_root(const Group& group, const auto& action) {
   together(group, [&] {
@@ -34,17 +44,15 @@ void on_root(const Group& group, const auto& action) {
 template <class Compute>
 auto from_root(const Group& group, const Compute& compute) {
   std::string bytes;
-  on_root(group, [&] { Json::to_cbor(Json(compute()), bytes); });
-  return Json::from_cbor(group.broadcast(std::move(bytes))).get<decltype(compute())>();
+  on_root(group, [&] { bytes = to_bytes(compute()); });
+  return from_bytes<decltype(compute())>(group.broadcast(std::move(bytes)));
 }
 
 // Every rank's `value`, by rank.
 template <class T>
-std::vector<T> from_every_rank(const Group& group, const T& value) {
-  std::string bytes;
-  Json::to_cbor(Json(value), bytes);
+std::vector<T> from_every_rank(const Group& group, const T& value, Group::Scope scope = Group::Scope::World) {
   std::vector<T> all;
-  for (const std::string& each : group.all_gather(bytes)) all.push_back(Json::from_cbor(each).get<T>());
+  for (const std::string& each : group.all_gather(to_bytes(value), scope)) all.push_back(from_bytes<T>(each));
   return all;
 }
 

@@ -1,10 +1,13 @@
 #include "run/rank.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <format>
 
 #include "base/log.h"
 #include "cluster/machine.h"
 #include "cluster/nccl.h"
+#include "gpu/runtime.h"
 
 namespace circuitsweep {
 
@@ -26,6 +29,14 @@ RankContext set_up_rank(const Group& group, const std::vector<Card>& cards) {
     rank.collective = std::make_unique<StagedCollective>(group, rank.device.index);
   }
   return rank;
+}
+
+std::string failure_reason(const RankContext& rank, const std::exception& error) {
+  const std::string_view text = error.what();
+  std::string reason(text.substr(0, text.find('\n')));  // LibTorch's messages continue with a backtrace
+  if (rank.device.kind != DeviceKind::Cuda || gpu::runtime().is_sound(rank.device.index)) return reason;
+  log_line(std::format("the GPU of rank {} has failed: {}", rank.group.rank(), reason));
+  rank.group.abort(EXIT_FAILURE);
 }
 
 }  // namespace circuitsweep

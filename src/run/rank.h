@@ -1,6 +1,8 @@
 #pragma once
 
+#include <exception>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "cluster/collective.h"
@@ -21,5 +23,9 @@ struct RankContext {
 
 // Chooses this rank's threads and its collective. Every rank calls this, with the same cards.
 RankContext set_up_rank(const Group& group, const std::vector<Card>& cards);
+
+// The reason to give for work that threw. If the rank's GPU has failed, this ends every rank instead, because
+// the rank would go on to fail all the work that it is given.
+std::string failure_reason(const RankContext& rank, const std::exception& error);
 
 }  // namespace circuitsweep

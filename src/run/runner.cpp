@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <chrono>
-#include <cstdlib>
 #include <format>
 #include <ranges>
 #include <stdexcept>
@@ -13,10 +11,11 @@
 #include "base/text.h"
 #include "cluster/dispatch.h"
 #include "cluster/stop.h"
-#include "gpu/runtime.h"
 #include "plan/match.h"
 #include "run/compute.h"
 #include "run/messages.h"
+#include "run/meter.h"
+#include "run/train.h"
 #include "schedule/estimate.h"
 #include "store/background.h"
 
@@ -24,7 +23,6 @@ namespace circuitsweep {
 namespace fs = std::filesystem;
 namespace {
 
-using Clock = std::chrono::steady_clock;
 constexpr std::size_t kQueuedResultBytes = std::size_t{64} << 20;
 
 // A failure's reason goes into the tables, which are shared, so it calls each model by its name.
@@ -35,7 +33,6 @@ std::string without_model_folders(std::string reason, const Inputs& inputs) {
     reason = replace_all(reason, model.location.folder.string(), model.input.name);
   return reason;
 }
-constexpr auto kProgressInterval = std::chrono::seconds(5);
 
 // A round runs in phases, and the sums of each phase need only sums of earlier phases.
 enum class RoundPhase { Independent, ScoresAgainstMeans, Batches };
@@ -45,14 +42,17 @@ RoundPhase phase_of(const Plan& plan, Sum sum) {
   return match(
       sum, [](Index<MeanSource>) { return Independent; }, [](Index<Batch>) { return Batches; },
       [&](Index<ScoreSource> scores) {
-        return plan.scores[scores].discovered()->means ? ScoresAgainstMeans : Independent;
+        const DiscoveredScores* source = plan.scores[scores].discovered();
+        return source && source->means ? ScoresAgainstMeans : Independent;
       });
 }
 
 bool is_means(Sum sum) { return std::holds_alternative<Index<MeanSource>>(sum); }
 
-// LibTorch's messages continue with a backtrace.
-std::string first_line(std::string_view text) { return std::string(text.substr(0, text.find('\n'))); }
+bool is_trained(const Plan& plan, Sum sum) {
+  const auto* scores = std::get_if<Index<ScoreSource>>(&sum);
+  return scores != nullptr && plan.scores[*scores].trained() != nullptr;
+}
 
 // How many bytes of results may wait to be written. Rank 0 can queue a whole round's, because the other ranks
 // could not start the next phase while it waited for the disk.
@@ -73,15 +73,9 @@ class Runner {
       : plan_(plan), work_(work), rank_(rank), out_(std::move(out)), progress_(progress) {}
 
   bool run() {
-    for (std::size_t round = 0; round < work_.rounds().size(); ++round) {
-      for (const Unit& unit : work_.new_units(round)) {
-        units_left_.emplace(unit.sum, unit.ordinal);
-        flops_ += unit.flops;
-      }
-    }
-    progress_.units = units_left_.size();
     if (group_.is_root() && progress_.units > 0) show_progress("sweep", 0, progress_.summary());
-    bool finished = true;
+    bool finished =
+        std::ranges::all_of(work_.training_rounds(), [&](const auto& round) { return train(round); });
     for (std::size_t round = 0; finished && round < work_.rounds().size(); ++round)
       finished = run_round(round);
     worker_.finish();
@@ -94,7 +88,48 @@ class Runner {
   }
 
  private:
-  // Like run_phase, returns false if it was asked to stop.
+  bool should_stop() const { return stop_requested() || !writer_.failure().empty(); }
+
+  // Like run_round and run_phase, returns false if it was asked to stop.
+  bool train(const TrainingRound& round) {
+    using Values = TrainingHost::Values;
+    const auto checkpoint_path = [&](const PlannedTraining& training) {
+      return paths_.parts / (plan_.scores[training.scores].key + "-checkpoint");
+    };
+    std::vector<std::pair<Index<ScoreSource>, std::string>> failures;
+    const TrainingHost host{
+        .should_stop = [&] { return should_stop(); },
+        .load =
+            [&](const PlannedTraining& training) {
+              return read_record(checkpoint_path(training)).transform([](StoredRecord record) {
+                return std::move(record.values);
+              });
+            },
+        .save =
+            [&](const PlannedTraining& training, Values checkpoint) {
+              write(checkpoint_path(training), {.values = std::move(checkpoint)});
+              writer_.wait();  // or it could appear after rank 0 has removed it
+            },
+        .advanced = [&](const PlannedTraining& training,
+                        double fraction) { meter_.count_fraction(training, fraction); },
+        .finished =
+            [&](const PlannedTraining& training, Values scores) {
+              write_scores(training.scores, std::move(scores));
+              writer_.post(0, [path = checkpoint_path(training)] { fs::remove(path); });
+              meter_.count_done(training);
+            },
+        .failed =
+            [&](const PlannedTraining& training, const std::string& reason) {
+              note_failure(plan_.scores[training.scores].key, reason);
+              failures.emplace_back(training.scores, reason);
+              meter_.count_done(training);
+            }};
+    worker_.hold_models(round.models());
+    const bool complete = run_trainings(plan_, round, rank_, worker_, host);
+    for (const auto& [scores, reason] : from_root(group_, [&] { return failures; })) failed_[scores] = reason;
+    return complete;
+  }
+
   bool run_round(std::size_t index) {
     const Round& round = work_.rounds()[index];
     RoundComputer computer(plan_, work_, worker_);
@@ -102,8 +137,9 @@ class Runner {
     const std::vector<Sum> stored = read_stored_scores(round, computer);
     std::map<RoundPhase, std::vector<Sum>> phases;
     for (const Sum sum : round.sums) {
-      if (!std::ranges::binary_search(stored, sum) && !failed_.contains(sum))
-        phases[phase_of(plan_, sum)].push_back(sum);
+      if (std::ranges::binary_search(stored, sum) || failed_.contains(sum)) continue;
+      if (is_trained(plan_, sum)) computer.failures[sum] = "stored scores were lost during the run";
+      phases[phase_of(plan_, sum)].push_back(sum);
     }
     worker_.hold_models(round.models);
 
@@ -135,7 +171,7 @@ class Runner {
         if (!record) continue;
         computer.table(sum) = std::move(record->values);
         found.push_back(*scores);
-        for (const Unit& unit : work_.units(sum)) count_done(unit);
+        for (const Unit& unit : work_.units(sum)) meter_.count_done(unit);
       }
       return found;
     });
@@ -170,14 +206,13 @@ class Runner {
       try {
         run_unit(units[unit], computer);
       } catch (const std::exception& error) {
-        abort_if_gpu_failed(first_line(error.what()));
-        keep_if_first({unit, first_line(error.what())});
+        keep_if_first({unit, failure_reason(rank_, error)});
       }
     };
     Phase phase{.items = items,
                 .run = run,
-                .finished = [&](std::size_t unit) { count_done(units[unit]); },
-                .should_stop = [&] { return stop_requested() || !writer_.failure().empty(); }};
+                .finished = [&](std::size_t unit) { meter_.count_done(units[unit]); },
+                .should_stop = [&] { return should_stop(); }};
     if (plan_.inputs->uses_cache()) phase.expect = [&](std::uint32_t block) { worker_.expect({block}); };
     if (!dispatch(group_, scheduler_, phase)) return false;
 
@@ -186,13 +221,6 @@ class Runner {
     for (const auto& [sum, failure] : first_failures) computer.failures.try_emplace(sum, failure.second);
     sum_over_ranks(sums, computer);
     return true;
-  }
-
-  // A rank whose GPU has failed would go on to fail every unit that it is given.
-  void abort_if_gpu_failed(const std::string& reason) const {
-    if (rank_.device.kind != DeviceKind::Cuda || gpu::runtime().is_sound(rank_.device.index)) return;
-    log_line(std::format("the GPU of rank {} has failed: {}", group_.rank(), reason));
-    group_.abort(EXIT_FAILURE);
   }
 
   void run_unit(const Unit& unit, RoundComputer& computer) {
@@ -223,9 +251,13 @@ class Runner {
       note_failure(key, computer.failures[scores]);
       return;
     }
-    write(paths_.scores / key, {.values = computer.table(scores)});
-    queued_scores_.insert(scores);
+    write_scores(scores, computer.table(scores));
     remove_partial_sums(scores);
+  }
+
+  void write_scores(Index<ScoreSource> scores, std::vector<std::int64_t> values) {
+    write(paths_.scores / plan_.scores[scores].key, {.values = std::move(values)});
+    queued_scores_.insert(scores);
   }
 
   // The record's words are the keys of its trials, with "failed" for a trial whose columns are of no use.
@@ -270,19 +302,6 @@ class Runner {
       writer_.post(0, [path = partial_sum_path(unit)] { fs::remove(path); });
   }
 
-  // Means that span rounds are summed in each of them, but their units count only once.
-  void count_done(const Unit& unit) {
-    if (units_left_.erase({unit.sum, unit.ordinal}) == 0) return;
-    ++progress_.units_done;
-    flops_done_ += unit.flops;
-    progress_.fraction = units_left_.empty() ? 1 : flops_done_ / flops_;
-    progress_.seconds = std::chrono::duration<double>(Clock::now() - started_).count();
-    show_progress("sweep", progress_.fraction, progress_.summary());
-    if (Clock::now() - reported_ < kProgressInterval) return;
-    reported_ = Clock::now();
-    writer_.post(0, [this, now = progress_] { write_progress(out_, now); });
-  }
-
   void log_counts() const {
     std::array counts{worker_.counts().computed, worker_.counts().read, worker_.counts().product_gigaflops};
     group_.sum(counts);
@@ -304,12 +323,8 @@ class Runner {
   std::map<Sum, std::string> failed_;  // scores and means, which later rounds do not try again
   std::set<Sum> queued_scores_;        // given to the writer, which may not have written them yet
   std::set<std::string> logged_reasons_;
-  std::set<std::pair<Sum, int>> units_left_;  // each as its sum and its ordinal
-  double flops_ = 0;
-  double flops_done_ = 0;
-  Clock::time_point started_ = Clock::now();
-  Clock::time_point reported_;
   Background writer_{queue_bytes(work_, group_)};
+  Meter meter_{plan_, work_, progress_, writer_, out_};
 };
 
 }  // namespace

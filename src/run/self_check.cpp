@@ -124,7 +124,7 @@ void SelfCheck::require(const Plan& plan, const Work& work) {
   if (!rank_.card()) return;
   const auto start = std::chrono::steady_clock::now();
   const std::size_t passed_before = passed_.size();
-  for (const int index : work.rounds() | std::views::transform(&Round::models) | std::views::join) {
+  for (const int index : work.models()) {
     CheckModel model = CheckModel::like(plan.architecture(index), plan.job().models[index].dtype);
     if (std::ranges::contains(passed_, model)) continue;
     if (passed_.empty()) end_job_on_faults(check_transfers(rank_));

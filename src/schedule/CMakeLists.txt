@@ -1,3 +1,3 @@
 circuitsweep_library(schedule
-  SOURCES estimate.cpp rounds.cpp work.cpp
+  SOURCES estimate.cpp rounds.cpp teams.cpp work.cpp
   PUBLIC cs_results)

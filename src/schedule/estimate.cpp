@@ -58,7 +58,8 @@ CostEstimate round_memory(const Plan& plan, const Work& work, std::size_t round,
     largest_sum = std::max(largest_sum, work.layout(sum).bytes());
     if (const auto means = work.local_means(sum))
       largest_partial = std::max(largest_partial, work.layout(*means).bytes());
-    largest_partial = std::max(largest_partial, work.layout(sum).bytes() / work.units(sum).size());
+    if (const std::size_t units = work.units(sum).size(); units > 0)
+      largest_partial = std::max(largest_partial, work.layout(sum).bytes() / units);
   }
   std::size_t working = 0;
   std::size_t largest_block = 0;
@@ -87,12 +88,20 @@ CostEstimate round_memory(const Plan& plan, const Work& work, std::size_t round,
           .largest_block = largest_block};
 }
 
+// Each rank's memory during a round of trainings, without the weights.
+CostEstimate training_memory(const TrainingRound& round, const RoundLimits& limits) {
+  std::size_t most = 0;
+  for (const PlannedTraining& training : round.trainings) most = std::max(most, training.cost.bytes);
+  return {.per_rank = limits.on_gpu() ? kCudaLibraryBytes + most + most / 8 : kProcessBytes + most};
+}
+
 // To compare two series, the tables hold for each seed a bit set per size and the ranks of the scores.
 std::size_t compared_circuit_bytes(const Plan& plan) {
   std::size_t most = 0;
   for (const Series& series : plan.series) {
     const std::size_t bit_sets = series.sizes * plan.graph(series.site.model).entries() / CHAR_BIT;
-    if (series.ranking) most = std::max(most, bit_sets + plan.members_of(series) * sizeof(double));
+    const std::size_t rankings = traits(plan.entry_of(series).method).trains_each_size ? series.sizes : 1;
+    if (series.ranking) most = std::max(most, bit_sets + rankings * plan.members_of(series) * sizeof(double));
   }
   return most * plan.job().seeds.size() * std::min(plan.series.size(), 2U);
 }
@@ -114,6 +123,18 @@ std::uint64_t output_memory(const Plan& plan) {
 
 CostEstimate estimate_cost(const Plan& plan, const Work& work, const RoundLimits& limits) {
   CostEstimate cost;
+  const auto keep_if_peak = [&](CostEstimate peak, const std::set<int>& models) {
+    for (const int model : models) peak.weights += weight_bytes(plan, model);
+    if (peak.node_memory(limits.node_ranks) <= cost.node_memory(limits.node_ranks)) return;
+    cost.weights = peak.weights;
+    cost.per_rank = peak.per_rank;
+    cost.largest_block = peak.largest_block;
+  };
+  for (const TrainingRound& round : work.training_rounds()) {
+    cost.trainings += round.trainings.size();
+    cost.training_flops += round.longest_flops() * limits.ranks;
+    keep_if_peak(training_memory(round, limits), round.models());
+  }
   std::set<Index<Block>> blocks;
   for (std::size_t round = 0; round < work.rounds().size(); ++round) {
     for (const Unit& unit : work.new_units(round)) {
@@ -127,17 +148,12 @@ CostEstimate estimate_cost(const Plan& plan, const Work& work, const RoundLimits
       cost.reference_flops += plan.blocks[unit.block].cost.reference_flops;
       cost.references += plan.blocks[unit.block].cost.reference_bytes;
     }
-    CostEstimate peak = round_memory(plan, work, round, limits);
-    for (const int model : work.rounds()[round].models) peak.weights += weight_bytes(plan, model);
-    if (peak.node_memory(limits.node_ranks) > cost.node_memory(limits.node_ranks)) {
-      cost.weights = peak.weights;
-      cost.per_rank = peak.per_rank;
-      cost.largest_block = peak.largest_block;
-    }
+    keep_if_peak(round_memory(plan, work, round, limits), work.rounds()[round].models);
   }
   if (!limits.on_gpu())
     cost.per_rank = std::max(cost.per_rank, kProcessBytes + output_memory(plan) / limits.node_ranks);
-  cost.flops += cost.reference_flops;
+  cost.units += cost.trainings;
+  cost.flops += cost.reference_flops + cost.training_flops;
   return cost;
 }
 

@@ -18,9 +18,11 @@ inline constexpr std::size_t kHeldResampleBytes = std::size_t{64} << 20;
 // What the work will take, worked out without weights. Sizes are in bytes.
 struct CostEstimate {
   std::size_t units = 0;
-  double exact_flops = 0;        // part of `flops`
-  std::size_t exact_runs = 0;    // one for each example and each member knocked out
-  double flops = 0;              // with every block's reference runs computed once
+  double exact_flops = 0;      // part of `flops`
+  std::size_t exact_runs = 0;  // one for each example and each member knocked out
+  std::size_t trainings = 0;   // part of `units`
+  double training_flops = 0;  // part of `flops`, with what the ranks that wait for a training could have done
+  double flops = 0;           // with every block's reference runs computed once
   double reference_flops = 0;    // the part of `flops` that a warm cache saves
   std::uint64_t references = 0;  // the size of every block's reference runs, which a cache would hold
   // These three are for the round that needs the most memory.

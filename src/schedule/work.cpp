@@ -17,6 +17,7 @@ constexpr double kUnitOverhead = 0.02;     // the least cost of a unit, as a fra
 // compute kEdgeCostScale × f^kEdgeCostExponent of the model.
 constexpr double kEdgeCostScale = 1.5;
 constexpr double kEdgeCostExponent = 0.3;
+constexpr std::size_t kEdgesPerAcdcEdge = 100;  // a guess at how few edges `acdc` keeps
 
 // About what fraction of the model the engine computes for a trial. It serves only to order and to estimate
 // the work. The anchors, and circuits that equal the empty or the full circuit, are next to free.
@@ -34,8 +35,10 @@ double computed_fraction(const Plan& plan, const Trial& trial) {
         return of_members(Level::Node, count_nodes(file->circuit), file->circuit.graph().sources());
       },
       [&](const RankedCircuit& ranked) {
-        return of_members(ranked.level, ranked.count,
-                          member_count(plan.scores[ranked.scores].graph, ranked.level));
+        const ScoreSource& source = plan.scores[ranked.scores];
+        const std::size_t all = member_count(source.graph, ranked.level);
+        const bool is_acdc = source.trained() && source.trained()->is_acdc();
+        return of_members(ranked.level, is_acdc ? all / kEdgesPerAcdcEdge : ranked.count, all);
       });
 }
 
@@ -70,10 +73,20 @@ Backlog find_backlog(const Plan& plan, const Results& results, const Indices<Cel
 }
 
 Work::Work(const Plan& plan, const Backlog& backlog, const RoundLimits& limits)
-    : plan_(plan), limits_(limits), missing_scores_(backlog.scores) {
+    : plan_(plan),
+      limits_(limits),
+      missing_scores_(backlog.scores),
+      training_rounds_(circuitsweep::training_rounds(plan, backlog.scores, limits)) {
   add_batches(backlog.trials);
   means_are_local_ = means_starve_ranks(limits);
   add_rounds(limits);
+}
+
+std::set<int> Work::models() const {
+  std::set<int> all;
+  for (const TrainingRound& round : training_rounds_) all.merge(round.models());
+  for (const Round& round : rounds_) all.insert_range(round.models);
+  return all;
 }
 
 // A batch is stored whole, so a resumed job cuts the same batches again, and finds their partial sums.
@@ -114,15 +127,15 @@ std::set<Sum> Work::needs(Sum sum) const {
   match(
       sum, [](Index<MeanSource>) {},
       [&](Index<ScoreSource> scores) {
-        const auto& means = plan_.scores[scores].discovered()->means;
-        if (means && missing_scores_.contains(scores)) sums.insert(*means);
+        const DiscoveredScores* source = plan_.scores[scores].discovered();
+        if (source && source->means && missing_scores_.contains(scores)) sums.insert(*source->means);
       },
       [&](Index<Batch> batch) {
         const auto& means = plan_.conditions[batches_[batch].condition].means;
         if (means && !means_are_local_) sums.insert(*means);
         for (const Index<Trial> trial : batches_[batch].trials) {
           const auto scores = plan_.trials[trial].scores();
-          if (scores && plan_.scores[*scores].discovered() && sums.insert(*scores).second)
+          if (scores && plan_.scores[*scores].is_stored() && sums.insert(*scores).second)
             sums.merge(needs(*scores));
         }
       });
@@ -134,6 +147,7 @@ SumLayout Work::layout(Sum sum) const {
       sum,
       [&](Index<ScoreSource> index) -> SumLayout {
         const ScoreSource& source = plan_.scores[index];
+        if (source.trained()) return {.key = source.key, .rows = 1, .width = source.graph.entries()};
         // A partial sum holds whole rows, and a unit of `exact` scores only a few entries.
         const std::size_t rows = source.discovered()->is_exact() ? source.graph.entries() : 1;
         return {.key = source.key,
@@ -190,7 +204,7 @@ std::vector<Unit> Work::units(Sum sum) const {
   std::size_t members = 1;  // that `exact` knocks out; other sums have one unit per block
   if (const auto* index = std::get_if<Index<ScoreSource>>(&sum)) {
     const ScoreSource& source = plan_.scores[*index];
-    if (source.discovered()->is_exact())
+    if (source.discovered() && source.discovered()->is_exact())
       members = member_count(source.graph, source.discovered()->attribution.level);
   }
   std::vector<Unit> units;

@@ -14,6 +14,7 @@
 #include "cluster/devices.h"
 #include "cluster/scheduler.h"
 #include "results/results.h"
+#include "schedule/teams.h"
 
 // What is left of a plan, cut into units of work and grouped into rounds that bound each rank's memory.
 namespace circuitsweep {
@@ -36,7 +37,8 @@ struct Batch {
 
 // A table of whole numbers to which each block of some samples adds a partial sum, in any order. It holds
 // attribution scores, means, or a batch's values. In a batch's table, each block fills only the rows of its
-// own examples, so adding merely gathers them.
+// own examples, so adding merely gathers them. Trained scores are a sum without units, since they are stored
+// before the first round.
 using Sum = std::variant<Index<ScoreSource>, Index<MeanSource>, Index<Batch>>;
 
 struct SumLayout {
@@ -86,7 +88,9 @@ class Work {
   Work(const Plan& plan, const Backlog& backlog, const RoundLimits& limits);
 
   const RoundLimits& limits() const { return limits_; }
+  const std::vector<TrainingRound>& training_rounds() const { return training_rounds_; }  // these run first
   const std::vector<Round>& rounds() const { return rounds_; }
+  std::set<int> models() const;  // of both kinds of round
   std::size_t last_round(Sum sum) const { return needed_in_.at(sum).last; }
   // A round's units, leaving out the sums that are stored or that an earlier round computes.
   std::vector<Unit> new_units(std::size_t round) const;
@@ -116,6 +120,7 @@ class Work {
   const Plan& plan_;
   RoundLimits limits_;
   std::set<Index<ScoreSource>> missing_scores_;
+  std::vector<TrainingRound> training_rounds_;
   List<Batch> batches_;
   bool means_are_local_ = false;
   std::vector<Round> rounds_;

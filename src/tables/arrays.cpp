@@ -18,13 +18,15 @@ constexpr std::size_t kBufferedValues = 1 << 18;
 using ScoreNames = std::map<Index<ScoreSource>, std::string>;
 
 // A name for a file or an HDF5 dataset, without any character that could lead out of its folder or group. It
-// ends in a hash of the labels, which keeps apart names that would otherwise be equal.
-std::string safe_name(const CellLabels& labels) {
+// ends in a hash of the labels, which keeps apart names that would otherwise be equal. The size is for a
+// method that has other scores at each.
+std::string safe_name(const CellLabels& labels, bool with_size = false) {
   constexpr std::size_t kLongestPart = 40;
   std::string name;
   Hasher hasher;
-  for (const std::string& part :
-       {labels.model, labels.dataset, labels.circuit, "seed" + field_text(labels.seed)}) {
+  Fields parts{labels.model, labels.dataset, labels.circuit, "seed" + field_text(labels.seed)};
+  if (with_size) parts.insert(parts.end() - 1, labels.size);
+  for (const std::string& part : parts) {
     hasher.add(part);
     for (const unsigned char byte : part.substr(0, kLongestPart)) {
       name += std::isalnum(byte) != 0 ? static_cast<char>(byte) : name.empty() ? '_' : '-';
@@ -43,12 +45,14 @@ ScoreNames score_names(const Plan& plan, const Results& results) {
     if (!source || names.contains(*source) || !results.has_scores(*source)) continue;
     const ScoreSource& scores = plan.scores[*source];
     CellLabels labels = labels_of(plan, cell);
-    if (scores.discovered()) {
-      const Site found_on = plan.samples[scores.discovered()->sample].site;
+    if (const auto rows = scores.rows()) {
+      const Site found_on = plan.samples[*rows].site;
       labels.model = plan.job().models[found_on.model].name;
       labels.dataset = plan.job().datasets[found_on.dataset].name;
     }
-    if (!std::holds_alternative<RandomScores>(scores.origin)) names[*source] = safe_name(labels);
+    if (!std::holds_alternative<RandomScores>(scores.origin))
+      names[*source] =
+          safe_name(labels, traits(plan.entry_of(plan.series[cell.series]).method).trains_each_size);
   }
   return names;
 }
@@ -170,7 +174,9 @@ CellCircuit read_cell_circuit(const Hdf5File& file, std::size_t cell, const Swee
     return {.circuit = read_fixed_circuit(file, file.read_text("cells/fixed", cell), graph, row.level)};
   const std::string name = file.read_text("cells/scores", cell);
   Scores scores = name.empty() ? random_scores(graph, row.seed) : read_stored_scores(file, name, graph);
-  Circuit circuit = top(rank(scores, row.level, *row.ranking), static_cast<std::size_t>(row.count));
+  const Order order = rank(scores, row.level, *row.ranking);
+  Circuit circuit =
+      top(order, Size::names_tau(row.size) ? order.members.size() : static_cast<std::size_t>(row.count));
   return {.circuit = std::move(circuit), .scores = std::move(scores)};
 }
 
@@ -192,9 +198,9 @@ std::size_t write_circuits(const Plan& plan, const Results& results, const fs::p
   std::size_t bytes = 0;
   std::size_t left_out = 0;
   for (const auto& [source, name] : score_names(plan, results)) {
-    const DiscoveredScores* discovered = plan.scores[source].discovered();
-    if (discovered == nullptr) continue;
-    const ModelShape shape = plan.inputs->models[plan.samples[discovered->sample].site.model].shape();
+    const std::optional<Index<Sample>> rows = plan.scores[source].rows();
+    if (!rows) continue;
+    const ModelShape shape = plan.inputs->models[plan.samples[*rows].site.model].shape();
     bytes += graph_json_bytes(shape.graph);
     if (bytes > kCircuitFolderBytes) {
       ++left_out;

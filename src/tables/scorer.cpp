@@ -53,7 +53,7 @@ std::vector<CurvePoint> curve_points(const Plan& plan, const Series& series) {
   std::vector<CurvePoint> points;
   const std::size_t members = plan.members_of(series);
   for (const auto& [index, size] : std::views::enumerate(plan.entry_of(series).sizes)) {
-    if (!size.is_smallest()) points.push_back({static_cast<int>(index), size.fraction(members)});
+    if (size.is_listed()) points.push_back({static_cast<int>(index), size.fraction(members)});
   }
   return points;
 }
@@ -181,7 +181,8 @@ ScoredCell Scorer::score(const Cell& cell) {
     if (!is_finite(*scored.terms)) scored.status = not_finite_status(cell);
     scored.nodes = raw.nodes;
     scored.edges = raw.edges;
-    scored.count = plan_.trials[*cell.raw].count();
+    const bool is_acdc = plan_.entry_of(plan_.series[cell.series]).method == Method::Acdc;
+    scored.count = is_acdc ? raw.edges : plan_.trials[*cell.raw].count();
     scored.chance = chance_of(plan_.metric_of(cell), rows.pairs);
     scored.witnesses = witnesses_of(cell);
     const Anchors& anchors = plan_.anchors[cell.anchors];

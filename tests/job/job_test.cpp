@@ -262,6 +262,25 @@ circuits: [eap, {scores: out/scores.json, models: org/net-2.5}])";
   EXPECT_EQ(read(alone, {"circuits.scores.helpful=negative"}).circuits[0].negated, true);
 }
 
+TEST_F(JobFile, GivesTrainingsTheirKeysAndDefaults) {
+  const Job job = read(kLeast + R"(levels: [edge, node]
+circuits: [{method: fit, steps: 20000}, {method: mattr, rate: 0.5}, {method: acdc, tau: [1e-2, 0.5]}])");
+  EXPECT_EQ(job.circuits[0].steps, 20000);
+  EXPECT_EQ(job.circuits[0].batch, default_training(TrainingSettings::Method::Fit, Level::Edge).batch);
+  EXPECT_EQ(job.circuits[0].rate, std::nullopt);
+  EXPECT_EQ(job.circuits[1].steps, std::nullopt);  // each level has its own
+  EXPECT_EQ(job.circuits[1].rate, 0.5);
+  EXPECT_THAT(job.circuits[2].levels, ElementsAre(Level::Edge));
+  EXPECT_EQ(job.circuits[2].sizes.at(0).text(), "tau=0.01");
+  EXPECT_EQ(count_cells(job), 2U * 2 * 10 + 2);
+  EXPECT_EQ(to_json(job)["circuits"][2]["tau"], Json({0.01, 0.5}));
+  EXPECT_EQ(to_json(job_from_json(to_json(job), "manifest")), to_json(job));
+
+  const std::string no_gradient = "datasets.metric=accuracy";
+  EXPECT_THAT(error(kLeast + "circuits: mattr", {no_gradient}), HasSubstr("has no gradient"));
+  EXPECT_EQ(error(kLeast + "circuits: [acdc, edge-pruning]", {no_gradient}), "no error");
+}
+
 TEST_F(JobFile, MistakesNameTheLineAndTheCause) {
   const std::vector<std::pair<std::string, std::string>> cases{
       {"intervention: zero", R"(unknown key "intervention"; the nearest is "interventions")"},
@@ -284,6 +303,20 @@ TEST_F(JobFile, MistakesNameTheLineAndTheCause) {
       {"cache: on", "expected `off`"},
       {"cache: {path: c, limit: 5 parsecs}", "not a size"},
       {"circuits: {method: eap, steps: 3}", "only to eap-ig"},
+      {"circuits: {method: eap-ig, steps: 10001}", "from 1 to 10000"},
+      {"circuits: {method: acdc, batch: 3}", "only to fit, mattr and edge-pruning"},
+      {"circuits: {method: fit, batch: 0}", "from 1 to 4096"},
+      {"circuits: {method: fit, rate: 0.1}", "only to mattr"},
+      {"circuits: {method: mattr, rate: 0}", "above 0"},
+      {"circuits: {method: fit, tau: 0.1}", "only to acdc"},
+      {"circuits: {method: acdc, tau: [0.01, 1e-2]}", "is repeated"},
+      {"circuits: {method: acdc, sizes: 5}", "takes `tau`"},
+      {"sizes: tau=0.01", "neither a count"},
+      {"circuits: acdc\nlevels: node", "no node level"},
+      {"circuits: {method: acdc, levels: [edge, node]}", "no node level"},
+      {"circuits: {method: acdc, minimality: true}", "not known in advance"},
+      {"circuits: edge-pruning\nsizes: [5, smallest]", "cannot search"},
+      {"circuits: {method: fit, against: zero}", "runs under `patching`"},
       {"circuits: {method: eap, file: a}", "exactly one"},
       {"circuits: {file: a, sizes: 3}", "fixed circuit"},
       {"circuits: {method: eap, datasets: io}", R"(the nearest is "ioi")"},

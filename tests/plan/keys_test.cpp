@@ -93,6 +93,26 @@ TEST_F(ResultKeys, FollowTheBytesOfTheWeightsAndNotTheirFolder) {
   EXPECT_NE(key("copy"), key("gpt2"));
 }
 
+TEST_F(ResultKeys, OfATrainingFollowWhatItsMethodReads) {
+  const auto changes_key = [&](const std::string& method, const std::string& setting) {
+    const auto key = [&](const Settings& settings) {
+      const Plan plan =
+          plan_of("{models: gpt2, datasets: pairs.jsonl, sizes: 5, examples: all, circuits: " + method + "}",
+                  settings);
+      return plan.scores[{0}].key;
+    };
+    return key({}) != key({setting});
+  };
+  for (const std::string method : {"fit", "mattr", "edge-pruning", "acdc"}) {
+    SCOPED_TRACE(method);
+    EXPECT_EQ(changes_key(method, "seeds=1"), method != "acdc");
+    EXPECT_EQ(changes_key(method, "datasets.metric=prob_diff"), method == "fit" || method == "mattr");
+    EXPECT_EQ(changes_key(method, "sizes=6"), method == "edge-pruning");
+    EXPECT_FALSE(changes_key(method, "interventions=zero"));
+    EXPECT_TRUE(method == "acdc" || changes_key(method, "circuits.steps=7"));
+  }
+}
+
 // Two values of a job key, and the other settings that it needs in order to matter.
 struct KeyChange {
   std::string from;  // if empty, the key is left out
@@ -155,6 +175,9 @@ std::map<std::string, KeyChange> key_changes() {
       {"circuits.name", {"a", "b"}},
       {"circuits.method", {"eap-ig", "eap-ig-activations"}},
       {"circuits.steps", {"2", "3"}},
+      {"circuits.batch", {"2", "3", {"circuits=fit"}}},
+      {"circuits.rate", {"0.1", "0.2", {"circuits=mattr"}}},
+      {"circuits.tau", {"0.1", "0.2", {"circuits=acdc"}}},
       {"circuits.against", {"corrupted", "zero"}},
       {"circuits.found_on", {"{dataset: pairs}", "{dataset: other}", {two_datasets}}},
       {"circuits.scores", {"scores.json", "other-scores.json", {scores}}},

@@ -93,6 +93,26 @@ TEST_F(Planner, GivesEachMethodItsSourceOfScores) {
   EXPECT_TRUE(std::holds_alternative<MagnitudeScores>(origin("magnitude")));
 }
 
+TEST_F(Planner, TrainsForEachLevelAndWhereItMustForEachSize) {
+  const auto trainings = [&](const std::string& circuit) {
+    std::vector<TrainingSettings> all;
+    const Plan plan = plan_of(kSmallJob, {"circuits=" + circuit, "seeds=8", "levels=[edge, node]",
+                                          "sizes=[0, 5, 50%, 100%]", "rankings=[absolute, greedy]"});
+    for (const ScoreSource& source : plan.scores) {
+      if (source.trained()) all.push_back(source.trained()->settings);
+    }
+    return all;
+  };
+  const auto steps = [](int count) { return Field(&TrainingSettings::steps, count); };
+  const auto members = [](std::size_t count) { return Field(&TrainingSettings::members, count); };
+  const auto tau = [](double value) { return Field(&TrainingSettings::tau, value); };
+  EXPECT_THAT(trainings("{method: fit, steps: 3}"), ElementsAre(steps(3), steps(3)));
+  EXPECT_THAT(trainings("fit"), Each(Field(&TrainingSettings::seed, 8)));
+  EXPECT_THAT(trainings("mattr"), ElementsAre(steps(5000), steps(500)));
+  EXPECT_THAT(trainings("edge-pruning"), ElementsAre(members(5), members(131), members(5), members(7)));
+  EXPECT_THAT(trainings("{method: acdc, tau: [0.5, 0.25]}"), ElementsAre(tau(0.5), tau(0.25)));
+}
+
 TEST_F(Planner, ScoresAControlWithTheCircuitOfEachOtherDataset) {
   write("other.jsonl", as_json_lines(random_pairs({.count = 20, .seed = 1})));
   write("control.jsonl", as_json_lines(random_pairs({.count = 20, .seed = 2})));

@@ -41,6 +41,32 @@ TEST_F(Scheduling, GivesExactAUnitForEach64Members) {
   EXPECT_EQ(estimate_cost(plan, work, {}).exact_runs, 262 * 6);
 }
 
+TEST(Teams, ShareTheRanksByCost) {
+  using Teams = std::vector<std::vector<int>>;  // by round
+  const auto teams = [](const std::vector<double>& flops, int ranks) {
+    std::vector<PlannedTraining> trainings;
+    for (const double each : flops) trainings.push_back({.cost = {.flops = each, .shards = 4}});
+    return Teams(std::from_range,
+                 form_teams(trainings, ranks) | std::views::transform(&TrainingRound::teams));
+  };
+  EXPECT_EQ(teams({1, 2, 3}, 1), (Teams{{1}}));
+  EXPECT_EQ(teams({1}, 9), (Teams{{4}}));  // a fifth rank would have no shard
+  EXPECT_EQ(teams({1, 2}, 6), (Teams{{4, 2}}));
+  EXPECT_EQ(teams({1, 1, 1, 1}, 2), (Teams{{1, 1}}));
+  EXPECT_EQ(teams({1, 1, 1, 1, 1}, 4), (Teams{{4}, {1, 1, 1, 1}}));
+  EXPECT_EQ(teams({1, 50, 1}, 2), (Teams{{2}, {1, 1}}));
+}
+
+TEST_F(Scheduling, CountsTrainingsInTimeAndMemory) {
+  const Plan plan = plan_with({"circuits=fit", "seeds=[0, 1]"});
+  const auto training = [&](std::uint32_t index) { return training_cost(training_inputs(plan, {index})); };
+  const CostEstimate cost = estimate_cost(plan, all_work(plan), {});
+  EXPECT_EQ(cost.trainings, 2);
+  EXPECT_DOUBLE_EQ(cost.training_flops, training(0).flops + training(1).flops);
+  EXPECT_GT(cost.flops, cost.training_flops);
+  EXPECT_GT(cost.per_rank, training(0).bytes);
+}
+
 TEST_F(Scheduling, PutsEachSumInEveryRoundThatNeedsItAndCountsItOnce) {
   const Plan plan = plan_with({"circuits={method: eap, against: mean}", "interventions=[patching, zero]"});
   const Work work = all_work(plan, {.round_units = 1});
