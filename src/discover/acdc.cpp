@@ -172,18 +172,19 @@ class Acdc final : public Training {
 std::unique_ptr<Training> make_acdc(TrainingInputs inputs) { return std::make_unique<Acdc>(inputs); }
 
 // The work depends on the share of the nodes that survive, which is known only afterwards. The guess here
-// follows GPT-2 on IOI. That share of the edges is tested, and a test runs the survivors in half of the
-// layers.
+// follows GPT-2 on `ioi` and `greater-than`. That share of the edges is tested, and a test reruns about a
+// quarter of the survivors.
 TrainingCost acdc_cost(const TrainingInputs& inputs) {
   const PairGroups groups = acdc_shards(inputs);
-  const double surviving = std::min(1.0, 0.05 / std::cbrt(inputs.settings.tau));
+  const double surviving = std::min(1.0, 0.04 / std::cbrt(inputs.settings.tau));
   const double tests = surviving * static_cast<double>(Graph::of(inputs.model).edges());
   TrainingCost cost{.shards = static_cast<int>(groups.size())};
   std::size_t working_bytes = 0;
   for (const std::vector<Pair>& group : groups) {
     const BlockCost block = block_cost(inputs.model, inputs.device, group);
-    cost.flops += block.reference_flops +
-                  tests * (block.vocabulary_flops + surviving * block.patching_flops.forward / 2);
+    const double readout =
+        2.0 * inputs.model.d_model * inputs.model.vocab * static_cast<double>(group.size());
+    cost.flops += block.reference_flops + tests * (readout + surviving * block.patching_flops.forward / 4);
     const engine::RemovalMemory memory = engine::removal_memory(inputs.model, inputs.device, group);
     cost.bytes += memory.kept_bytes;
     working_bytes = std::max(working_bytes, memory.working_bytes);
