@@ -26,6 +26,7 @@ from jobs import GPT2, HERE, Job, Run, print_row, run_job, scratch_folder, write
 # Without these the peers spend two thirds of their time on page faults.
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(10**11), "MALLOC_TOP_PAD_": str(2**28)}
 STAGES = ("edge:discover", "edge:patching", "edge:zero", "node:discover", "node:patching")
+STEP_STAGES = ("edge:acdc", "edge:step")  # these need no circuit
 
 
 def matrix_rate(dtype: str) -> float:
@@ -113,8 +114,8 @@ class Bench:
     def compare(self, workloads: dict[str, Workload], rounds: int) -> None:
         """The sides take turns. Other work on a machine only slows them, so their fastest times count."""
         needed = {stage for workload in workloads.values() for stage in workload.stages}
-        needed |= {stage.split(":")[0] + ":discover" for stage in needed}
-        stages = [one for one in STAGES if one in needed]
+        needed |= {stage.split(":")[0] + ":discover" for stage in needed if stage in STAGES}
+        stages = [one for one in STAGES + STEP_STAGES if one in needed]
         times: list[dict[str, float]] = []
         costs: dict[str, list[Cost]] = {name: [] for name in workloads}
         rate = 0.0
@@ -135,16 +136,17 @@ def figures(
 ) -> list[object]:
     cost = min(costs, key=lambda one: one.seconds)
     peer = sum(count * min(one[stage] for one in times) for stage, count in workload.stages.items())
-    ours = cost.seconds / workload.rows
+    rows = workload.rows * (workload.repeats(cost) if workload.repeats else 1)
+    ours = cost.seconds / rows
     flops = 1e9 * float(cost.find(r"matrix products: (\S+) GFLOP")[1][1])
     return [
         workload.rows,
         f"{1000 * peer:,.0f}{' †' if workload.estimated else ''}",
-        f"{1000 * ours:,.1f}",
-        f"{1000 * max(one.seconds for one in costs) / workload.rows:,.1f}",
+        f"{1000 * ours:,.2f}",
+        f"{1000 * max(one.seconds for one in costs) / rows:,.2f}",
         f"{peer / ours:.1f}",
         workload.aim,
-        f"{flops / workload.rows / 1e9:,.1f}",
+        f"{flops / rows / 1e9:.3g}",
         f"{flops / cost.seconds / rate:.0%}",
         f"{cost.find('sweep: 0%')[0]:.1f}",
         f"{max(one.peak_bytes for one in costs) / 1e9:.1f}",

@@ -1,6 +1,7 @@
 """Times the stages of one published peer, in that peer's own environment. compare_peers.py calls it.
 
 A stage is LEVEL:discover, or LEVEL:INTERVENTION for the ten mib sizes of the last circuit discovered.
+auto-circuit also has edge:acdc, which is one tested edge, and edge:step, one step of subnetwork probing.
 Prints a line of JSON: each stage's seconds a row and mean logit differences. Loading is not timed.
 """
 
@@ -8,8 +9,10 @@ import argparse
 import gc
 import json
 import re
+import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,8 @@ import torch
 
 MIB_PER_MILLE = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
 PUBLISHED_NAMES = {"llama-3.2-1b": "meta-llama/Llama-3.2-1B", "gemma-2-2b": "google/gemma-2-2b"}
+ACDC_EDGES = 12
+PROBING_STEPS = 2
 Rows = list[dict[str, str]]
 
 
@@ -168,6 +173,31 @@ class AutoCircuit:
             for logits in outputs.values()
         ]
 
+    def time_last_passes(self, count: int, work: Callable[[], object]) -> float:
+        """The mean seconds of the last `count` passes of `work`, without the set-up before them."""
+        starts: list[float] = []
+        with self.model.register_forward_pre_hook(lambda *_: starts.append(time.perf_counter())):
+            work()
+        return (time.perf_counter() - starts[-count]) / count
+
+    def time_acdc(self) -> float:
+        """It tests every edge, with a pass from the edge's layer on. So the sample is even across layers."""
+        from auto_circuit.prune_algos.ACDC import acdc_prune_scores
+
+        edges = sorted(self.model.edges, key=lambda edge: (edge.dest.layer, edge.name))
+        self.model.edges = {edges[(2 * i + 1) * len(edges) // (2 * ACDC_EDGES)] for i in range(ACDC_EDGES)}
+        return self.time_last_passes(
+            ACDC_EDGES, lambda: acdc_prune_scores(self.model, self.data, None, tao_exps=[-2], tao_bases=[6])
+        )
+
+    def time_step(self) -> float:
+        """The rows are one batch, so an epoch is a step. The first step warms up."""
+        from auto_circuit.prune_algos.subnetwork_probing import subnetwork_probing_prune_scores as train
+
+        vars(torch.optim)["adam"] = sys.modules["torch.optim.adam"]  # it needs a name that PyTorch now hides
+        options = {"epochs": 1 + PROBING_STEPS, "faithfulness_target": "answer", "tree_optimisation": True}
+        return self.time_last_passes(PROBING_STEPS, lambda: train(self.model, self.data, None, **options))
+
     def write_scores(self, path: Path) -> None:
         def renamed(node: str) -> str:
             node = re.sub(r"A(\d+)\.(\d+)", r"a\1.h\2", node).replace("MLP ", "m")
@@ -201,9 +231,15 @@ def main() -> None:
     options = parser.parse_args()
     rows = [json.loads(line) for line in options.pairs.read_text().splitlines()]
     peer = peers[options.peer](rows, options)
-    results = {}
+    results: dict[str, dict[str, object]] = {}
     for stage in options.stages:
         level, action = stage.split(":")
+        if isinstance(peer, AutoCircuit) and action in ("acdc", "step"):
+            peer.prepare(level)
+            results[stage] = {
+                "seconds": (peer.time_acdc() if action == "acdc" else peer.time_step()) / len(rows)
+            }
+            continue
         raw = []
         if action == "discover":
             peer.prepare(level)

@@ -1,6 +1,9 @@
 """What compare_peers.py times."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+
+from timing import Cost
 
 from jobs import Job
 
@@ -22,6 +25,9 @@ SETTINGS = {
     "bfloat16": Setting({"circuitkit": (16, 8)}, dtype="bfloat16", tolerance=0.3),
     # CircuitKit has no prefix cache, and would run twelve times the tokens.
     "few-shot": Setting({"auto-circuit": (32, 32)}, pairs="few-shot"),
+    # CircuitKit is not timed on these.
+    "acdc": Setting({"auto-circuit": (32, 32)}),
+    "training": Setting({"auto-circuit": (16, 16)}),
     # auto-circuit does not patch these families' grouped heads.
     "llama": Setting({"circuitkit": (4, 4)}, "llama-3.2-1b"),
     "gemma": Setting({"circuitkit": (4, 4)}, "gemma-2-2b", "bfloat16", tolerance=0.3),
@@ -37,11 +43,13 @@ class Workload:
     pairs: str = "swap"
     setting: str = "gpt2"
     stored_scores: bool = False
+    # For a method that repeats a peer's stage: how many times a run of ours did so for each of its rows.
+    repeats: Callable[[Cost], float] | None = None
 
     @property
     def estimated(self) -> bool:
         """Whether the job asks for more than the peers' timed stages do."""
-        return self.job not in ({}, {"levels": "node"}, {"interventions": "zero"})
+        return self.repeats is None and self.job not in ({}, {"levels": "node"}, {"interventions": "zero"})
 
 
 def passes(stage: str, circuits: int) -> dict[str, float]:
@@ -53,6 +61,19 @@ def ten_sizes(intervention: str, aim: int = 10, rows: int = 128) -> Workload:
     """A peer's means cost it more than zeros, and its other fills as much as patching's."""
     stage = "edge:zero" if "zero" in intervention or "mean" in intervention else "edge:patching"
     return Workload(aim, {stage: 1}, {"interventions": intervention}, rows, stored_scores=True)
+
+
+def tested_edges(cost: Cost) -> float:
+    """The edges that acdc decided by a test. Tests that it threw away count only towards its time."""
+    return float(cost.find(r"acdc: .* tested (\d+) of")[1][1])
+
+
+def training_steps(method: str) -> Workload:
+    rows, steps, batch = 64, 60, 16
+    job = {"circuits": {"name": method, "steps": steps, "batch": batch}, "sizes": 300}
+    return Workload(
+        10, {"edge:step": 1}, job, rows, setting="training", repeats=lambda _: steps * batch / rows
+    )
 
 
 FULL: dict[str, float] = {"edge:discover": 1, "edge:patching": 1}
@@ -87,6 +108,15 @@ WORKLOADS = {
         10, passes("node:patching", 156), {"circuits": "exact", "levels": "node", "sizes": 0}, rows=64
     ),
     "exact-edges": Workload(10, passes("edge:patching", 32_491), {"circuits": "exact", "sizes": 0}, rows=4),
+    "acdc": Workload(
+        40,
+        {"edge:acdc": 1},
+        {"circuits": {"name": "acdc", "tau": 0.0631}},
+        rows=32,
+        setting="acdc",
+        repeats=tested_edges,
+    ),
+    **{method: training_steps(method) for method in ("edge-pruning", "mattr")},
     "bfloat16": Workload(10, FULL, setting="bfloat16"),
     "few-shot": Workload(10, FULL, rows=256, pairs="few-shot", setting="few-shot"),
     "llama": Workload(60, FULL, setting="llama"),
