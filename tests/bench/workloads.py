@@ -25,8 +25,7 @@ SETTINGS = {
     "bfloat16": Setting({"circuitkit": (16, 8)}, dtype="bfloat16", tolerance=0.3),
     # CircuitKit has no prefix cache, and would run twelve times the tokens.
     "few-shot": Setting({"auto-circuit": (32, 32)}, pairs="few-shot"),
-    # CircuitKit is not timed on these.
-    "acdc": Setting({"auto-circuit": (32, 32)}),
+    # Only auto-circuit is timed on ACDC and on training a mask.
     "training": Setting({"auto-circuit": (16, 16)}),
     # auto-circuit does not patch these families' grouped heads.
     "llama": Setting({"circuitkit": (4, 4)}, "llama-3.2-1b"),
@@ -69,7 +68,7 @@ def tested_edges(cost: Cost) -> float:
 
 
 def training_steps(method: str) -> Workload:
-    rows, steps, batch = 64, 60, 16
+    rows, steps, batch = 64, 40, 16
     job = {"circuits": {"name": method, "steps": steps, "batch": batch}, "sizes": 300}
     return Workload(
         10, {"edge:step": 1}, job, rows, setting="training", repeats=lambda _: steps * batch / rows
@@ -112,8 +111,8 @@ WORKLOADS = {
         40,
         {"edge:acdc": 1},
         {"circuits": {"name": "acdc", "tau": 0.0631}},
-        rows=32,
-        setting="acdc",
+        rows=16,
+        setting="training",
         repeats=tested_edges,
     ),
     **{method: training_steps(method) for method in ("edge-pruning", "mattr")},
