@@ -93,8 +93,9 @@ class Runner {
   // Like run_round and run_phase, returns false if it was asked to stop.
   bool train(const TrainingRound& round) {
     using Values = TrainingHost::Values;
+    // A checkpoint is not among the partial sums, which any job that completes in the folder removes.
     const auto checkpoint_path = [&](const PlannedTraining& training) {
-      return paths_.parts / (plan_.scores[training.scores].key + "-checkpoint");
+      return paths_.scores / (plan_.scores[training.scores].key + ".checkpoint");
     };
     std::vector<std::pair<Index<ScoreSource>, std::string>> failures;
     const TrainingHost host{

@@ -62,17 +62,18 @@ TEST_F(Trainings, GiveTheSameBytesOnAnyRanksAndEveryOutput) {
 }
 
 TEST_F(Trainings, ResumeFromACheckpointOnOtherRanks) {
-  const Words one{"--set", "circuits={method: fit, steps: 300}"};
+  const Words one{"--set", "circuits={method: fit, steps: 100}"};
   const Process asked = start({"run", "job.yaml", "--out", "out", "--ranks", "2", one[0], one[1]});
   for (int waited = 0; waited < 60'000 && !read(asked.log + ".err").contains("sweep:"); ++waited)
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   ::kill(asked.id, SIGTERM);
   ASSERT_THAT(finish(asked), Exits(75, "(fit "));
   EXPECT_THAT(call({"status", "out"}), Exits(0, "(fit "));
-  EXPECT_EQ(files("out/store/parts").size(), 1);
+  EXPECT_EQ(files("out/store/scores").at(0).extension(), ".checkpoint");
+  ASSERT_THAT(run("out", {"--set", "circuits=random"}), Exits(0, ""));  // which must leave it there
 
   ASSERT_THAT(run("out", one), Exits(0, "a training of fit resumes"));
-  EXPECT_TRUE(files("out/store/parts").empty());
+  EXPECT_EQ(files("out/store/scores").size(), 1);
   ASSERT_THAT(run("whole", {"--ranks", "3", one[0], one[1]}), Exits(0, ""));
   EXPECT_EQ(results("out"), results("whole"));
 }
