@@ -38,9 +38,10 @@ struct StorePaths {
   explicit StorePaths(const std::filesystem::path& out) : root(out / "store") {}
 
   std::filesystem::path root;
+  // A training that has not finished has the file KEY.checkpoint in `scores`.
   std::filesystem::path scores = root / "scores";  // by key: [sources, destinations], in kScoreQuantum
   std::filesystem::path values = root / "values";  // a table per batch, with its trials' keys as words
-  std::filesystem::path parts = root / "parts";  // partial sums and checkpoints, until their result is stored
+  std::filesystem::path parts = root / "parts";    // units' partial sums, until the whole sum is stored
   std::filesystem::path progress = root / "progress";
   std::filesystem::path cells = root / "cells";
   std::filesystem::path lock = root / "lock";

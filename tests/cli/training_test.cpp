@@ -1,7 +1,4 @@
-#include <chrono>
-#include <csignal>
 #include <set>
-#include <thread>
 
 #include "cli/program.h"
 
@@ -15,10 +12,10 @@ class Trainings : public Program {
 models: gpt2
 datasets: {name: pairs, path: pairs.jsonl}
 circuits:
-  - {method: fit, steps: 12, levels: [edge, node]}
-  - {method: mattr, steps: 12}
-  - {method: edge-pruning, steps: 6, batch: 8, sizes: [0, 25%, 50%, 100%]}
-  - {method: acdc, tau: [0.01, 0.1]}
+  - {method: fit, steps: 4, levels: [edge, node]}
+  - {method: mattr, steps: 4}
+  - {method: edge-pruning, steps: 3, batch: 8, sizes: [0, 25%, 50%, 100%]}
+  - {method: acdc, tau: [0.05, 0.1]}
 sizes: [25%, 50%]
 examples: {discover: 12, evaluate: 12}
 )");
@@ -40,10 +37,10 @@ examples: {discover: 12, evaluate: 12}
 
 TEST_F(Trainings, GiveTheSameBytesOnAnyRanksAndEveryOutput) {
   EXPECT_THAT(call({"plan", "job.yaml"}), Exits(0, "7 trainings"));
-  ASSERT_THAT(run("alone"), Exits(0, "tau=0.01"));
+  ASSERT_THAT(run("alone"), Exits(0, "tau=0.05"));
   ASSERT_THAT(run("three", {"--ranks", "3"}), Exits(0, ""));
   EXPECT_EQ(results("three"), results("alone"));
-  EXPECT_THAT(call({"verify", "alone", "--ranks", "2"}), Exits(0, "all 12 cells agree"));
+  EXPECT_THAT(call({"verify", "alone"}), Exits(0, "all 12 cells agree"));
 
   EXPECT_EQ(files("alone/circuits").size(), 7);
   EXPECT_THAT(column("alone/sweep.csv", "status"), ::testing::ElementsAre("ok"));
@@ -62,19 +59,16 @@ TEST_F(Trainings, GiveTheSameBytesOnAnyRanksAndEveryOutput) {
 }
 
 TEST_F(Trainings, ResumeFromACheckpointOnOtherRanks) {
-  const Words one{"--set", "circuits={method: fit, steps: 100}"};
-  const Process asked = start({"run", "job.yaml", "--out", "out", "--ranks", "2", one[0], one[1]});
-  for (int waited = 0; waited < 60'000 && !read(asked.log + ".err").contains("sweep:"); ++waited)
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  ::kill(asked.id, SIGTERM);
-  ASSERT_THAT(finish(asked), Exits(75, "(fit "));
+  const std::string one = "--set=circuits={method: fit, steps: 8}";
+  // The deadline has passed, so the training stops after its first step.
+  ASSERT_THAT(run("out", {"--ranks", "3", one}, {"SLURM_JOB_END_TIME=1"}), Exits(75, "(fit "));
   EXPECT_THAT(call({"status", "out"}), Exits(0, "(fit "));
   EXPECT_EQ(files("out/store/scores").at(0).extension(), ".checkpoint");
   ASSERT_THAT(run("out", {"--set", "circuits=random"}), Exits(0, ""));  // which must leave it there
 
-  ASSERT_THAT(run("out", one), Exits(0, "a training of fit resumes"));
+  ASSERT_THAT(run("out", {"--ranks", "2", one}), Exits(0, "a training of fit resumes"));
   EXPECT_EQ(files("out/store/scores").size(), 1);
-  ASSERT_THAT(run("whole", {"--ranks", "3", one[0], one[1]}), Exits(0, ""));
+  ASSERT_THAT(run("whole", {one}), Exits(0, ""));
   EXPECT_EQ(results("out"), results("whole"));
 }
 

@@ -39,6 +39,8 @@ circuits:
      against: zero, found_on: {model: mine, dataset: ioi}, minimality: true, random_circuits: 4}
   - {scores: theirs.json, helpful: negative, models: mine, datasets: [ioi], sizes: *few}
   - {name: wang, file: wang.json, models: [org/model@v2]}
+  - {method: mattr, steps: 20, batch: 2, rate: 0.1, models: mine, datasets: ioi, levels: edge, sizes: 3}
+  - {method: acdc, tau: 0.5, models: mine, datasets: ioi}
 levels: [edge, node]
 rankings: [signed, greedy]
 sizes: [7, mib]
@@ -116,7 +118,7 @@ void expect_circuits_and_settings(const Job& job, const std::filesystem::path& f
   EXPECT_EQ(job.circuits[2].sizes.at(1).text(), "1.50%");
   EXPECT_EQ(job.circuits[3].method, Method::File);
   EXPECT_EQ(job.circuits[3].path, folder / "wang.json");
-  EXPECT_EQ(count_cells(job), 4U * (9 * 2 * 2 * 11 + 1 * 2 * 2 + 2 * 2 * 2 * 2 + 4));
+  EXPECT_EQ(count_cells(job), 4U * (9 * 2 * 2 * 11 + 1 * 2 * 2 + 2 * 2 * 2 * 2 + 4 + 2 * 2 * 2));
 
   EXPECT_THAT(job.seeds, ElementsAre(3, 1));
   EXPECT_EQ(job.examples.evaluate, 32U);
@@ -129,7 +131,7 @@ void expect_circuits_and_settings(const Job& job, const std::filesystem::path& f
 TEST_F(JobFile, ReadsEveryKeyAndSoDoesItsManifest) {
   const Job job = read(kEveryKey);
   EXPECT_THAT(job.datasets[1].origin, ::testing::EndsWith("job.yaml:5"));
-  EXPECT_THAT(job.circuits[0].sizes_origin, ::testing::EndsWith("job.yaml:20"));
+  EXPECT_THAT(job.circuits[0].sizes_origin, ::testing::EndsWith("job.yaml:22"));
   const Job again = job_from_json(Json::parse(to_json(job).dump()), "manifest.json");
   EXPECT_EQ(to_json(again), to_json(job));
   for (const Job& each : {job, again}) {
@@ -164,7 +166,8 @@ TEST(JobKeys, TheSchemaHasTheParsersChoicesAndLimits) {
   EXPECT_EQ(at("/properties/cache/anyOf/1/required"), Json::array({"path"}));
   EXPECT_THAT(
       at("/properties/circuits/anyOf/0/anyOf/1/properties/method/enum").get<std::vector<std::string>>(),
-      ::testing::UnorderedElementsAre("eap", "eap-ig", "eap-ig-activations", "exact", "magnitude", "random"));
+      ::testing::UnorderedElementsAre("eap", "eap-ig", "eap-ig-activations", "exact", "magnitude", "random",
+                                      "fit", "mattr", "edge-pruning", "acdc"));
 }
 
 TEST(JobKeys, AKeyThatDeclaresNoEffectIsHashedUnlessItHasItsDefault) {
