@@ -94,6 +94,8 @@ struct Attribution {
     EapIg,             // the path runs between the token embeddings
     EapIgActivations,  // each sublayer has a separate path, between its fixed and clean outputs
     Exact,             // no gradient: each edge, or each node, is knocked out in turn
+    Relp,              // this and Gim are Eap with other backward rules
+    Gim,
   };
   Method method = Method::EapIg;
   int steps = 5;  // of a path

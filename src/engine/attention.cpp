@@ -80,7 +80,7 @@ void run_attend_backward(Context& context, kernels::AttendBackward kernel,
 
 void attend_backward(Context& context, const Sublayer& attention, const Pass& pass,
                      const SublayerBuffers& buffers, const AttentionGradients& gradients,
-                     const kernels::Rows& radial_weights) {
+                     const kernels::Rows& radial_weights, const BackwardRules& rules) {
   const kernels::HeadLayout layout = head_layout(context.model());
   prepare_heads(context, attention, pass, buffers);
   const auto column = [&](const Tensor& matrix, int index) { return floats(matrix) + index * layout.d_head; };
@@ -96,14 +96,21 @@ void attend_backward(Context& context, const Sublayer& attention, const Pass& pa
                     .dk = column(gradients.d_destinations, layout.heads + head),
                     .dv = column(gradients.d_destinations, 2 * layout.heads + head)});
   }
-  run_attend_backward(context,
-                      {.shape = attention_shape(context, attention, pass),
-                       .qkv_stride = buffers.qkv.stride(0),
-                       .dz_stride = gradients.d_z.stride(0),
-                       .gradient_stride = gradients.d_destinations.stride(0),
-                       .statistics = rows_of(gradients.statistics)},
-                      jobs, pass);
-  context.run(kernels::PrepareHeadsBackward{.settings = head_settings(context, attention, pass),
+  kernels::AttendBackward kernel{.shape = attention_shape(context, attention, pass),
+                                 .qkv_stride = buffers.qkv.stride(0),
+                                 .dz_stride = gradients.d_z.stride(0),
+                                 .gradient_stride = gradients.d_destinations.stride(0),
+                                 .statistics = rows_of(gradients.statistics)};
+  run_attend_backward(context, kernel, jobs, pass);
+  if (rules.temperature != 1) {  // replaces the gradients of the queries and keys
+    kernel.shape.scale /= rules.temperature;
+    kernel.shape.cap /= rules.temperature;
+    for (kernels::AttendBackward::Job& job : jobs) job.dv = nullptr;
+    run_attend_backward(context, kernel, jobs, pass);
+  }
+  kernels::HeadSettings settings = head_settings(context, attention, pass);
+  settings.constant_divisor = rules.constant_divisors;
+  context.run(kernels::PrepareHeadsBackward{.settings = settings,
                                             .projected = rows_of(buffers.projected),
                                             .gradient = rows_of(gradients.d_destinations),
                                             .radial_weights = radial_weights,

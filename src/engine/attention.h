@@ -2,6 +2,7 @@
 
 // Attention's steps between its two matrices, forward and backward.
 
+#include "engine/backward_rules.h"
 #include "engine/pass.h"
 
 namespace circuitsweep::engine {
@@ -38,6 +39,6 @@ void run_attend_backward(Context& context, kernels::AttendBackward kernel,
 // destination's gradient · projected goes to `radial_weights` [rows, 3 · heads] (see gradients.h).
 void attend_backward(Context& context, const Sublayer& attention, const Pass& pass,
                      const SublayerBuffers& buffers, const AttentionGradients& gradients,
-                     const kernels::Rows& radial_weights);
+                     const kernels::Rows& radial_weights, const BackwardRules& rules = {});
 
 }  // namespace circuitsweep::engine

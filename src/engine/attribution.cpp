@@ -16,6 +16,7 @@ struct Recipe {
   std::vector<float> clean_weights;  // of the path's steps
   bool starts_at_reference = false;  // the first step is one of the reference runs
   bool path_per_depth = false;       // if false, one path at the embedding scores every edge
+  BackwardRules rules = {};
 };
 
 std::vector<float> riemann_steps(int steps) {
@@ -29,6 +30,10 @@ Recipe recipe_of(const Attribution& attribution) {
   switch (attribution.method) {
     case Attribution::Method::Eap:
       return {.clean_weights = {1}, .starts_at_reference = true};
+    case Attribution::Method::Relp:
+      return {.clean_weights = {1}, .starts_at_reference = true, .rules = kRelpRules};
+    case Attribution::Method::Gim:
+      return {.clean_weights = {1}, .starts_at_reference = true, .rules = kGimRules};
     case Attribution::Method::EapIg:
       // Every round has the same plan, so the first step can be recovered only if there is one round.
       return {.clean_weights = riemann_steps(attribution.steps),
@@ -120,6 +125,7 @@ std::vector<std::int64_t> attribute_by_gradients(Context& context, const Referen
       for (Depth depth = Depth::embedding(); depth <= last_path; depth = depth.next()) {
         const GradientWork work{.batch = batch,
                                 .path = {.depth = depth, .clean_weights = round.of(recipe.clean_weights)},
+                                .rules = recipe.rules,
                                 .plan = plan,
                                 .tapes = buffers.tapes,
                                 .sums = buffers.sums};
@@ -160,6 +166,8 @@ std::vector<std::int64_t> attribute(Context& context, const ReferenceRuns& refer
     case Attribution::Method::Eap:
     case Attribution::Method::EapIg:
     case Attribution::Method::EapIgActivations:
+    case Attribution::Method::Relp:
+    case Attribution::Method::Gim:
       return attribute_by_gradients(context, reference, attribution, population, fixed);
     case Attribution::Method::Exact:
       return attribute_exactly(context, reference, attribution, population, fixed);

@@ -125,6 +125,8 @@ double attribution_flops(const Architecture& model, const Attribution& attributi
   const double step = 2 * (forward + readout);  // there and back
   switch (attribution.method) {
     case Attribution::Method::Eap:
+    case Attribution::Method::Relp:
+    case Attribution::Method::Gim:
       return step + scores;
     case Attribution::Method::EapIg:
       return step * attribution.steps + scores;

@@ -103,7 +103,7 @@ class TokenTile {
                       matching_factors(model_.heads));
     if (model_.post_norms) {
       const RunView& clean = work_.batch.changed;
-      context_.run(kernels::NormTangent{.norm = context_.norm(),
+      context_.run(kernels::NormTangent{.norm = work_.rules.of(context_.norm()),
                                         .in = clean.rows(clean.run.head_sums[attention.layer], rows_.first),
                                         .weight = floats(weights.post_norm),
                                         .changes = rows_of(wide),

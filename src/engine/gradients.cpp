@@ -19,6 +19,7 @@ class GradientPass {
         batch_(work.batch),
         sums_(work.sums),
         tape_(tape),
+        rules_(work.rules),
         depth_(work.path.depth),
         clean_weights_(work.path.clean_weights.subspan(first_step, plan.steps_at_once)),
         keep_hidden_(plan.keep_hidden),
@@ -63,7 +64,7 @@ class GradientPass {
       const SublayerBuffers buffers = tape_.buffers(sublayer);
       join_at(sublayer.after);
       add_output_backward(context_, sublayer, buffers, tape_.d_stream,
-                          top(d_inner(sublayer), outputs(sublayer)));
+                          top(d_inner(sublayer), outputs(sublayer)), rules_);
       join_at(sublayer.before);
       switch (sublayer.kind) {
         case Sublayer::Kind::Attention:
@@ -145,7 +146,7 @@ class GradientPass {
     zero(tape_.d_stream);
     zero(tape_.attention.d_z);  // the last layer fills only the last tokens' rows
     readout.measure(top(tape_.stream.back(), last_rows()), context_.table(pairs),
-                    top(tape_.d_stream, last_rows()));
+                    top(tape_.d_stream, last_rows()), rules_);
     sum_steps(top(tape_.d_stream, last_rows()), sums_.logits);
   }
 
@@ -169,8 +170,8 @@ class GradientPass {
   void through_mlp(const Sublayer& mlp, const SublayerBuffers& buffers) {
     const int rows = outputs(mlp);
     if (!keep_hidden_) project_input(context_, mlp, buffers, rows);
-    activate(context_, mlp, top(buffers.projected, rows), tape_.d_hidden, tape_.d_activated);
-    project_input_backward(context_, mlp, buffers, top(tape_.d_hidden, rows), tape_.d_input);
+    activate(context_, mlp, top(buffers.projected, rows), tape_.d_hidden, tape_.d_activated, rules_);
+    project_input_backward(context_, mlp, buffers, top(tape_.d_hidden, rows), tape_.d_input, rules_);
     sum_steps(top(tape_.d_input, rows), sums_.mlp[mlp.layer]);
   }
 
@@ -178,15 +179,16 @@ class GradientPass {
   void through_attention(const Sublayer& attention, const SublayerBuffers& buffers) {
     const int layer = attention.layer;
     attend_backward(context_, attention, pass_, buffers, tape_.attention,
-                    step_rows(sums_.radial_weights[layer]));
-    context_.run(kernels::NormTerms{.norm = context_.norm(),
+                    step_rows(sums_.radial_weights[layer]), rules_);
+    context_.run(kernels::NormTerms{.norm = rules_.of(context_.norm()),
                                     .in = rows_of(buffers.input),
                                     .radial = step_rows(sums_.radial[layer]),
                                     .scale = floats(tape_.norm_scales)},
                  {.rows = pass_.rows()});
     sum_steps(tape_.attention.d_destinations, sums_.linear[layer], floats(tape_.norm_scales));
     if (attention.before > depth_)
-      project_input_backward(context_, attention, buffers, tape_.attention.d_projected, tape_.d_input);
+      project_input_backward(context_, attention, buffers, tape_.attention.d_projected, tape_.d_input,
+                             rules_);
   }
 
   Context& context_;
@@ -194,6 +196,7 @@ class GradientPass {
   const TokenBatch& batch_;
   const DestinationGradients& sums_;
   const Tape& tape_;
+  BackwardRules rules_;
   Depth depth_;  // of the path
   std::span<const float> clean_weights_;
   bool keep_hidden_;

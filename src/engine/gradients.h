@@ -21,12 +21,14 @@
 //             =     linear     Wᵀ + Σ_steps radial_weight · radial.
 //
 // `radial` is the same for all of a layer's heads. edge_products.h multiplies by Wᵀ, once for all the steps.
+// Under a rule that holds the divisor constant (backward_rules.h), `radial` is 0.
 
 #include <cstdint>
 #include <span>
 #include <vector>
 
 #include "engine/attention.h"
+#include "engine/backward_rules.h"
 #include "engine/readout.h"
 #include "engine/token_batch.h"
 
@@ -105,6 +107,7 @@ struct Tapes {
 struct GradientWork {
   const TokenBatch& batch;
   Path path;
+  BackwardRules rules;
   GradientPlan plan;
   const Tapes& tapes;
   const DestinationGradients& sums;  // the result; only destinations after the path's depth get a gradient

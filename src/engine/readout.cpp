@@ -137,7 +137,7 @@ void Readout::compute_logit_changes(const Tensor& final, const std::int32_t* pai
 }
 
 void Readout::measure_chunk(const Tensor& final, const std::int32_t* pairs, const Tensor& values,
-                            const Tensor& gradient) {
+                            const Tensor& gradient, const BackwardRules& rules) {
   const std::int64_t count = final.size(0);
   for (std::int64_t index = 0; index < std::ssize(metrics_); ++index) {
     const MetricTraits& metric = traits(metrics_[index]);
@@ -163,7 +163,7 @@ void Readout::measure_chunk(const Tensor& final, const std::int32_t* pairs, cons
          .width = vocabulary.logits.size(1)});
     if (!gradient.defined()) continue;
     context_.multiply(top(vocabulary.gradient, count), vocabulary.matrix, gradient);
-    context_.run(kernels::NormBackward{.norm = context_.norm(),
+    context_.run(kernels::NormBackward{.norm = rules.of(context_.norm()),
                                        .in = rows_of(final),
                                        .gradient = rows_of(gradient),
                                        .out = operand(gradient),
@@ -172,12 +172,12 @@ void Readout::measure_chunk(const Tensor& final, const std::int32_t* pairs, cons
   }
 }
 
-Tensor Readout::measure(const Tensor& final, const RowTable& pairs, const Tensor& gradient) {
+Tensor Readout::measure(const Tensor& final, const RowTable& pairs, const Tensor& gradient, const BackwardRules& rules) {
   Tensor values = context_.blank({std::ssize(metrics_), final.size(0)});
   for (std::int64_t first = 0; first < final.size(0); first += chunk_rows_) {
     const std::int64_t count = std::min(chunk_rows_, final.size(0) - first);
     measure_chunk(final.narrow(0, first, count), pairs.data() + first, values.narrow(1, first, count),
-                  gradient.defined() ? gradient.narrow(0, first, count) : gradient);
+                  gradient.defined() ? gradient.narrow(0, first, count) : gradient, rules);
   }
   return values;
 }

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/backward_rules.h"
 #include "engine/reference.h"
 
 namespace circuitsweep::engine {
@@ -23,7 +24,7 @@ class Readout {
   // Gives [metrics, rows] on the device, for final streams [rows, d_model] whose pairs are listed in `pairs`.
   // If there is one metric, `gradient` may be given, and receives the gradient of sign · metric at those
   // streams.
-  Tensor measure(const Tensor& final, const RowTable& pairs, const Tensor& gradient = {});
+  Tensor measure(const Tensor& final, const RowTable& pairs, const Tensor& gradient = {}, const BackwardRules& rules = {});
   // The same, with row i belonging to pair i.
   Tensor measure(const Tensor& final) { return measure(final, each_pair_); }
 
@@ -45,7 +46,7 @@ class Readout {
   void compute_logits(const Vocabulary& vocabulary, const Tensor& final, const Tensor& logits);
   void compute_logit_changes(const Tensor& final, const std::int32_t* pairs);  // into whole_.logits
   void measure_chunk(const Tensor& final, const std::int32_t* pairs, const Tensor& values,
-                     const Tensor& gradient);
+                     const Tensor& gradient, const BackwardRules& rules);
 
   Context& context_;
   std::vector<Metric> metrics_;

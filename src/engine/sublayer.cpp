@@ -28,14 +28,15 @@ void project_input(Context& context, const Sublayer& sublayer, const SublayerBuf
 }
 
 void activate(Context& context, const Sublayer& mlp, const Tensor& hidden, const Tensor& out,
-              const Tensor& d_activated) {
+              const Tensor& d_activated, const BackwardRules& rules) {
   context.run(kernels::Activate{.kind = context.model().activation,
                                 .gated = context.model().gated_mlp,
                                 .width = context.model().d_mlp,
                                 .hidden = rows_of(hidden),
                                 .bias = floats(context.weights(mlp).in_bias),
                                 .out = operand(out),
-                                .gradient = rows_of(d_activated)},
+                                .gradient = rows_of(d_activated),
+                                .secant_slope = rules.secant_slopes},
               {.rows = hidden.size(0), .width = context.model().d_mlp});
 }
 
@@ -65,11 +66,11 @@ void run_sublayer(Context& context, const Sublayer& sublayer, const Pass& pass,
 }
 
 void add_output_backward(Context& context, const Sublayer& sublayer, const SublayerBuffers& buffers,
-                         const Tensor& d_after, const Tensor& d_inner) {
+                         const Tensor& d_after, const Tensor& d_inner, const BackwardRules& rules) {
   const SublayerWeights& weights = context.weights(sublayer);
   const Tensor d_product = top(buffers.normalised, d_inner.size(0));
   if (weights.post_norm.defined()) {
-    context.run(kernels::NormBackward{.norm = context.norm(),
+    context.run(kernels::NormBackward{.norm = rules.of(context.norm()),
                                       .in = rows_of(buffers.product),
                                       .gradient = rows_of(d_after),
                                       .out = operand(d_product),
@@ -79,13 +80,21 @@ void add_output_backward(Context& context, const Sublayer& sublayer, const Subla
     context.copy(rows_of(d_after), d_product);
   }
   context.multiply(d_product, weights.out.t(), d_inner);
+  const float mlp_share = context.model().gated_mlp ? rules.gated_share : 1;
+  const float share = sublayer.kind == Sublayer::Kind::Attention ? rules.attention_share : mlp_share;
+  if (share == 1) return;
+  context.run(kernels::Blend{.width = static_cast<int>(d_inner.size(1)),
+                             .out = operand(d_inner),
+                             .a = rows_of(d_inner),
+                             .a_weight = share},
+              {.rows = d_inner.size(0)});
 }
 
 void project_input_backward(Context& context, const Sublayer& sublayer, const SublayerBuffers& buffers,
-                            const Tensor& d_projected, const Tensor& d_input) {
+                            const Tensor& d_projected, const Tensor& d_input, const BackwardRules& rules) {
   const std::int64_t rows = d_projected.size(0);
   context.multiply(d_projected, context.weights(sublayer).in.t(), top(d_input, rows));
-  context.run(kernels::NormBackward{.norm = context.norm(),
+  context.run(kernels::NormBackward{.norm = rules.of(context.norm()),
                                     .in = rows_of(buffers.input),
                                     .gradient = rows_of(d_input),
                                     .out = operand(d_input)},

@@ -9,6 +9,7 @@
 
 #include <vector>
 
+#include "engine/backward_rules.h"
 #include "engine/pass.h"
 
 namespace circuitsweep::engine {
@@ -25,7 +26,7 @@ void project_input(Context& context, const Sublayer& sublayer, const SublayerBuf
 // An MLP's activations, for the rows of `hidden`, which is its `projected`. Given the gradient at the
 // activations, it writes the gradient at `hidden` to `out` instead.
 void activate(Context& context, const Sublayer& mlp, const Tensor& hidden, const Tensor& out,
-              const Tensor& d_activated = {});
+              const Tensor& d_activated = {}, const BackwardRules& rules = {});
 // From `inner` and `before` to `after`.
 void add_output(Context& context, const Sublayer& sublayer, const SublayerBuffers& buffers, int rows);
 // The whole sublayer. Only the first `outputs` rows get an output, but attention computes the keys and values
@@ -34,10 +35,12 @@ void run_sublayer(Context& context, const Sublayer& sublayer, const Pass& pass,
                   const SublayerBuffers& buffers, int outputs);
 
 // From the gradient at `after` to the gradient at `inner`, on the rows of `d_inner`. Overwrites `normalised`.
+// It applies the rules' shares.
 void add_output_backward(Context& context, const Sublayer& sublayer, const SublayerBuffers& buffers,
-                         const Tensor& d_after, const Tensor& d_inner);
+                         const Tensor& d_after, const Tensor& d_inner, const BackwardRules& rules = {});
 // From the gradient at `projected` to the gradient at `input`, on the rows of `d_projected`.
 void project_input_backward(Context& context, const Sublayer& sublayer, const SublayerBuffers& buffers,
-                            const Tensor& d_projected, const Tensor& d_input);
+                            const Tensor& d_projected, const Tensor& d_input,
+                            const BackwardRules& rules = {});
 
 }  // namespace circuitsweep::engine

@@ -25,7 +25,9 @@ enum class Method {
   Fit,
   Mattr,
   EdgePruning,
-  Acdc
+  Acdc,
+  Relp,
+  Gim
 };
 
 // Where the scores that a method ranks come from. The planner has one case for each. The values start at 1,
@@ -103,6 +105,14 @@ inline constexpr auto kMethods = std::to_array<MethodTraits>({
      .training = TrainingSettings::Method::Acdc,
      .minimises_kl = true,
      .trains_each_size = true},
+    {.name = "relp",
+     .value = Method::Relp,
+     .scores = ScoreKind::Attribution,
+     .attribution = Attribution::Method::Relp},
+    {.name = "gim",
+     .value = Method::Gim,
+     .scores = ScoreKind::Attribution,
+     .attribution = Attribution::Method::Gim},
 });
 
 constexpr const MethodTraits& traits(Method method) { return kMethods.at(std::to_underlying(method)); }

@@ -11,7 +11,7 @@ datasets:
   # - {name: towns, path: towns.csv, metrics: [logit_diff, accuracy]}
 
 circuits:
-  - eap-ig                                # also fit, mattr, edge-pruning, acdc, eap, eap-ig-activations, exact, magnitude
+  - eap-ig                                # also fit, mattr, edge-pruning, acdc, eap, eap-ig-activations, relp, gim, exact, magnitude
   - random
   # Another tool's scores, to rank, and a fixed circuit such as {"nodes": ["a9.h9", "m0"]}:
   # - {name: theirs, scores: importances.pt, models: openai-community/gpt2}

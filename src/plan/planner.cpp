@@ -42,9 +42,11 @@ bool graph_fits(const Plan& plan, const Series& series) {
       describe(here), here.parallel_block == there.parallel_block ? "" : " and another kind of block"));
 }
 
-// `eap` takes its gradient at the clean run, where a metric that compares with the clean run is flat.
+// These methods take their gradient at the clean run, where a metric that compares with the clean run is
+// flat.
 bool has_no_signal(Method method, Metric metric) {
-  return method == Method::Eap && traits(metric).needs_clean_logits;
+  return (method == Method::Eap || method == Method::Relp || method == Method::Gim) &&
+         traits(metric).needs_clean_logits;
 }
 
 bool rules_out_circuit(CellState state) { return state != CellState::Ready && state != CellState::Pending; }

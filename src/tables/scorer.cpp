@@ -14,7 +14,7 @@ namespace {
 std::string_view no_circuit_text(CellState state) {
   switch (state) {
     case CellState::NoSignal:
-      return "no circuit: eap has no signal under kl (use eap-ig)";
+      return "no circuit: this method has no signal under kl (use eap-ig)";
     case CellState::NoSize:
       return "no circuit: no size meets the threshold on the discovery rows";
     case CellState::NoCorrectRows:

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <format>
 #include <map>
+#include <utility>
 
 #include "engine/attribution.h"
 #include "engine/evaluation.h"
@@ -105,7 +107,7 @@ TEST_P(EveryFamily, AttributionMatches) {
                                                  {Metric::LogitDiff, 0, Fill::Zero},
                                                  {Metric::LogitDiff, 2, Fill::MeanPositional}}};
     for (std::size_t i = 0; i < cases.size(); ++i) {
-      const auto [metric, steps, against, over_activations] = cases[i];
+      const auto [metric, steps, against, over_activations, rules] = cases[i];
       const auto expected =
           once(std::string(family()) + std::to_string(i), [&] { return dense.attribute(pairs, cases[i]); });
       Attribution attribution{steps == 0 ? Attribution::Method::Eap : Attribution::Method::EapIg, steps,
@@ -117,6 +119,24 @@ TEST_P(EveryFamily, AttributionMatches) {
                          expected),
           kTolerance)
           << "case " << i;
+    }
+  });
+}
+
+TEST_P(EveryFamily, RelpAndGimMatch) {
+  for_each_context(Precision::Float32, [](engine::Context& context) {
+    const std::vector<Pair> pairs = random_pairs({.count = 2, .seed = 7, .max_length = 24});
+    const Reference reference = engine::run_reference(context, pairs);
+    for (const auto& [method, rules] : {std::pair{Attribution::Method::Relp, DenseRules::Relp},
+                                        std::pair{Attribution::Method::Gim, DenseRules::Gim}}) {
+      const auto expected = once(std::format("{} {}", family(), std::to_underlying(rules)), [&] {
+        return DenseModel(model_folder(family())).attribute(pairs, {.rules = rules});
+      });
+      EXPECT_LT(
+          relative_error(engine::attribute(context, *reference, {.method = method}, pairs.size(), nullptr),
+                         expected),
+          kTolerance)
+          << std::to_underlying(rules);
     }
   });
 }

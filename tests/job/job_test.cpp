@@ -167,7 +167,7 @@ TEST(JobKeys, TheSchemaHasTheParsersChoicesAndLimits) {
   EXPECT_THAT(
       at("/properties/circuits/anyOf/0/anyOf/1/properties/method/enum").get<std::vector<std::string>>(),
       ::testing::UnorderedElementsAre("eap", "eap-ig", "eap-ig-activations", "exact", "magnitude", "random",
-                                      "fit", "mattr", "edge-pruning", "acdc"));
+                                      "fit", "mattr", "edge-pruning", "acdc", "relp", "gim"));
 }
 
 TEST(JobKeys, AKeyThatDeclaresNoEffectIsHashedUnlessItHasItsDefault) {

@@ -85,6 +85,8 @@ TEST_F(Planner, GivesEachMethodItsSourceOfScores) {
   EXPECT_EQ(attribution("eap-ig").method, Attribution::Method::EapIg);
   EXPECT_EQ(attribution("{method: eap-ig, steps: 3}").steps, 3);
   EXPECT_EQ(attribution("eap-ig-activations").method, Attribution::Method::EapIgActivations);
+  EXPECT_EQ(attribution("relp").method, Attribution::Method::Relp);
+  EXPECT_EQ(attribution("gim").method, Attribution::Method::Gim);
   EXPECT_EQ(attribution("exact").method, Attribution::Method::Exact);
   EXPECT_EQ(attribution("exact").level, Level::Node);
   EXPECT_TRUE(std::get<DiscoveredScores>(origin("{method: eap, against: mean}")).means);
@@ -136,6 +138,8 @@ TEST_F(Planner, AddsATrialForEachRandomCircuitAndEachMember) {
 }
 
 TEST_F(Planner, FindsNoCircuitWithEapUnderKl) {
+  for (const std::string circuits : {"circuits=relp", "circuits=gim"})
+    EXPECT_EQ(only_cell(plan_of(kSmallJob, {circuits, "datasets.metric=kl"})).state, CellState::NoSignal);
   const Plan plan = plan_of(kSmallJob, {"circuits=eap", "datasets.metric=kl"});
   EXPECT_EQ(only_cell(plan).state, CellState::NoSignal);
   EXPECT_FALSE(only_cell(plan).raw);

@@ -33,6 +33,13 @@ std::vector<double> to_vector(const Tensor& tensor) {
 
 Tensor capped(const Tensor& x, double cap) { return cap == 0 ? x : x.div(cap).tanh().mul(cap); }
 
+// Has the value of `value`, and the derivatives of `stand_in`.
+Tensor with_derivatives_of(const Tensor& stand_in, const Tensor& value) {
+  return value.detach().add(stand_in.sub(stand_in.detach()));
+}
+
+Tensor with_gradient_times(double factor, const Tensor& x) { return with_derivatives_of(x.mul(factor), x); }
+
 // On tensors this small, threads only wait for each other.
 class OneThread {
  public:
@@ -118,6 +125,7 @@ class Transformer {
 
   Architecture model;
   Graph graph;
+  DenseRules rules = DenseRules::True;
 
  private:
   const Tensor& weight(Parameter parameter, int layer = 0) const { return weights_.at({parameter, layer}); }
@@ -129,7 +137,8 @@ class Transformer {
 
   Tensor norm(Parameter parameter, int layer, Tensor x) const {
     if (model.norm == Norm::Layer) x = x.sub(x.mean(-1, true));
-    x = x.div(x.mul(x).mean(-1, true).add(model.norm_eps).sqrt());
+    const Tensor divisor = x.mul(x).mean(-1, true).add(model.norm_eps).sqrt();
+    x = x.div(rules == DenseRules::True ? divisor : divisor.detach());
     return x.mul(weight(parameter, layer)).add(bias(parameter, layer));
   }
 
@@ -180,7 +189,12 @@ class Transformer {
     const AttentionLayer& attention = model.attention[layer];
     Tensor q = project(Query, layer, norm(AttentionNorm, layer, q_input));
     Tensor k = project(Key, layer, norm(AttentionNorm, layer, k_input));
-    const Tensor v = project(Value, layer, norm(AttentionNorm, layer, v_input));
+    Tensor v = project(Value, layer, norm(AttentionNorm, layer, v_input));
+    if (rules == DenseRules::Gim) {
+      q = with_gradient_times(0.25, q);
+      k = with_gradient_times(0.25, k);
+      v = with_gradient_times(0.5, v);
+    }
     if (model.qk_norm) {
       q = norm(QueryNorm, layer, q);
       k = norm(KeyNorm, layer, k);
@@ -193,22 +207,29 @@ class Transformer {
     const Tensor distance = position.unsqueeze(1).sub(position);  // [query, key]
     Tensor hidden = distance.lt(0);
     if (attention.window > 0) hidden = hidden.logical_or(distance.ge(attention.window));
-    return write(layer, scores.masked_fill(hidden, -HUGE_VAL).softmax(-1).matmul(v));
+    const Tensor visible = scores.masked_fill(hidden, -HUGE_VAL);
+    Tensor pattern = visible.softmax(-1);
+    if (rules == DenseRules::Gim) pattern = with_derivatives_of(visible.div(2).softmax(-1).mul(2), pattern);
+    return write(layer, pattern.matmul(v));
   }
 
-  Tensor activate(const Tensor& x) const {
-    if (model.activation == Activation::Silu) return x.mul(x.sigmoid());
+  // f(x) / x, for the activation f.
+  Tensor secant(const Tensor& x) const {
+    if (model.activation == Activation::Silu) return x.sigmoid();
     const Tensor step = model.activation == Activation::GeluErf
                             ? x.div(std::numbers::sqrt2).erf()
                             : x.add(x.pow(3).mul(0.044715)).mul(std::sqrt(2 / std::numbers::pi)).tanh();
-    return x.mul(step.add(1)).mul(0.5);
+    return step.add(1).mul(0.5);
   }
+
+  Tensor activate(const Tensor& x) const { return x.mul(secant(rules == DenseRules::Relp ? x.detach() : x)); }
 
   Tensor mlp(int layer, const Tensor& input) const {
     const Tensor x = norm(MlpNorm, layer, input);
     const Tensor up = linear(Up, layer, x);
-    const Tensor output =
-        linear(Down, layer, model.gated_mlp ? activate(linear(Gate, layer, x)).mul(up) : activate(up));
+    Tensor hidden = model.gated_mlp ? activate(linear(Gate, layer, x)).mul(up) : activate(up);
+    if (model.gated_mlp && rules != DenseRules::True) hidden = with_gradient_times(0.5, hidden);
+    const Tensor output = linear(Down, layer, hidden);
     return model.post_norms ? norm(PostMlpNorm, layer, output) : output;
   }
 
@@ -305,19 +326,15 @@ Tensor mean_gradients(const Transformer& net, const Pair& pair, const DenseAttri
   return probes.grad().mul(attribution.metric == Metric::Kl ? -1 : 1).div(std::ssize(path));
 }
 
-// Passes each head's difference through its post-attention norm's derivative, taken by central differences.
+// Passes each head's difference through its post-attention norm's derivative, which is built a row at a time.
 void pass_through_post_norms(const Transformer& net, const Run& clean, const Tensor& differences) {
-  constexpr double kStep = 1e-5;
   for (int layer = 0; layer < net.model.layers; ++layer) {
-    for (int head = 0; head < net.model.heads; ++head) {
-      const Tensor difference = differences[net.graph.head(layer, head)];
-      const auto moved = [&](double step) {
-        const Tensor heads = net.heads_of(layer, clean.outputs).clone();
-        heads[head].add_(difference, step);
-        return net.attention_output(layer, heads);
-      };
-      difference.copy_(moved(kStep).sub(moved(-kStep)).div(2 * kStep));
-    }
+    const Tensor heads = net.heads_of(layer, clean.outputs);
+    // Copy i of the heads gives the derivative of component i: [heads, tokens, copies, d_model].
+    const Tensor copies = heads.unsqueeze(2).repeat({1, 1, net.model.d_model, 1}).requires_grad_();
+    net.attention_output(layer, copies).diagonal(0, -2, -1).sum().backward();
+    const Tensor changes = net.heads_of(layer, differences);
+    changes.copy_(copies.grad().matmul(changes.unsqueeze(-1)).squeeze(-1));
   }
 }
 
@@ -386,7 +403,8 @@ std::vector<double> DenseModel::masked_metric(std::span<const Pair> pairs, std::
 std::vector<double> DenseModel::attribute(std::span<const Pair> pairs, const DenseAttribution& attribution,
                                           const DenseMeans& means) const {
   const OneThread one_thread;
-  const Transformer& net = state_->net;
+  Transformer net = state_->net;
+  net.rules = attribution.rules;
   const FixedValues fixed(net, attribution.against, pairs, means);
   const Tensor scores = at::zeros({net.graph.sources(), net.graph.destinations()}, at::kDouble);
   for (const Pair& pair : pairs) {

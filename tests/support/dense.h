@@ -21,11 +21,15 @@ struct DenseMeans {
   MeanOptions options;
 };
 
+// The backward pass: the true one, or that of `relp` or `gim`.
+enum class DenseRules { True, Relp, Gim };
+
 struct DenseAttribution {
   Metric metric = Metric::LogitDiff;
   int steps = 0;  // of eap-ig; 0: eap
   Fill against = Fill::Corrupted;
   bool over_activations = false;  // a path for each sublayer's outputs, not one for the input
+  DenseRules rules = DenseRules::True;
 };
 
 // The definitions, written out plainly in float64: one prompt at a time, every token, and every destination

@@ -31,9 +31,10 @@ struct HeadSettings {
   const float* bias = nullptr;     // [columns · d_head]
   const float* qk_norm = nullptr;  // [2, d_head], or null
   float eps = 0;
-  int planes = 0;  // the number of rotary planes
-  Rows rotation;   // by token: `planes` cosines, then as many sines
-  int copies = 1;  // consecutive rows that belong to one token
+  int planes = 0;                 // the number of rotary planes
+  Rows rotation;                  // by token: `planes` cosines, then as many sines
+  int copies = 1;                 // consecutive rows that belong to one token
+  bool constant_divisor = false;  // of the q and k norms, in backward()
 
   CIRCUITSWEEP_KERNEL bool is_value(int column) const { return column >= layout.heads + layout.kv_heads; }
   CIRCUITSWEEP_KERNEL const float* norm_weight(int column) const {
@@ -65,7 +66,8 @@ struct HeadSettings {
     if (qk_norm == nullptr) return;
     add_bias(lanes, column, y, lanes.scratch());
     const auto weighted = [=, w = norm_weight(column)](int i) { return g[i] * w[i]; };
-    const auto passed = through_norm(lanes, {.width = layout.d_head, .eps = eps}, lanes.scratch(), weighted);
+    const NormShape norm{.width = layout.d_head, .eps = eps, .constant_divisor = constant_divisor};
+    const auto passed = through_norm(lanes, norm, lanes.scratch(), weighted);
     lanes.each(layout.d_head, [=](int i) { g[i] = passed(i); });
   }
 };

@@ -18,6 +18,7 @@ struct Activate {
   const float* bias = nullptr;
   Operand out;
   Rows gradient = {};
+  bool secant_slope = false;  // the gradient takes f(x) / x for the slope of f
 
   template <class Lanes>
   CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int /*job*/) const {
@@ -38,15 +39,19 @@ struct Activate {
     const float* g = gradient[row];
     const auto gate = [=](int i) { return activate<function>(x[i] + b[i]); };
     const auto linear = [=, half = width](int i) { return x[half + i] + b[half + i]; };
+    const auto backward = [&](auto slope) {
+      if (!gated) return out.store(lanes, row, width, [=](int i) { return g[i] * slope(i); });
+      out.store(lanes, row, width, [=](int i) { return g[i] * slope(i) * linear(i); });
+      out.shifted(width).store(lanes, row, width, [=](int i) { return g[i] * gate(i).value; });
+    };
     if (!gradient && !gated) {
       out.store(lanes, row, width, [=](int i) { return gate(i).value; });
     } else if (!gradient) {
       out.store(lanes, row, width, [=](int i) { return gate(i).value * linear(i); });
-    } else if (!gated) {
-      out.store(lanes, row, width, [=](int i) { return g[i] * gate(i).slope; });
+    } else if (secant_slope) {
+      backward([=](int i) { return gate(i).secant; });
     } else {
-      out.store(lanes, row, width, [=](int i) { return g[i] * gate(i).slope * linear(i); });
-      out.shifted(width).store(lanes, row, width, [=](int i) { return g[i] * gate(i).value; });
+      backward([=](int i) { return gate(i).slope; });
     }
   }
 };

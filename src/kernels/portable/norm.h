@@ -11,7 +11,8 @@ namespace circuitsweep::kernels {
 struct NormShape {
   int width = 0;
   float eps = 0;
-  bool centred = false;  // layer norm, not RMS norm
+  bool centred = false;           // layer norm, not RMS norm
+  bool constant_divisor = false;  // derivatives take the scale as a constant
 };
 
 // The normalised row is n = (x - mean) · scale.
@@ -34,8 +35,9 @@ CIRCUITSWEEP_KERNEL auto through_norm(const Lanes& lanes, const NormShape& norm,
   const auto width = static_cast<float>(norm.width);
   const Moments m = moments(lanes, norm, x);
   const float mean = norm.centred ? lanes.sum(norm.width, v) / width : 0;
-  const float radial =
-      lanes.sum(norm.width, [=](int i) { return v(i) * (x[i] - m.mean); }) * m.scale * m.scale / width;
+  const float radial = norm.constant_divisor ? 0 : lanes.sum(norm.width, [=](int i) {
+    return v(i) * (x[i] - m.mean);
+  }) * m.scale * m.scale / width;
   return [=](int i) { return m.scale * (v(i) - mean - radial * (x[i] - m.mean)); };
 }
 
@@ -108,7 +110,7 @@ struct NormTerms {
   CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int /*job*/) const {
     const float* x = in[row];
     const Moments m = moments(lanes, norm, x);
-    const float factor = -m.scale * m.scale / static_cast<float>(norm.width);
+    const float factor = norm.constant_divisor ? 0 : -m.scale * m.scale / static_cast<float>(norm.width);
     lanes.fill(norm.width, radial[row], [=](int i) { return (x[i] - m.mean) * factor; });
     scale[row] = m.scale;
   }

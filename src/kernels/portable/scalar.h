@@ -55,18 +55,19 @@ CIRCUITSWEEP_KERNEL float soft_cap_slope(float capped, float cap) {
 struct Activated {
   float value;
   float slope;
+  float secant;  // value / x
 };
 
 template <Activation kind>
 CIRCUITSWEEP_KERNEL Activated activate(float x) {
   if constexpr (kind == Activation::Silu) {
     const float gate = sigmoid(x);
-    return {x * gate, gate + x * gate * (1 - gate)};
+    return {x * gate, gate + x * gate * (1 - gate), gate};
   } else if constexpr (kind == Activation::GeluTanh) {
     constexpr float kLinear = 1.59576912F;  // 2 √(2/π)
     constexpr float kCubic = kLinear * 0.044715F;
     const float gate = sigmoid(x * (kLinear + kCubic * x * x));
-    return {x * gate, gate + x * gate * (1 - gate) * (kLinear + 3 * kCubic * x * x)};
+    return {x * gate, gate + x * gate * (1 - gate) * (kLinear + 3 * kCubic * x * x), gate};
   } else {
     // The normal distribution's tail by Abramowitz and Stegun's 26.2.17, within 7.5e-8.
     const float density = 0.39894228F * exponential(-0.5F * x * x);
@@ -75,7 +76,7 @@ CIRCUITSWEEP_KERNEL Activated activate(float x) {
         density * t *
         (0.31938153F + t * (-0.356563782F + t * (1.781477937F + t * (-1.821255978F + t * 1.330274429F))));
     const float gate = x < 0 ? tail : 1 - tail;
-    return {x * gate, gate + x * density};
+    return {x * gate, gate + x * density, gate};
   }
 }
 
