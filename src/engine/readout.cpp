@@ -172,7 +172,8 @@ void Readout::measure_chunk(const Tensor& final, const std::int32_t* pairs, cons
   }
 }
 
-Tensor Readout::measure(const Tensor& final, const RowTable& pairs, const Tensor& gradient, const BackwardRules& rules) {
+Tensor Readout::measure(const Tensor& final, const RowTable& pairs, const Tensor& gradient,
+                        const BackwardRules& rules) {
   Tensor values = context_.blank({std::ssize(metrics_), final.size(0)});
   for (std::int64_t first = 0; first < final.size(0); first += chunk_rows_) {
     const std::int64_t count = std::min(chunk_rows_, final.size(0) - first);

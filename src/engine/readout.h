@@ -24,7 +24,8 @@ class Readout {
   // Gives [metrics, rows] on the device, for final streams [rows, d_model] whose pairs are listed in `pairs`.
   // If there is one metric, `gradient` may be given, and receives the gradient of sign · metric at those
   // streams.
-  Tensor measure(const Tensor& final, const RowTable& pairs, const Tensor& gradient = {}, const BackwardRules& rules = {});
+  Tensor measure(const Tensor& final, const RowTable& pairs, const Tensor& gradient = {},
+                 const BackwardRules& rules = {});
   // The same, with row i belonging to pair i.
   Tensor measure(const Tensor& final) { return measure(final, each_pair_); }
 
