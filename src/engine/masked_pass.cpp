@@ -97,13 +97,20 @@ class MaskedPass {
     return top(buffers_.inputs.select(1, layout_.inputs() - 1), batch_.tokens.last_rows);
   }
 
+  // Sets the first `count` vectors of each of a stack's matrices to 0.
+  void clear(const Tensor& stack, std::int64_t count) {
+    const std::int64_t width = count * stack.size(2);
+    context_.run(kernels::Clear{.width = static_cast<int>(width), .out = rows_of(stack.flatten(1))}, {.rows = stack.size(0), .width = width});
+  }
+
   // What is not computed at a row is 0 there.
   void start() {
-    for (const Tensor& stack : {buffers_.deltas, buffers_.d_deltas, buffers_.d_mask, buffers_.prepared})
-      zero(stack.flatten(1));
+    for (const Tensor& stack : {buffers_.deltas, buffers_.d_deltas}) clear(stack, padded(layout_.slots));
+    clear(buffers_.d_mask, buffers_.d_mask.size(1));
+    clear(buffers_.prepared.narrow(0, 0, layout_.inputs()), pass_.rows());
     context_.run(batch_.difference(std::nullopt, buffers_.deltas.select(1, 0)), {.rows = pass_.rows()});
     if (!model_.post_norms) return;
-    zero(buffers_.head_outputs.flatten(1));
+    clear(buffers_.head_outputs, layout_.slots);
     context_.copy({.data = floats(mask_.by_input)}, buffers_.by_input.flatten(1));  // the same for every row
     context_.copy({.data = floats(mask_.by_slot)}, buffers_.by_slot.flatten(1));
   }

@@ -10,6 +10,17 @@
 
 namespace circuitsweep::kernels {
 
+// Sets the start of each row to 0. A masked pass clears too much memory to leave that to one thread.
+struct Clear {
+  int width = 0;
+  Rows out;
+
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int /*job*/) const {
+    lanes.fill(width, out[row], [](int) { return 0.F; });
+  }
+};
+
 // Some of the inputs of a masked pass. Job j is the vector j · width floats into a row of `values`.
 struct MaskedInputs {
   NormShape norm;
