@@ -100,7 +100,8 @@ class MaskedPass {
   // Sets the first `count` vectors of each of a stack's matrices to 0.
   void clear(const Tensor& stack, std::int64_t count) {
     const std::int64_t width = count * stack.size(2);
-    context_.run(kernels::Clear{.width = static_cast<int>(width), .out = rows_of(stack.flatten(1))}, {.rows = stack.size(0), .width = width});
+    context_.run(kernels::Clear{.width = static_cast<int>(width), .out = rows_of(stack.flatten(1))},
+                 {.rows = stack.size(0), .width = width});
   }
 
   // What is not computed at a row is 0 there.

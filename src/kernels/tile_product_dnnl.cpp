@@ -2,6 +2,7 @@
 #include <format>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <stdexcept>
+#include <unordered_map>
 
 #include "kernels/one_thread.h"
 #include "kernels/scratch.h"
@@ -52,14 +53,23 @@ TileProduct prepare_matmul(const ProductShape& shape) {
   const dnnl::matmul::primitive_desc description = describe_product(shape);
   if (!description)
     throw std::runtime_error("this processor has no bfloat16 matrix product; use dtype: float32");
-  return [matmul = dnnl::matmul(description), a = description.src_desc(), b = description.weights_desc(),
-          c = description.dst_desc(), pad = description.scratchpad_desc()](const Product& product) {
+  return [description, matmul = dnnl::matmul(description),
+          pad = description.scratchpad_desc().get_size() / sizeof(float)](const Product& product) {
+    // Making the arguments takes as long as a small product, so a thread keeps those of its last shape.
+    thread_local dnnl::matmul last;
+    thread_local std::unordered_map<int, Memory> arguments;
     thread_local Scratch scratch;
-    matmul.execute(thread_stream(),
-                   {{DNNL_ARG_SRC, view(a, product.a)},
-                    {DNNL_ARG_WEIGHTS, view(b, product.b)},
-                    {DNNL_ARG_DST, view(c, product.c)},
-                    {DNNL_ARG_SCRATCHPAD, view(pad, scratch.at_least(pad.get_size() / sizeof(float)))}});
+    if (last != matmul) {
+      arguments = {{DNNL_ARG_SRC, view(description.src_desc(), nullptr)},
+                   {DNNL_ARG_WEIGHTS, view(description.weights_desc(), nullptr)},
+                   {DNNL_ARG_DST, view(description.dst_desc(), nullptr)},
+                   {DNNL_ARG_SCRATCHPAD, view(description.scratchpad_desc(), scratch.at_least(pad))}};
+      last = matmul;
+    }
+    arguments.at(DNNL_ARG_SRC).set_data_handle(const_cast<void*>(product.a));
+    arguments.at(DNNL_ARG_WEIGHTS).set_data_handle(const_cast<void*>(product.b));
+    arguments.at(DNNL_ARG_DST).set_data_handle(product.c);
+    matmul.execute(thread_stream(), arguments);
   };
 }
 

@@ -26,8 +26,8 @@ using Kernel =
     std::variant<Normalise, NormBackward, NormTangent, NormTerms, Blend, LookUp, Difference, AddOutput,
                  OutputDelta, SumListed, SumSteps, SumSplits, RemoveSharedErrors, FinishExpansion, Mix,
                  SubsetScales, WeighSlots, Activate, PrepareHeads, UnprepareHeads, PrepareHeadsBackward,
-                 Attend, AttendBackward, CapLogits, NormaliseChange, Measure, ProjectionsBackward,
-                 Clear, NormaliseInputs, InputsBackward, WeighHeads, WeighHeadsBackward>;
+                 Attend, AttendBackward, CapLogits, NormaliseChange, Measure, ProjectionsBackward, Clear,
+                 NormaliseInputs, InputsBackward, WeighHeads, WeighHeadsBackward>;
 
 inline std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 inline std::int64_t round_up(std::int64_t size, std::int64_t unit) { return ceil_div(size, unit) * unit; }
