@@ -199,7 +199,7 @@ TrainingSettings PlanBuilder::training_settings(const Series& series, const Size
   settings.batch = entry.batch.value_or(settings.batch);
   settings.rate = entry.rate.value_or(settings.rate);
   settings.metric = method.minimises_kl ? Metric::Kl : job_.datasets[series.found_on->dataset].metric;
-  if (method.has_batch) settings.seed = job_.seeds[seed];
+  if (method.has_batch) settings.seed = job_.seeds[seed];  // `acdc` draws nothing
   if (size.is_tau()) {
     settings.tau = size.tau();
   } else if (method.trains_each_size) {

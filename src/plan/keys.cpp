@@ -1,5 +1,7 @@
 #include "plan/keys.h"
 
+#include <utility>
+
 #include "base/hash.h"
 #include "job/key_table.h"
 #include "plan/match.h"
@@ -29,10 +31,24 @@ void add_discovery(Hasher& hasher, const Plan& plan, const DiscoveredScores& sco
   if (means) hasher.add(plan.means[*means].key);
 }
 
+int version_of(TrainingSettings::Method method) {
+  switch (method) {
+    case TrainingSettings::Method::Fit:
+      return kFitVersion;
+    case TrainingSettings::Method::Mattr:
+      return kMattrVersion;
+    case TrainingSettings::Method::EdgePruning:
+      return kEdgePruningVersion;
+    case TrainingSettings::Method::Acdc:
+      return kAcdcVersion;
+  }
+  std::unreachable();
+}
+
 void add_training(Hasher& hasher, const Plan& plan, const TrainedScores& scores) {
   const auto& [sample, settings] = scores;
   const auto& [method, level, metric, seed, steps, batch, rate, members, tau] = settings;
-  hasher.add(plan.samples[sample].key).add(method).add(level).add(metric).add(seed);
+  hasher.add(plan.samples[sample].key).add(method).add(version_of(method)).add(level).add(metric).add(seed);
   hasher.add(steps).add(batch).add(rate).add(members).add(tau);
 }
 

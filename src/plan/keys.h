@@ -15,6 +15,13 @@ namespace circuitsweep {
 inline constexpr int kNumericsVersion = 1;
 // Part of the keys of the activation cache alone. Raise it if the bits of the reference runs change.
 inline constexpr int kRoundingVersion = 6;
+// Part of the keys of a method's trained scores and checkpoints. Raise a method's version with any change to
+// its algorithm, to its checkpoint's layout, or to how its steps are cut into shards. The defaults of
+// `steps`, `batch` and `rate` are hashed by value, and need no new version.
+inline constexpr int kFitVersion = 1;
+inline constexpr int kMattrVersion = 1;
+inline constexpr int kEdgePruningVersion = 1;
+inline constexpr int kAcdcVersion = 1;
 
 std::string model_key(const Inputs& inputs, int model);  // of its weights, its dtype and the kind of device
 std::string key_of(std::span<const Pair* const> pairs);

@@ -81,7 +81,7 @@ std::string_view what_changed(const CellRecord& stored, const CellRecord& now) {
   if (stored.model_hint != now.model_hint)
     return "other weights, another dtype or device, or another version of the engine";
   if (stored.rows_hint != now.rows_hint) return "other rows or tokens";
-  return "another circuit, other discovery rows or settings, or other means";
+  return "another circuit, other discovery rows or settings, other means, or another version of its method";
 }
 
 // The same job under other corrections, as far as the folder's probes settle it. It has the same cells.

@@ -93,10 +93,6 @@ class Runner {
   // Like run_round and run_phase, returns false if it was asked to stop.
   bool train(const TrainingRound& round) {
     using Values = TrainingHost::Values;
-    // A checkpoint is not among the partial sums, which any job that completes in the folder removes.
-    const auto checkpoint_path = [&](const PlannedTraining& training) {
-      return paths_.scores / (plan_.scores[training.scores].key + ".checkpoint");
-    };
     std::vector<std::pair<Index<ScoreSource>, std::string>> failures;
     const TrainingHost host{
         .should_stop = [&] { return should_stop(); },
@@ -111,12 +107,17 @@ class Runner {
               write(checkpoint_path(training), {.values = std::move(checkpoint)});
               writer_.wait();  // or it could appear after rank 0 has removed it
             },
+        .skip =
+            [&](const PlannedTraining& training) {
+              const bool stored = read_record(scores_path(training.scores)).has_value();  // by another shard
+              if (stored) meter_.count_done(training);
+              return stored;
+            },
         .advanced = [&](const PlannedTraining& training,
                         double fraction) { meter_.count_fraction(training, fraction); },
         .finished =
             [&](const PlannedTraining& training, Values scores) {
-              write_scores(training.scores, std::move(scores));
-              writer_.post(0, [path = checkpoint_path(training)] { fs::remove(path); });
+              store_trained_scores(training, std::move(scores));
               meter_.count_done(training);
             },
         .failed =
@@ -128,7 +129,11 @@ class Runner {
     worker_.hold_models(round.models());
     const bool complete = run_trainings(plan_, round, rank_, worker_, host);
     for (const auto& [scores, reason] : from_root(group_, [&] { return failures; })) failed_[scores] = reason;
-    return complete;
+    // The later rounds read the scores from the store, so a failed write ends the run here.
+    return from_root(group_, [&] {
+      writer_.wait();
+      return complete && writer_.failure().empty();
+    });
   }
 
   bool run_round(std::size_t index) {
@@ -168,7 +173,7 @@ class Runner {
       Indices<ScoreSource> found;
       for (const Sum sum : round.sums) {
         const auto* scores = std::get_if<Index<ScoreSource>>(&sum);
-        auto record = scores ? read_record(paths_.scores / plan_.scores[*scores].key) : std::nullopt;
+        auto record = scores ? read_record(scores_path(*scores)) : std::nullopt;
         if (!record) continue;
         computer.table(sum) = std::move(record->values);
         found.push_back(*scores);
@@ -247,18 +252,21 @@ class Runner {
   }
 
   void store_scores(Index<ScoreSource> scores, RoundComputer& computer) {
-    const std::string& key = plan_.scores[scores].key;
     if (computer.failures.contains(scores)) {
-      note_failure(key, computer.failures[scores]);
+      note_failure(plan_.scores[scores].key, computer.failures[scores]);
       return;
     }
-    write_scores(scores, computer.table(scores));
+    write(scores_path(scores), {.values = computer.table(scores)});
+    queued_scores_.insert(scores);
     remove_partial_sums(scores);
   }
 
-  void write_scores(Index<ScoreSource> scores, std::vector<std::int64_t> values) {
-    write(paths_.scores / plan_.scores[scores].key, {.values = std::move(values)});
-    queued_scores_.insert(scores);
+  // Two shards may run the same training, and on different processors they can end in different circuits. So
+  // the scores that were stored first stay, and both shards evaluate those.
+  void store_trained_scores(const PlannedTraining& training, std::vector<std::int64_t> values) {
+    const fs::path path = scores_path(training.scores);
+    if (!read_record(path)) write(path, {.values = std::move(values)});
+    writer_.post(0, [checkpoint = checkpoint_path(training)] { fs::remove(checkpoint); });
   }
 
   // The record's words are the keys of its trials, with "failed" for a trial whose columns are of no use.
@@ -282,6 +290,13 @@ class Runner {
     progress_.failures[key] = without_model_folders(reason, *plan_.inputs);
     if (logged_reasons_.insert(reason).second)
       log_line(std::format("some cells failed, and the rest go on: {}", reason));
+  }
+
+  fs::path scores_path(Index<ScoreSource> scores) const { return paths_.scores / plan_.scores[scores].key; }
+
+  // A checkpoint is not among the partial sums, which any job that completes in the folder removes.
+  fs::path checkpoint_path(const PlannedTraining& training) const {
+    return scores_path(training.scores).concat(".checkpoint");
   }
 
   fs::path partial_sum_path(const Unit& unit) const {

@@ -28,8 +28,7 @@ TeamTraining::TeamTraining(const RankContext& rank, const Parts& parts) : rank_(
   });
 }
 
-// A rank that has failed no longer knows the size of the sum, so the ranks first tell each other how they
-// are.
+// A rank that has failed no longer knows the size of the sum, so the ranks count their failures first.
 TeamTraining::State TeamTraining::step(const std::function<bool()>& wants_to_stop) {
   if (!failure_ && !training_->finished()) add_own_shards();
   std::array<std::int64_t, 2> counts{failure_ ? 1 : 0, wants_to_stop() ? 1 : 0};

@@ -30,9 +30,8 @@ class TeamTraining {
   // each rank asks once it has computed its shards.
   State step(const std::function<bool()>& wants_to_stop);
 
-  const Training* training() const {
-    return failure_ ? nullptr : training_.get();
-  }  // null after a failure here
+  // Null once this rank has failed, or knows that another has.
+  const Training* training() const { return failure_ ? nullptr : training_.get(); }
   const std::string& failure() const { return failure_.value().second; }  // in State::Failed
 
  private:

@@ -15,7 +15,7 @@ namespace {
 constexpr auto kReportInterval = std::chrono::milliseconds(500);
 constexpr auto kCheckpointInterval = std::chrono::seconds(30);
 
-// An order is the index of a training, or this. It is the last order that a rank gets.
+// An order is the index of a training, or else the dismissal, which is the last order that a rank gets.
 constexpr int kDismissal = -1;
 
 struct TrainingReport {
@@ -35,7 +35,7 @@ class Timer {
   using Clock = std::chrono::steady_clock;
   explicit Timer(Clock::duration interval) : interval_(interval) {}
 
-  // Starts again if it is.
+  // Whether the interval has passed. If it has, the next interval starts now.
   bool is_due() {
     if (Clock::now() - started_ < interval_) return false;
     started_ = Clock::now();
@@ -92,7 +92,10 @@ class Coach {
   bool complete() const { return ended_ == round_.trainings.size(); }
 
  private:
+  // Gives a free team the next training, or dismisses every rank once all trainings have ended.
   void assign(int team) {
+    for (; next_ < std::ssize(round_.trainings) && host_.skip(round_.trainings[next_]); ++next_) ++ended_;
+    if (complete()) dismiss();
     if (dismissed_ || next_ == std::ssize(round_.trainings)) return;
     for (int rank = 0; rank < ranks_; ++rank) {
       if (team_of(round_, rank) == team) send_(rank, next_);
@@ -103,7 +106,6 @@ class Coach {
   void release(int team) {
     ++ended_;
     assign(team);
-    if (complete()) dismiss();
   }
 
   void dismiss() {

@@ -20,7 +20,8 @@ struct TrainingHost {
   // returns.
   std::function<std::optional<Values>(const PlannedTraining&)> load;
   std::function<void(const PlannedTraining&, Values checkpoint)> save;
-  // These three are called on rank 0.
+  // These four are called on rank 0. A training is left out if `skip` holds when its turn comes.
+  std::function<bool(const PlannedTraining&)> skip;
   std::function<void(const PlannedTraining&, double fraction)> advanced;
   std::function<void(const PlannedTraining&, Values scores)> finished;
   std::function<void(const PlannedTraining&, const std::string& reason)> failed;
@@ -28,7 +29,7 @@ struct TrainingHost {
 
 // Runs each of the round's trainings on one of its teams. The worker must hold the round's models. Once any
 // rank should stop, each training ends its step and saves a checkpoint. Every rank calls this, and it returns
-// whether every training finished or failed.
+// whether every training finished, failed or was skipped.
 bool run_trainings(const Plan& plan, const TrainingRound& round, const RankContext& rank, Worker& worker,
                    const TrainingHost& host);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <format>
 #include <ranges>
 #include <set>
 #include <utility>
@@ -11,10 +12,11 @@
 namespace circuitsweep {
 namespace {
 
-std::string_view no_circuit_text(CellState state) {
+// `verify` compares these texts with those of earlier releases, so they must not change.
+std::string no_circuit_text(CellState state, Method method) {
   switch (state) {
     case CellState::NoSignal:
-      return "no circuit: this method has no signal under kl (use eap-ig)";
+      return std::format("no circuit: {} has no signal under kl (use eap-ig)", traits(method).name);
     case CellState::NoSize:
       return "no circuit: no size meets the threshold on the discovery rows";
     case CellState::NoCorrectRows:
@@ -24,7 +26,7 @@ std::string_view no_circuit_text(CellState state) {
     case CellState::NotFinite:
       break;
   }
-  return status_text(ScoreStatus::NotFinite);
+  return std::string(status_text(ScoreStatus::NotFinite));
 }
 
 // The place of a sample's example in its file. The tables are shared, so it names no folder.
@@ -167,6 +169,7 @@ std::string Scorer::not_finite_status(const Cell& cell) {
 ScoredCell Scorer::score(const Cell& cell) {
   const Index<Sample> sample = plan_.sample_of(cell);
   const Sample& rows = plan_.samples[sample];
+  const Method method = plan_.entry_of(plan_.series[cell.series]).method;
   ScoredCell scored{.examples = rows.pairs.size(),
                     .dropped = rows.dropped,
                     .incorrect = rows.incorrect,
@@ -174,15 +177,14 @@ ScoredCell Scorer::score(const Cell& cell) {
   if (const std::string* reason = failure(cell)) {
     scored.status = std::string(kFailedStatus) + *reason;
   } else if (!cell.raw) {
-    scored.status = no_circuit_text(cell.state);
+    scored.status = no_circuit_text(cell.state, method);
   } else {
     const Measured raw = results_.measured(*cell.raw, cell.metric);
     scored.terms = terms(cell, *cell.raw);
     if (!is_finite(*scored.terms)) scored.status = not_finite_status(cell);
     scored.nodes = raw.nodes;
     scored.edges = raw.edges;
-    const bool is_acdc = plan_.entry_of(plan_.series[cell.series]).method == Method::Acdc;
-    scored.count = is_acdc ? raw.edges : plan_.trials[*cell.raw].count();
+    scored.count = method == Method::Acdc ? raw.edges : plan_.trials[*cell.raw].count();
     scored.chance = chance_of(plan_.metric_of(cell), rows.pairs);
     scored.witnesses = witnesses_of(cell);
     const Anchors& anchors = plan_.anchors[cell.anchors];

@@ -127,7 +127,7 @@ TEST_F(Command, ReportsFindingsWithExitZero) {
   write(
       "job.yaml",
       R"({models: gpt2, datasets: {name: p, path: some.jsonl, metric: kl}, circuits: eap, sizes: 5, examples: all})");
-  EXPECT_THAT(run("kl"), Exits(0, "no signal under kl"));
+  EXPECT_THAT(run("kl"), Exits(0, "no circuit: eap has no signal under kl (use eap-ig)"));
 
   // The same pairs the other way round cancel the mean difference between the full and the empty circuit.
   for (Pair pair : std::span(pairs()).first(6)) {

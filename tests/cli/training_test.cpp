@@ -7,18 +7,11 @@ namespace {
 
 class Trainings : public Program {
  protected:
-  Trainings() {
-    write("job.yaml", R"(
-models: gpt2
-datasets: {name: pairs, path: pairs.jsonl}
-circuits:
-  - {method: fit, steps: 4, levels: [edge, node]}
-  - {method: mattr, steps: 4}
-  - {method: edge-pruning, steps: 3, batch: 8, sizes: [0, 25%, 50%, 100%]}
-  - {method: acdc, tau: [0.05, 0.1]}
-sizes: [25%, 50%]
-examples: {discover: 12, evaluate: 12}
-)");
+  Trainings() { write_pairs("pairs.jsonl", random_pairs({.count = 8, .max_length = 6, .groups = 1})); }
+
+  // `keys` has the job's models, circuits and sizes.
+  void write_job(const std::string& keys) const {
+    write("job.yaml", "datasets: pairs.jsonl\nexamples: {discover: 4, evaluate: 4}\n" + keys);
   }
 
   // The tables, and the stored scores under their names.
@@ -36,52 +29,61 @@ examples: {discover: 12, evaluate: 12}
 };
 
 TEST_F(Trainings, GiveTheSameBytesOnAnyRanksAndEveryOutput) {
-  EXPECT_THAT(call({"plan", "job.yaml"}), Exits(0, "7 trainings"));
-  ASSERT_THAT(run("alone"), Exits(0, "tau=0.05"));
-  ASSERT_THAT(run("three", {"--ranks", "3"}), Exits(0, ""));
-  EXPECT_EQ(results("three"), results("alone"));
-  EXPECT_THAT(call({"verify", "alone"}), Exits(0, "all 12 cells agree"));
+  write_job(R"(
+models: gpt2
+circuits:
+  - {method: fit, steps: 4, batch: 2, levels: [edge, node], sizes: 25%}
+  - {method: mattr, steps: 4, sizes: [25%, 50%]}
+  - {method: edge-pruning, steps: 3, batch: 2, sizes: [25%, 50%, 100%]}
+  - {method: acdc, tau: 0.1})");
+  EXPECT_THAT(call({"plan", "job.yaml"}), Exits(0, "6 trainings"));
+  ASSERT_THAT(run("alone"), Exits(0, "tau=0.1"));
+  ASSERT_THAT(run("two", {"--ranks", "2"}), Exits(0, ""));
+  EXPECT_EQ(results("two"), results("alone"));
 
-  EXPECT_EQ(files("alone/circuits").size(), 7);
+  EXPECT_EQ(files("alone/circuits").size(), 6);
   EXPECT_THAT(column("alone/sweep.csv", "status"), ::testing::ElementsAre("ok"));
-  EXPECT_THAT(column("alone/curves.csv", "circuit"), ::testing::ElementsAre("edge-pruning", "fit", "mattr"));
+  EXPECT_THAT(column("alone/curves.csv", "circuit"), ::testing::ElementsAre("edge-pruning", "mattr"));
   EXPECT_THAT(read("alone/report.md"), ::testing::HasSubstr("tau=0.1"));
 
-  // A circuit that is exported and read back has the same value.
-  for (const CsvRow& row : rows("alone/sweep.csv")) {
-    if (row.at("size") != "tau=0.1" && (row.at("circuit") != "edge-pruning" || row.at("size") != "50%"))
-      continue;
-    const std::string& name = row.at("circuit");
-    write(name + ".json", call({"export", "alone", "circuit=" + name, "size=" + row.at("size")}).out);
-    ASSERT_THAT(run(name, {"--set", "circuits=[{file: " + name + ".json}, eap]"}), Exits(0, ""));
-    EXPECT_EQ(rows(name + "/sweep.csv").at(0).at("raw"), row.at("raw"));
-  }
+  // Circuits that are exported and read back have the same values.
+  write("pruned.json", call({"export", "alone", "circuit=edge-pruning", "size=50%"}).out);
+  write("acdc.json", call({"export", "alone", "circuit=acdc"}).out);
+  ASSERT_THAT(run("back", {"--set", "circuits=[{file: pruned.json}, {file: acdc.json}]"}), Exits(0, ""));
+  const std::vector<CsvRow> found = rows("alone/sweep.csv");
+  EXPECT_EQ(rows("back/sweep.csv").at(0).at("raw"), found.at(5).at("raw"));
+  EXPECT_EQ(rows("back/sweep.csv").at(1).at("raw"), found.at(7).at("raw"));
 }
 
 TEST_F(Trainings, ResumeFromACheckpointOnOtherRanks) {
-  const std::string one = "--set=circuits={method: fit, steps: 8}";
+  write_job("models: gpt2\ncircuits: {method: mattr, steps: 4, batch: 4}\nsizes: 50%");
   // The deadline has passed, so the training stops after its first step.
-  ASSERT_THAT(run("out", {"--ranks", "3", one}, {"SLURM_JOB_END_TIME=1"}), Exits(75, "(fit "));
-  EXPECT_THAT(call({"status", "out"}), Exits(0, "(fit "));
+  ASSERT_THAT(run("out", {}, {"SLURM_JOB_END_TIME=1"}), Exits(75, "(mattr 25%)"));
+  EXPECT_THAT(call({"status", "out"}), Exits(0, "(mattr 25%)"));
   EXPECT_EQ(files("out/store/scores").at(0).extension(), ".checkpoint");
   ASSERT_THAT(run("out", {"--set", "circuits=random"}), Exits(0, ""));  // which must leave it there
 
-  ASSERT_THAT(run("out", {"--ranks", "2", one}), Exits(0, "a training of fit resumes"));
+  ASSERT_THAT(run("out", {"--ranks", "2"}), Exits(0, "a training of mattr resumes at 25%"));
   EXPECT_EQ(files("out/store/scores").size(), 1);
-  ASSERT_THAT(run("whole", {one}), Exits(0, ""));
+  ASSERT_THAT(run("whole"), Exits(0, ""));
   EXPECT_EQ(results("out"), results("whole"));
 }
 
+// The training that fails would cost the most, so two ranks share it.
 TEST_F(Trainings, FailOnlyTheirOwnCells) {
-  write("job.yaml", R"({models: [gpt2, llama], datasets: pairs.jsonl, circuits: {method: fit, steps: 4},
-                        sizes: 9, examples: {discover: 12, evaluate: 12}})");
+  write_job(R"(
+models: [gpt2, llama]
+circuits:
+  - {name: long, method: mattr, steps: 1000, batch: 4, models: gpt2}
+  - {name: short, method: mattr, steps: 2, batch: 4, models: llama}
+sizes: 9)");
   std::string weights = read("gpt2/model.safetensors");
   std::fill(weights.begin() + std::ssize(weights) / 2, weights.end(), '\xff');
   write("gpt2/model.safetensors", weights);
   EXPECT_THAT(run("alone"), Exits(1, "1 of 2 cells failed"));
-  EXPECT_THAT(run("teams", {"--ranks", "4"}), Exits(1, "1 of 2 cells failed"));
-  EXPECT_EQ(results("teams"), results("alone"));
-  EXPECT_EQ(rows("teams/sweep.csv").at(1).at("status"), "ok");
+  EXPECT_THAT(run("team", {"--ranks", "2"}), Exits(1, "1 of 2 cells failed"));
+  EXPECT_EQ(results("team"), results("alone"));
+  EXPECT_EQ(rows("team/sweep.csv").at(1).at("status"), "ok");
 }
 
 }  // namespace

@@ -267,9 +267,9 @@ circuits: [eap, {scores: out/scores.json, models: org/net-2.5}])";
 
 TEST_F(JobFile, GivesTrainingsTheirKeysAndDefaults) {
   const Job job = read(kLeast + R"(levels: [edge, node]
-circuits: [{method: fit, steps: 20000}, {method: mattr, rate: 0.5}, {method: acdc, tau: [1e-2, 0.5]}])");
+circuits: [{method: edge-pruning, steps: 20000}, {method: mattr, rate: 0.5}, {method: acdc, tau: [1e-2, 0.5]}])");
   EXPECT_EQ(job.circuits[0].steps, 20000);
-  EXPECT_EQ(job.circuits[0].batch, default_training(TrainingSettings::Method::Fit, Level::Edge).batch);
+  EXPECT_EQ(job.circuits[0].batch, 32);
   EXPECT_EQ(job.circuits[0].rate, std::nullopt);
   EXPECT_EQ(job.circuits[1].steps, std::nullopt);  // each level has its own
   EXPECT_EQ(job.circuits[1].rate, 0.5);

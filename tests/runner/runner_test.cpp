@@ -2,6 +2,7 @@
 
 #include "plan/planning.h"
 #include "run/prepare.h"
+#include "store/record.h"
 
 namespace circuitsweep::testing {
 namespace {
@@ -29,6 +30,7 @@ class Rounds : public Planning {
   }
 
   const Group& group() const { return group_; }
+  const Plan& use_job(const std::string& job) { return plan_ = plan_of(job); }
 
  private:
   Group group_;
@@ -72,6 +74,23 @@ TEST_F(Rounds, ResumeFromTheirUnitsPartialSums) {
   fs::remove_all(path("gpt2"));  // so that nothing can be computed
   EXPECT_THAT(run(work(path("out"), {}), path("out")).failures, ::testing::IsEmpty());
   EXPECT_EQ(values(path("out")), values(path("whole")));
+}
+
+TEST_F(Rounds, SkipATrainingThatAnotherShardHasStoredSinceTheyWereCut) {
+  const Plan& plan = use_job(
+      "{models: gpt2, datasets: pairs.jsonl, circuits: {method: mattr, steps: 2}, sizes: 9, examples: all}");
+  const Work all = work(path("out"), {});
+  ASSERT_EQ(all.training_rounds().size(), 1);
+  const fs::path file = StorePaths(path("out")).scores / plan.scores[{0}].key;
+  const StoredRecord theirs{.values = std::vector<std::int64_t>(plan.graph(0).entries(), 1)};
+  fs::create_directories(file.parent_path());
+  write_record(file, theirs);
+  write_record(file.string() + ".checkpoint", {.values = {-1}});  // A training would fail to restore this.
+
+  const Progress progress = run(all, path("out"));
+  EXPECT_THAT(progress.failures, ::testing::IsEmpty());
+  EXPECT_EQ(progress.units_done, progress.units);
+  EXPECT_EQ(read_record(file), theirs);
 }
 
 TEST_F(Rounds, DoNotUseWeightsThatChangedAfterTheyWereHashed) {
