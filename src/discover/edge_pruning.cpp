@@ -59,6 +59,15 @@ class EdgePruning final : public MaskTraining {
 
   // The published schedules are for 3,000 steps, and keep their proportions for other numbers.
   double published_step() const { return 3000.0 * step() / settings().steps; }
+  // A shorter run must still bring log α down from its start to where a gate has a slope, so its decay is
+  // this many times as strong. The gates keep their rate, since a higher one lets single draws decide them.
+  double haste() const { return std::max(3000.0 / settings().steps, 1.0); }
+  // The stronger decay narrows the parameters' range, and this factor gives the multipliers theirs back. A
+  // member pays λ / members, so with few members that range is not needed, and larger steps would overshoot.
+  double multiplier_scale() const {
+    constexpr double kMembersPerUnit = 1000;
+    return std::clamp(static_cast<double>(members().size()) / kMembersPerUnit, 1.0, haste());
+  }
   double rate() const { return 0.8 * std::min(published_step() / 200, (3000 - published_step()) / 2800); }
   double target_sparsity() const {
     return std::min(published_step() / 2500, 1.0) *
@@ -98,7 +107,8 @@ class EdgePruning final : public MaskTraining {
     const auto count = static_cast<double>(drawn.size());
     const double open = std::ranges::fold_left(drawn | std::views::transform(&Gate::value), 0.0, std::plus());
     const double excess = 1 - open / count - target_sparsity();
-    const double at_sparsity = parameters()[gates()] + 2 * parameters()[gates() + 1] * excess;
+    const double at_sparsity =
+        multiplier_scale() * (parameters()[gates()] + 2 * parameters()[gates() + 1] * excess);
     for (const auto [sum, gate] : std::views::zip(gradient, drawn)) sum -= at_sparsity * gate.slope / count;
     gradient[gates()] = -excess;  // the multipliers ascend
     gradient[gates() + 1] = -excess * excess;
@@ -109,9 +119,10 @@ class EdgePruning final : public MaskTraining {
     const double norm =
         std::sqrt(std::transform_reduce(gradient.begin(), gradient.end(), gradient.begin(), 0.0));
     for (double& value : gradient) value /= std::max(norm, 1.0);
-    adam().descend(gradient, {.number = step(), .rate = rate(), .weight_decay = 0.01});
+    adam().descend(gradient, {.number = step(), .rate = rate(), .weight_decay = 0.01 * haste()});
   }
 
+  // A member ranks by the product of the sigmoids of its own log α and its source's.
   std::vector<double> member_values() const override {
     std::vector<double> values = MaskTraining::member_values();
     for (const auto [member, value] : std::views::enumerate(values))

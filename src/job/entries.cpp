@@ -13,6 +13,7 @@ namespace {
 constexpr std::size_t kLongestName = 1024;
 constexpr int kPathSteps = 5;
 constexpr int kMaxPathSteps = 10'000;
+constexpr int kFewestPruningSteps = 40;
 constexpr double kDefaultTau = 0.01;
 
 void complete_name(const Setting& map, std::string& name) {
@@ -76,6 +77,10 @@ void complete_method(const Setting& map, CircuitEntry& circuit) {
         map.has("steps") ? static_cast<int>(map.at("steps").integer(1, kMaxPathSteps)) : kPathSteps;
   if (circuit.method == Method::Acdc) complete_acdc(map, circuit);
   if (circuit.is_trained()) complete_training(circuit);
+  if (circuit.method == Method::EdgePruning && circuit.steps < kFewestPruningSteps) {
+    map.at("steps").fail(std::format("edge-pruning needs at least {} steps, or its circuit is mostly chance",
+                                     kFewestPruningSteps));
+  }
   if (traits(circuit.method).trains_each_size && std::ranges::any_of(circuit.sizes, &Size::is_smallest)) {
     map.fail(std::format(
         "{} trains once for each size, and cannot search for the `smallest`; give it `sizes` of its own",

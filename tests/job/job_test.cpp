@@ -318,6 +318,7 @@ TEST_F(JobFile, MistakesNameTheLineAndTheCause) {
       {"circuits: acdc\nlevels: node", "no node level"},
       {"circuits: {method: acdc, levels: [edge, node]}", "no node level"},
       {"circuits: {method: acdc, minimality: true}", "not known in advance"},
+      {"circuits: {method: edge-pruning, steps: 39}", "at least 40 steps"},
       {"circuits: edge-pruning\nsizes: [5, smallest]", "cannot search"},
       {"circuits: {method: fit, against: zero}", "runs under `patching`"},
       {"circuits: {method: eap, file: a}", "exactly one"},

@@ -109,7 +109,7 @@ TEST_F(ResultKeys, OfATrainingFollowWhatItsMethodReads) {
     EXPECT_EQ(changes_key(method, "datasets.metric=prob_diff"), method == "fit" || method == "mattr");
     EXPECT_EQ(changes_key(method, "sizes=6"), method == "edge-pruning");
     EXPECT_FALSE(changes_key(method, "interventions=zero"));
-    EXPECT_TRUE(method == "acdc" || changes_key(method, "circuits.steps=7"));
+    EXPECT_TRUE(method == "acdc" || changes_key(method, "circuits.steps=70"));
   }
 }
 
