@@ -14,16 +14,22 @@ constexpr std::size_t kHeldReferenceBytes = std::size_t{3} << 30;
 constexpr std::int64_t kDealing = -1;  // these two name random streams
 constexpr std::int64_t kEpoch = -2;
 
-// The fewest pairs that divide the batch and have enough rows for efficient products. A batch of several
-// pairs has at least two shards if it can be halved.
-int pairs_in_shard(const TrainingInputs& inputs, int batch) {
+// For each edge, a training has Adam's three numbers and their checkpoint, a step's sum and gradients, and
+// the lists that describe the step's mask. Those are about twenty words.
+constexpr std::size_t kStateBytesPerEdge = 160;
+
+// The most shards that each have enough rows for efficient products, and two at least, so that a second rank
+// can help. A number that divides the batch is preferred, since it gives every step exactly `batch` pairs.
+int shards_in_step(const TrainingInputs& inputs, int batch) {
   std::int64_t rows = 0;
   for (const Pair& pair : inputs.pairs) rows += std::ssize(pair.clean) - engine::first_difference(pair);
-  const std::int64_t wanted =
-      engine::tuning_for(inputs.device, inputs.model).shard_rows * std::ssize(inputs.pairs) / rows;
-  auto pairs = static_cast<int>(std::clamp<std::int64_t>(wanted, 1, (batch + 1) / 2));
-  while (batch % pairs != 0) ++pairs;
-  return pairs;
+  const std::int64_t fewest_pairs = std::max<std::int64_t>(
+      engine::tuning_for(inputs.device, inputs.model).shard_rows * std::ssize(inputs.pairs) / rows, 1);
+  const int most = std::max(static_cast<int>(batch / fewest_pairs), std::min(batch, 2));
+  for (int shards = most; 2 * shards > most; --shards) {
+    if (batch % shards == 0) return shards;
+  }
+  return most;
 }
 
 }  // namespace
@@ -34,13 +40,13 @@ Random random_stream(std::uint64_t seed, std::initializer_list<std::int64_t> ind
   return Random(random.next());
 }
 
-Shards::Shards(const TrainingInputs& inputs) : seed_(inputs.settings.seed) {
+Shards::Shards(const TrainingInputs& inputs)
+    : seed_(inputs.settings.seed), edges_(Graph::of(inputs.model).edges()) {
   const auto batch =
       static_cast<int>(std::min<std::int64_t>(inputs.settings.batch, std::ssize(inputs.pairs)));
   if (batch < 1) throw InputError("a training step needs at least one pair");
-  const int pairs = pairs_in_shard(inputs, batch);
-  per_step_ = batch / pairs;
-  groups_.resize((inputs.pairs.size() + pairs - 1) / pairs);
+  per_step_ = shards_in_step(inputs, batch);
+  groups_.resize((inputs.pairs.size() * per_step_ + batch - 1) / batch);
 
   std::vector<Pair> shuffled = inputs.pairs;
   random_stream(seed_, {kDealing}).shuffle(shuffled);
@@ -67,7 +73,7 @@ Reference Shards::reference(int step, int shard, Engine& engine) {
 TrainingCost Shards::cost(int steps, Metric metric, double density) const {
   const double turns =
       static_cast<double>(steps) * per_step_ / static_cast<double>(groups_.size());  // of a group
-  TrainingCost total{.shards = per_step_};
+  TrainingCost total{.bytes = kStateBytesPerEdge * edges_, .shards = per_step_};
   std::size_t working_bytes = 0;
   for (const Group& group : groups_) {
     const BlockCost& cost = group.cost;

@@ -35,6 +35,7 @@ class Shards {
   };
 
   std::uint64_t seed_;
+  std::size_t edges_;  // of the graph
   int per_step_;
   std::vector<Group> groups_;
 };

@@ -3,6 +3,6 @@ circuitsweep_library(engine
           engine.cpp evaluation.cpp exact.cpp fixed_run.cpp gradients.cpp liveness.cpp magnitude.cpp means.cpp
           memory.cpp mix_list.cpp packing.cpp pass_buffers.cpp patched_pass.cpp random_weights.cpp readout.cpp
           reference.cpp schedule.cpp slots.cpp sublayer.cpp sums.cpp token_batch.cpp weights.cpp
-          mask_layout.cpp masked_buffers.cpp masked_pass.cpp removal_schedules.cpp removals.cpp
+          mask_bands.cpp mask_layout.cpp masked_buffers.cpp masked_pass.cpp removal_schedules.cpp removals.cpp
   PUBLIC cs_model cs_circuit
   PRIVATE cs_base cs_kernels)

@@ -8,7 +8,7 @@
 
 #include "engine/ablation.h"
 #include "engine/attribution.h"
-#include "engine/masked_pass.h"
+#include "engine/masked_buffers.h"
 #include "engine/patched_pass.h"
 #include "engine/readout.h"
 #include "engine/token_batch.h"
@@ -110,11 +110,17 @@ std::size_t gradient_bytes(const Architecture& model, const Tuning& tuning, RowC
 
 // A sparse mask has more rows in a pass than a dense one, within the same limit.
 std::size_t masked_bytes(const Architecture& model, const Tuning& tuning, RowCounts rows) {
+  const MaskExtent extent = MaskExtent::largest(model);
   const auto bytes = [&](std::int64_t count) {
-    return measure<MaskedBuffers>(at::kFloat, model, MaskExtent::largest(model), count);
+    return measure<MaskedBuffers>(at::kFloat, model, extent, count);
   };
-  return static_cast<std::size_t>(
-      std::max(bytes(std::ranges::max(rows)), std::min(bytes(total_rows(rows)), tuning.pass_bytes)));
+  const std::int64_t pass =
+      std::max(bytes(std::ranges::max(rows)), std::min(bytes(total_rows(rows)), tuning.pass_bytes));
+  // The mask is held in two orders. A pair's gradient is first a matrix like it, and then a list of edges.
+  const std::int64_t matrix = extent.slots * extent.inputs;
+  const auto edges = static_cast<std::int64_t>(Graph::of(model).edges());
+  const std::int64_t floats = 2 * matrix + std::ssize(rows) * (matrix + edges);
+  return static_cast<std::size_t>(pass + floats * std::int64_t{sizeof(float)});
 }
 
 }  // namespace

@@ -1,19 +1,25 @@
+#include "engine/masked_buffers.h"
+
 #include <algorithm>
 
-#include "engine/masked_pass.h"
+#include "engine/attention.h"
 
 namespace circuitsweep::engine {
+namespace {
 
 // A matrix product is compiled for its shape and strides. A training's masks differ at every step, so the
 // extents are rounded up to keep the distinct products few.
-MaskExtent MaskExtent::of(const MaskLayout& layout) {
-  return {.slots = kernels::round_up(layout.slots, 32), .inputs = kernels::round_up(layout.inputs(), 64)};
+MaskExtent rounded_extent(std::int64_t slots, std::int64_t inputs) {
+  return {.slots = kernels::round_up(slots, 32), .inputs = kernels::round_up(inputs, 64)};
 }
+
+}  // namespace
+
+MaskExtent MaskExtent::of(const MaskLayout& layout) { return rounded_extent(layout.slots, layout.inputs()); }
 
 MaskExtent MaskExtent::largest(const Architecture& model) {
   const Graph graph = Graph::of(model);
-  return {.slots = kernels::round_up(graph.sources() + (model.post_norms ? model.layers : 0), 32),
-          .inputs = kernels::round_up(graph.destinations(), 64)};
+  return rounded_extent(graph.sources() + (model.post_norms ? model.layers : 0), graph.destinations());
 }
 
 MaskedBuffers::MaskedBuffers(Arena& arena, const Architecture& model, MaskExtent extent, std::int64_t rows)

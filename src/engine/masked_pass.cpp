@@ -6,40 +6,14 @@
 #include <ranges>
 #include <stdexcept>
 
+#include "engine/attention.h"
+#include "engine/mask_bands.h"
+#include "engine/readout.h"
 #include "engine/sublayer.h"
+#include "engine/token_batch.h"
 
 namespace circuitsweep::engine {
 namespace {
-
-// The mask on the device, in both orders that products read.
-struct MaskMatrices {
-  Tensor by_input;  // [inputs, slots]
-  Tensor by_slot;   // [slots, inputs]
-};
-
-MaskMatrices mask_matrices(const Context& context, const MaskLayout& layout, std::span<const float> weights) {
-  const auto [slots, inputs] = MaskExtent::of(layout);
-  std::vector<float> by_input(inputs * slots);
-  std::vector<float> by_slot(by_input.size());
-  for (const auto [cell, weight] : std::views::zip(layout.cells, weights)) {
-    if (cell.slot == MaskLayout::kNone) continue;
-    by_input[cell.input * slots + cell.slot] = by_slot[cell.slot * inputs + cell.input] = weight;
-  }
-  for (const MaskLayout::Layer& layer : layout.layers) {
-    const bool has_head_sum = layer.head_slots > std::ssize(layer.heads);
-    if (has_head_sum) std::fill_n(by_slot.begin() + layer.first_slot * inputs, inputs, 1);
-  }
-  return {.by_input = context.table(by_input).tensor().view({inputs, slots}),
-          .by_slot = context.table(by_slot).tensor().view({slots, inputs})};
-}
-
-// The edges from some consecutive slots to some consecutive inputs.
-struct Band {
-  int first_slot = 0;
-  int slots = 0;
-  int first_input = 0;
-  int inputs = 0;
-};
 
 class MaskedPass {
  public:
@@ -53,18 +27,19 @@ class MaskedPass {
         buffers_(context.workspace.lay_out<MaskedBuffers>(model_, MaskExtent::of(layout), pass_.rows())),
         input_rows_(std::from_range,
                     layout.needs | std::views::transform([&](Need need) { return rows_at(need); })),
-        input_rows_table_(context.table(input_rows_)) {}
+        input_rows_table_(context.table(input_rows_)),
+        bands_(context, mask, buffers_, input_rows_) {}
 
   // Gives the final streams, [last tokens, d_model].
   Tensor forward() {
     start();
     for (const auto [index, layer] : std::views::enumerate(layout_.layers)) {
-      sum_band(from_earlier_layers(layer), /*accumulate=*/false);
+      bands_.forward(Band::into_layer(model_, layer), /*accumulate=*/false);
       run_heads(Sublayer::attention(static_cast<int>(index)), layer);
-      sum_band(from_own_heads(layer), /*accumulate=*/true);
+      bands_.forward(Band::within_layer(model_, layer), /*accumulate=*/true);
       if (layer.mlp) run_mlp(Sublayer::mlp(model_, static_cast<int>(index)), *layer.mlp);
     }
-    sum_band(into_logits(), /*accumulate=*/false);
+    bands_.forward(Band::into_logits(model_, layout_), /*accumulate=*/false);
     const Tensor final = final_streams();
     context_.add(rows_of(final), batch_.base.stream(Depth::last(model_)), final);
     return final;
@@ -76,12 +51,12 @@ class MaskedPass {
   // Gives each row's gradient at the mask, [rows, slots · inputs].
   Tensor backward() {
     context_.copy(rows_of(d_final()), final_streams());
-    band_backward(into_logits());
+    bands_.backward(Band::into_logits(model_, layout_));
     for (const auto [index, layer] : std::views::enumerate(layout_.layers) | std::views::reverse) {
       if (layer.mlp) mlp_backward(Sublayer::mlp(model_, static_cast<int>(index)), *layer.mlp);
-      band_backward(from_own_heads(layer));
+      bands_.backward(Band::within_layer(model_, layer));
       heads_backward(Sublayer::attention(static_cast<int>(index)), layer);
-      band_backward(from_earlier_layers(layer));
+      bands_.backward(Band::into_layer(model_, layer));
     }
     return buffers_.d_mask.flatten(1);
   }
@@ -104,9 +79,10 @@ class MaskedPass {
                  {.rows = stack.size(0), .width = width});
   }
 
-  // What is not computed at a row is 0 there.
+  // The products read every slot at every row, so whatever a pass does not compute must be 0.
   void start() {
-    for (const Tensor& stack : {buffers_.deltas, buffers_.d_deltas}) clear(stack, padded(layout_.slots));
+    const int slots = Band::into_logits(model_, layout_).slots;  // no band reads more
+    for (const Tensor& stack : {buffers_.deltas, buffers_.d_deltas}) clear(stack, slots);
     clear(buffers_.d_mask, buffers_.d_mask.size(1));
     clear(buffers_.prepared.narrow(0, 0, layout_.inputs()), pass_.rows());
     context_.run(batch_.difference(std::nullopt, buffers_.deltas.select(1, 0)), {.rows = pass_.rows()});
@@ -114,67 +90,6 @@ class MaskedPass {
     clear(buffers_.head_outputs, layout_.slots);
     context_.copy({.data = floats(mask_.by_input)}, buffers_.by_input.flatten(1));  // the same for every row
     context_.copy({.data = floats(mask_.by_slot)}, buffers_.by_slot.flatten(1));
-  }
-
-  // A band may take in some later slots, which keeps the distinct shapes of products few. They are still 0 in
-  // the forward pass, and their gradients have been used by the time that the band adds to them. A post-norm
-  // edits the gradient at the mask in place, so there a band must not write it again.
-  int padded(int slots) const {
-    return model_.post_norms ? slots : static_cast<int>(kernels::round_up(slots, 8));
-  }
-  // A layer's MLP goes with its heads here, so that the earlier slots are read once for all of them.
-  Band from_earlier_layers(const Layer& layer) const {
-    return {.slots = padded(layer.first_slot),
-            .first_input = layer.first_input,
-            .inputs = layer.head_inputs + (layer.mlp ? 1 : 0)};
-  }
-  Band from_own_heads(const Layer& layer) const {
-    if (!layer.mlp || layer.heads.empty() || model_.parallel_block) return {};
-    return {.first_slot = layer.first_slot,
-            .slots = layer.head_slots,
-            .first_input = layer.mlp->input,
-            .inputs = 1};
-  }
-  Band into_logits() const {
-    return {.slots = padded(layout_.slots), .first_input = layout_.inputs() - 1, .inputs = 1};
-  }
-
-  // One product for each row at which the band has an input. If `by_row` is false, all share their first
-  // matrix.
-  std::vector<Factors> each_row(const Band& band, bool by_row) const {
-    std::vector<Factors> factors(
-        std::ranges::max(std::span(input_rows_).subspan(band.first_input, band.inputs)).count);
-    for (const auto [row, product] : std::views::enumerate(factors))
-      product = {.a = by_row ? row : 0, .b = row, .c = row};
-    return factors;
-  }
-  static Tensor slots_of(const Band& band, const Tensor& stack) {
-    return stack.narrow(-2, band.first_slot, band.slots);
-  }
-  static Tensor inputs_of(const Band& band, const Tensor& stack, int axis = -2) {
-    return stack.narrow(axis, band.first_input, band.inputs);
-  }
-  ProductOptions band_options(bool accumulate) const {
-    return {.accumulate = accumulate, .may_round = context_.operand_type() == at::kBFloat16};
-  }
-
-  void sum_band(const Band& band, bool accumulate) {
-    if (band.inputs == 0) return;
-    const Tensor& mask = model_.post_norms ? buffers_.by_input : mask_.by_input;
-    context_.multiply(inputs_of(band, mask).narrow(-1, band.first_slot, band.slots),
-                      slots_of(band, buffers_.deltas), inputs_of(band, buffers_.inputs),
-                      each_row(band, model_.post_norms), band_options(accumulate));
-  }
-
-  void band_backward(const Band& band) {
-    if (band.inputs == 0) return;
-    const Tensor& mask = model_.post_norms ? buffers_.by_slot : mask_.by_slot;
-    const Tensor gradients = inputs_of(band, buffers_.inputs);
-    context_.multiply(inputs_of(band, slots_of(band, mask), -1), gradients, slots_of(band, buffers_.d_deltas),
-                      each_row(band, model_.post_norms), band_options(/*accumulate=*/true));
-    context_.multiply(slots_of(band, buffers_.deltas), gradients.transpose(1, 2),
-                      inputs_of(band, slots_of(band, buffers_.d_mask), -1), each_row(band, /*by_row=*/true),
-                      band_options(/*accumulate=*/false));
   }
 
   kernels::MaskedInputs inputs_from(int first) const {
@@ -406,6 +321,7 @@ class MaskedPass {
   MaskedBuffers buffers_;
   std::vector<RowSet> input_rows_;  // by input: where it is needed
   Table<RowSet> input_rows_table_;
+  BandProducts bands_;
 };
 
 // [the batch's pairs, width] on the host: each pair's sum over its rows.
@@ -435,7 +351,7 @@ MaskedRun run_masked(Context& context, const ReferenceRuns& reference, const Mas
     throw std::invalid_argument(std::format("{} has no gradient", traits(metric).name));
   const MaskLayout layout(context.model(), mask);
   const MaskExtent extent = MaskExtent::of(layout);
-  const MaskMatrices matrices = mask_matrices(context, layout, mask.weights);
+  const MaskMatrices matrices = MaskMatrices::of(context, layout, mask.weights);
   const BatchOptions options{.sharing = Sharing::None};
   Readout readout(context, reference, {&metric, 1});
 
