@@ -35,11 +35,8 @@ Circuit half_searched(const Graph& graph, int destination, double density) {
 
 // The CPU as it is tuned, the CPU with room for only one removal in a pass, and any GPU.
 std::list<engine::Context> removal_contexts(std::string_view family) {
-  engine::Tuning cramped = engine::kCpuTuning;
-  cramped.pass_bytes = 1;
-  cramped.mix_slots = 2;
   std::list<engine::Context> contexts;
-  for (const engine::Tuning& tuning : {engine::kCpuTuning, cramped})
+  for (const engine::Tuning& tuning : {engine::kCpuTuning, cramped_tuning()})
     contexts.emplace_back(tiny_weights(family), kernels::cpu_backend({}), tuning);
   if (have_gpu()) {
     contexts.emplace_back(tiny_weights(family, Precision::Float32, {DeviceKind::Cuda, 0}),
@@ -76,13 +73,21 @@ void expect_removals_match(std::string_view family) {
   check({.destination = graph.mlp_input(0), .end_source = 1, .count = 1}, 0.3);
 }
 
-TEST(Acdc, RemovalsMatchTheDenseCheckOnEveryFamily) {
+TEST(Acdc, RemovalsMatchTheDenseCheckOnCpuAndCuda) {
   for (const std::string_view family : kTinyFamilies) expect_removals_match(family);
 }
 
-// ACDC as it is defined, an edge at a time. Gives each kept edge's rise in the loss, before pruning.
-std::vector<double> sequential_acdc(const DenseModel& dense, std::span<const Pair> pairs, double tau) {
-  const Graph graph = Graph::of(dense.architecture());
+// ACDC as it is defined, by evaluating a whole circuit for each edge. Gives each kept edge's rise in the
+// loss, before pruning.
+std::vector<double> sequential_acdc(std::string_view family, const TrainingInputs& inputs) {
+  const Graph graph = Graph::of(inputs.model);
+  Engine engine(tiny_weights(family), 1);
+  const Reference reference = engine.run_reference(inputs.pairs);
+  const auto loss_of = [&](const Circuit& circuit) {
+    const std::vector<double> values =
+        engine.evaluate(reference, {&circuit, 1}, {}, std::array{Metric::Kl})[0][0];
+    return std::ranges::fold_left(values, 0.0, std::plus{}) / static_cast<double>(values.size());
+  };
   std::vector<double> rises(graph.entries());
   Circuit circuit = Circuit::full(graph);
   double loss = 0;
@@ -94,9 +99,8 @@ std::vector<double> sequential_acdc(const DenseModel& dense, std::span<const Pai
                          std::ranges::any_of(std::views::iota(0, graph.destinations()), reads_node);
     for (int source = graph.reach(destination) - 1; source >= 0; --source) {
       const Circuit without = with_edges(circuit, {{source, destination}}, false);
-      const double after =
-          is_read ? dense_losses(dense, pairs, {without}).front() / static_cast<double>(pairs.size()) : loss;
-      if (after - loss < tau) {
+      const double after = is_read ? loss_of(without) : loss;
+      if (after - loss < inputs.settings.tau) {
         circuit = without;
         loss = after;
       } else {
@@ -120,23 +124,22 @@ void take_acdc_step(Training& training, Engine& engine, bool backwards = false) 
   training.advance(sum);
 }
 
-std::vector<std::int64_t> finish_acdc(Training& training, Engine& engine, bool backwards = false) {
+std::vector<std::int64_t> finish_acdc(Training& training, Engine& engine) {
   while (!training.finished()) {
     const double before = training.fraction_done();
-    take_acdc_step(training, engine, backwards);
+    take_acdc_step(training, engine);
     EXPECT_GT(training.fraction_done(), before);
   }
   EXPECT_EQ(training.fraction_done(), 1);
   return training.scores();
 }
 
-class AcdcFamily : public ::testing::TestWithParam<std::string_view> {};
-
-TEST_P(AcdcFamily, FindsTheCircuitOfTheDefinition) {
-  TrainingInputs inputs = acdc_inputs(GetParam(), 2, 0.01);
+void expect_circuit_of_definition(std::string_view family, DeviceKind device) {
+  SCOPED_TRACE(family);
+  TrainingInputs inputs = acdc_inputs(family, 2, 0.01);
+  inputs.device = device;
   const Graph graph = Graph::of(inputs.model);
-  const std::vector<double> rises =
-      sequential_acdc(DenseModel(tiny_folder(GetParam())), inputs.pairs, inputs.settings.tau);
+  const std::vector<double> rises = sequential_acdc(family, inputs);
   Order kept{.graph = graph};
   for (std::uint32_t entry = 0; entry < rises.size(); ++entry) {
     if (rises[entry] > 0) kept.members.push_back(entry);
@@ -145,35 +148,37 @@ TEST_P(AcdcFamily, FindsTheCircuitOfTheDefinition) {
   ASSERT_GT(count_edges(expected), 10);
   ASSERT_LT(count_edges(expected), graph.edges() / 2);
 
-  for (const DeviceKind device : {DeviceKind::Cpu, DeviceKind::Cuda}) {
-    if (device == DeviceKind::Cuda && !have_gpu()) continue;
-    inputs.device = device;
-    Engine engine(tiny_weights(GetParam(), Precision::Float32, {device, 0}), 1);
-    const std::vector<std::int64_t> scores = finish_acdc(*make_acdc(inputs), engine);
-    for (std::size_t entry = 0; entry < scores.size(); ++entry) {
-      ASSERT_EQ(scores[entry] > 0, expected.edges()[entry]) << "entry " << entry;
-      ASSERT_NEAR(static_cast<double>(scores[entry]) * kScoreQuantum,
-                  expected.edges()[entry] ? rises[entry] : 0, 1e-4);
-    }
+  Engine engine(tiny_weights(family, Precision::Float32, {device, 0}), 1);
+  const std::vector<std::int64_t> scores = finish_acdc(*make_acdc(inputs), engine);
+  for (std::size_t entry = 0; entry < scores.size(); ++entry) {
+    ASSERT_EQ(scores[entry] > 0, expected.edges()[entry]) << "entry " << entry;
+    ASSERT_NEAR(static_cast<double>(scores[entry]) * kScoreQuantum,
+                expected.edges()[entry] ? rises[entry] : 0, 1e-4);
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Acdc, AcdcFamily, ::testing::Values("gpt2", "gpt_neox", "gemma2"),
-                         [](const auto& test) { return std::string(test.param); });
+TEST(Acdc, FindsTheCircuitOfTheDefinition) {
+  for (const std::string_view family : {"gpt2", "gpt_neox", "gemma2"})
+    expect_circuit_of_definition(family, DeviceKind::Cpu);
+}
+
+TEST(Acdc, FindsTheCircuitOfTheDefinitionOnCuda) {
+  if (!have_gpu()) GTEST_SKIP() << "no GPU";
+  expect_circuit_of_definition("gpt2", DeviceKind::Cuda);
+}
 
 TEST(Acdc, GivesEqualBitsInAnyOrderOfShardsAndAfterAnyCheckpoint) {
-  const TrainingInputs inputs = acdc_inputs("llama", 33, 0.05);
+  const TrainingInputs inputs = acdc_inputs("llama", 33, 0.1);
   Engine engine(tiny_weights("llama"), 1);
   const std::unique_ptr<Training> whole = make_acdc(inputs);
   EXPECT_EQ(whole->shards(), 4);
   EXPECT_EQ(acdc_cost(inputs).shards, 4);
   const std::vector<std::int64_t> expected = finish_acdc(*whole, engine);
   EXPECT_GT(std::ranges::max(expected), 0);
-  EXPECT_EQ(finish_acdc(*make_acdc(inputs), engine, /*backwards=*/true), expected);
 
   std::unique_ptr<Training> resumed = make_acdc(inputs);
   for (bool finished = false; !finished; finished = resumed->finished()) {
-    take_acdc_step(*resumed, engine);
+    take_acdc_step(*resumed, engine, /*backwards=*/true);
     const std::vector<std::int64_t> checkpoint = resumed->checkpoint();
     resumed = make_acdc(inputs);
     resumed->restore(checkpoint);

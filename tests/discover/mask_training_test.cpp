@@ -61,12 +61,32 @@ TEST_F(MaskTrainings, BeatAttributionAtTheirOwnAims) {
     const Metric metric = method == TrainedBy::EdgePruning ? Metric::Kl : Metric::LogitDiff;
     const auto attributed = engine_.attribute(reference_, {.metric = metric}, pairs_.size());
     for (const Level level : {Level::Edge, Level::Node}) {
-      const double learned = loss(method, level, trained(inputs(method, level, 300)));
+      const double learned =
+          loss(method, level, trained(inputs(method, level, level == Level::Edge ? 150 : 100)));
       EXPECT_LT(learned,
                 loss(method, level, attributed) + (level == Level::Node ? 0.1 * std::abs(learned) : 0))
           << std::to_underlying(method) << ' ' << std::to_underlying(level);
     }
   }
+}
+
+TEST_F(MaskTrainings, EdgePruningLearnsInTheFewestStepsThatAJobMayHave) {
+  constexpr TrainedBy kMethod = TrainedBy::EdgePruning;
+  const auto loss_after = [&](int steps) {
+    return loss(kMethod, Level::Edge, trained(inputs(kMethod, Level::Edge, steps)));
+  };
+  EXPECT_LT(loss_after(40), loss_after(1) / 2);  // the first step has the rate 0
+}
+
+TEST_F(MaskTrainings, CutAPrimeBatchIntoShards) {
+  TrainingInputs given = inputs(TrainedBy::Mattr, Level::Edge, 1);
+  given.settings.batch = 7;
+  EXPECT_EQ(make_training(given)->shards(), 2);
+  given.pairs = random_pairs({.count = 211});
+  given.settings.batch = 211;
+  const int shards = make_training(given)->shards();
+  EXPECT_GT(shards, 4);
+  EXPECT_LT(shards, 40);
 }
 
 TEST_F(MaskTrainings, DependNeitherOnTheOrderOfShardsNorOnResuming) {

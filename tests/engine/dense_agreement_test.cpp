@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <format>
 #include <map>
-#include <utility>
 
 #include "engine/attribution.h"
 #include "engine/evaluation.h"
@@ -17,7 +15,7 @@ namespace {
 
 constexpr double kTolerance = 3e-4;
 
-// The dense check is slow and the same in every setting.
+// The dense check is slow and the same for every context.
 template <class Compute>
 auto once(const std::string& key, Compute compute) {
   static std::map<std::string, decltype(compute())> results;
@@ -55,14 +53,16 @@ double relative_error(const std::vector<std::int64_t>& actual, const std::vector
 const Means* pointer_to(const std::optional<Means>& means) { return means ? &*means : nullptr; }
 
 TEST_P(EveryFamily, ReferenceRunsMatch) {
-  for_each_context(Precision::Float32, [](engine::Context& context) {
-    const DenseModel dense(model_folder(family()));
-    const std::vector<Pair> pairs = random_pairs({.count = 6, .seed = 1, .max_length = 50});
+  const DenseModel dense(model_folder(family()));
+  const std::vector<Pair> pairs = random_pairs({.count = 6, .seed = 1, .max_length = 50});
+  const DenseValues clean = dense.clean_metrics(pairs, kAllMetrics);
+  const DenseValues corrupted = dense.corrupted_metrics(pairs, kAllMetrics);
+  for_each_context(Precision::Float32, [&](engine::Context& context) {
     const Reference reference = engine::run_reference(context, pairs);
-    expect_near(engine::unpatched_metrics(context, *reference, reference->rows.clean, kAllMetrics),
-                dense.clean_metrics(pairs, kAllMetrics), kTolerance);
+    expect_near(engine::unpatched_metrics(context, *reference, reference->rows.clean, kAllMetrics), clean,
+                kTolerance);
     expect_near(engine::unpatched_metrics(context, *reference, reference->rows.corrupted, kAllMetrics),
-                dense.corrupted_metrics(pairs, kAllMetrics), kTolerance);
+                corrupted, kTolerance);
   });
 }
 
@@ -97,15 +97,17 @@ TEST_P(EveryFamily, AttributionMatches) {
     std::vector<Pair> pairs = random_pairs({.count = 3, .seed = 3, .max_length = 24});
     pairs.push_back(pairs.front());
     const Reference reference = engine::run_reference(context, pairs);
-    const std::array<DenseAttribution, 9> cases{{{Metric::LogitDiff, 0},
-                                                 {Metric::LogitDiff, 1},
-                                                 {Metric::LogitDiff, 8},
-                                                 {Metric::LogitDiff, 9},
-                                                 {Metric::ProbDiff, 2},
-                                                 {Metric::Kl, 3},
-                                                 {Metric::LogitDiff, 2, Fill::Corrupted, true},
-                                                 {Metric::LogitDiff, 0, Fill::Zero},
-                                                 {Metric::LogitDiff, 2, Fill::MeanPositional}}};
+    const std::array<DenseAttribution, 11> cases{{{Metric::LogitDiff, 0},
+                                                  {Metric::LogitDiff, 1},
+                                                  {Metric::LogitDiff, 8},
+                                                  {Metric::LogitDiff, 9},
+                                                  {Metric::ProbDiff, 2},
+                                                  {Metric::Kl, 3},
+                                                  {Metric::LogitDiff, 2, Fill::Corrupted, true},
+                                                  {Metric::LogitDiff, 0, Fill::Zero},
+                                                  {Metric::LogitDiff, 2, Fill::MeanPositional},
+                                                  {.rules = DenseRules::Relp},
+                                                  {.rules = DenseRules::Gim}}};
     for (std::size_t i = 0; i < cases.size(); ++i) {
       const auto [metric, steps, against, over_activations, rules] = cases[i];
       const auto expected =
@@ -113,30 +115,14 @@ TEST_P(EveryFamily, AttributionMatches) {
       Attribution attribution{steps == 0 ? Attribution::Method::Eap : Attribution::Method::EapIg, steps,
                               metric, against};
       if (over_activations) attribution.method = Attribution::Method::EapIgActivations;
+      if (rules == DenseRules::Relp) attribution.method = Attribution::Method::Relp;
+      if (rules == DenseRules::Gim) attribution.method = Attribution::Method::Gim;
       const std::optional<Means> means = means_for(context, *reference, against);
       EXPECT_LT(
           relative_error(engine::attribute(context, *reference, attribution, pairs.size(), pointer_to(means)),
                          expected),
           kTolerance)
           << "case " << i;
-    }
-  });
-}
-
-TEST_P(EveryFamily, RelpAndGimMatch) {
-  for_each_context(Precision::Float32, [](engine::Context& context) {
-    const std::vector<Pair> pairs = random_pairs({.count = 2, .seed = 7, .max_length = 24});
-    const Reference reference = engine::run_reference(context, pairs);
-    for (const auto& [method, rules] : {std::pair{Attribution::Method::Relp, DenseRules::Relp},
-                                        std::pair{Attribution::Method::Gim, DenseRules::Gim}}) {
-      const auto expected = once(std::format("{} {}", family(), std::to_underlying(rules)), [&] {
-        return DenseModel(model_folder(family())).attribute(pairs, {.rules = rules});
-      });
-      EXPECT_LT(
-          relative_error(engine::attribute(context, *reference, {.method = method}, pairs.size(), nullptr),
-                         expected),
-          kTolerance)
-          << std::to_underlying(rules);
     }
   });
 }
@@ -168,7 +154,6 @@ std::vector<double> knock_out_each(const DenseModel& dense, std::span<const Pair
 }
 
 TEST_P(EveryFamily, ExactMatches) {
-  if (setting() == Setting::Cramped) GTEST_SKIP() << "adds nothing here";
   for_each_context(Precision::Float32, [](engine::Context& context) {
     const DenseModel dense(model_folder(family()));
     const std::vector<Pair> pairs = random_pairs({.count = 1, .seed = 5, .difference = Difference::Early});
@@ -190,7 +175,6 @@ TEST_P(EveryFamily, ExactMatches) {
 }
 
 TEST_P(EveryFamily, BFloat16StaysNear) {
-  if (setting() == Setting::Cramped) GTEST_SKIP() << "adds nothing here";
   for_each_context(Precision::BFloat16, [](engine::Context& context) {
     const DenseModel dense(model_folder(family()));
     const std::vector<Pair> pairs = random_pairs({.count = 4, .seed = 4});

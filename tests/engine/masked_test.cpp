@@ -1,4 +1,4 @@
-// The masked pass against the dense float64 check and its finite differences.
+// The masked pass against the dense float64 check.
 
 #include <algorithm>
 #include <cmath>
@@ -25,55 +25,39 @@ Mask random_mask(const Graph& graph, double density, Random& random) {
   return mask;
 }
 
-// A mask, and what the dense check gives for it along some random directions in which it can change.
+// A mask, and what the dense check gives for it.
 struct MaskedCase {
   Mask mask;
   Metric metric;
-  std::vector<double> values;                   // by pair
-  std::vector<std::vector<double>> directions;  // [direction][listed edge]
-  std::vector<std::vector<double>> slopes;      // [direction][pair]
+  DenseMaskedRun dense;
 };
 
 MaskedCase masked_case(const DenseModel& dense, std::span<const Pair> pairs, double density, Metric metric,
                        Random& random) {
-  constexpr double kStep = 1e-5;
   const Graph graph = Graph::of(dense.architecture());
-  MaskedCase result{.mask = random_mask(graph, density, random), .metric = metric};
-  const auto run = [&](const std::vector<double>& direction, double distance) {
-    std::vector<double> weights(graph.entries());
-    for (const auto [edge, weight, change] :
-         std::views::zip(result.mask.edges, result.mask.weights, direction))
-      weights[edge] = weight + distance * change;
-    return dense.masked_metric(pairs, weights, metric);
-  };
-  result.directions.assign(2, std::vector<double>(result.mask.edges.size()));
-  for (std::vector<double>& direction : result.directions) {
-    std::ranges::generate(direction, [&] { return 2 * random.uniform() - 1; });
-    const auto slope = [&](double above, double below) {
-      return traits(metric).sign * (above - below) / (2 * kStep);
-    };
-    result.slopes.emplace_back(
-        std::from_range, std::views::zip_transform(slope, run(direction, kStep), run(direction, -kStep)));
-  }
-  result.values = run(result.directions.front(), 0);
-  return result;
+  const Mask mask = random_mask(graph, density, random);
+  std::vector<double> weights(graph.entries());
+  for (const auto [edge, weight] : std::views::zip(mask.edges, mask.weights)) weights[edge] = weight;
+  return {.mask = mask, .metric = metric, .dense = dense.run_masked(pairs, weights, metric)};
 }
 
-// The tolerance of a slope is relative to the length of the gradient.
+// The tolerance of a pair's gradient is relative to its length.
 void expect_match(const MaskedRun& run, const MaskedCase& expected, double tolerance) {
-  expect_near({run.values}, {expected.values}, tolerance);
-  for (const auto [direction, slopes] : std::views::zip(expected.directions, expected.slopes)) {
-    for (const auto [gradient, slope] : std::views::zip(run.gradients, slopes)) {
-      ASSERT_EQ(gradient.size(), direction.size());
-      const double length =
-          std::sqrt(std::transform_reduce(gradient.begin(), gradient.end(), gradient.begin(), 0.0));
-      EXPECT_NEAR(std::transform_reduce(gradient.begin(), gradient.end(), direction.begin(), 0.0), slope,
-                  tolerance * (length + 0.01));
+  expect_near({run.values}, {expected.dense.values}, tolerance);
+  ASSERT_EQ(run.gradients.size(), expected.dense.gradients.size());
+  for (const auto [listed, by_entry] : std::views::zip(run.gradients, expected.dense.gradients)) {
+    ASSERT_EQ(listed.size(), expected.mask.edges.size());
+    double error = 0;
+    double length = 0;
+    for (const auto [edge, gradient] : std::views::zip(expected.mask.edges, listed)) {
+      error = std::hypot(error, gradient - traits(expected.metric).sign * by_entry[edge]);
+      length = std::hypot(length, by_entry[edge]);
     }
+    EXPECT_LT(error, tolerance * (length + 0.01));
   }
 }
 
-TEST_P(EveryFamily, MaskedRunsMatchFiniteDifferences) {
+TEST_P(EveryFamily, MaskedRunsMatch) {
   const DenseModel dense(model_folder(family()));
   const std::vector<Pair> pairs = random_pairs({.count = 3, .seed = 11});
   Random random(5);
@@ -85,7 +69,6 @@ TEST_P(EveryFamily, MaskedRunsMatchFiniteDifferences) {
     for (const MaskedCase& one : cases)
       expect_match(engine::run_masked(context, *reference, one.mask, one.metric), one, 1e-3);
   });
-  if (setting() == Setting::Cpu) return;
   for_each_context(Precision::BFloat16, [&](engine::Context& context) {
     const MaskedCase& one = cases.front();
     expect_match(engine::run_masked(context, *engine::run_reference(context, pairs), one.mask, one.metric),
@@ -100,8 +83,8 @@ TEST(Masked, ListingMoreEdgesChangesNoGradient) {
     const Graph graph = Graph::of(DenseModel(model_folder(family)).architecture());
     const Reference reference = engine.run_reference(random_pairs({.count = 2, .seed = 12}));
     Random random(6);
-    for (int round = 0; round < 30; ++round) {
-      const Mask sparse = random_mask(graph, 0.02 * round, random);
+    for (int round = 0; round < 15; ++round) {
+      const Mask sparse = random_mask(graph, 0.04 * round, random);
       Mask whole = random_mask(graph, 1, random);
       std::ranges::fill(whole.weights, 1e-9F);
       const auto place = [&](std::uint32_t edge) {

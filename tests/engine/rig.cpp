@@ -13,19 +13,8 @@ namespace circuitsweep::testing {
 namespace {
 
 std::string case_name(const ::testing::TestParamInfo<EveryFamily::ParamType>& test) {
-  constexpr std::array kNames{"cpu", "cramped", "cuda"};
+  constexpr std::array kNames{"cpu", "cuda"};
   return std::string(std::get<0>(test.param)) + "_" + kNames.at(static_cast<int>(std::get<1>(test.param)));
-}
-
-engine::Tuning tuning_of(Setting setting) {
-  engine::Tuning tuning = engine::kCpuTuning;
-  if (setting == Setting::Cramped) {
-    tuning.pass_bytes = 1;
-    tuning.score_rows = 2;
-    tuning.dense_fraction = 2;
-    tuning.mix_slots = 2;
-  }
-  return tuning;
 }
 
 // oneDNN has no bfloat16 product for processors without AVX-512.
@@ -60,6 +49,15 @@ std::filesystem::path model_folder(std::string_view name) {
   return name.starts_with("wide") ? wide_folder(name) : tiny_folder(name);
 }
 
+engine::Tuning cramped_tuning() {
+  engine::Tuning tuning = engine::kCpuTuning;
+  tuning.pass_bytes = 1;
+  tuning.score_rows = 2;
+  tuning.dense_fraction = 2;
+  tuning.mix_slots = 2;
+  return tuning;
+}
+
 bool have_gpu() { return !visible_gpus().empty(); }
 
 Weights tiny_weights(std::string_view family, Precision precision, Device device) {
@@ -77,14 +75,17 @@ void EveryFamily::for_each_context(Precision precision, const std::function<void
     return;
   }
   const Weights weights = tiny_weights(family(), precision);
-  std::vector<kernels::CpuOptions> arithmetics = cpu_arithmetics(precision);
-  if (setting() != Setting::Cpu) arithmetics.resize(1);
+  const std::vector<kernels::CpuOptions> arithmetics = cpu_arithmetics(precision);
   for (const kernels::CpuOptions& options : arithmetics) {
     SCOPED_TRACE(
         std::format("{}, {} lanes", options.library.identity, std::to_underlying(options.instructions)));
-    engine::Context context(weights, kernels::cpu_backend(options), tuning_of(setting()));
+    engine::Context context(weights, kernels::cpu_backend(options), engine::kCpuTuning);
     check(context);
   }
+  if (precision != Precision::Float32 || std::ranges::contains(kWideModels, family())) return;
+  SCOPED_TRACE("cramped");
+  engine::Context context(weights, kernels::cpu_backend(arithmetics.front()), cramped_tuning());
+  check(context);
 }
 
 std::optional<Means> means_for(engine::Context& context, const ReferenceRuns& reference, Fill fill,
@@ -110,7 +111,7 @@ void expect_near(const MetricValues& actual, const MetricValues& expected, doubl
 
 INSTANTIATE_TEST_SUITE_P(Engine, EveryFamily,
                          ::testing::Combine(::testing::ValuesIn(kTinyFamilies),
-                                            ::testing::Values(Setting::Cpu, Setting::Cramped, Setting::Cuda)),
+                                            ::testing::Values(Setting::Cpu, Setting::Cuda)),
                          case_name);
 INSTANTIATE_TEST_SUITE_P(Wide, EveryFamily,
                          ::testing::Combine(::testing::ValuesIn(kWideModels),

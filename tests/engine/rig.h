@@ -18,14 +18,19 @@ namespace circuitsweep::testing {
 inline constexpr std::array kAllMetrics{Metric::LogitDiff, Metric::ProbDiff, Metric::Kl, Metric::Accuracy};
 
 enum class Setting {
-  Cpu,      // through each product library, with each instruction set that this processor has
-  Cramped,  // limits so small that every pair runs alone, a step and two rows at a time, with sparse sums
+  // Each product library, with each instruction set that this processor has. A tiny model in float32 also
+  // runs
+  // with limits so small that every pair is alone, a step and two rows at a time, with sparse sums.
+  Cpu,
   Cuda,
 };
 
 bool have_gpu();
 std::filesystem::path model_folder(std::string_view name);  // of one of kTinyFamilies or kWideModels
 Weights tiny_weights(std::string_view family, Precision precision = Precision::Float32, Device device = {});
+
+// Tuning that makes a pass as small as it can be.
+engine::Tuning cramped_tuning();
 
 // The means that `fill` needs, over the reference's pairs.
 std::optional<Means> means_for(engine::Context& context, const ReferenceRuns& reference, Fill fill,

@@ -66,7 +66,7 @@ TEST_P(Dense, TheSlopeOfAMaskAtOneIsTheEdgesEapScore) {
   const auto metric_at = [&](double live) {
     std::vector<double> mask(static_cast<std::size_t>(graph_.sources()) * graph_.destinations(), 1);
     mask[entry] = live;
-    return model_.masked_metric(pairs_, mask, Metric::LogitDiff)[0];
+    return model_.run_masked(pairs_, mask, Metric::LogitDiff).values[0];
   };
   EXPECT_NEAR((metric_at(1 + kStep) - metric_at(1 - kStep)) / (2 * kStep),
               model_.attribute(pairs_, {})[entry], 1e-7);

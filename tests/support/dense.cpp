@@ -384,20 +384,24 @@ std::vector<DenseValues> DenseModel::evaluate(std::span<const Pair> pairs, std::
   return results;
 }
 
-std::vector<double> DenseModel::masked_metric(std::span<const Pair> pairs, std::span<const double> mask,
-                                              Metric metric) const {
+DenseMaskedRun DenseModel::run_masked(std::span<const Pair> pairs, std::span<const double> mask,
+                                      Metric metric) const {
   const OneThread one_thread;
   const Transformer& net = state_->net;
   const FixedValues corrupted(net, Fill::Corrupted, pairs, {});
-  const Tensor live = at::tensor(at::ArrayRef<double>(mask.data(), mask.size()), at::kDouble)
-                          .view({net.graph.sources(), net.graph.destinations(), 1});
-  std::vector<double> values;
+  DenseMaskedRun run;
   for (const Pair& pair : pairs) {
+    const Tensor live = at::tensor(at::ArrayRef<double>(mask.data(), mask.size()), at::kDouble)
+                            .view({net.graph.sources(), net.graph.destinations(), 1})
+                            .requires_grad_();
     const Tensor embedding = net.embed(pair.clean);
     const Tensor logits = net.run(embedding, {.mask = live, .values = corrupted.of(pair)}).logits;
-    values.push_back(measure(metric, logits, net.run(embedding).logits, pair).item<double>());
+    const Tensor value = measure(metric, logits, net.run(embedding).logits, pair);
+    value.backward();
+    run.values.push_back(value.item<double>());
+    run.gradients.push_back(to_vector(live.grad()));
   }
-  return values;
+  return run;
 }
 
 std::vector<double> DenseModel::attribute(std::span<const Pair> pairs, const DenseAttribution& attribution,

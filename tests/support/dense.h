@@ -32,6 +32,11 @@ struct DenseAttribution {
   DenseRules rules = DenseRules::True;
 };
 
+struct DenseMaskedRun {
+  std::vector<double> values;                  // by pair: the metric
+  std::vector<std::vector<double>> gradients;  // [pair][Graph::entry]: of the metric, at the mask
+};
+
 // The definitions, written out plainly in float64: one prompt at a time, every token, and every destination
 // summing its sources. It shares nothing with the engine but the checkpoint reader.
 class DenseModel {
@@ -49,10 +54,9 @@ class DenseModel {
                                     Intervention intervention, std::span<const Metric> metrics,
                                     const DenseMeans& means = {}) const;
 
-  // The metric of each pair in a patching run whose edges carry m · (the source in this run) + (1 − m) · (the
-  // source in the corrupted run). `mask` holds m: [sources, destinations], by Graph::entry.
-  std::vector<double> masked_metric(std::span<const Pair> pairs, std::span<const double> mask,
-                                    Metric metric) const;
+  // A patching run whose edges carry m · (the source in this run) + (1 − m) · (the source in the corrupted
+  // run). `mask` holds m: [sources, destinations], by Graph::entry.
+  DenseMaskedRun run_masked(std::span<const Pair> pairs, std::span<const double> mask, Metric metric) const;
 
   // Mean edge scores: [sources, destinations], 0 where there is no edge.
   std::vector<double> attribute(std::span<const Pair> pairs, const DenseAttribution& attribution,
