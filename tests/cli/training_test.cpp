@@ -34,7 +34,7 @@ models: gpt2
 circuits:
   - {method: fit, steps: 4, batch: 2, levels: [edge, node], sizes: 25%}
   - {method: mattr, steps: 4, sizes: [25%, 50%]}
-  - {method: edge-pruning, steps: 3, batch: 2, sizes: [25%, 50%, 100%]}
+  - {method: edge-pruning, steps: 40, batch: 2, sizes: [25%, 50%, 100%]}
   - {method: acdc, tau: 0.1})");
   EXPECT_THAT(call({"plan", "job.yaml"}), Exits(0, "6 trainings"));
   ASSERT_THAT(run("alone"), Exits(0, "tau=0.1"));
