@@ -17,13 +17,14 @@ struct Adam {
     double weight_decay = 0;  // as in AdamW
   };
 
+  // Parameters past the end of `gradient` stay as they are.
   void descend(std::span<const double> gradient, Step step) {
     constexpr double kMeanDecay = 0.9;
     constexpr double kSquareDecay = 0.999;
     constexpr double kEpsilon = 1e-8;
     const double mean_scale = 1 / (1 - std::pow(kMeanDecay, step.number + 1));
     const double square_scale = 1 / (1 - std::pow(kSquareDecay, step.number + 1));
-    for (std::size_t i = 0; i < values.size(); ++i) {
+    for (std::size_t i = 0; i < gradient.size(); ++i) {
       means[i] = kMeanDecay * means[i] + (1 - kMeanDecay) * gradient[i];
       squares[i] = kSquareDecay * squares[i] + (1 - kSquareDecay) * gradient[i] * gradient[i];
       const double direction = means[i] * mean_scale / (std::sqrt(squares[i] * square_scale) + kEpsilon);

@@ -1,6 +1,12 @@
+// `fit` learns one ranking whose every prefix reproduces each example's metric (docs/methods.md).
+//
+// Each shard runs the prefix of a random size. Each example's gradient then predicts its error with any one
+// member in and with it out, and the difference is that member's cost. A member near the end of the prefix
+// rises if its cost is below its neighbours', and falls if it is above.
+
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
+#include <numbers>
 #include <numeric>
 #include <ranges>
 
@@ -10,110 +16,178 @@
 namespace circuitsweep::discover {
 namespace {
 
-double knob(const char* name, double value) {
-  const char* s = std::getenv(name);
-  return s ? std::atof(s) : value;
-}
-double geo(double a, double b, double t) { return a * std::pow(b / a, std::clamp(t, 0.0, 1.0)); }
+// A positive setting that changes by a constant factor at each step.
+struct Geometric {
+  double first;
+  double last;
+
+  double at(double progress) const { return first * std::pow(last / first, std::min(progress, 1.0)); }
+};
+
+// The first steps survey the whole graph for a ranking to start from, with every member equally live.
+constexpr double kSurveyFraction = 0.015;
+constexpr double kLeastSurveyWeight = 0.4;
+
+// The range of the prefixes' sizes, in multiples of the square root of the number of members. It shrinks
+// during the first part of the training. A few prefixes are larger, up to a fraction of all the members.
+constexpr Geometric kSmallestPrefix{1, 0.3};
+constexpr Geometric kLargestPrefix{20, 4};
+constexpr double kShrinkingFraction = 0.4;
+constexpr double kChanceOfLargePrefix = 0.08;
+constexpr double kLargestFraction = 0.6;
+
+// These two are distances between logarithms of ranks. The weights fall from 1 to 0 over the ramp, and
+// members move in proportion to a bell of this width. Both are centred on the end of the prefix.
+constexpr Geometric kRamp{3, 0.1};
+constexpr Geometric kBell{0.6, 0.3};
+// Members beyond this multiple of the prefix's size are left out, which is what makes steps cheap.
+constexpr double kCandidates = 4.5;
+
+constexpr double kFirstRate = 0.25;
+constexpr double kLastRate = 0.01;
+
+// Errors are in units of the mean gap between the full and the empty circuit. An example's loss is the size
+// of its error, rounded off below this.
+constexpr double kErrorRounding = 0.3;
+double example_loss(double error) { return std::sqrt(error * error + kErrorRounding * kErrorRounding); }
+
+// A running mean of the error is kept for each half octave of sizes, and half its square joins the loss.
+constexpr int kSizeBins = 64;
+constexpr double kBiasRate = 0.1;
+
+double log_rank(double rank) { return std::log(3 + rank); }
+
+// The members of one shard's run.
+struct Prefix {
+  MemberMask mask;
+  std::vector<double> nearness;  // by listed member: to the end of the prefix
+};
 
 class Fit final : public MaskTraining {
  public:
-  explicit Fit(const TrainingInputs& inputs) : MaskTraining(inputs, 1) {}
+  // The members' scores are followed by the mean gap, and then by each size bin's mean error.
+  explicit Fit(const TrainingInputs& inputs) : MaskTraining(inputs, 1 + kSizeBins) {}
 
  private:
-  int warm() const { return std::max(1, static_cast<int>(knob("WARM", 0.015) * settings().steps)); }
-  double progress() const { return static_cast<double>(step() - warm()) / (settings().steps - warm()); }
-  double stratum(int shard) const {
-    return std::fmod(
-        0.618033988749895 * (step() * shards() + shard) + random_stream(settings().seed, {}).uniform(), 1.0);
+  std::size_t gap_index() const { return members().size(); }
+  std::size_t bias_index(double size) const {
+    return gap_index() + 1 + static_cast<std::size_t>(2 * std::log2(size));
+  }
+
+  int survey_steps() const { return std::max(1, static_cast<int>(kSurveyFraction * settings().steps)); }
+  double progress() const {
+    return static_cast<double>(step() - survey_steps()) / (settings().steps - survey_steps());
+  }
+
+  // A number in [0, 1). Those of successive shards cover that range more evenly than random ones would.
+  double spread_draw(const Shard& shard) const {
+    const double turn = static_cast<double>(step()) * shards() + shard.index;
+    return std::fmod(random_stream(settings().seed, {}).uniform() + turn * std::numbers::phi, 1.0);
+  }
+
+  std::vector<std::uint32_t> best_members(std::size_t count) const {
+    std::vector order(std::from_range, std::views::iota(0U, static_cast<std::uint32_t>(members().size())));
+    const auto key = [&](std::uint32_t member) { return std::pair(-parameters()[member], member); };
+    std::ranges::nth_element(order, order.begin() + static_cast<std::ptrdiff_t>(count) - 1, {}, key);
+    order.resize(count);
+    std::ranges::sort(order, {}, key);
+    return order;
   }
 
   std::vector<double> gradient(const Shard& shard) const override {
-    const std::size_t n = members().size();
-    const Metric metric = settings().metric;
-    const double sign = traits(metric).sign;
-    std::vector<double> out(n + 1);
-    const std::vector<double> full = shard.engine.clean_metrics(shard.reference, {&metric, 1})[0];
+    const std::vector<double> full =
+        shard.engine.clean_metrics(shard.reference, {&settings().metric, 1}).front();
+    return step() < survey_steps() ? survey(shard, full) : prefix_gradient(shard, full);
+  }
+
+  // Gives the mean size of each member's gradient, and the mean gap.
+  std::vector<double> survey(const Shard& shard, const std::vector<double>& full) const {
+    const auto weight = static_cast<float>(std::lerp(kLeastSurveyWeight, 1, spread_draw(shard)));
+    const MaskedRun run =
+        members().run(shard.engine, shard.reference,
+                      members().whole_mask(std::vector(members().size(), weight)), settings().metric);
+    const std::vector<double> empty =
+        shard.engine.corrupted_metrics(shard.reference, {&settings().metric, 1}).front();
     const auto pairs = static_cast<double>(full.size());
-    if (step() < warm()) {
-      const auto empty = shard.engine.corrupted_metrics(shard.reference, {&metric, 1})[0];
-      const MaskedRun run = members().run(
-          shard.engine, shard.reference,
-          members().whole_mask(std::vector<float>(n, std::lerp(knob("A0", 0.4), 1.0, stratum(shard.index)))),
-          metric);
-      for (std::size_t p = 0; p < full.size(); ++p) {
-        out[n] += std::abs(full[p] - empty[p]) / pairs;
-        for (std::size_t i = 0; i < n; ++i) out[i] += std::abs(run.gradients[p][i]) / pairs;
-      }
-      return out;
+    std::vector<double> means(parameters().size());
+    for (std::size_t pair = 0; pair < full.size(); ++pair) {
+      means[gap_index()] += std::abs(full[pair] - empty[pair]) / pairs;
+      for (const auto [mean, gradient] : std::views::zip(means, run.gradients[pair]))
+        mean += std::abs(gradient) / pairs;
     }
-    const double t = progress();
-    const double root = std::sqrt(static_cast<double>(n));
+    return means;
+  }
+
+  double draw_size(const Shard& shard) const {
+    const auto all = static_cast<double>(members().size());
+    const double shrunk = progress() / kShrinkingFraction;
+    const double largest = std::min(kLargestPrefix.at(shrunk) * std::sqrt(all), kLargestFraction * all);
+    const double smallest = std::min(kSmallestPrefix.at(shrunk) * std::sqrt(all), largest);
     Random random = random_stream(settings().seed, {step(), shard.index});
-    const double shrink = t / knob("SHRINK", 0.4);
-    const double top = std::min(geo(knob("HI0", 20), knob("HI1", 4), shrink) * root, n / 2.0);
-    const double bottom = std::min(geo(knob("LO0", 1), knob("LO1", 0.3), shrink) * root, top);
-    double k = geo(bottom, top, stratum(shard.index));
-    if (random.uniform() < knob("WIDE", 0.08)) k = geo(top, 0.6 * n, random.uniform());
-    const auto count = std::clamp<std::size_t>(static_cast<std::size_t>(k), 1, n - 1);
-    const double noise = geo(knob("N0", 0.15), knob("N1", 0.05), t);
-    const double ramp = geo(knob("R0", 1), knob("R1", 0.1), t);
-    const double temp = geo(knob("T0", 0.5), knob("T1", 0.25), t);
-    std::vector<double> noisy(n);
-    for (std::size_t i = 0; i < n; ++i) {
-      const double u = std::lerp(1e-3, 1 - 1e-3, random.uniform());
-      noisy[i] = parameters()[i] + noise * std::log(u / (1 - u));
+    const double size = random.uniform() < kChanceOfLargePrefix
+                            ? Geometric{largest, kLargestFraction * all}.at(random.uniform())
+                            : Geometric{smallest, largest}.at(spread_draw(shard));
+    return std::max(size, 1.0);
+  }
+
+  Prefix prefix_of(double size) const {
+    const std::size_t listed = std::min(static_cast<std::size_t>(kCandidates * size), members().size());
+    std::vector<std::pair<std::uint32_t, double>> ranked;  // a member and its rank
+    for (const auto [rank, member] : std::views::enumerate(best_members(listed)))
+      ranked.emplace_back(member, rank);
+    std::ranges::sort(ranked);
+    const double ramp = kRamp.at(progress());
+    const double bell = kBell.at(progress());
+    Prefix prefix;
+    for (const auto [member, rank] : ranked) {
+      const double depth = log_rank(size - 0.5) - log_rank(rank);  // positive within the prefix
+      prefix.mask.members.push_back(member);
+      prefix.mask.weights.push_back(static_cast<float>(std::clamp(0.5 + depth / ramp, 0.0, 1.0)));
+      prefix.nearness.push_back(0.5 / (1 + std::cosh(depth / bell)));
     }
-    std::vector<double> sorted = noisy;
-    const std::size_t listed = std::min<std::size_t>(count * knob("CAND", 4), n - 1);
-    std::ranges::nth_element(sorted, sorted.begin() + listed, std::greater());
-    const double floor = sorted[listed];
-    std::nth_element(sorted.begin(), sorted.begin() + count, sorted.begin() + listed + 1, std::greater());
-    const double threshold = sorted[count];
-    MemberMask mask;
-    for (std::uint32_t i = 0; i < n; ++i) {
-      if (noisy[i] < floor) continue;
-      mask.members.push_back(i);
-      mask.weights.push_back(std::clamp(0.5 + (noisy[i] - threshold) / ramp, 0.0, 1.0));
-    }
-    const MaskedRun run = members().run(shard.engine, shard.reference, mask, metric);
-    const double scale = parameters()[n];
-    const double delta = knob("DELTA", 0.3);
-    const double reach = knob("REACH", 1);
-    const auto loss = [&](double r) { return std::sqrt(r * r + delta * delta); };
-    std::vector<double> cost(mask.members.size()), slope(cost.size());
-    for (std::size_t p = 0; p < full.size(); ++p) {
-      const double r = sign * (run.values[p] - full[p]) / scale;
-      for (std::size_t j = 0; j < cost.size(); ++j) {
-        const double g = reach * run.gradients[p][j] / scale;
-        cost[j] += (loss(r + (1 - mask.weights[j]) * g) - loss(r - mask.weights[j] * g)) / pairs / reach;
+    return prefix;
+  }
+
+  std::vector<double> prefix_gradient(const Shard& shard, const std::vector<double>& full) const {
+    const double size = draw_size(shard);
+    const auto [mask, nearness] = prefix_of(size);
+    const MaskedRun run = members().run(shard.engine, shard.reference, mask, settings().metric);
+    const double gap = parameters()[gap_index()] > 0 ? parameters()[gap_index()] : 1;
+    const double bias = parameters()[bias_index(size)];
+    const auto pairs = static_cast<double>(full.size());
+
+    std::vector<double> gradient(parameters().size());
+    std::vector<double> costs(mask.members.size());
+    for (std::size_t pair = 0; pair < full.size(); ++pair) {
+      const double error = traits(settings().metric).sign * (run.values[pair] - full[pair]) / gap;
+      gradient[bias_index(size)] += (error - bias) / pairs;
+      for (const auto [cost, weight, slope] : std::views::zip(costs, mask.weights, run.gradients[pair])) {
+        const double effect = slope / gap;
+        const double without = error - weight * effect;
+        cost += (example_loss(without + effect) - example_loss(without) + bias * effect) / pairs;
       }
     }
-    for (std::size_t j = 0; j < cost.size(); ++j) {
-      const double m = 1 / (1 + std::exp(-(parameters()[mask.members[j]] - threshold) / temp));
-      slope[j] = m * (1 - m);
-    }
-    const double mean = std::transform_reduce(slope.begin(), slope.end(), cost.begin(), 0.0) /
-                        (1e-30 + std::reduce(slope.begin(), slope.end()));
-    const double weight = std::pow(k / root, knob("KW", 0));
-    for (std::size_t j = 0; j < cost.size(); ++j) out[mask.members[j]] = weight * slope[j] * (cost[j] - mean);
-    return out;
+    const double usual_cost = std::transform_reduce(nearness.begin(), nearness.end(), costs.begin(), 0.0) /
+                              std::reduce(nearness.begin(), nearness.end());
+    for (const auto [member, near, cost] : std::views::zip(mask.members, nearness, costs))
+      gradient[member] = near * (cost - usual_cost);
+    return gradient;
   }
 
   void update(std::vector<double> gradient) override {
     std::vector<double>& values = adam().values;
-    const std::size_t n = members().size();
-    if (step() < warm()) {
-      for (std::size_t i = 0; i <= n; ++i) values[i] += gradient[i] / warm();
-    } else {
-      adam().descend(gradient, {.number = step() - warm(),
-                                .rate = std::lerp(knob("LR0", 0.05), knob("LR1", 0.003), progress())});
+    if (step() >= survey_steps()) {
+      adam().descend(
+          std::span(gradient).first(members().size()),
+          {.number = step() - survey_steps(), .rate = std::lerp(kFirstRate, kLastRate, progress())});
+      for (std::size_t bin = gap_index() + 1; bin < values.size(); ++bin)
+        values[bin] += kBiasRate * gradient[bin];
+      return;
     }
-    if (step() + 1 == warm() || (step() >= warm() && knob("RERANK", 0) > 0)) {
-      std::vector order(std::from_range, std::views::iota(0UZ, n));
-      std::ranges::stable_sort(order, std::greater(), [&](std::size_t i) { return values[i]; });
-      for (std::size_t r = 0; r < n; ++r) values[order[r]] = -knob("SPREAD", 1) * std::log(10.0 + r);
-    }
+    for (const auto [value, mean] : std::views::zip(values, gradient)) value += mean / survey_steps();
+    if (step() + 1 < survey_steps()) return;
+    for (const auto [rank, member] : std::views::enumerate(best_members(members().size())))
+      values[member] = -log_rank(static_cast<double>(rank));
   }
 };
 

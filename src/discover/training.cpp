@@ -11,7 +11,7 @@ namespace circuitsweep {
 TrainingSettings default_training(TrainingSettings::Method method, Level level) {
   switch (method) {
     case TrainingSettings::Method::Fit:
-      return {.method = method, .level = level, .steps = 1000, .batch = 8};
+      return {.method = method, .level = level, .steps = 500, .batch = 12};
     case TrainingSettings::Method::Mattr:
       return {.method = method,
               .level = level,
