@@ -46,6 +46,17 @@ Circuit sparse_circuit(const Graph& graph) {
   return Circuit::of_edges(graph, Circuit::of_nodes(graph, std::move(nodes)).edges());
 }
 
+// Each edge has a random weight.
+Mask soft_mask(const Graph& graph) {
+  Random random(0);
+  Mask mask;
+  for_each_edge(graph, [&](int source, int destination) {
+    mask.edges.push_back(static_cast<std::uint32_t>(graph.entry(source, destination)));
+    mask.weights.push_back(static_cast<float>(random.uniform()));
+  });
+  return mask;
+}
+
 std::vector<float> as_floats(auto&& values) {
   return {std::from_range,
           values | std::views::transform([](auto value) { return static_cast<float>(value); })};
@@ -103,6 +114,8 @@ std::vector<Reading> take_readings(const CheckModel& model, const Weights& weigh
                         allowed.differences);
   const std::vector<std::int64_t> scores = engine.attribute(reference, {.steps = 2}, pairs.size());
   readings.emplace_back("edge scores", as_floats(scores), allowed.differences);
+  const MaskedRun masked = engine.run_masked(reference, soft_mask(graph), Metric::LogitDiff);
+  readings.emplace_back("gradients of a mask", as_floats(masked.gradients | std::views::join), allowed.differences);
   return readings;
 }
 
