@@ -20,7 +20,7 @@ using PairGroups = std::vector<std::vector<Pair>>;
 
 // Equal groups, in which prompts that start alike lie together. Their number is a power of two, which the
 // usual numbers of ranks divide, unless each pair needs a group to itself.
-PairGroups acdc_shards(const TrainingInputs& inputs) {
+PairGroups acdc_microbatches(const TrainingInputs& inputs) {
   if (!(inputs.settings.tau > 0))
     throw InputError(std::format("tau is {}, but must be positive", inputs.settings.tau));
   if (inputs.pairs.empty()) throw InputError("acdc needs at least one pair");
@@ -49,13 +49,13 @@ class Acdc final : public Training {
         tau_(inputs.settings.tau),
         tuning_(engine::removal_tuning(inputs.device)),
         pairs_(inputs.pairs.size()),
-        groups_(acdc_shards(inputs)),
+        groups_(acdc_microbatches(inputs)),
         blocks_(groups_.size()),
         destination_(graph_.logits()),
         end_source_(graph_.sources()) {}
 
   bool finished() const override { return destination_ < 0; }
-  int shards() const override { return static_cast<int>(groups_.size()); }
+  int microbatches() const override { return static_cast<int>(groups_.size()); }
   std::size_t sum_size() const override { return finished() ? 0 : next_removals().count; }
 
   double fraction_done() const override {
@@ -64,9 +64,9 @@ class Acdc final : public Training {
     return 1 - waiting / static_cast<double>(graph_.edges());
   }
 
-  void add_shard(int shard, Engine& engine, std::span<std::int64_t> sum) override {
-    RemovalBlock& block = blocks_.at(shard);
-    if (block == nullptr) block = engine.prepare_removals(engine.run_reference(groups_[shard]));
+  void add_microbatch(int microbatch, Engine& engine, std::span<std::int64_t> sum) override {
+    RemovalBlock& block = blocks_.at(microbatch);
+    if (block == nullptr) block = engine.prepare_removals(engine.run_reference(groups_[microbatch]));
     const std::vector<double> losses = engine.measure_removals(block, circuit(), next_removals());
     for (const auto [total, loss] : std::views::zip(sum, losses))
       total += engine::quantize(loss / static_cast<double>(pairs_), kScoreQuantum, "the loss of acdc");
@@ -83,7 +83,7 @@ class Acdc final : public Training {
       loss_ = loss;
     }
     if (end_source_ == 0) move_to_next_destination();
-    // Of the ranks that share a training, one computes the first shard.
+    // Of the ranks that share a training, one computes the first microbatch.
     if (finished() && blocks_.front() != nullptr)
       log_line(std::format("acdc: tau={} tested {} of {} edges", tau_, tested_, graph_.edges()));
   }
@@ -156,8 +156,8 @@ class Acdc final : public Training {
   double tau_;
   engine::RemovalTuning tuning_;
   std::size_t pairs_;
-  PairGroups groups_;                 // by shard
-  std::vector<RemovalBlock> blocks_;  // by shard; null until this rank computes the shard
+  PairGroups groups_;                 // by microbatch
+  std::vector<RemovalBlock> blocks_;  // by microbatch; null until this rank computes the microbatch
 
   // The next edge to test leads from the source `end_source_` - 1 to `destination_`.
   int destination_;
@@ -175,10 +175,10 @@ std::unique_ptr<Training> make_acdc(TrainingInputs inputs) { return std::make_un
 // follows GPT-2 on `ioi` and `greater-than`. That share of the edges is tested, and a test reruns about a
 // quarter of the survivors.
 TrainingCost acdc_cost(const TrainingInputs& inputs) {
-  const PairGroups groups = acdc_shards(inputs);
+  const PairGroups groups = acdc_microbatches(inputs);
   const double surviving = std::min(1.0, 0.04 / std::cbrt(inputs.settings.tau));
   const double tests = surviving * static_cast<double>(Graph::of(inputs.model).edges());
-  TrainingCost cost{.shards = static_cast<int>(groups.size())};
+  TrainingCost cost{.microbatches = static_cast<int>(groups.size())};
   std::size_t working_bytes = 0;
   for (const std::vector<Pair>& group : groups) {
     const BlockCost block = block_cost(inputs.model, inputs.device, group);

@@ -74,7 +74,7 @@ class EdgePruning final : public MaskTraining {
            (1 - static_cast<double>(settings().members) / static_cast<double>(members().size()));
   }
 
-  std::vector<double> gradient(const Shard& shard) const override {
+  std::vector<double> gradient(const Microbatch& microbatch) const override {
     Random random = random_stream(settings().seed, {step()});  // one draw serves the whole batch
     std::vector<Gate> drawn(gates());
     for (std::size_t gate = 0; gate < (has_source_gates() ? gates() : members().size()); ++gate)
@@ -88,7 +88,7 @@ class EdgePruning final : public MaskTraining {
       mask.members.push_back(member);
       mask.weights.push_back(static_cast<float>(weight));
     }
-    const MaskedRun run = members().run(shard.engine, shard.reference, mask, Metric::Kl);
+    const MaskedRun run = members().run(microbatch.engine, microbatch.reference, mask, Metric::Kl);
 
     std::vector<double> gradient(parameters().size());
     const std::vector<double> sums = summed_gradients(run);  // of -kl

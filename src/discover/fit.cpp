@@ -1,8 +1,8 @@
 // `fit` learns one ranking whose every prefix reproduces each example's metric (docs/methods.md).
 //
-// Each shard runs the prefix of a random size. Each example's gradient then predicts its error with any one
-// member in and with it out, and the difference is that member's cost. A member near the end of the prefix
-// rises if its cost is below its neighbours', and falls if it is above.
+// Each microbatch runs the prefix of a random size. Each example's gradient then predicts its error with any
+// one member in and with it out, and the difference is that member's cost. A member near the end of the
+// prefix rises if its cost is below its neighbours', and falls if it is above.
 
 #include <algorithm>
 #include <cmath>
@@ -57,7 +57,7 @@ constexpr double kBiasRate = 0.1;
 
 double log_rank(double rank) { return std::log(3 + rank); }
 
-// The members of one shard's run.
+// The members of one microbatch's run.
 struct Prefix {
   MemberMask mask;
   std::vector<double> nearness;  // by listed member: to the end of the prefix
@@ -79,9 +79,9 @@ class Fit final : public MaskTraining {
     return static_cast<double>(step() - survey_steps()) / (settings().steps - survey_steps());
   }
 
-  // A number in [0, 1). Those of successive shards cover that range more evenly than random ones would.
-  double spread_draw(const Shard& shard) const {
-    const double turn = static_cast<double>(step()) * shards() + shard.index;
+  // A number in [0, 1). Those of successive microbatches cover that range more evenly than random ones would.
+  double spread_draw(const Microbatch& microbatch) const {
+    const double turn = static_cast<double>(step()) * microbatches() + microbatch.index;
     return std::fmod(random_stream(settings().seed, {}).uniform() + turn * std::numbers::phi, 1.0);
   }
 
@@ -94,20 +94,20 @@ class Fit final : public MaskTraining {
     return order;
   }
 
-  std::vector<double> gradient(const Shard& shard) const override {
+  std::vector<double> gradient(const Microbatch& microbatch) const override {
     const std::vector<double> full =
-        shard.engine.clean_metrics(shard.reference, {&settings().metric, 1}).front();
-    return step() < survey_steps() ? survey(shard, full) : prefix_gradient(shard, full);
+        microbatch.engine.clean_metrics(microbatch.reference, {&settings().metric, 1}).front();
+    return step() < survey_steps() ? survey(microbatch, full) : prefix_gradient(microbatch, full);
   }
 
   // Gives the mean size of each member's gradient, and the mean gap.
-  std::vector<double> survey(const Shard& shard, const std::vector<double>& full) const {
-    const auto weight = static_cast<float>(std::lerp(kLeastSurveyWeight, 1, spread_draw(shard)));
+  std::vector<double> survey(const Microbatch& microbatch, const std::vector<double>& full) const {
+    const auto weight = static_cast<float>(std::lerp(kLeastSurveyWeight, 1, spread_draw(microbatch)));
     const MaskedRun run =
-        members().run(shard.engine, shard.reference,
+        members().run(microbatch.engine, microbatch.reference,
                       members().whole_mask(std::vector(members().size(), weight)), settings().metric);
     const std::vector<double> empty =
-        shard.engine.corrupted_metrics(shard.reference, {&settings().metric, 1}).front();
+        microbatch.engine.corrupted_metrics(microbatch.reference, {&settings().metric, 1}).front();
     const auto pairs = static_cast<double>(full.size());
     std::vector<double> means(parameters().size());
     for (std::size_t pair = 0; pair < full.size(); ++pair) {
@@ -118,15 +118,15 @@ class Fit final : public MaskTraining {
     return means;
   }
 
-  double draw_size(const Shard& shard) const {
+  double draw_size(const Microbatch& microbatch) const {
     const auto all = static_cast<double>(members().size());
     const double shrunk = progress() / kShrinkingFraction;
     const double largest = std::min(kLargestPrefix.at(shrunk) * std::sqrt(all), kLargestFraction * all);
     const double smallest = std::min(kSmallestPrefix.at(shrunk) * std::sqrt(all), largest);
-    Random random = random_stream(settings().seed, {step(), shard.index});
+    Random random = random_stream(settings().seed, {step(), microbatch.index});
     const double size = random.uniform() < kChanceOfLargePrefix
                             ? Geometric{largest, kLargestFraction * all}.at(random.uniform())
-                            : Geometric{smallest, largest}.at(spread_draw(shard));
+                            : Geometric{smallest, largest}.at(spread_draw(microbatch));
     return std::max(size, 1.0);
   }
 
@@ -148,10 +148,10 @@ class Fit final : public MaskTraining {
     return prefix;
   }
 
-  std::vector<double> prefix_gradient(const Shard& shard, const std::vector<double>& full) const {
-    const double size = draw_size(shard);
+  std::vector<double> prefix_gradient(const Microbatch& microbatch, const std::vector<double>& full) const {
+    const double size = draw_size(microbatch);
     const auto [mask, nearness] = prefix_of(size);
-    const MaskedRun run = members().run(shard.engine, shard.reference, mask, settings().metric);
+    const MaskedRun run = members().run(microbatch.engine, microbatch.reference, mask, settings().metric);
     const double gap = parameters()[gap_index()] > 0 ? parameters()[gap_index()] : 1;
     const double bias = parameters()[bias_index(size)];
     const auto pairs = static_cast<double>(full.size());

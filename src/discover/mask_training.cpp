@@ -11,8 +11,8 @@
 namespace circuitsweep::discover {
 namespace {
 
-// A step's sum is the mean of its shards' gradients, in whole numbers of this quantum. A gradient is clipped
-// at the limit, which keeps the sum within 64 bits.
+// A step's sum is the mean of its microbatches' gradients, in whole numbers of this quantum. A gradient is
+// clipped at the limit, which keeps the sum within 64 bits.
 constexpr double kGradientQuantum = 0x1p-44;
 constexpr double kGradientLimit = 0x1p18;
 
@@ -21,13 +21,15 @@ constexpr double kGradientLimit = 0x1p18;
 MaskTraining::MaskTraining(const TrainingInputs& inputs, std::size_t extra_parameters)
     : settings_(inputs.settings),
       members_(Graph::of(inputs.model), settings_.level),
-      shards_(inputs),
+      microbatches_(inputs),
       adam_(members_.size() + extra_parameters) {}
 
-void MaskTraining::add_shard(int shard, Engine& engine, std::span<std::int64_t> sum) {
+void MaskTraining::add_microbatch(int microbatch, Engine& engine, std::span<std::int64_t> sum) {
   const std::vector<double> values =
-      gradient({.index = shard, .engine = engine, .reference = shards_.reference(step_, shard, engine)});
-  const double quanta = 1 / (kGradientQuantum * shards());
+      gradient({.index = microbatch,
+                .engine = engine,
+                .reference = microbatches_.reference(step_, microbatch, engine)});
+  const double quanta = 1 / (kGradientQuantum * microbatches());
   for (const auto [total, value] : std::views::zip(sum, values)) {
     if (!std::isfinite(value)) throw NumericError("a training's gradient is not a finite number");
     total += static_cast<std::int64_t>(std::clamp(value, -kGradientLimit, kGradientLimit) * quanta);

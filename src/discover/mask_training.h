@@ -7,20 +7,20 @@
 
 #include "discover/adam.h"
 #include "discover/members.h"
-#include "discover/shards.h"
+#include "discover/microbatches.h"
 #include "discover/training.h"
 
 namespace circuitsweep::discover {
 
-// A training whose parameters follow the gradients of masked runs. A method says what one shard's gradient is
-// and how to take a step; this class sums the shards and keeps the state.
+// A training whose parameters follow the gradients of masked runs. A method says what one microbatch's
+// gradient is and how to take a step; this class sums the microbatches and keeps the state.
 class MaskTraining : public Training {
  public:
   bool finished() const final { return step_ == settings_.steps; }
   double fraction_done() const final { return static_cast<double>(step_) / settings_.steps; }
-  int shards() const final { return shards_.per_step(); }
+  int microbatches() const final { return microbatches_.per_step(); }
   std::size_t sum_size() const final { return adam_.values.size(); }
-  void add_shard(int shard, Engine& engine, std::span<std::int64_t> sum) final;
+  void add_microbatch(int microbatch, Engine& engine, std::span<std::int64_t> sum) final;
   void advance(std::span<const std::int64_t> sum) final;
   std::vector<std::int64_t> checkpoint() const final;
   void restore(std::span<const std::int64_t> checkpoint) final;
@@ -30,14 +30,14 @@ class MaskTraining : public Training {
   // The first parameters are the members'. They start at 0, like the `extra_parameters` that follow them.
   MaskTraining(const TrainingInputs& inputs, std::size_t extra_parameters);
 
-  struct Shard {
+  struct Microbatch {
     int index;
     Engine& engine;
     Reference reference;
   };
-  virtual std::vector<double> gradient(const Shard& shard) const = 0;  // by parameter
-  virtual void update(std::vector<double> gradient) = 0;               // given the mean over the shards
-  virtual std::vector<double> member_values() const;                   // a higher one ranks first
+  virtual std::vector<double> gradient(const Microbatch& microbatch) const = 0;  // by parameter
+  virtual void update(std::vector<double> gradient) = 0;  // given the mean over the microbatches
+  virtual std::vector<double> member_values() const;      // a higher one ranks first
 
   const TrainingSettings& settings() const { return settings_; }
   const Members& members() const { return members_; }
@@ -48,7 +48,7 @@ class MaskTraining : public Training {
  private:
   TrainingSettings settings_;
   Members members_;
-  Shards shards_;
+  Microbatches microbatches_;
   Adam adam_;
   int step_ = 0;
 };

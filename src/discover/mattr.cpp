@@ -42,11 +42,11 @@ class Mattr final : public MaskTraining {
   explicit Mattr(const TrainingInputs& inputs) : MaskTraining(inputs, /*extra_parameters=*/0) {}
 
  private:
-  std::vector<double> gradient(const Shard& shard) const override {
+  std::vector<double> gradient(const Microbatch& microbatch) const override {
     const double count =
         1 + random_stream(settings().seed, {step()}).uniform() * static_cast<double>(members().size() - 1);
     const MemberMask mask = members().whole_mask(soft_top(parameters(), count));
-    const MaskedRun run = members().run(shard.engine, shard.reference, mask, settings().metric);
+    const MaskedRun run = members().run(microbatch.engine, microbatch.reference, mask, settings().metric);
 
     // The threshold moves to keep the weights' sum, so a score's gradient is relative to a weighted mean.
     std::vector<double> gradients = summed_gradients(run);

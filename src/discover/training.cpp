@@ -4,7 +4,7 @@
 
 #include "discover/acdc.h"
 #include "discover/mask_methods.h"
-#include "discover/shards.h"
+#include "discover/microbatches.h"
 
 namespace circuitsweep {
 
@@ -44,11 +44,11 @@ TrainingCost training_cost(const TrainingInputs& inputs) {
   const TrainingSettings& settings = inputs.settings;
   switch (settings.method) {
     case TrainingSettings::Method::Fit:
-      return discover::Shards(inputs).cost(settings.steps, settings.metric, discover::kFitDensity);
+      return discover::Microbatches(inputs).cost(settings.steps, settings.metric, discover::kFitDensity);
     case TrainingSettings::Method::Mattr:
-      return discover::Shards(inputs).cost(settings.steps, settings.metric, /*density=*/1);
+      return discover::Microbatches(inputs).cost(settings.steps, settings.metric, /*density=*/1);
     case TrainingSettings::Method::EdgePruning:
-      return discover::Shards(inputs).cost(settings.steps, Metric::Kl, /*density=*/1);
+      return discover::Microbatches(inputs).cost(settings.steps, Metric::Kl, /*density=*/1);
     case TrainingSettings::Method::Acdc:
       return acdc_cost(inputs);
   }

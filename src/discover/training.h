@@ -30,22 +30,23 @@ struct TrainingSettings {
 // A method's default `steps`, `batch` and `rate` at a level, with 0 for those that it does not have.
 TrainingSettings default_training(TrainingSettings::Method method, Level level);
 
-// The state of one training. A step is cut into shards, whose number does not depend on the ranks, and each
-// shard adds whole numbers to the step's sum. So several ranks can each hold a copy of the training, share
-// out the shards, add up their sums and advance alike, and the result has the bits that one rank would get.
+// The state of one training. A step is cut into microbatches, whose number does not depend on the ranks, and
+// each microbatch adds whole numbers to the step's sum. So several ranks can each hold a copy of the
+// training, share out the microbatches, add up their sums and advance alike, and the result has the bits that
+// one rank would get.
 class Training {
  public:
   virtual ~Training() = default;
 
   virtual bool finished() const = 0;
   virtual double fraction_done() const = 0;  // of the work; it never falls
-  virtual int shards() const = 0;            // of every step
+  virtual int microbatches() const = 0;      // of every step
   virtual std::size_t sum_size() const = 0;  // of the next step
 
-  // Computes one shard of the next step, and adds it to `sum`, which starts as zeros. Every call must get the
-  // same engine. Throws NumericError.
-  virtual void add_shard(int shard, Engine& engine, std::span<std::int64_t> sum) = 0;
-  // Takes the step, given the sum of all its shards.
+  // Computes one microbatch of the next step, and adds it to `sum`, which starts as zeros. Every call must
+  // get the same engine. Throws NumericError.
+  virtual void add_microbatch(int microbatch, Engine& engine, std::span<std::int64_t> sum) = 0;
+  // Takes the step, given the sum of all its microbatches.
   virtual void advance(std::span<const std::int64_t> sum) = 0;
 
   // A new training with the same arguments that restores a checkpoint goes on to the same bits.
@@ -72,7 +73,7 @@ std::unique_ptr<Training> make_training(TrainingInputs inputs);
 struct TrainingCost {
   double flops = 0;       // in the sense of BlockCost
   std::size_t bytes = 0;  // on each of its ranks: reference runs and working memory, without the weights
-  int shards = 1;         // more ranks than this cannot help
+  int microbatches = 1;   // more ranks than this cannot help
 };
 TrainingCost training_cost(const TrainingInputs& inputs);
 

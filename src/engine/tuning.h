@@ -25,7 +25,8 @@ struct Tuning {
   double dense_fraction;
   // Mix reads this many slots at a time for all the sums of a row. With 0, it takes each sum by itself.
   int mix_slots;
-  std::int64_t shard_rows;  // about how many rows a shard of a training's step has (discover/shards.h)
+  std::int64_t
+      microbatch_rows;  // about how many rows a microbatch of a training's step has (discover/microbatches.h)
 };
 
 // Matrix products are near their peak rate from about 300 rows on. With one circuit per pass, a circuit's
@@ -40,7 +41,7 @@ inline constexpr Tuning kCpuTuning{.block_pairs = 128,
                                    .score_splits = 16,
                                    .dense_fraction = 0.45,
                                    .mix_slots = 48,
-                                   .shard_rows = 72};
+                                   .microbatch_rows = 72};
 
 inline constexpr Tuning kCudaTuning{.block_pairs = 512,
                                     .block_rows = 16384,
@@ -52,7 +53,7 @@ inline constexpr Tuning kCudaTuning{.block_pairs = 512,
                                     .score_splits = 64,
                                     .dense_fraction = 0.06,
                                     .mix_slots = 0,
-                                    .shard_rows = 1024};
+                                    .microbatch_rows = 1024};
 
 // On a GPU, a pass's memory grows with the model's width, so that a small model runs on a small card.
 inline Tuning tuning_for(DeviceKind device, const Architecture& model) {

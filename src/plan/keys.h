@@ -16,7 +16,7 @@ inline constexpr int kNumericsVersion = 1;
 // Part of the keys of the activation cache alone. Raise it if the bits of the reference runs change.
 inline constexpr int kRoundingVersion = 6;
 // Part of the keys of a method's trained scores and checkpoints. Raise a method's version with any change to
-// its algorithm, to its checkpoint's layout, or to how its steps are cut into shards. The defaults of
+// its algorithm, to its checkpoint's layout, or to how its steps are cut into microbatches. The defaults of
 // `steps`, `batch` and `rate` are hashed by value, and need no new version.
 inline constexpr int kFitVersion = 1;
 inline constexpr int kMattrVersion = 1;

@@ -115,7 +115,8 @@ std::vector<Reading> take_readings(const CheckModel& model, const Weights& weigh
   const std::vector<std::int64_t> scores = engine.attribute(reference, {.steps = 2}, pairs.size());
   readings.emplace_back("edge scores", as_floats(scores), allowed.differences);
   const MaskedRun masked = engine.run_masked(reference, soft_mask(graph), Metric::LogitDiff);
-  readings.emplace_back("gradients of a mask", as_floats(masked.gradients | std::views::join), allowed.differences);
+  readings.emplace_back("gradients of a mask", as_floats(masked.gradients | std::views::join),
+                        allowed.differences);
   return readings;
 }
 

@@ -27,7 +27,7 @@ class TeamTraining {
 
   enum class State { Running, Stopped, Finished, Failed };
   // Takes a step, unless the training has ended. It is the last if `wants_to_stop` holds on any rank, which
-  // each rank asks once it has computed its shards.
+  // each rank asks once it has computed its microbatches.
   State step(const std::function<bool()>& wants_to_stop);
 
   // Null once this rank has failed, or knows that another has.
@@ -35,10 +35,10 @@ class TeamTraining {
   const std::string& failure() const { return failure_.value().second; }  // in State::Failed
 
  private:
-  using Failure = std::pair<int, std::string>;  // the shard, and the reason
+  using Failure = std::pair<int, std::string>;  // the microbatch, and the reason
 
-  void attempt(int shard, const std::function<void()>& action);
-  void add_own_shards();
+  void attempt(int microbatch, const std::function<void()>& action);
+  void add_own_microbatches();
   void agree_on_failure();
 
   const RankContext& rank_;

@@ -19,19 +19,21 @@ constexpr std::size_t kWeightsDivisor = 4;
 // step, and all ranks wait between two rounds.
 constexpr double kWorthSecondRound = 0.9;
 
-int most_shards_of_a_rank(const TrainingCost& cost, int ranks) { return (cost.shards + ranks - 1) / ranks; }
-
-double flops_on(const TrainingCost& cost, int ranks) {
-  return cost.flops * most_shards_of_a_rank(cost, ranks) / cost.shards;
+int most_microbatches_of_a_rank(const TrainingCost& cost, int ranks) {
+  return (cost.microbatches + ranks - 1) / ranks;
 }
 
-// Each spare rank joins the team that would end last, among those that have a shard for it.
+double flops_on(const TrainingCost& cost, int ranks) {
+  return cost.flops * most_microbatches_of_a_rank(cost, ranks) / cost.microbatches;
+}
+
+// Each spare rank joins the team that would end last, among those that have a microbatch for it.
 TrainingRound one_round(std::span<const PlannedTraining> trainings, int ranks) {
   TrainingRound round{.trainings = {std::from_range, trainings},
                       .teams = std::vector(std::min<std::size_t>(trainings.size(), ranks), 1)};
   const auto need = [&](std::size_t team) {
     const TrainingCost& cost = trainings[team].cost;
-    return round.teams[team] < cost.shards ? flops_on(cost, round.teams[team]) : -1;
+    return round.teams[team] < cost.microbatches ? flops_on(cost, round.teams[team]) : -1;
   };
   for (auto spare = ranks - std::ssize(trainings); spare > 0; --spare) {
     const std::size_t team = std::ranges::max(std::views::iota(0UZ, round.teams.size()), {}, need);

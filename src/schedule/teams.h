@@ -18,8 +18,8 @@ struct PlannedTraining {
 };
 
 // The trainings that run while the ranks hold some models. A team is consecutive ranks, which run one
-// training at a time and share out the shards of its steps. A team that is free takes the first training that
-// is left.
+// training at a time and share out the microbatches of its steps. A team that is free takes the first
+// training that is left.
 struct TrainingRound {
   std::vector<PlannedTraining> trainings;  // the costliest first
   std::vector<int> teams;                  // the number of ranks in each; any further rank waits

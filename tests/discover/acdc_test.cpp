@@ -119,8 +119,8 @@ TrainingInputs acdc_inputs(std::string_view family, std::size_t pairs, double ta
 
 void take_acdc_step(Training& training, Engine& engine, bool backwards = false) {
   std::vector<std::int64_t> sum(training.sum_size());
-  for (int shard = 0; shard < training.shards(); ++shard)
-    training.add_shard(backwards ? training.shards() - 1 - shard : shard, engine, sum);
+  for (int microbatch = 0; microbatch < training.microbatches(); ++microbatch)
+    training.add_microbatch(backwards ? training.microbatches() - 1 - microbatch : microbatch, engine, sum);
   training.advance(sum);
 }
 
@@ -167,12 +167,12 @@ TEST(Acdc, FindsTheCircuitOfTheDefinitionOnCuda) {
   expect_circuit_of_definition("gpt2", DeviceKind::Cuda);
 }
 
-TEST(Acdc, GivesEqualBitsInAnyOrderOfShardsAndAfterAnyCheckpoint) {
+TEST(Acdc, GivesEqualBitsInAnyOrderOfMicrobatchesAndAfterAnyCheckpoint) {
   const TrainingInputs inputs = acdc_inputs("llama", 33, 0.1);
   Engine engine(tiny_weights("llama"), 1);
   const std::unique_ptr<Training> whole = make_acdc(inputs);
-  EXPECT_EQ(whole->shards(), 4);
-  EXPECT_EQ(acdc_cost(inputs).shards, 4);
+  EXPECT_EQ(whole->microbatches(), 4);
+  EXPECT_EQ(acdc_cost(inputs).microbatches, 4);
   const std::vector<std::int64_t> expected = finish_acdc(*whole, engine);
   EXPECT_GT(std::ranges::max(expected), 0);
 

@@ -27,8 +27,9 @@ class MaskTrainings : public ::testing::Test {
 
   void take_step(Training& training, bool backwards = false) {
     std::vector<std::int64_t> sum(training.sum_size());
-    for (int shard = 0; shard < training.shards(); ++shard)
-      training.add_shard(backwards ? training.shards() - 1 - shard : shard, engine_, sum);
+    for (int microbatch = 0; microbatch < training.microbatches(); ++microbatch)
+      training.add_microbatch(backwards ? training.microbatches() - 1 - microbatch : microbatch, engine_,
+                              sum);
     training.advance(sum);
   }
   std::vector<std::int64_t> trained(const TrainingInputs& given) {
@@ -78,22 +79,22 @@ TEST_F(MaskTrainings, EdgePruningLearnsInTheFewestStepsThatAJobMayHave) {
   EXPECT_LT(loss_after(40), loss_after(1) / 2);  // the first step has the rate 0
 }
 
-TEST_F(MaskTrainings, CutAPrimeBatchIntoShards) {
+TEST_F(MaskTrainings, CutAPrimeBatchIntoMicrobatches) {
   TrainingInputs given = inputs(TrainedBy::Mattr, Level::Edge, 1);
   given.settings.batch = 7;
-  EXPECT_EQ(make_training(given)->shards(), 2);
+  EXPECT_EQ(make_training(given)->microbatches(), 2);
   given.pairs = random_pairs({.count = 211});
   given.settings.batch = 211;
-  const int shards = make_training(given)->shards();
-  EXPECT_GT(shards, 4);
-  EXPECT_LT(shards, 40);
+  const int microbatches = make_training(given)->microbatches();
+  EXPECT_GT(microbatches, 4);
+  EXPECT_LT(microbatches, 40);
 }
 
-TEST_F(MaskTrainings, DependNeitherOnTheOrderOfShardsNorOnResuming) {
+TEST_F(MaskTrainings, DependNeitherOnTheOrderOfMicrobatchesNorOnResuming) {
   for (const TrainedBy method : {TrainedBy::Fit, TrainedBy::Mattr, TrainedBy::EdgePruning}) {
     TrainingInputs given = inputs(method, Level::Edge, 12);
     auto training = make_training(given);
-    EXPECT_EQ(training->shards(), 2);
+    EXPECT_EQ(training->microbatches(), 2);
     while (!training->finished()) {
       take_step(*training, /*backwards=*/true);
       const std::vector<std::int64_t> checkpoint = training->checkpoint();

@@ -45,12 +45,12 @@ TEST(Teams, ShareTheRanksByCost) {
   using Teams = std::vector<std::vector<int>>;  // by round
   const auto teams = [](const std::vector<double>& flops, int ranks) {
     std::vector<PlannedTraining> trainings;
-    for (const double each : flops) trainings.push_back({.cost = {.flops = each, .shards = 4}});
+    for (const double each : flops) trainings.push_back({.cost = {.flops = each, .microbatches = 4}});
     return Teams(std::from_range,
                  form_teams(trainings, ranks) | std::views::transform(&TrainingRound::teams));
   };
   EXPECT_EQ(teams({1, 2, 3}, 1), (Teams{{1}}));
-  EXPECT_EQ(teams({1}, 9), (Teams{{4}}));  // a fifth rank would have no shard
+  EXPECT_EQ(teams({1}, 9), (Teams{{4}}));  // a fifth rank would have no microbatch
   EXPECT_EQ(teams({1, 2}, 6), (Teams{{4, 2}}));
   EXPECT_EQ(teams({1, 1, 1, 1}, 2), (Teams{{1, 1}}));
   EXPECT_EQ(teams({1, 1, 1, 1, 1}, 4), (Teams{{4}, {1, 1, 1, 1}}));

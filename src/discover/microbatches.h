@@ -10,18 +10,19 @@
 
 namespace circuitsweep::discover {
 
-// Independent random numbers for each list of indices, such as a purpose, a step and a shard. A training
+// Independent random numbers for each list of indices, such as a purpose, a step and a microbatch. A training
 // keeps no generator, so any rank can draw any step's numbers, and a checkpoint need not hold them.
 Random random_stream(std::uint64_t seed, std::initializer_list<std::int64_t> indices);
 
-// The pairs of each shard of each step. The discovery pairs are dealt once into groups, and a shard takes one
-// group, so that a group's reference runs serve every epoch. Each epoch takes the groups in a new order.
-class Shards {
+// The pairs of each microbatch of each step. The discovery pairs are dealt once into groups, and a microbatch
+// takes one group, so that a group's reference runs serve every epoch. Each epoch takes the groups in a new
+// order.
+class Microbatches {
  public:
-  explicit Shards(const TrainingInputs& inputs);
+  explicit Microbatches(const TrainingInputs& inputs);
 
   int per_step() const { return per_step_; }
-  Reference reference(int step, int shard, Engine& engine);
+  Reference reference(int step, int microbatch, Engine& engine);
 
   // For `steps` steps that each compute this fraction of a masked run of every edge.
   TrainingCost cost(int steps, Metric metric, double density) const;

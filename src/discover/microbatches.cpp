@@ -1,4 +1,4 @@
-#include "discover/shards.h"
+#include "discover/microbatches.h"
 
 #include <algorithm>
 #include <ranges>
@@ -18,16 +18,17 @@ constexpr std::int64_t kEpoch = -2;
 // the lists that describe the step's mask. Those are about twenty words.
 constexpr std::size_t kStateBytesPerEdge = 160;
 
-// The most shards that each have enough rows for efficient products, and two at least, so that a second rank
-// can help. A number that divides the batch is preferred, since it gives every step exactly `batch` pairs.
-int shards_in_step(const TrainingInputs& inputs, int batch) {
+// The most microbatches that each have enough rows for efficient products, and two at least, so that a second
+// rank can help. A number that divides the batch is preferred, since it gives every step exactly `batch`
+// pairs.
+int microbatches_in_step(const TrainingInputs& inputs, int batch) {
   std::int64_t rows = 0;
   for (const Pair& pair : inputs.pairs) rows += std::ssize(pair.clean) - engine::first_difference(pair);
   const std::int64_t fewest_pairs = std::max<std::int64_t>(
-      engine::tuning_for(inputs.device, inputs.model).shard_rows * std::ssize(inputs.pairs) / rows, 1);
+      engine::tuning_for(inputs.device, inputs.model).microbatch_rows * std::ssize(inputs.pairs) / rows, 1);
   const int most = std::max(static_cast<int>(batch / fewest_pairs), std::min(batch, 2));
-  for (int shards = most; 2 * shards > most; --shards) {
-    if (batch % shards == 0) return shards;
+  for (int microbatches = most; 2 * microbatches > most; --microbatches) {
+    if (batch % microbatches == 0) return microbatches;
   }
   return most;
 }
@@ -40,12 +41,12 @@ Random random_stream(std::uint64_t seed, std::initializer_list<std::int64_t> ind
   return Random(random.next());
 }
 
-Shards::Shards(const TrainingInputs& inputs)
+Microbatches::Microbatches(const TrainingInputs& inputs)
     : seed_(inputs.settings.seed), edges_(Graph::of(inputs.model).edges()) {
   const auto batch =
       static_cast<int>(std::min<std::int64_t>(inputs.settings.batch, std::ssize(inputs.pairs)));
   if (batch < 1) throw InputError("a training step needs at least one pair");
-  per_step_ = shards_in_step(inputs, batch);
+  per_step_ = microbatches_in_step(inputs, batch);
   groups_.resize((inputs.pairs.size() * per_step_ + batch - 1) / batch);
 
   std::vector<Pair> shuffled = inputs.pairs;
@@ -60,8 +61,8 @@ Shards::Shards(const TrainingInputs& inputs)
   }
 }
 
-Reference Shards::reference(int step, int shard, Engine& engine) {
-  const std::int64_t turn = std::int64_t{step} * per_step_ + shard;
+Reference Microbatches::reference(int step, int microbatch, Engine& engine) {
+  const std::int64_t turn = std::int64_t{step} * per_step_ + microbatch;
   std::vector order(std::from_range, std::views::iota(0UZ, groups_.size()));
   random_stream(seed_, {kEpoch, turn / std::ssize(order)}).shuffle(order);
   Group& group = groups_[order[turn % std::ssize(order)]];
@@ -70,10 +71,10 @@ Reference Shards::reference(int step, int shard, Engine& engine) {
   return group.reference;
 }
 
-TrainingCost Shards::cost(int steps, Metric metric, double density) const {
+TrainingCost Microbatches::cost(int steps, Metric metric, double density) const {
   const double turns =
       static_cast<double>(steps) * per_step_ / static_cast<double>(groups_.size());  // of a group
-  TrainingCost total{.bytes = kStateBytesPerEdge * edges_, .shards = per_step_};
+  TrainingCost total{.bytes = kStateBytesPerEdge * edges_, .microbatches = per_step_};
   std::size_t working_bytes = 0;
   for (const Group& group : groups_) {
     const BlockCost& cost = group.cost;
