@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <span>
@@ -30,6 +31,11 @@ struct Adam {
       const double direction = means[i] * mean_scale / (std::sqrt(squares[i] * square_scale) + kEpsilon);
       values[i] -= step.rate * (direction + step.weight_decay * values[i]);
     }
+  }
+
+  void forget() {
+    std::ranges::fill(means, 0);
+    std::ranges::fill(squares, 0);
   }
 
   std::vector<double> values;

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numbers>
 #include <numeric>
 #include <ranges>
@@ -24,27 +25,48 @@ struct Geometric {
   double at(double progress) const { return first * std::pow(last / first, std::min(progress, 1.0)); }
 };
 
-// The first steps survey the whole graph for a ranking to start from, with every member equally live.
-constexpr double kSurveyFraction = 0.015;
+// How one part of the ranking is learned. Sizes are in multiples of the square root of the number of members.
+struct FitSchedule {
+  double settled;  // so many of the best members keep their places
+  // The range of the prefixes' sizes, which reaches its last bounds after kShrinkingFraction of the part.
+  Geometric smallest;
+  Geometric largest;
+  // These two are distances between logarithms of ranks. The weights fall from 1 to 0 over the ramp, and
+  // members move in proportion to a bell of this width. Both are centred on the end of the prefix.
+  Geometric ramp;
+  Geometric bell;
+  double first_rate;
+  double last_rate;
+};
+
+// The head of the ranking needs large moves, which scramble the members that it rejects. So the tail is
+// surveyed again afterwards, and then moved only enough to cancel its errors.
+constexpr double kUnbounded = 1e6;
+constexpr FitSchedule kHead{.settled = 0,
+                            .smallest = {1, 0.3},
+                            .largest = {20, 4},
+                            .ramp = {3, 0.1},
+                            .bell = {0.6, 0.3},
+                            .first_rate = 0.25,
+                            .last_rate = 0.01};
+constexpr FitSchedule kTail{.settled = 3,
+                            .smallest = {3, 3},
+                            .largest = {kUnbounded, kUnbounded},
+                            .ramp = {0.1, 0.1},
+                            .bell = {0.4, 0.4},
+                            .first_rate = 0.06,
+                            .last_rate = 0.001};
+constexpr double kHeadFraction = 0.9;  // of the training's steps
+constexpr double kShrinkingFraction = 0.4;
+constexpr double kLargestFraction = 0.6;  // of all the members, in any prefix
+constexpr double kSettledMargin = 100;    // between the scores of the settled members and the others
+
+// Each part starts with a survey of the whole graph, in which the unsettled members are equally live.
+constexpr double kSurveyFraction = 0.015;  // of the training's steps
 constexpr double kLeastSurveyWeight = 0.4;
 
-// The range of the prefixes' sizes, in multiples of the square root of the number of members. It shrinks
-// during the first part of the training. A few prefixes are larger, up to a fraction of all the members.
-constexpr Geometric kSmallestPrefix{1, 0.3};
-constexpr Geometric kLargestPrefix{20, 4};
-constexpr double kShrinkingFraction = 0.4;
-constexpr double kChanceOfLargePrefix = 0.08;
-constexpr double kLargestFraction = 0.6;
-
-// These two are distances between logarithms of ranks. The weights fall from 1 to 0 over the ramp, and
-// members move in proportion to a bell of this width. Both are centred on the end of the prefix.
-constexpr Geometric kRamp{3, 0.1};
-constexpr Geometric kBell{0.6, 0.3};
 // Members beyond this multiple of the prefix's size are left out, which is what makes steps cheap.
 constexpr double kCandidates = 4.5;
-
-constexpr double kFirstRate = 0.25;
-constexpr double kLastRate = 0.01;
 
 // Errors are in units of the mean gap between the full and the empty circuit. An example's loss is the size
 // of its error, rounded off below this.
@@ -57,10 +79,20 @@ constexpr double kBiasRate = 0.1;
 
 double log_rank(double rank) { return std::log(3 + rank); }
 
+// The steps of one schedule, and where the training is among them.
+struct Part {
+  FitSchedule schedule;
+  int survey_steps;
+  int descent_steps;
+  int step;  // of the descent; negative during the survey
+
+  double progress() const { return static_cast<double>(step) / descent_steps; }
+};
+
 // The members of one microbatch's run.
 struct Prefix {
   MemberMask mask;
-  std::vector<double> nearness;  // by listed member: to the end of the prefix
+  std::vector<double> nearness;  // by listed member: to the end of the prefix; 0 if it is settled
 };
 
 class Fit final : public MaskTraining {
@@ -74,10 +106,23 @@ class Fit final : public MaskTraining {
     return gap_index() + 1 + static_cast<std::size_t>(2 * std::log2(size));
   }
 
-  int survey_steps() const { return std::max(1, static_cast<int>(kSurveyFraction * settings().steps)); }
-  double progress() const {
-    return static_cast<double>(step() - survey_steps()) / (settings().steps - survey_steps());
+  Part part() const {
+    const int steps = settings().steps;
+    const auto head_steps = static_cast<int>(std::ceil(kHeadFraction * steps));
+    const bool in_head = step() < head_steps;
+    const int count = in_head ? head_steps : steps - head_steps;
+    const int survey_steps = std::max(1, static_cast<int>(kSurveyFraction * steps));
+    return {.schedule = in_head ? kHead : kTail,
+            .survey_steps = survey_steps,
+            .descent_steps = count - survey_steps,
+            .step = step() - (in_head ? 0 : head_steps) - survey_steps};
   }
+
+  double size_at(double multiple) const {
+    const auto all = static_cast<double>(members().size());
+    return std::min(multiple * std::sqrt(all), kLargestFraction * all);
+  }
+  std::size_t settled() const { return static_cast<std::size_t>(size_at(part().schedule.settled)); }
 
   // A number in [0, 1). Those of successive microbatches cover that range more evenly than random ones would.
   double spread_draw(const Microbatch& microbatch) const {
@@ -88,7 +133,7 @@ class Fit final : public MaskTraining {
   std::vector<std::uint32_t> best_members(std::size_t count) const {
     std::vector order(std::from_range, std::views::iota(0U, static_cast<std::uint32_t>(members().size())));
     const auto key = [&](std::uint32_t member) { return std::pair(-parameters()[member], member); };
-    std::ranges::nth_element(order, order.begin() + static_cast<std::ptrdiff_t>(count) - 1, {}, key);
+    std::ranges::nth_element(order, order.begin() + static_cast<std::ptrdiff_t>(count), {}, key);
     order.resize(count);
     std::ranges::sort(order, {}, key);
     return order;
@@ -97,15 +142,15 @@ class Fit final : public MaskTraining {
   std::vector<double> gradient(const Microbatch& microbatch) const override {
     const std::vector<double> full =
         microbatch.engine.clean_metrics(microbatch.reference, {&settings().metric, 1}).front();
-    return step() < survey_steps() ? survey(microbatch, full) : prefix_gradient(microbatch, full);
+    return part().step < 0 ? survey(microbatch, full) : prefix_gradient(microbatch, full);
   }
 
   // Gives the mean size of each member's gradient, and the mean gap.
   std::vector<double> survey(const Microbatch& microbatch, const std::vector<double>& full) const {
     const auto weight = static_cast<float>(std::lerp(kLeastSurveyWeight, 1, spread_draw(microbatch)));
-    const MaskedRun run =
-        members().run(microbatch.engine, microbatch.reference,
-                      members().whole_mask(std::vector(members().size(), weight)), settings().metric);
+    MemberMask mask = members().whole_mask(std::vector(members().size(), weight));
+    for (const std::uint32_t member : best_members(settled())) mask.weights[member] = 1;
+    const MaskedRun run = members().run(microbatch.engine, microbatch.reference, mask, settings().metric);
     const std::vector<double> empty =
         microbatch.engine.corrupted_metrics(microbatch.reference, {&settings().metric, 1}).front();
     const auto pairs = static_cast<double>(full.size());
@@ -119,15 +164,11 @@ class Fit final : public MaskTraining {
   }
 
   double draw_size(const Microbatch& microbatch) const {
-    const auto all = static_cast<double>(members().size());
-    const double shrunk = progress() / kShrinkingFraction;
-    const double largest = std::min(kLargestPrefix.at(shrunk) * std::sqrt(all), kLargestFraction * all);
-    const double smallest = std::min(kSmallestPrefix.at(shrunk) * std::sqrt(all), largest);
-    Random random = random_stream(settings().seed, {step(), microbatch.index});
-    const double size = random.uniform() < kChanceOfLargePrefix
-                            ? Geometric{largest, kLargestFraction * all}.at(random.uniform())
-                            : Geometric{smallest, largest}.at(spread_draw(microbatch));
-    return std::max(size, 1.0);
+    const Part now = part();
+    const double shrunk = now.progress() / kShrinkingFraction;
+    const Geometric sizes{size_at(now.schedule.smallest.at(shrunk)),
+                          size_at(now.schedule.largest.at(shrunk))};
+    return std::max(sizes.at(spread_draw(microbatch)), 1.0);
   }
 
   Prefix prefix_of(double size) const {
@@ -136,14 +177,16 @@ class Fit final : public MaskTraining {
     for (const auto [rank, member] : std::views::enumerate(best_members(listed)))
       ranked.emplace_back(member, rank);
     std::ranges::sort(ranked);
-    const double ramp = kRamp.at(progress());
-    const double bell = kBell.at(progress());
+    const Part now = part();
+    const double ramp = now.schedule.ramp.at(now.progress());
+    const double bell = now.schedule.bell.at(now.progress());
+    const auto first_unsettled = static_cast<double>(settled());
     Prefix prefix;
     for (const auto [member, rank] : ranked) {
       const double depth = log_rank(size - 0.5) - log_rank(rank);  // positive within the prefix
       prefix.mask.members.push_back(member);
       prefix.mask.weights.push_back(static_cast<float>(std::clamp(0.5 + depth / ramp, 0.0, 1.0)));
-      prefix.nearness.push_back(0.5 / (1 + std::cosh(depth / bell)));
+      prefix.nearness.push_back(rank < first_unsettled ? 0 : 0.5 / (1 + std::cosh(depth / bell)));
     }
     return prefix;
   }
@@ -175,19 +218,32 @@ class Fit final : public MaskTraining {
   }
 
   void update(std::vector<double> gradient) override {
-    std::vector<double>& values = adam().values;
-    if (step() >= survey_steps()) {
-      adam().descend(
-          std::span(gradient).first(members().size()),
-          {.number = step() - survey_steps(), .rate = std::lerp(kFirstRate, kLastRate, progress())});
-      for (std::size_t bin = gap_index() + 1; bin < values.size(); ++bin)
-        values[bin] += kBiasRate * gradient[bin];
+    const Part now = part();
+    if (now.step < 0) {
+      // Adam's running means are not in use yet, so they hold the survey's sums.
+      if (now.step == -now.survey_steps) adam().forget();
+      for (const auto [sum, mean] : std::views::zip(adam().means, gradient)) sum += mean / now.survey_steps;
+      if (now.step == -1) adopt_survey();
       return;
     }
-    for (const auto [value, mean] : std::views::zip(values, gradient)) value += mean / survey_steps();
-    if (step() + 1 < survey_steps()) return;
-    for (const auto [rank, member] : std::views::enumerate(best_members(members().size())))
-      values[member] = -log_rank(static_cast<double>(rank));
+    const double rate = std::lerp(now.schedule.first_rate, now.schedule.last_rate, now.progress());
+    adam().descend(std::span(gradient).first(members().size()), {.number = now.step, .rate = rate});
+    for (std::size_t bin = gap_index() + 1; bin < gradient.size(); ++bin)
+      adam().values[bin] += kBiasRate * gradient[bin];
+  }
+
+  // Ranks the unsettled members by the survey, and starts the size bins afresh.
+  void adopt_survey() {
+    std::vector<std::uint32_t> order = best_members(members().size());
+    const std::size_t kept = settled();
+    std::ranges::stable_sort(order | std::views::drop(kept), std::greater(),
+                             [&](std::uint32_t member) { return adam().means[member]; });
+    std::vector<double>& values = adam().values;
+    std::ranges::fill(values, 0);
+    for (std::size_t rank = 0; rank < order.size(); ++rank)
+      values[order[rank]] = (rank < kept ? kSettledMargin : 0) - log_rank(static_cast<double>(rank));
+    values[gap_index()] = adam().means[gap_index()];
+    adam().forget();
   }
 };
 
