@@ -169,7 +169,7 @@ class Acdc final : public Training {
 
 }  // namespace
 
-std::unique_ptr<Training> make_acdc(TrainingInputs inputs) { return std::make_unique<Acdc>(inputs); }
+std::unique_ptr<Training> make_acdc(const TrainingInputs& inputs) { return std::make_unique<Acdc>(inputs); }
 
 // The work depends on the share of the nodes that survive, which is known only afterwards. The guess here
 // follows GPT-2 on `ioi` and `greater-than`. That share of the edges is tested, and a test reruns about a

@@ -12,7 +12,7 @@
 namespace circuitsweep {
 
 // Both throw InputError unless `tau` is positive and there is a pair.
-std::unique_ptr<Training> make_acdc(TrainingInputs inputs);
+std::unique_ptr<Training> make_acdc(const TrainingInputs& inputs);
 TrainingCost acdc_cost(const TrainingInputs& inputs);
 
 }  // namespace circuitsweep

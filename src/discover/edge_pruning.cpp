@@ -124,7 +124,7 @@ class EdgePruning final : public MaskTraining {
 
   // A member ranks by the product of the sigmoids of its own log α and its source's.
   std::vector<double> member_values() const override {
-    std::vector<double> values = MaskTraining::member_values();
+    std::vector<double> values(std::from_range, parameters() | std::views::take(members().size()));
     for (const auto [member, value] : std::views::enumerate(values))
       value =
           log_openness(value) + (has_source_gates() ? log_openness(parameters()[source_gate(member)]) : 0);

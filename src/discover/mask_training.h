@@ -35,9 +35,6 @@ class MaskTraining : public Training {
     Engine& engine;
     Reference reference;
   };
-  virtual std::vector<double> gradient(const Microbatch& microbatch) const = 0;  // by parameter
-  virtual void update(std::vector<double> gradient) = 0;  // given the mean over the microbatches
-  virtual std::vector<double> member_values() const;      // a higher one ranks first
 
   const TrainingSettings& settings() const { return settings_; }
   const Members& members() const { return members_; }
@@ -46,6 +43,10 @@ class MaskTraining : public Training {
   Adam& adam() { return adam_; }
 
  private:
+  virtual std::vector<double> gradient(const Microbatch& microbatch) const = 0;  // by parameter
+  virtual void update(std::vector<double> gradient) = 0;  // given the mean over the microbatches
+  virtual std::vector<double> member_values() const;      // a higher one ranks first
+
   TrainingSettings settings_;
   Members members_;
   Microbatches microbatches_;

@@ -26,7 +26,7 @@ TrainingSettings default_training(TrainingSettings::Method method, Level level) 
   std::unreachable();
 }
 
-std::unique_ptr<Training> make_training(TrainingInputs inputs) {
+std::unique_ptr<Training> make_training(const TrainingInputs& inputs) {
   switch (inputs.settings.method) {
     case TrainingSettings::Method::Fit:
       return discover::make_fit(inputs);
@@ -35,7 +35,7 @@ std::unique_ptr<Training> make_training(TrainingInputs inputs) {
     case TrainingSettings::Method::EdgePruning:
       return discover::make_edge_pruning(inputs);
     case TrainingSettings::Method::Acdc:
-      return make_acdc(std::move(inputs));
+      return make_acdc(inputs);
   }
   std::unreachable();
 }

@@ -67,7 +67,7 @@ struct TrainingInputs {
 };
 
 // A training makes the reference runs that it needs, and uses no cache.
-std::unique_ptr<Training> make_training(TrainingInputs inputs);
+std::unique_ptr<Training> make_training(const TrainingInputs& inputs);
 
 // What a training asks of the ranks, worked out without weights.
 struct TrainingCost {

@@ -38,7 +38,7 @@ struct Progress {
   double fraction = 0;  // of the work that was left at the start
   double seconds = 0;
   std::vector<std::string> trainings;  // those in progress, each as in "fit 43%"
-  std::int64_t updated = 0;  // Unix time
+  std::int64_t updated = 0;            // Unix time
   Failures failures;
   std::map<std::string, std::size_t> failed_cells;  // by status, once the tables are written
 
