@@ -115,7 +115,7 @@ void Work::add_rounds(const RoundLimits& limits) {
   }
   // Scores that were lost are recomputed even if all their trials are stored, since the outputs hold them.
   for (const Index<ScoreSource> scores : missing_scores_) {
-    if (!needed_in_.contains(scores) && plan_.scores[scores].discovered()) add(scores);
+    if (!needed_in_.contains(scores) && plan_.scores[scores].discovered() != nullptr) add(scores);
   }
 }
 

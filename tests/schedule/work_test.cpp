@@ -45,6 +45,7 @@ TEST(Teams, ShareTheRanksByCost) {
   using Teams = std::vector<std::vector<int>>;  // by round
   const auto teams = [](const std::vector<double>& flops, int ranks) {
     std::vector<PlannedTraining> trainings;
+    trainings.reserve(flops.size());
     for (const double each : flops) trainings.push_back({.cost = {.flops = each, .microbatches = 4}});
     return Teams(std::from_range,
                  form_teams(trainings, ranks) | std::views::transform(&TrainingRound::teams));
