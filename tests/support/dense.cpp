@@ -7,6 +7,7 @@
 #include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
 #include <ATen/ops/zeros.h>
+#include <torch/csrc/autograd/autograd.h>
 
 #include <cmath>
 #include <map>
@@ -326,15 +327,18 @@ Tensor mean_gradients(const Transformer& net, const Pair& pair, const DenseAttri
   return probes.grad().mul(attribution.metric == Metric::Kl ? -1 : 1).div(std::ssize(path));
 }
 
-// Passes each head's difference through its post-attention norm's derivative, which is built a row at a time.
+// Passes each head's difference through its post-attention norm's derivative. The gradient at the heads is
+// linear in the gradient at the output, so differentiating it by the latter applies that derivative forwards.
 void pass_through_post_norms(const Transformer& net, const Run& clean, const Tensor& differences) {
   for (int layer = 0; layer < net.model.layers; ++layer) {
-    const Tensor heads = net.heads_of(layer, clean.outputs);
-    // Copy i of the heads gives the derivative of component i: [heads, tokens, copies, d_model].
-    const Tensor copies = heads.unsqueeze(2).repeat({1, 1, net.model.d_model, 1}).requires_grad_();
-    net.attention_output(layer, copies).diagonal(0, -2, -1).sum().backward();
-    const Tensor changes = net.heads_of(layer, differences);
-    changes.copy_(copies.grad().matmul(changes.unsqueeze(-1)).squeeze(-1));
+    for (int head = 0; head < net.model.heads; ++head) {
+      const Tensor difference = differences[net.graph.head(layer, head)];
+      const Tensor heads = net.heads_of(layer, clean.outputs).clone().requires_grad_();
+      const Tensor d_output = at::zeros(difference.sizes(), at::kDouble).requires_grad_();
+      const Tensor d_heads = torch::autograd::grad({net.attention_output(layer, heads)}, {heads}, {d_output},
+                                                   /*retain_graph=*/true, /*create_graph=*/true)[0];
+      difference.copy_(torch::autograd::grad({d_heads[head]}, {d_output}, {difference})[0]);
+    }
   }
 }
 
