@@ -25,8 +25,7 @@ Gate draw_gate(double log_alpha, Random& random) {
   constexpr double kTemperature = 2.0 / 3;
   constexpr double kOverhang = 0.1;  // the concrete variable is stretched this far past 0 and 1
   constexpr double kStretch = 1 + 2 * kOverhang;
-  const double u = std::lerp(1e-6, 1 - 1e-6, random.uniform());
-  const double concrete = 1 / (1 + std::exp(-(std::log(u / (1 - u)) + log_alpha) / kTemperature));
+  const double concrete = 1 / (1 + std::exp(-(draw_logistic(random) + log_alpha) / kTemperature));
   const double stretched = kStretch * concrete - kOverhang;
   if (stretched <= 0 || stretched >= 1) return {.value = std::clamp(stretched, 0.0, 1.0)};
   return {.value = stretched, .slope = kStretch * concrete * (1 - concrete) / kTemperature};

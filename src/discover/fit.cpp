@@ -1,18 +1,18 @@
 // `fit` learns one ranking whose every prefix reproduces each example's metric (docs/methods.md).
 //
-// Each microbatch runs the prefix of a random size. Each example's gradient then predicts its error with any
-// one member in and with it out, and the difference is that member's cost. A member near the end of the
-// prefix rises if its cost is below its neighbours', and falls if it is above.
+// Each microbatch runs a soft prefix of a random size, chosen by scores to which noise has been added. The
+// noise tries other members near the end of the prefix, and keeps the training from relying on weights
+// between 0 and 1, which no circuit has.
 
 #include <algorithm>
 #include <cmath>
 #include <functional>
 #include <numbers>
-#include <numeric>
 #include <ranges>
 
 #include "discover/mask_methods.h"
 #include "discover/mask_training.h"
+#include "discover/soft_top.h"
 
 namespace circuitsweep::discover {
 namespace {
@@ -31,10 +31,9 @@ struct FitSchedule {
   // The range of the prefixes' sizes, which reaches its last bounds after kShrinkingFraction of the part.
   Geometric smallest;
   Geometric largest;
-  // These two are distances between logarithms of ranks. The weights fall from 1 to 0 over the ramp, and
-  // members move in proportion to a bell of this width. Both are centred on the end of the prefix.
-  Geometric ramp;
-  Geometric bell;
+  Geometric temperature;  // of the soft prefix, and the scale of its noise
+  // The gradient is that of a prefix of this higher temperature, so that it reaches more members.
+  Geometric gradient_temperature;
   double first_rate;
   double last_rate;
 };
@@ -43,23 +42,27 @@ struct FitSchedule {
 // surveyed again afterwards, and then moved only enough to cancel its errors.
 constexpr double kUnbounded = 1e6;
 constexpr FitSchedule kHead{.settled = 0,
-                            .smallest = {1, 0.3},
-                            .largest = {20, 4},
-                            .ramp = {3, 0.1},
-                            .bell = {0.6, 0.3},
-                            .first_rate = 0.25,
-                            .last_rate = 0.01};
+                            .smallest = {0.5, 0.35},
+                            .largest = {14, 3.5},
+                            .temperature = {0.6, 0.06},
+                            .gradient_temperature = {0.7, 0.25},
+                            .first_rate = 0.35,
+                            .last_rate = 0.005};
 constexpr FitSchedule kTail{.settled = 3,
-                            .smallest = {3, 3},
+                            .smallest = {3.1, 3.1},
                             .largest = {kUnbounded, kUnbounded},
-                            .ramp = {0.1, 0.1},
-                            .bell = {0.4, 0.4},
-                            .first_rate = 0.06,
+                            .temperature = {0.06, 0.03},
+                            .gradient_temperature = {0.4, 0.4},
+                            .first_rate = 0.1,
                             .last_rate = 0.001};
 constexpr double kHeadFraction = 0.9;  // of the training's steps
 constexpr double kShrinkingFraction = 0.4;
 constexpr double kLargestFraction = 0.6;  // of all the members, in any prefix
 constexpr double kSettledMargin = 100;    // between the scores of the settled members and the others
+
+// Adam's memory is short, because a member's gradient changes with the members around it.
+constexpr double kMeanDecay = 0.8;
+constexpr double kSquareDecay = 0.99;
 
 // Each part starts with a survey of the whole graph, in which the unsettled members are equally live.
 constexpr double kSurveyFraction = 0.015;  // of the training's steps
@@ -70,14 +73,15 @@ constexpr double kCandidates = 4.5;
 
 // Errors are in units of the mean gap between the full and the empty circuit. An example's loss is the size
 // of its error, rounded off below this.
-constexpr double kErrorRounding = 0.3;
-double example_loss(double error) { return std::sqrt(error * error + kErrorRounding * kErrorRounding); }
+constexpr double kErrorRounding = 0.15;
+double loss_slope(double error) { return error / std::hypot(error, kErrorRounding); }
 
-// A running mean of the error is kept for each half octave of sizes, and half its square joins the loss.
+// A running mean of the error is kept for each half octave of sizes, and its square joins the loss.
 constexpr int kSizeBins = 64;
 constexpr double kBiasRate = 0.1;
 
-double log_rank(double rank) { return std::log(3 + rank); }
+// The score with which a survey starts a member.
+double score_at(std::size_t rank) { return -std::log(3 + static_cast<double>(rank)); }
 
 // The steps of one schedule, and where the training is among them.
 struct Part {
@@ -92,7 +96,7 @@ struct Part {
 // The members of one microbatch's run.
 struct Prefix {
   MemberMask mask;
-  std::vector<double> nearness;  // by listed member: to the end of the prefix; 0 if it is settled
+  std::vector<double> slopes;  // by listed member: of its weight against its score, up to a common factor
 };
 
 class Fit final : public MaskTraining {
@@ -171,49 +175,46 @@ class Fit final : public MaskTraining {
     return std::max(sizes.at(spread_draw(microbatch)), 1.0);
   }
 
-  Prefix prefix_of(double size) const {
-    const std::size_t listed = std::min(static_cast<std::size_t>(kCandidates * size), members().size());
-    std::vector<std::pair<std::uint32_t, double>> ranked;  // a member and its rank
-    for (const auto [rank, member] : std::views::enumerate(best_members(listed)))
-      ranked.emplace_back(member, rank);
-    std::ranges::sort(ranked);
+  Prefix draw_prefix(const Microbatch& microbatch, double size) const {
     const Part now = part();
-    const double ramp = now.schedule.ramp.at(now.progress());
-    const double bell = now.schedule.bell.at(now.progress());
-    const auto first_unsettled = static_cast<double>(settled());
-    Prefix prefix;
-    for (const auto [member, rank] : ranked) {
-      const double depth = log_rank(size - 0.5) - log_rank(rank);  // positive within the prefix
-      prefix.mask.members.push_back(member);
-      prefix.mask.weights.push_back(static_cast<float>(std::clamp(0.5 + depth / ramp, 0.0, 1.0)));
-      prefix.nearness.push_back(rank < first_unsettled ? 0 : 0.5 / (1 + std::cosh(depth / bell)));
-    }
-    return prefix;
+    const double temperature = now.schedule.temperature.at(now.progress());
+    std::vector listed =
+        best_members(std::min(static_cast<std::size_t>(kCandidates * size), members().size()));
+    std::ranges::sort(listed);
+    Random random = random_stream(settings().seed, {step(), microbatch.index});
+    std::vector<double> noisy_scores;
+    for (const std::uint32_t member : listed)
+      noisy_scores.push_back(parameters()[member] + temperature * draw_logistic(random));
+    SoftTop top(noisy_scores, size, temperature);
+
+    const double gradient_temperature = now.schedule.gradient_temperature.at(now.progress());
+    std::vector<double> slopes;
+    for (const std::uint32_t member : listed)
+      slopes.push_back(0.5 / (1 + std::cosh((parameters()[member] - top.threshold) / gradient_temperature)));
+    return {.mask = {.members = std::move(listed), .weights = std::move(top.weights)},
+            .slopes = std::move(slopes)};
   }
 
   std::vector<double> prefix_gradient(const Microbatch& microbatch, const std::vector<double>& full) const {
     const double size = draw_size(microbatch);
-    const auto [mask, nearness] = prefix_of(size);
+    const auto [mask, slopes] = draw_prefix(microbatch, size);
     const MaskedRun run = members().run(microbatch.engine, microbatch.reference, mask, settings().metric);
     const double gap = parameters()[gap_index()] > 0 ? parameters()[gap_index()] : 1;
     const double bias = parameters()[bias_index(size)];
     const auto pairs = static_cast<double>(full.size());
 
     std::vector<double> gradient(parameters().size());
-    std::vector<double> costs(mask.members.size());
+    std::vector<double> at_weights(mask.members.size());
     for (std::size_t pair = 0; pair < full.size(); ++pair) {
       const double error = traits(settings().metric).sign * (run.values[pair] - full[pair]) / gap;
       gradient[bias_index(size)] += (error - bias) / pairs;
-      for (const auto [cost, weight, slope] : std::views::zip(costs, mask.weights, run.gradients[pair])) {
-        const double effect = slope / gap;
-        const double without = error - weight * effect;
-        cost += (example_loss(without + effect) - example_loss(without) + bias * effect) / pairs;
-      }
+      const double at_metric = (loss_slope(error) + 2 * bias) / (gap * pairs);
+      for (const auto [sum, of_metric] : std::views::zip(at_weights, run.gradients[pair]))
+        sum += at_metric * of_metric;
     }
-    const double usual_cost = std::transform_reduce(nearness.begin(), nearness.end(), costs.begin(), 0.0) /
-                              std::reduce(nearness.begin(), nearness.end());
-    for (const auto [member, near, cost] : std::views::zip(mask.members, nearness, costs))
-      gradient[member] = near * (cost - usual_cost);
+    centre_gradients(at_weights, slopes);
+    for (const auto [member, slope, at_weight] : std::views::zip(mask.members, slopes, at_weights))
+      gradient[member] = slope * at_weight;
     return gradient;
   }
 
@@ -227,7 +228,9 @@ class Fit final : public MaskTraining {
       return;
     }
     const double rate = std::lerp(now.schedule.first_rate, now.schedule.last_rate, now.progress());
-    adam().descend(std::span(gradient).first(members().size()), {.number = now.step, .rate = rate});
+    adam().descend(
+        std::span(gradient).first(members().size()),
+        {.number = now.step, .rate = rate, .mean_decay = kMeanDecay, .square_decay = kSquareDecay});
     for (std::size_t bin = gap_index() + 1; bin < gradient.size(); ++bin)
       adam().values[bin] += kBiasRate * gradient[bin];
   }
@@ -241,7 +244,7 @@ class Fit final : public MaskTraining {
     std::vector<double>& values = adam().values;
     std::ranges::fill(values, 0);
     for (std::size_t rank = 0; rank < order.size(); ++rank)
-      values[order[rank]] = (rank < kept ? kSettledMargin : 0) - log_rank(static_cast<double>(rank));
+      values[order[rank]] = (rank < kept ? kSettledMargin : 0) + score_at(rank);
     values[gap_index()] = adam().means[gap_index()];
     adam().forget();
   }

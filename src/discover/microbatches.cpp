@@ -1,6 +1,7 @@
 #include "discover/microbatches.h"
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 
 #include "circuitsweep/error.h"
@@ -39,6 +40,11 @@ Random random_stream(std::uint64_t seed, std::initializer_list<std::int64_t> ind
   Random random(seed);
   for (const std::int64_t index : indices) random = Random(random.next() ^ static_cast<std::uint64_t>(index));
   return Random(random.next());
+}
+
+double draw_logistic(Random& random) {
+  const double u = std::lerp(1e-6, 1 - 1e-6, random.uniform());
+  return std::log(u / (1 - u));
 }
 
 Microbatches::Microbatches(const TrainingInputs& inputs)

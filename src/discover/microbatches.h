@@ -14,6 +14,8 @@ namespace circuitsweep::discover {
 // keeps no generator, so any rank can draw any step's numbers, and a checkpoint need not hold them.
 Random random_stream(std::uint64_t seed, std::initializer_list<std::int64_t> indices);
 
+double draw_logistic(Random& random);
+
 // The pairs of each microbatch of each step. The discovery pairs are dealt once into groups, and a microbatch
 // takes one group, so that a group's reference runs serve every epoch. Each epoch takes the groups in a new
 // order.

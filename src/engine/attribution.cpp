@@ -1,7 +1,6 @@
 #include "engine/attribution.h"
 
 #include <algorithm>
-#include <format>
 #include <stdexcept>
 
 #include "circuit/edges.h"
@@ -157,8 +156,7 @@ std::int64_t attribution_bytes(const Architecture& model, const Tuning& tuning,
 std::vector<std::int64_t> attribute(Context& context, const ReferenceRuns& reference,
                                     const Attribution& attribution, std::size_t population,
                                     const Means* means) {
-  if (const MetricTraits& metric = traits(attribution.metric); !metric.has_gradient)
-    throw std::invalid_argument(std::format("{} has no gradient", metric.name));
+  require_gradient(attribution.metric);
   if (attribution.against == Fill::Clean)
     throw std::invalid_argument("attribution against the clean run is zero");
   const FixedRun fixed = FixedRun::of(attribution.against, means);

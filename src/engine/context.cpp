@@ -55,6 +55,11 @@ Tensor Context::look_up(const Tensor& matrix, const std::vector<Token>& rows, fl
   return out;
 }
 
+void Context::multiply_by_rows(const Tensor& a, const Tensor& b, const Tensor& c,
+                               const FactorsByRows& products) {
+  for (const auto& [rows, factors] : products) multiply(take_rows(a, rows), b, take_rows(c, rows), factors);
+}
+
 void Context::multiply(const Tensor& a, const Tensor& b, const Tensor& c, const std::vector<Factors>& chosen,
                        ProductOptions options) {
   if (chosen.empty()) return;

@@ -19,6 +19,9 @@ struct Factors {
   std::int64_t c = 0;
 };
 
+// Products by the rows that they take, since those of one call to the back end must have the same rows.
+using FactorsByRows = std::map<RowSet, std::vector<Factors>>;
+
 struct ProductOptions {
   bool accumulate = false;  // add the product to c
   bool may_round = false;   // float32 operands may be rounded, but no more than to bfloat16
@@ -49,6 +52,7 @@ class Context {
   // all the products are one call to the back end.
   void multiply(const Tensor& a, const Tensor& b, const Tensor& c,
                 const std::vector<Factors>& chosen = {Factors{}}, ProductOptions options = {});
+  void multiply_by_rows(const Tensor& a, const Tensor& b, const Tensor& c, const FactorsByRows& products);
 
   // A contiguous tensor on the device, whose values are not set.
   Tensor blank(at::IntArrayRef sizes, at::ScalarType type = at::kFloat) const {

@@ -84,14 +84,11 @@ std::map<std::size_t, Batching> batchings_by_count(const Context& context,
                                                    const std::vector<Schedule>& schedules,
                                                    const std::vector<std::int64_t>& pair_rows) {
   constexpr std::int64_t kSampleRows = 256;
-  const Tuning& tuning = context.tuning;
   std::map<std::size_t, Batching> batchings;
   for (int index = 0; index < std::ssize(schedules); ++index) {
     const std::int64_t bytes = measure<PassBuffers>(context.operand_type(), context.model(),
                                                     PassExtent{}.with(schedules[index]), kSampleRows);
-    const std::int64_t rows =
-        std::clamp<std::int64_t>(tuning.pass_bytes * kSampleRows / bytes, 1, tuning.pass_rows);
-    std::vector<Range> batches = split_evenly(pair_rows, rows);
+    std::vector<Range> batches = split_evenly(pair_rows, context.tuning.rows_in_pass(bytes, kSampleRows));
     Batching& batching = batchings[batches.size()];  // an even split follows from its count
     batching.batches = std::move(batches);
     batching.schedules.push_back(index);

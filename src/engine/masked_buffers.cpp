@@ -50,7 +50,7 @@ MaskedBuffers::MaskedBuffers(Arena& arena, const Architecture& model, MaskExtent
 std::int64_t masked_rows(const Architecture& model, const Tuning& tuning, MaskExtent extent) {
   constexpr std::int64_t kSampleRows = 16;
   const std::int64_t bytes = measure<MaskedBuffers>(at::kFloat, model, extent, kSampleRows);
-  return std::clamp<std::int64_t>(tuning.pass_bytes * kSampleRows / bytes, 1, tuning.pass_rows);
+  return tuning.rows_in_pass(bytes, kSampleRows);
 }
 
 }  // namespace circuitsweep::engine

@@ -1,10 +1,7 @@
 #include "engine/masked_pass.h"
 
 #include <algorithm>
-#include <format>
-#include <map>
 #include <ranges>
-#include <stdexcept>
 
 #include "engine/attention.h"
 #include "engine/mask_bands.h"
@@ -26,7 +23,7 @@ class MaskedPass {
         pass_{.tokens = batch.tokens, .base_qkv = batch.base.run.qkv},
         buffers_(context.workspace.lay_out<MaskedBuffers>(model_, MaskExtent::of(layout), pass_.rows())),
         input_rows_(std::from_range,
-                    layout.needs | std::views::transform([&](Need need) { return rows_at(need); })),
+                    layout.needs | std::views::transform([&](Need need) { return batch_.rows_at(need); })),
         input_rows_table_(context.table(input_rows_)),
         bands_(context, mask, buffers_, input_rows_) {}
 
@@ -63,11 +60,7 @@ class MaskedPass {
 
  private:
   using Layer = MaskLayout::Layer;
-  using ProductsByRows = std::map<RowSet, std::vector<Factors>>;  // one call's products share their rows
 
-  RowSet rows_at(Need need) const {
-    return {.count = need == Need::Everywhere ? batch_.tokens.rows : batch_.tokens.last_rows};
-  }
   Tensor final_streams() const {
     return top(buffers_.inputs.select(1, layout_.inputs() - 1), batch_.tokens.last_rows);
   }
@@ -115,22 +108,17 @@ class MaskedPass {
                  {.rows = pass_.rows(), .jobs = count});
   }
 
-  void multiply(const Tensor& a, const Tensor& b, const Tensor& c, const ProductsByRows& products) {
-    for (const auto& [rows, factors] : products)
-      context_.multiply(take_rows(a, rows), b, take_rows(c, rows), factors);
-  }
-
   // A layer's work on its heads. Stacks are indexed from the layer's first input and its first head.
   struct HeadJobs {
     std::vector<kernels::PrepareHeads::Job> projections;
-    ProductsByRows by_projection;
-    ProductsByRows by_head;
+    FactorsByRows by_projection;
+    FactorsByRows by_head;
   };
 
   HeadJobs head_jobs(const Layer& layer) const {
     HeadJobs jobs;
     for (const auto [index, head] : std::views::enumerate(layer.heads)) {
-      jobs.by_head[rows_at(head.need)].push_back({.a = index, .b = head.index, .c = index});
+      jobs.by_head[batch_.rows_at(head.need)].push_back({.a = index, .b = head.index, .c = index});
       for (const auto [port, input] : std::views::enumerate(head.inputs)) {
         if (input == MaskLayout::kNone) continue;
         const int column = head_layout(model_).column(static_cast<int>(port), head.index);
@@ -160,8 +148,8 @@ class MaskedPass {
     const HeadJobs jobs = head_jobs(layer);
     const Tensor projected = buffers_.projected.slice(0, layer.first_input);
     normalise_inputs(attention, layer.first_input, layer.head_inputs);
-    multiply(buffers_.normalised, by_head(context_.weights(attention).in, model_.d_head), projected,
-             jobs.by_projection);
+    context_.multiply_by_rows(buffers_.normalised, by_head(context_.weights(attention).in, model_.d_head),
+                              projected, jobs.by_projection);
     context_.run(kernels::PrepareHeads{.settings = head_settings(context_, attention, pass_),
                                        .in = rows_of(projected),
                                        .out = rows_of(buffers_.prepared[layer.first_input]),
@@ -171,7 +159,7 @@ class MaskedPass {
     std::vector<kernels::Attend::Job> heads;
     for (const auto [index, head] : std::views::enumerate(layer.heads)) {
       heads.push_back({.head = head.index,
-                       .rows = rows_at(head.need),
+                       .rows = batch_.rows_at(head.need),
                        .q = port_in(buffers_.prepared, head, Port::Q),
                        .k = port_in(buffers_.prepared, head, Port::K),
                        .v = port_in(buffers_.prepared, head, Port::V),
@@ -185,8 +173,9 @@ class MaskedPass {
                  {.rows = pass_.rows(),
                   .jobs = std::ssize(heads),
                   .scratch = kernels::Attend::scratch(head_layout(model_), batch_.tokens.longest)});
-    multiply(buffers_.narrow, output_matrices(attention),
-             heads_in(model_.post_norms ? buffers_.head_outputs : buffers_.deltas, layer), jobs.by_head);
+    context_.multiply_by_rows(buffers_.narrow, output_matrices(attention),
+                              heads_in(model_.post_norms ? buffers_.head_outputs : buffers_.deltas, layer),
+                              jobs.by_head);
     if (model_.post_norms) weigh_heads(attention, layer);
   }
 
@@ -202,7 +191,8 @@ class MaskedPass {
                                           .out_job_stride = buffers_.normalised.stride(0)},
                  {.rows = pass_.rows(), .jobs = d_outputs.size(0)});
     zero(buffers_.d_z.flatten(1));
-    multiply(buffers_.normalised, output_matrices(attention).transpose(1, 2), buffers_.d_z, jobs.by_head);
+    context_.multiply_by_rows(buffers_.normalised, output_matrices(attention).transpose(1, 2), buffers_.d_z,
+                              jobs.by_head);
 
     std::vector<kernels::AttendBackward::Job> heads;
     for (const auto [index, head] : std::views::enumerate(layer.heads)) {
@@ -230,8 +220,9 @@ class MaskedPass {
                                               .out = operand(buffers_.narrow),
                                               .out_job_stride = buffers_.narrow.stride(0)},
                  {.rows = pass_.rows(), .jobs = layer.head_inputs, .scratch = model_.d_head});
-    multiply(buffers_.narrow, by_head(context_.weights(attention).in, model_.d_head).transpose(1, 2),
-             buffers_.d_normalised, jobs.by_projection);
+    context_.multiply_by_rows(buffers_.narrow,
+                              by_head(context_.weights(attention).in, model_.d_head).transpose(1, 2),
+                              buffers_.d_normalised, jobs.by_projection);
     inputs_backward(layer.first_input, layer.head_inputs);
   }
 
@@ -347,8 +338,7 @@ Tensor sum_by_pair(Context& context, const TokenBatch& batch, const Tensor& by_r
 }  // namespace
 
 MaskedRun run_masked(Context& context, const ReferenceRuns& reference, const Mask& mask, Metric metric) {
-  if (!traits(metric).has_gradient)
-    throw std::invalid_argument(std::format("{} has no gradient", traits(metric).name));
+  require_gradient(metric);
   const MaskLayout layout(context.model(), mask);
   const MaskExtent extent = MaskExtent::of(layout);
   const MaskMatrices matrices = MaskMatrices::of(context, layout, mask.weights);

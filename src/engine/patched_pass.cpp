@@ -31,9 +31,6 @@ struct PassCircuit {
   }
 };
 
-// The products of one call to the back end must have the same rows.
-using FactorsByRows = std::map<RowSet, std::vector<Factors>>;
-
 class PatchedPass {
  public:
   PatchedPass(Context& context, const TokenBatch& batch, std::span<const Schedule* const> schedules,
@@ -89,19 +86,6 @@ class PatchedPass {
   }
 
  private:
-  // The packing puts the prompts' last tokens first.
-  RowSet rows_at(Need need) const {
-    switch (need) {
-      case Need::Nowhere:
-        return {};
-      case Need::LastToken:
-        return {.count = batch_.tokens.last_rows};
-      case Need::Everywhere:
-        return {.count = batch_.tokens.rows};
-    }
-    std::unreachable();
-  }
-
   kernels::Deltas deltas() const {
     return {
         .data = floats(buffers_.deltas), .slot_stride = buffers_.deltas.stride(0), .width = model_.d_model};
@@ -130,7 +114,7 @@ class PatchedPass {
   void add_sum(MixList& list, const PassCircuit& circuit, const SlotSum& sum, std::int64_t out) const {
     list.jobs.push_back({.first_term = static_cast<std::int32_t>(list.terms.size()),
                          .terms = static_cast<std::int32_t>(sum.terms.size()),
-                         .rows = rows_at(sum.need),
+                         .rows = batch_.rows_at(sum.need),
                          .out = out});
     for (kernels::MixTerm term : sum.terms) {
       term.slot = circuit.slot(term.slot);
@@ -180,11 +164,6 @@ class PatchedPass {
     mix(totals, {.out = operand(buffers_.deltas)});
   }
 
-  void multiply(const Tensor& a, const Tensor& b, const Tensor& c, const FactorsByRows& products) {
-    for (const auto& [rows, factors] : products)
-      context_.multiply(take_rows(a, rows), b, take_rows(c, rows), factors);
-  }
-
   // Writes the differences of the nodes that are not computed to `out`.
   void take_from_reference(const Sublayer& sublayer, const std::vector<kernels::Difference::Job>& jobs,
                            const Tensor& out) {
@@ -214,7 +193,7 @@ class PatchedPass {
       for (const auto [index, sum] : std::views::enumerate(work.attention.sums))
         add_sum(inputs, circuit, sum, (first_input + index) * buffers.inputs.stride(0));
       for (const Projection& projection : work.projections) {
-        const RowSet rows = rows_at(projection.need);
+        const RowSet rows = batch_.rows_at(projection.need);
         products[rows].push_back(
             {.a = first_input + projection.input, .b = projection.column, .c = std::ssize(jobs)});
         jobs.push_back({.column = projection.column, .rows = rows});
@@ -222,8 +201,8 @@ class PatchedPass {
     }
     if (jobs.empty()) return;
     mix_inputs(sublayer, inputs, buffers.inputs);
-    multiply(buffers.inputs, by_head(context_.weights(sublayer).in, model_.d_head), buffers.projections,
-             products);
+    context_.multiply_by_rows(buffers.inputs, by_head(context_.weights(sublayer).in, model_.d_head),
+                              buffers.projections, products);
     context_.run(kernels::PrepareHeads{.settings = head_settings(context_, sublayer, pass_),
                                        .in = rows_of(buffers.projections),
                                        .out = rows_of(buffers.projections),
@@ -246,7 +225,7 @@ class PatchedPass {
     std::int64_t z_index = 0;
     for (const PassCircuit& circuit : circuits_) {
       for (const auto& [node, head, ports] : circuit.layer(sublayer).heads) {
-        const RowSet rows = rows_at(node.need);
+        const RowSet rows = batch_.rows_at(node.need);
         const std::int64_t out = z_index * buffers.z_deltas.stride(0);
         products[rows].push_back({.a = z_index++, .b = head, .c = circuit.slot(node.slot)});
         if (node.from_reference) {
@@ -273,20 +252,21 @@ class PatchedPass {
                  {.rows = rows_of_jobs(computed),
                   .jobs = std::ssize(computed),
                   .scratch = kernels::Attend::scratch(head_layout(model_), batch_.tokens.longest)});
-    multiply(buffers.z_deltas, context_.weights(sublayer).out.unflatten(0, {model_.heads, model_.d_head}),
-             buffers_.deltas, products);
+    context_.multiply_by_rows(buffers.z_deltas,
+                              context_.weights(sublayer).out.unflatten(0, {model_.heads, model_.d_head}),
+                              buffers_.deltas, products);
   }
 
   // Computes the scales and the weighted slots that kernels::SubsetScales describes.
   void prepare_subsets(const Sublayer& sublayer) {
     MixList subsets;
     const int head_sum = head_sum_slot(sublayer.layer);
-    std::vector<kernels::WeighSlots::Job> slots{{.slot = head_sum, .rows = rows_at(Need::Everywhere)}};
+    std::vector<kernels::WeighSlots::Job> slots{{.slot = head_sum, .rows = batch_.rows_at(Need::Everywhere)}};
     for (const PassCircuit& circuit : circuits_) {
       for (const HeadSubset& subset : circuit.layer(sublayer).subsets)
         add_sum(subsets, circuit, subset.heads, circuit.scale_offset + subset.first_scale);
       for (const HeadWork& head : circuit.layer(sublayer).heads)
-        slots.push_back({.slot = circuit.slot(head.node.slot), .rows = rows_at(head.node.need)});
+        slots.push_back({.slot = circuit.slot(head.node.slot), .rows = batch_.rows_at(head.node.need)});
     }
     if (subsets.jobs.empty()) return;
     const kernels::Rows base = batch_.base.rows(batch_.base.run.head_sums[sublayer.layer]);
@@ -316,7 +296,7 @@ class PatchedPass {
     for (const PassCircuit& circuit : circuits_) {
       const LayerSchedule& work = circuit.layer(sublayer);
       if (!work.mlp) continue;
-      const RowSet rows = rows_at(work.mlp->need);
+      const RowSet rows = batch_.rows_at(work.mlp->need);
       const int slot = circuit.slot(work.mlp->slot);
       if (work.mlp->from_reference) {
         from_reference.push_back({.column = 0, .rows = rows, .out = slot * buffers_.deltas.stride(0)});

@@ -4,6 +4,7 @@
 #include <format>
 #include <map>
 #include <ranges>
+#include <stdexcept>
 
 #include "circuitsweep/error.h"
 
@@ -181,6 +182,11 @@ Tensor Readout::measure(const Tensor& final, const RowTable& pairs, const Tensor
                   gradient.defined() ? gradient.narrow(0, first, count) : gradient, rules);
   }
   return values;
+}
+
+void require_gradient(Metric metric) {
+  if (!traits(metric).has_gradient)
+    throw std::invalid_argument(std::format("{} has no gradient", traits(metric).name));
 }
 
 MetricValues to_metric_values(const Tensor& values) {

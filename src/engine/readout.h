@@ -61,6 +61,9 @@ class Readout {
   Tensor clean_final_;  // [pairs, d_model]: the clean run's final streams, if a metric needs its logits
 };
 
+// Throws std::invalid_argument for a metric that has no gradient.
+void require_gradient(Metric metric);
+
 // Copies values [metrics, pairs] to the host, which waits for the device.
 MetricValues to_metric_values(const Tensor& values);
 

@@ -86,6 +86,19 @@ TokenBatch TokenBatch::of(Context& context, const ReferenceRuns& reference, Rang
           .changed = options.idle ? base : view(from_fixed ? reference.activations : fixed, rows.changed)};
 }
 
+// The packing puts the prompts' last tokens first.
+RowSet TokenBatch::rows_at(Need need) const {
+  switch (need) {
+    case Need::Nowhere:
+      return {};
+    case Need::LastToken:
+      return {.count = tokens.last_rows};
+    case Need::Everywhere:
+      return {.count = tokens.rows};
+  }
+  std::unreachable();
+}
+
 kernels::Difference TokenBatch::difference(const std::optional<Sublayer>& writer, const Tensor& out,
                                            int first) const {
   kernels::Difference kernel{.width = static_cast<int>(out.size(-1)), .out = operand(out)};

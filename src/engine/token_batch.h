@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/fixed_run.h"
+#include "engine/liveness.h"
 
 namespace circuitsweep::engine {
 
@@ -52,6 +53,8 @@ struct TokenBatch {
   // holds.
   kernels::Difference difference(const std::optional<Sublayer>& writer, const Tensor& out,
                                  int first = 0) const;
+
+  RowSet rows_at(Need need) const;
 
   Range range;  // of the block's pairs
   std::span<const Pair> pairs;

@@ -25,8 +25,13 @@ struct Tuning {
   double dense_fraction;
   // Mix reads this many slots at a time for all the sums of a row. With 0, it takes each sum by itself.
   int mix_slots;
-  std::int64_t
-      microbatch_rows;  // about how many rows a microbatch of a training's step has (discover/microbatches.h)
+  // About how many rows a microbatch of a training's step has (discover/microbatches.h).
+  std::int64_t microbatch_rows;
+
+  // The most rows that one pass may take, if its buffers need `bytes` for `rows` rows.
+  std::int64_t rows_in_pass(std::int64_t bytes, std::int64_t rows) const {
+    return std::clamp<std::int64_t>(pass_bytes * rows / bytes, 1, pass_rows);
+  }
 };
 
 // Matrix products are near their peak rate from about 300 rows on. With one circuit per pass, a circuit's

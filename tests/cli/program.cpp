@@ -63,6 +63,13 @@ void Program::write_pairs(const std::string& name, std::span<const Pair> pairs) 
   write(name, as_json_lines(pairs));
 }
 
+void Program::spoil_weights(const std::string& model) const {
+  const std::string file = model + "/model.safetensors";
+  std::string weights = read(file);
+  std::fill(weights.begin() + std::ssize(weights) / 2, weights.end(), '\xff');
+  write(file, weights);
+}
+
 std::string Program::read(const std::string& name) const {
   return read_file(path(name), std::size_t{1} << 30);
 }

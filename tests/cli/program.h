@@ -59,6 +59,7 @@ class Program : public ::testing::Test {
   std::filesystem::path path(const std::string& name) const { return folder_.path() / name; }
   void write(const std::string& name, const std::string& text) const { folder_.write(name, text); }
   void write_pairs(const std::string& name, std::span<const Pair> pairs) const;
+  void spoil_weights(const std::string& model) const;  // so that the model gives NaN
   std::string read(const std::string& name) const;
   std::vector<CsvRow> rows(const std::string& name) const;
   std::string tables(const std::string& out) const;  // the bytes of all its CSV files

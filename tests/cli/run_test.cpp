@@ -141,9 +141,7 @@ TEST_F(Command, ReportsFindingsWithExitZero) {
 
 TEST_F(Command, FinishesTheOtherCellsWhenAModelGivesNan) {
   ASSERT_THAT(run("sound", {"--set", "models=llama"}), Exits(0, ""));
-  std::string weights = read("gpt2/model.safetensors");
-  std::fill(weights.begin() + std::ssize(weights) / 2, weights.end(), '\xff');
-  write("gpt2/model.safetensors", weights);
+  spoil_weights("gpt2");
   EXPECT_THAT(run("alone"), Exits(1, "failed"));
   EXPECT_THAT(run("two", {"--ranks", "2"}), Exits(1, "failed"));
   EXPECT_EQ(tables("two"), tables("alone"));

@@ -77,9 +77,7 @@ circuits:
   - {name: long, method: mattr, steps: 1000, batch: 4, models: gpt2}
   - {name: short, method: mattr, steps: 2, batch: 4, models: llama}
 sizes: 9)");
-  std::string weights = read("gpt2/model.safetensors");
-  std::fill(weights.begin() + std::ssize(weights) / 2, weights.end(), '\xff');
-  write("gpt2/model.safetensors", weights);
+  spoil_weights("gpt2");
   EXPECT_THAT(run("alone"), Exits(1, "1 of 2 cells failed"));
   EXPECT_THAT(run("team", {"--ranks", "2"}), Exits(1, "1 of 2 cells failed"));
   EXPECT_EQ(results("team"), results("alone"));
