@@ -25,6 +25,10 @@ struct Geometric {
   double at(double progress) const { return first * std::pow(last / first, std::min(progress, 1.0)); }
 };
 
+// What an example's loss gains from a member. Flip predicts the loss with the member in and with it out. So
+// it keeps a strong member that the gradient would remove to cancel a small error, but it explores less.
+enum class MemberCost { Gradient, Flip };
+
 // How one part of the ranking is learned. Sizes are in multiples of the square root of the number of members.
 struct FitSchedule {
   double settled;  // so many of the best members keep their places
@@ -32,8 +36,10 @@ struct FitSchedule {
   Geometric smallest;
   Geometric largest;
   Geometric temperature;  // of the soft prefix, and the scale of its noise
-  // The gradient is that of a prefix of this higher temperature, so that it reaches more members.
-  Geometric gradient_temperature;
+  // A member's gradient is weighted by the sigmoid's slope at this higher temperature, and at its score
+  // without the noise, so that members also move while they are outside the prefix or well inside it.
+  Geometric slope_temperature;
+  MemberCost cost;
   double first_rate;
   double last_rate;
 };
@@ -45,20 +51,23 @@ constexpr FitSchedule kHead{.settled = 0,
                             .smallest = {0.5, 0.35},
                             .largest = {14, 3.5},
                             .temperature = {0.6, 0.06},
-                            .gradient_temperature = {0.7, 0.25},
+                            .slope_temperature = {0.7, 0.25},
+                            .cost = MemberCost::Gradient,
                             .first_rate = 0.35,
                             .last_rate = 0.005};
 constexpr FitSchedule kTail{.settled = 3,
-                            .smallest = {3.1, 3.1},
+                            .smallest = {3.1, 3.1},  // so that a prefix ends among the unsettled members
                             .largest = {kUnbounded, kUnbounded},
                             .temperature = {0.06, 0.03},
-                            .gradient_temperature = {0.4, 0.4},
-                            .first_rate = 0.1,
+                            .slope_temperature = {0.4, 0.4},
+                            .cost = MemberCost::Flip,
+                            .first_rate = 0.06,
                             .last_rate = 0.001};
 constexpr double kHeadFraction = 0.9;  // of the training's steps
 constexpr double kShrinkingFraction = 0.4;
 constexpr double kLargestFraction = 0.6;  // of all the members, in any prefix
-constexpr double kSettledMargin = 100;    // between the scores of the settled members and the others
+// The scores of the settled members are this far above the others, where they have no slope and do not move.
+constexpr double kSettledMargin = 100;
 
 // Adam's memory is short, because a member's gradient changes with the members around it.
 constexpr double kMeanDecay = 0.8;
@@ -74,7 +83,14 @@ constexpr double kCandidates = 4.5;
 // Errors are in units of the mean gap between the full and the empty circuit. An example's loss is the size
 // of its error, rounded off below this.
 constexpr double kErrorRounding = 0.15;
-double loss_slope(double error) { return error / std::hypot(error, kErrorRounding); }
+double example_loss(double error) { return std::sqrt(error * error + kErrorRounding * kErrorRounding); }
+
+// `effect` is the gradient of the error with respect to the member's weight.
+double member_cost(MemberCost cost, double error, double weight, double effect) {
+  if (cost == MemberCost::Gradient) return effect * error / example_loss(error);
+  const double without = error - weight * effect;
+  return example_loss(without + effect) - example_loss(without);
+}
 
 // A running mean of the error is kept for each half octave of sizes, and its square joins the loss.
 constexpr int kSizeBins = 64;
@@ -82,6 +98,8 @@ constexpr double kBiasRate = 0.1;
 
 // The score with which a survey starts a member.
 double score_at(std::size_t rank) { return -std::log(3 + static_cast<double>(rank)); }
+
+double sigmoid_slope(double x) { return 0.5 / (1 + std::cosh(x)); }
 
 // The steps of one schedule, and where the training is among them.
 struct Part {
@@ -134,13 +152,17 @@ class Fit final : public MaskTraining {
     return std::fmod(random_stream(settings().seed, {}).uniform() + turn * std::numbers::phi, 1.0);
   }
 
+  auto by_score() const {
+    return [this](std::uint32_t member) { return std::pair(-parameters()[member], member); };
+  }
+
+  // In ascending order of their numbers, as a mask lists them.
   std::vector<std::uint32_t> best_members(std::size_t count) const {
-    std::vector order(std::from_range, std::views::iota(0U, static_cast<std::uint32_t>(members().size())));
-    const auto key = [&](std::uint32_t member) { return std::pair(-parameters()[member], member); };
-    std::ranges::nth_element(order, order.begin() + static_cast<std::ptrdiff_t>(count), {}, key);
-    order.resize(count);
-    std::ranges::sort(order, {}, key);
-    return order;
+    std::vector best(std::from_range, std::views::iota(0U, static_cast<std::uint32_t>(members().size())));
+    std::ranges::nth_element(best, best.begin() + static_cast<std::ptrdiff_t>(count), {}, by_score());
+    best.resize(count);
+    std::ranges::sort(best);
+    return best;
   }
 
   std::vector<double> gradient(const Microbatch& microbatch) const override {
@@ -180,17 +202,16 @@ class Fit final : public MaskTraining {
     const double temperature = now.schedule.temperature.at(now.progress());
     std::vector listed =
         best_members(std::min(static_cast<std::size_t>(kCandidates * size), members().size()));
-    std::ranges::sort(listed);
     Random random = random_stream(settings().seed, {step(), microbatch.index});
     std::vector<double> noisy_scores;
     for (const std::uint32_t member : listed)
       noisy_scores.push_back(parameters()[member] + temperature * draw_logistic(random));
     SoftTop top(noisy_scores, size, temperature);
 
-    const double gradient_temperature = now.schedule.gradient_temperature.at(now.progress());
+    const double slope_temperature = now.schedule.slope_temperature.at(now.progress());
     std::vector<double> slopes;
     for (const std::uint32_t member : listed)
-      slopes.push_back(0.5 / (1 + std::cosh((parameters()[member] - top.threshold) / gradient_temperature)));
+      slopes.push_back(sigmoid_slope((parameters()[member] - top.threshold) / slope_temperature));
     return {.mask = {.members = std::move(listed), .weights = std::move(top.weights)},
             .slopes = std::move(slopes)};
   }
@@ -200,21 +221,23 @@ class Fit final : public MaskTraining {
     const auto [mask, slopes] = draw_prefix(microbatch, size);
     const MaskedRun run = members().run(microbatch.engine, microbatch.reference, mask, settings().metric);
     const double gap = parameters()[gap_index()] > 0 ? parameters()[gap_index()] : 1;
+    const MemberCost kind = part().schedule.cost;
     const double bias = parameters()[bias_index(size)];
     const auto pairs = static_cast<double>(full.size());
 
     std::vector<double> gradient(parameters().size());
-    std::vector<double> at_weights(mask.members.size());
+    std::vector<double> costs(mask.members.size());
     for (std::size_t pair = 0; pair < full.size(); ++pair) {
       const double error = traits(settings().metric).sign * (run.values[pair] - full[pair]) / gap;
       gradient[bias_index(size)] += (error - bias) / pairs;
-      const double at_metric = (loss_slope(error) + 2 * bias) / (gap * pairs);
-      for (const auto [sum, of_metric] : std::views::zip(at_weights, run.gradients[pair]))
-        sum += at_metric * of_metric;
+      for (const auto [cost, weight, d_metric] : std::views::zip(costs, mask.weights, run.gradients[pair])) {
+        const double effect = d_metric / gap;
+        cost += (member_cost(kind, error, weight, effect) + 2 * bias * effect) / pairs;
+      }
     }
-    centre_gradients(at_weights, slopes);
-    for (const auto [member, slope, at_weight] : std::views::zip(mask.members, slopes, at_weights))
-      gradient[member] = slope * at_weight;
+    centre_gradients(costs, slopes);
+    for (const auto [member, slope, cost] : std::views::zip(mask.members, slopes, costs))
+      gradient[member] = slope * cost;
     return gradient;
   }
 
@@ -238,6 +261,7 @@ class Fit final : public MaskTraining {
   // Ranks the unsettled members by the survey, and starts the size bins afresh.
   void adopt_survey() {
     std::vector<std::uint32_t> order = best_members(members().size());
+    std::ranges::sort(order, {}, by_score());
     const std::size_t kept = settled();
     std::ranges::stable_sort(order | std::views::drop(kept), std::greater(),
                              [&](std::uint32_t member) { return adam().means[member]; });

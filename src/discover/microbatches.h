@@ -14,6 +14,7 @@ namespace circuitsweep::discover {
 // keeps no generator, so any rank can draw any step's numbers, and a checkpoint need not hold them.
 Random random_stream(std::uint64_t seed, std::initializer_list<std::int64_t> indices);
 
+// A number from the standard logistic distribution, cut off near ±13.8.
 double draw_logistic(Random& random);
 
 // The pairs of each microbatch of each step. The discovery pairs are dealt once into groups, and a microbatch

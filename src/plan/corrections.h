@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <ranges>
 #include <set>
 #include <string_view>
@@ -10,7 +11,7 @@
 // `verify` can still check them.
 namespace circuitsweep {
 
-enum class Correction { UnsplitDuplicates, HeldOutMeans, ExactKl, StricterSearch, ListedEdgesOnly };
+enum class Correction { UnsplitDuplicates, HeldOutMeans, ExactKl, StricterSearch, ListedEdgesOnly, SoftFit };
 using Corrections = std::set<Correction>;
 
 struct CorrectionTraits {
@@ -24,10 +25,16 @@ inline constexpr auto kCorrections = std::to_array<CorrectionTraits>({
     {Correction::ExactKl, "`exact` ranked by the rounding errors of `kl`"},
     {Correction::StricterSearch, "the search for the smallest size is stricter now"},
     {Correction::ListedEdgesOnly, "edges that their score file does not list were ranked"},
+    {Correction::SoftFit, "`fit` trains in another way now"},
 });
 
-inline Corrections all_corrections() {
-  return {std::from_range, kCorrections | std::views::transform(&CorrectionTraits::value)};
+// For each earlier release that computed some cell differently: how many of kCorrections it had.
+inline constexpr auto kEarlierCorrectionCounts = std::to_array<std::size_t>({0, 5});
+
+inline Corrections first_corrections(std::size_t count) {
+  return {std::from_range,
+          kCorrections | std::views::take(count) | std::views::transform(&CorrectionTraits::value)};
 }
+inline Corrections all_corrections() { return first_corrections(kCorrections.size()); }
 
 }  // namespace circuitsweep

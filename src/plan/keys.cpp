@@ -31,10 +31,10 @@ void add_discovery(Hasher& hasher, const Plan& plan, const DiscoveredScores& sco
   if (means) hasher.add(plan.means[*means].key);
 }
 
-int version_of(TrainingSettings::Method method) {
+int version_of(const Plan& plan, TrainingSettings::Method method) {
   switch (method) {
     case TrainingSettings::Method::Fit:
-      return kFitVersion;
+      return plan.corrections.contains(Correction::SoftFit) ? kFitVersion : 1;
     case TrainingSettings::Method::Mattr:
       return kMattrVersion;
     case TrainingSettings::Method::EdgePruning:
@@ -48,7 +48,12 @@ int version_of(TrainingSettings::Method method) {
 void add_training(Hasher& hasher, const Plan& plan, const TrainedScores& scores) {
   const auto& [sample, settings] = scores;
   const auto& [method, level, metric, seed, steps, batch, rate, members, tau] = settings;
-  hasher.add(plan.samples[sample].key).add(method).add(version_of(method)).add(level).add(metric).add(seed);
+  hasher.add(plan.samples[sample].key)
+      .add(method)
+      .add(version_of(plan, method))
+      .add(level)
+      .add(metric)
+      .add(seed);
   hasher.add(steps).add(batch).add(rate).add(members).add(tau);
 }
 

@@ -17,7 +17,8 @@ inline constexpr int kNumericsVersion = 1;
 inline constexpr int kRoundingVersion = 6;
 // Part of the keys of a method's trained scores and checkpoints. Raise a method's version with any change to
 // its algorithm, to its checkpoint's layout, or to how its steps are cut into microbatches. The defaults of
-// `steps`, `batch` and `rate` are hashed by value, and need no new version.
+// `steps`, `batch` and `rate` are hashed by value, and need no new version. A new version also needs a
+// Correction, or folders that hold the method's results are refused.
 inline constexpr int kFitVersion = 2;
 inline constexpr int kMattrVersion = 1;
 inline constexpr int kEdgePruningVersion = 1;

@@ -2,7 +2,6 @@
 
 #include <format>
 #include <map>
-#include <optional>
 #include <ranges>
 #include <sstream>
 
@@ -91,11 +90,33 @@ Plan with_corrections(const Plan& plan, Corrections corrections, const std::file
   return other;
 }
 
-// Says of each correction which of the cells it changes.
-void log_outdated(const Plan& uncorrected, const Indices<Cell>& cells, const std::filesystem::path& out) {
+// The same job as an earlier release planned it, and the stored cells that are still that release's.
+struct EarlierPlan {
+  Plan plan;
+  Indices<Cell> outdated;
+
+  bool made(Index<Cell> index, const CellRecord& stored) const {
+    const Cell& cell = plan.cells[index];
+    return !cell.is_pending() && !stored.contradicts(record_of(plan, cell));
+  }
+};
+
+std::vector<EarlierPlan> earlier_plans(const Plan& plan, const std::filesystem::path& out) {
+  std::vector<EarlierPlan> plans;
+  plans.reserve(kEarlierCorrectionCounts.size());
+  for (const std::size_t count : kEarlierCorrectionCounts)
+    plans.push_back({.plan = with_corrections(plan, first_corrections(count), out)});
+  return plans;
+}
+
+// Says of each later correction which of the outdated cells it changes.
+void log_outdated(const EarlierPlan& earlier, const std::filesystem::path& out) {
   constexpr std::size_t kMostListed = 20;
+  const auto& [uncorrected, cells] = earlier;
   for (const auto& [correction, reason] : kCorrections) {
-    const Plan corrected = with_corrections(uncorrected, {correction}, out);
+    Corrections corrections = uncorrected.corrections;
+    if (cells.empty() || !corrections.insert(correction).second) continue;
+    const Plan corrected = with_corrections(uncorrected, std::move(corrections), out);
     Indices<Cell> changed = cells;
     std::erase_if(changed, [&](Index<Cell> cell) {
       return record_of(corrected, corrected.cells[cell])
@@ -114,24 +135,24 @@ void log_outdated(const Plan& uncorrected, const Indices<Cell>& cells, const std
 void check_stored_cells(const Plan& plan, const Results& results, const std::filesystem::path& out) {
   const auto records = read_cell_records(out);
   if (records.empty()) return;
-  std::optional<Plan> uncorrected;
-  Indices<Cell> outdated;
+  std::vector<EarlierPlan> earlier;  // made only if a cell needs them
   for (const Index<Cell> index : plan.cells.indices()) {
     const Cell& cell = plan.cells[index];
     const auto stored = records.find(cell_id(plan, cell));
     if (stored == records.end() || !results.has_trial(stored->second.trial)) continue;
     const CellRecord now = record_of(plan, cell);
     if (!stored->second.contradicts(now) || !keys_are_final(plan, cell)) continue;
-    if (!uncorrected) uncorrected = with_corrections(plan, {}, out);
-    const Cell& before = uncorrected->cells[index];
-    if (before.is_pending() || stored->second.contradicts(record_of(*uncorrected, before))) {
+    if (earlier.empty()) earlier = earlier_plans(plan, out);
+    const auto maker = std::ranges::find_if(
+        earlier, [&](const EarlierPlan& one) { return one.made(index, stored->second); });
+    if (maker == earlier.end()) {
       throw InputError(
           std::format("{} holds the cell {}, computed from {}; choose another --out, or remove that folder",
                       out.string(), describe(labels_of(plan, cell)), what_changed(stored->second, now)));
     }
-    if (!cell.is_pending()) outdated.push_back(index);  // a pending cell has its turn in a later stage
+    if (!cell.is_pending()) maker->outdated.push_back(index);  // a pending cell has its turn in a later stage
   }
-  if (uncorrected) log_outdated(*uncorrected, outdated, out);
+  for (const EarlierPlan& one : earlier) log_outdated(one, out);
 }
 
 void record_cells(const Plan& plan, const std::filesystem::path& out) {

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <ranges>
 
+#include "base/random.h"
 #include "circuit/select.h"
 #include "circuitsweep/checkpoint.h"
+#include "discover/soft_top.h"
 #include "discover/training.h"
 #include "engine/rig.h"
 
@@ -20,6 +23,7 @@ class MaskTrainings : public ::testing::Test {
     TrainingSettings settings = default_training(method, level);
     settings.steps = steps;
     settings.batch = 4;
+    settings.metric = method == TrainedBy::EdgePruning ? Metric::Kl : Metric::LogitDiff;
     settings.members = size(level);
     return {.model = model_, .pairs = pairs_, .settings = settings};
   }
@@ -38,16 +42,20 @@ class MaskTrainings : public ::testing::Test {
     return training->scores();
   }
 
-  // What each method aims at, for the circuit of the best members; lower is better.
-  double loss(TrainedBy method, Level level, const std::vector<std::int64_t>& scores) {
-    const Order order = rank({.graph = graph_, .edges = {std::from_range, scores}}, level, Ranking::Absolute);
-    const std::array metric{method == TrainedBy::EdgePruning ? Metric::Kl : Metric::LogitDiff};
-    const auto values =
-        engine_.evaluate(reference_, std::array{top(order, size(level)), Circuit::full(graph_)}, {}, metric);
+  // What the method aims at, for the circuit of so many of the best members; lower is better.
+  double loss(const TrainingSettings& settings, const std::vector<std::int64_t>& scores,
+              std::size_t members) {
+    const Order order =
+        rank({.graph = graph_, .edges = {std::from_range, scores}}, settings.level, Ranking::Absolute);
+    const auto values = engine_.evaluate(reference_, std::array{top(order, members), Circuit::full(graph_)},
+                                         {}, std::array{settings.metric});
     double sum = 0;
     for (const auto [raw, full] : std::views::zip(values[0][0], values[1][0]))
-      sum += method == TrainedBy::Mattr ? -raw : std::abs(raw - full);
+      sum += settings.method == TrainedBy::Mattr ? -raw : std::abs(raw - full);
     return sum;
+  }
+  double trained_loss(const TrainingInputs& given) {
+    return loss(given.settings, trained(given), given.settings.members);
   }
 
   Architecture model_ = Checkpoint(model_folder("gpt2")).architecture();
@@ -59,22 +67,63 @@ class MaskTrainings : public ::testing::Test {
 
 TEST_F(MaskTrainings, BeatAttributionAtTheirOwnAims) {
   for (const TrainedBy method : {TrainedBy::Fit, TrainedBy::Mattr, TrainedBy::EdgePruning}) {
-    const Metric metric = method == TrainedBy::EdgePruning ? Metric::Kl : Metric::LogitDiff;
-    const auto attributed = engine_.attribute(reference_, {.metric = metric}, pairs_.size());
     for (const Level level : {Level::Edge, Level::Node}) {
-      const double learned =
-          loss(method, level, trained(inputs(method, level, level == Level::Edge ? 150 : 100)));
-      EXPECT_LT(learned,
-                loss(method, level, attributed) + (level == Level::Node ? 0.1 * std::abs(learned) : 0))
+      const TrainingInputs given = inputs(method, level, level == Level::Edge ? 150 : 100);
+      const auto attributed = engine_.attribute(reference_, {.metric = given.settings.metric}, pairs_.size());
+      const double learned = trained_loss(given);
+      EXPECT_LT(learned, loss(given.settings, attributed, size(level)) +
+                             (level == Level::Node ? 0.1 * std::abs(learned) : 0))
           << std::to_underlying(method) << ' ' << std::to_underlying(level);
     }
   }
 }
 
+TEST_F(MaskTrainings, FitImprovesOnItsSurveyInTheHeadAndTheTailUnderEveryMetric) {
+  for (const Metric metric : {Metric::LogitDiff, Metric::ProbDiff, Metric::Kl}) {
+    TrainingInputs given = inputs(TrainedBy::Fit, Level::Edge, 200);
+    given.settings.metric = metric;
+    const std::vector<std::int64_t> learned = trained(given);
+    given.settings.steps = 1;
+    const std::vector<std::int64_t> surveyed = trained(given);
+    const auto summed_loss = [&](const std::vector<std::int64_t>& scores, std::size_t smallest) {
+      double sum = 0;
+      for (const std::size_t members : {smallest, smallest * 3 / 2, smallest * 2})
+        sum += loss(given.settings, scores, members);
+      return sum;
+    };
+    // The head of this graph is 48 of its 262 edges.
+    for (const std::size_t smallest : {20, 70})
+      EXPECT_LT(summed_loss(learned, smallest), summed_loss(surveyed, smallest))
+          << traits(metric).name << ' ' << smallest;
+  }
+}
+
+TEST(SoftTop, WeighsTheBestMostAndAddsUpToItsCount) {
+  Random random(3);
+  for (const double temperature : {0.03, 0.5}) {
+    std::vector<double> scores(50);
+    std::ranges::generate(scores, [&] { return 4 * random.uniform(); });
+    scores.front() += 100;  // like a settled member of `fit`
+    std::ranges::sort(scores);
+    for (const double count : {1.5, 7.0, 49.0}) {
+      const discover::SoftTop top(scores, count, temperature);
+      EXPECT_NEAR(std::reduce(top.weights.begin(), top.weights.end(), 0.0), count, 1e-3);
+      EXPECT_TRUE(std::ranges::is_sorted(top.weights));
+    }
+  }
+}
+
+TEST(SoftTop, CentresGradientsByTheirSlopes) {
+  std::vector<double> gradients{1, 4, 9};
+  discover::centre_gradients(gradients, std::array{0.0, 0.0, 0.0});
+  EXPECT_EQ(gradients, (std::vector<double>{1, 4, 9}));
+  discover::centre_gradients(gradients, std::array{0.5, 0.25, 0.0});
+  EXPECT_EQ(gradients, (std::vector<double>{-1, 2, 7}));
+}
+
 TEST_F(MaskTrainings, EdgePruningLearnsInTheFewestStepsThatAJobMayHave) {
-  constexpr TrainedBy kMethod = TrainedBy::EdgePruning;
   const auto loss_after = [&](int steps) {
-    return loss(kMethod, Level::Edge, trained(inputs(kMethod, Level::Edge, steps)));
+    return trained_loss(inputs(TrainedBy::EdgePruning, Level::Edge, steps));
   };
   EXPECT_LT(loss_after(40), loss_after(1) / 2);  // the first step has the rate 0
 }
@@ -92,7 +141,8 @@ TEST_F(MaskTrainings, CutAPrimeBatchIntoMicrobatches) {
 
 TEST_F(MaskTrainings, DependNeitherOnTheOrderOfMicrobatchesNorOnResuming) {
   for (const TrainedBy method : {TrainedBy::Fit, TrainedBy::Mattr, TrainedBy::EdgePruning}) {
-    TrainingInputs given = inputs(method, Level::Edge, 12);
+    // With 140 steps, `fit` has a tail, and surveys of more than one step.
+    TrainingInputs given = inputs(method, Level::Edge, method == TrainedBy::Fit ? 140 : 12);
     auto training = make_training(given);
     EXPECT_EQ(training->microbatches(), 2);
     while (!training->finished()) {

@@ -19,8 +19,8 @@ class UncorrectedFolder : public Planning {
         settings);
   }
 
-  void store_uncorrected(const Settings& settings) const {
-    const Plan plan = make_plan(plan_with(settings).inputs, {}, Corrections());
+  void store_uncorrected(const Settings& settings, Corrections earlier = {}) const {
+    const Plan plan = make_plan(plan_with(settings).inputs, {}, std::move(earlier));
     record_cells(plan, out);
     for (const Trial& trial : plan.trials)
       write_record(StorePaths(out).values / trial.key, {.words = {trial.key}});
@@ -69,6 +69,15 @@ TEST_F(UncorrectedFolder, HasExactScoresUnderKlComputedAnewButNoOtherKl) {
   store_uncorrected(job);
   EXPECT_THAT(check(job),
               AllOf(HasSubstr("errors of `kl`: 1"), HasSubstr("circuit=exact"), HasSubstr("no error")));
+}
+
+TEST_F(UncorrectedFolder, HasOnlyTheCellsOfTheFirstFitComputedAnew) {
+  const Settings job{"circuits=[fit, mattr]", "interventions=mean"};
+  Corrections earlier = all_corrections();
+  earlier.erase(Correction::SoftFit);
+  store_uncorrected(job, earlier);
+  EXPECT_THAT(check(job), AllOf(HasSubstr("`fit` trains in another way now: 1"), Not(HasSubstr("mattr")),
+                                Not(HasSubstr("their means")), HasSubstr("no error")));
 }
 
 }  // namespace
