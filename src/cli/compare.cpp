@@ -68,7 +68,7 @@ int compare_with_stored(const Plan& plan, const RankContext& rank, Scorer& score
   std::vector<Fields> fresh{column_names<SweepRow>()};
   for (const Index<Cell> cell : cells)
     fresh.push_back(sweep_row(plan, plan.cells[cell], scorer.score(plan.cells[cell])));
-  if (options.sample < 1 && stored.sweep.size() == plan.cells.size() + 1) {
+  if (cells.size() < plan.cells.size() && stored.sweep.size() == plan.cells.size() + 1) {
     std::vector<Fields> sampled{stored.sweep.front()};
     for (const Index<Cell> cell : cells) sampled.push_back(std::move(stored.sweep[cell.value + 1]));
     stored.sweep = std::move(sampled);
@@ -79,6 +79,20 @@ int compare_with_stored(const Plan& plan, const RankContext& rank, Scorer& score
   for (const auto& [name, folder] : options.models)
     now["models"][name]["commit"] = stored.manifest["models"][name]["commit"];
   return print_differences(stored, now, fresh, options.tolerance);
+}
+
+// The program no longer has the algorithm that trained such a cell.
+bool needs_first_fit(const Plan& plan, const Cell& cell) {
+  return !plan.corrections.contains(Correction::SoftFit) &&
+         plan.entry_of(plan.series[cell.series]).method == Method::Fit;
+}
+
+void report_first_fit(std::size_t left_out, std::size_t others) {
+  if (left_out == 0) return;
+  const std::string why =
+      std::format("{} cells are from an earlier release's `fit`, which this one cannot repeat", left_out);
+  if (others == 0) throw InputError("no cell can be verified: " + why);
+  print_some("not compared", {why});
 }
 
 // Whether the CPU recomputes a run of GPUs, because there is none here.
@@ -108,11 +122,16 @@ int verify_command(const Group& group, const CompareOptions& options) {
   PlacedPlan placed =
       prepare_on_device(group, options.folder / output::kManifest, read, {.out = scratch.path()});
   Plan& plan = placed.plan;
-  // A folder is checked against what its own release defined, and the first format predates every correction.
-  if (from_root(group, [&] { return stored.value().manifest["format"] == 1; }))
-    together(group, [&] { plan = make_plan(plan.inputs, {}, Corrections()); });
+  // A folder is checked against what its own release defined.
+  const std::size_t corrections =
+      from_root(group, [&] { return corrections_in(stored.value().manifest).size(); });
+  if (corrections != plan.corrections.size())
+    together(group, [&] { plan = make_plan(plan.inputs, {}, first_corrections(corrections)); });
   const RankContext rank = set_up_rank(group, placed.device.cards);
-  const Indices<Cell> cells = sample_cells(plan, options.sample);
+  Indices<Cell> cells = sample_cells(plan, options.sample);
+  const std::size_t left_out =
+      std::erase_if(cells, [&](Index<Cell> cell) { return needs_first_fit(plan, plan.cells[cell]); });
+  on_root(group, [&] { report_first_fit(left_out, cells.size()); });
   Sweep sweep(plan, rank, scratch.path(), InputFiles::Leave);
   if (!sweep.run(cells)) return kExitStopped;
   return from_root(group, [&] {

@@ -203,17 +203,19 @@ class Fit final : public MaskTraining {
     std::vector listed =
         best_members(std::min(static_cast<std::size_t>(kCandidates * size), members().size()));
     Random random = random_stream(settings().seed, {step(), microbatch.index});
-    std::vector<double> noisy_scores;
-    for (const std::uint32_t member : listed)
-      noisy_scores.push_back(parameters()[member] + temperature * draw_logistic(random));
+    const std::vector scores(std::from_range, listed | std::views::transform([&](std::uint32_t member) {
+                                                return parameters()[member];
+                                              }));
+    std::vector noisy_scores = scores;
+    for (double& score : noisy_scores) score += temperature * draw_logistic(random);
     SoftTop top(noisy_scores, size, temperature);
 
     const double slope_temperature = now.schedule.slope_temperature.at(now.progress());
-    std::vector<double> slopes;
-    for (const std::uint32_t member : listed)
-      slopes.push_back(sigmoid_slope((parameters()[member] - top.threshold) / slope_temperature));
+    const auto slope_at = [&](double score) {
+      return sigmoid_slope((score - top.threshold) / slope_temperature);
+    };
     return {.mask = {.members = std::move(listed), .weights = std::move(top.weights)},
-            .slopes = std::move(slopes)};
+            .slopes = {std::from_range, scores | std::views::transform(slope_at)}};
   }
 
   std::vector<double> prefix_gradient(const Microbatch& microbatch, const std::vector<double>& full) const {

@@ -8,7 +8,7 @@
 
 // A correction changed what some cells compute, for the same job. A plan without any has the keys that
 // release 0.1.0 stored. That is how a folder's outdated cells are told from cells of other inputs, and how
-// `verify` can still check them.
+// `verify` can still check them, unless their algorithm is gone.
 namespace circuitsweep {
 
 enum class Correction { UnsplitDuplicates, HeldOutMeans, ExactKl, StricterSearch, ListedEdgesOnly, SoftFit };
@@ -28,8 +28,10 @@ inline constexpr auto kCorrections = std::to_array<CorrectionTraits>({
     {Correction::SoftFit, "`fit` trains in another way now"},
 });
 
-// For each earlier release that computed some cell differently: how many of kCorrections it had.
+// For each earlier release that computed some cell differently: how many of kCorrections it had. A release
+// that adds corrections also adds the count before them.
 inline constexpr auto kEarlierCorrectionCounts = std::to_array<std::size_t>({0, 5});
+static_assert(kEarlierCorrectionCounts.back() < kCorrections.size());
 
 inline Corrections first_corrections(std::size_t count) {
   return {std::from_range,

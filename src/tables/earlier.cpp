@@ -67,7 +67,8 @@ std::set<Fields> cells_in(const fs::path& folder, std::string_view table) {
 // them.
 std::string doubt_about(const fs::path& folder, const Json& manifest) {
   if (manifest.is_null()) return "no manifest says what wrote them";
-  if (!manifest.contains("outputs")) return "an earlier release wrote them";
+  if (!manifest.contains("outputs") || corrections_in(manifest) != all_corrections())
+    return "an earlier release wrote them";
   if (const OutputNames changed = changed_outputs(folder, manifest, outputs_in(folder)); !changed.empty())
     return changed.front() + " was edited";
   for (const std::string_view report : output::kReports) {

@@ -96,6 +96,7 @@ Json make_manifest(const Plan& plan, const RankContext& rank) {
            {{"circuitsweep", CIRCUITSWEEP_VERSION},
             {"numerics", kNumericsVersion},
             {"rounding", kRoundingVersion},
+            {"corrections", plan.corrections.size()},
             {"libtorch", CIRCUITSWEEP_TORCH_VERSION},
             {"hdf5", hdf5_version()},
             {"mpi", mpi_version()},
@@ -106,6 +107,12 @@ Json make_manifest(const Plan& plan, const RankContext& rank) {
             {"processor", processor_name()},
             {"ranks", rank.group.size()},
             {"threads", rank.threads}}}};
+}
+
+Corrections corrections_in(const Json& manifest) {
+  if (manifest["format"] == 1) return {};
+  constexpr std::size_t kUnrecorded = 5;  // the count in the releases that did not record it
+  return first_corrections(manifest.value(Json::json_pointer("/versions/corrections"), kUnrecorded));
 }
 
 Json without_private_details(Json manifest, const fs::path& out) {

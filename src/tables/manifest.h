@@ -18,6 +18,9 @@ inline constexpr int kManifestFormat = 2;
 // paths are still absolute.
 Json make_manifest(const Plan& plan, const RankContext& rank);
 
+// The corrections that the manifest's run was computed with.
+Corrections corrections_in(const Json& manifest);
+
 // A manifest of format 1 without its host, its GPUs' serial numbers and its absolute paths.
 Json without_private_details(Json manifest, const std::filesystem::path& out);
 

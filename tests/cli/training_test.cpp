@@ -1,5 +1,6 @@
 #include <set>
 
+#include "base/json.h"
 #include "cli/program.h"
 
 namespace circuitsweep::testing {
@@ -27,6 +28,19 @@ class Trainings : public Program {
     return {std::from_range, rows(table) | std::views::transform(field)};
   }
 };
+
+TEST_F(Trainings, OfTheFirstFitAreLeftOutOfVerifyAndKeptByARun) {
+  write_job("models: gpt2\ncircuits: [eap, {method: fit, steps: 2}]\nsizes: 9");
+  ASSERT_THAT(run("out"), Exits(0, ""));
+  Json manifest = Json::parse(read("out/manifest.json"));
+  manifest["versions"].erase("corrections");  // as the releases with that `fit` wrote it
+  write("out/manifest.json", manifest.dump());
+  const Outcome verified = call({"verify", "out"});
+  EXPECT_THAT(verified, Exits(0, "1 cells are from an earlier release's `fit`"));
+  EXPECT_THAT(verified, Exits(0, "all 1 cells agree"));
+  EXPECT_THAT(run("out"), Exits(0, "earlier/1, because an earlier release wrote them"));
+  EXPECT_THAT(call({"verify", "out"}), Exits(0, "all 2 cells agree"));
+}
 
 TEST_F(Trainings, GiveTheSameBytesOnAnyRanksAndEveryOutput) {
   write_job(R"(

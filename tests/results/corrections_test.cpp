@@ -73,9 +73,7 @@ TEST_F(UncorrectedFolder, HasExactScoresUnderKlComputedAnewButNoOtherKl) {
 
 TEST_F(UncorrectedFolder, HasOnlyTheCellsOfTheFirstFitComputedAnew) {
   const Settings job{"circuits=[fit, mattr]", "interventions=mean"};
-  Corrections earlier = all_corrections();
-  earlier.erase(Correction::SoftFit);
-  store_uncorrected(job, earlier);
+  store_uncorrected(job, first_corrections(5));
   EXPECT_THAT(check(job), AllOf(HasSubstr("`fit` trains in another way now: 1"), Not(HasSubstr("mattr")),
                                 Not(HasSubstr("their means")), HasSubstr("no error")));
 }
