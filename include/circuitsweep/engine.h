@@ -11,6 +11,7 @@
 
 #include "circuitsweep/circuit.h"
 #include "circuitsweep/intervention.h"
+#include "circuitsweep/map.h"
 #include "circuitsweep/means.h"
 #include "circuitsweep/pair.h"
 #include "circuitsweep/weights.h"
@@ -31,7 +32,9 @@ struct BlockCost {
   std::size_t patching_bytes = 0;             // for circuits under patching, restore and knockout
   std::size_t ablation_bytes = 0;             // for circuits under zero or a mean
   std::size_t masked_bytes = 0;               // for masked runs
-  std::size_t vocabulary_bytes = 0;           // extra under `prob_diff`, and twice as much under `kl`
+  std::size_t neuron_bytes = 0;               // for neuron-level circuits and their masked runs
+  std::size_t map_bytes = 0;                  // for the cells of maps
+  std::size_t vocabulary_bytes = 0;           // extra if a metric reads every logit; twice as much under `kl`
   // Time, in floating-point operations at the rate of a large matrix product. Work that runs below that
   // rate, such as attention or reading the weights for a few tokens, counts for more.
   struct Pass {
@@ -46,8 +49,14 @@ struct BlockCost {
   const Pass& pass_flops(Fill fill) const { return is_ablation(fill) ? ablation_flops : patching_flops; }
   double readout_flops(Metric metric) const { return traits(metric).needs_vocabulary ? vocabulary_flops : 0; }
 };
-// Throws InputError for a block that the engine would refuse.
-BlockCost block_cost(const Architecture& model, DeviceKind device, std::span<const Pair> block);
+// `metrics` matter only if one of them reads whole answers, whose tokens then add to the time and the working
+// memory. Throws InputError for a block that the engine would refuse.
+BlockCost block_cost(const Architecture& model, DeviceKind device, std::span<const Pair> block,
+                     std::span<const Metric> metrics = {});
+
+// The operations of Engine::patch_slices, in the sense of BlockCost.
+double slice_flops(const Architecture& model, std::span<const Pair> block, std::span<const Slice> slices,
+                   std::span<const Metric> metrics);
 
 // About how many of those operations one core of this processor does in a second.
 double core_flops();
@@ -102,10 +111,12 @@ struct Attribution {
   Metric metric = Metric::LogitDiff;
   Fill against = Fill::Corrupted;  // or an ablation, but not Fill::Clean
 
-  // These three apply only to Exact. Its members are the edges, by destination and then source, or the heads
-  // and MLPs. Only those from `first_member` up to `end_member` are scored, so that a long job can be cut
-  // into short ones. A node's score is given as that of its edge to the logits.
+  // The gradient methods score edges unless this is Level::Neuron. Exact scores a node as its edge to the
+  // logits.
   Level level = Level::Edge;
+  // These two apply only to Exact. Its members are the edges, by destination and then source, the heads and
+  // MLPs, or the neurons. Only those from `first_member` up to `end_member` are scored, so that a long job
+  // can be cut into short ones.
   std::size_t first_member = 0;
   std::size_t end_member = std::numeric_limits<std::size_t>::max();
 };
@@ -124,9 +135,15 @@ struct Mask {
   std::vector<float> weights;
 };
 
+// The same for neurons, while every edge is live. A run costs less the fewer neurons are listed.
+struct NeuronMask {
+  std::vector<std::uint32_t> neurons;  // as Graph::neuron, in ascending order
+  std::vector<float> weights;
+};
+
 struct MaskedRun {
   std::vector<double> values;                 // by pair: the metric
-  std::vector<std::vector<float>> gradients;  // [pair][listed edge]: of MetricTraits::sign · the metric
+  std::vector<std::vector<float>> gradients;  // [pair][listed member]: of MetricTraits::sign · the metric
 };
 
 // Runs one model on one device, for one caller at a time. No result depends on `threads`. On the CPU, a
@@ -150,19 +167,25 @@ class Engine {
   MetricValues clean_metrics(const Reference& reference, std::span<const Metric> metrics);
   MetricValues corrupted_metrics(const Reference& reference, std::span<const Metric> metrics);
 
-  // One result for each circuit. `means` is needed under the two mean fills. The empty and the full
-  // circuit cost next to nothing.
+  // One result for each circuit. `means` is needed under the two mean fills, with MeanOptions::neurons for a
+  // neuron-level circuit. The empty and the full circuit of edges cost next to nothing.
   std::vector<MetricValues> evaluate(const Reference& reference, std::span<const Circuit> circuits,
                                      Intervention intervention, std::span<const Metric> metrics,
                                      const Means* means = nullptr);
 
-  // The block's partial sum of the mean edge scores over `population` pairs: [sources, destinations], in
-  // units of kScoreQuantum. Throws NumericError.
+  // One result for each slice: the metrics of the corrupted prompts with that slice set to its clean value. A
+  // result's last bits depend on which other slices of its map and layer the call has.
+  std::vector<MetricValues> patch_slices(const Reference& reference, std::span<const Slice> slices,
+                                         std::span<const Metric> metrics);
+
+  // The block's partial sum of the mean scores over `population` pairs: [sources, destinations] or, for
+  // neurons, [layers, d_mlp], in units of kScoreQuantum. Throws NumericError.
   std::vector<std::int64_t> attribute(const Reference& reference, const Attribution& attribution,
                                       std::size_t population, const Means* means = nullptr);
 
   // The metric must have a gradient. A NaN stays a NaN.
   MaskedRun run_masked(const Reference& reference, const Mask& mask, Metric metric);
+  MaskedRun run_masked_neurons(const Reference& reference, const NeuronMask& mask, Metric metric);
 
   // The block's partial sum of the means. Throws NumericError.
   PartialMeans partial_means(const Reference& reference, const MeanBins& bins);

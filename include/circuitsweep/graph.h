@@ -35,9 +35,12 @@ struct Graph {
   int layers = 0;
   int heads = 0;
   bool parallel_block = false;
+  int d_mlp = 0;  // the neurons of each MLP, which are no nodes of the graph
 
   static constexpr int kInput = 0;
-  static Graph of(const Architecture& model) { return {model.layers, model.heads, model.parallel_block}; }
+  static Graph of(const Architecture& model) {
+    return {model.layers, model.heads, model.parallel_block, model.d_mlp};
+  }
 
   int sources() const { return 1 + layers * (heads + 1); }
   int head(int layer, int index) const { return 1 + layer * (heads + 1) + index; }
@@ -90,7 +93,14 @@ struct Graph {
     return count;
   }
 
-  bool operator==(const Graph&) const = default;
+  // Neurons are numbered by layer, and then by their index in its MLP.
+  std::size_t neurons() const { return neuron(layers, 0); }
+  std::size_t neuron(int layer, int index) const { return static_cast<std::size_t>(layer) * d_mlp + index; }
+
+  // Graphs are equal if they have the same nodes and edges, however wide their MLPs are.
+  bool operator==(const Graph& other) const {
+    return layers == other.layers && heads == other.heads && parallel_block == other.parallel_block;
+  }
 };
 
 }  // namespace circuitsweep

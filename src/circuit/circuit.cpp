@@ -1,5 +1,6 @@
 #include "circuitsweep/circuit.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <format>
 #include <ranges>
@@ -58,6 +59,16 @@ Circuit Circuit::of_nodes(const Graph& graph, std::vector<bool> nodes, Positions
   });
   circuit.nodes_ = std::move(nodes);
   circuit.positions_ = std::move(positions);
+  return circuit;
+}
+
+Circuit Circuit::of_neurons(const Graph& graph, std::vector<bool> neurons) {
+  check_mask_size(neurons, graph.neurons(), "neurons");
+  Circuit circuit(graph, Level::Neuron);
+  for (const auto [layer, of_mlp] :
+       std::views::enumerate(std::as_const(neurons) | std::views::chunk(graph.d_mlp)))
+    circuit.nodes_[graph.mlp(static_cast<int>(layer))] = std::ranges::contains(of_mlp, true);
+  circuit.neurons_ = std::move(neurons);
   return circuit;
 }
 

@@ -14,7 +14,7 @@ constexpr int kFileCircuitTag = 4;
 constexpr int kRankedCircuitTag = 5;
 
 Hasher& add_graph(Hasher& hasher, const Graph& graph) {
-  const auto& [layers, heads, parallel_block] = graph;
+  const auto& [layers, heads, parallel_block, d_mlp] = graph;
   return hasher.add(layers).add(heads).add(parallel_block);
 }
 
@@ -72,7 +72,8 @@ std::string key_of(std::span<const Pair* const> pairs) {
   Hasher hasher;
   for (const Pair* pair : pairs) {
     // `row` is left out, because it says only where the pair was found.
-    const auto& [clean, corrupted, correct, incorrect, has_bos, group, positions, row] = *pair;
+    const auto& [clean, corrupted, correct, incorrect, has_bos, group, positions, row, answers, spans] =
+        *pair;
     hasher.add(clean).add(corrupted).add(correct).add(incorrect).add(has_bos).add(group).add(
         positions.size());
     for (const auto& [name, position] : positions) hasher.add(name).add(position);
@@ -116,7 +117,7 @@ Sample with_key(const Plan& plan, Sample sample) {
 
 MeanSource with_key(const Plan& plan, MeanSource source) {
   auto& [key, samples, bins, small_own_group] = source;  // the last follows from the samples
-  const auto& [positional, over_corrupted, align_end] = bins.options();
+  const auto& [positional, over_corrupted, align_end, neurons] = bins.options();
   Hasher hasher;
   hasher.add("means").add(positional).add(over_corrupted).add(align_end);
   for (const Index<Sample> sample : samples) hasher.add(plan.samples[sample].key);
