@@ -84,8 +84,8 @@ std::set<Flag> flags_of(const Claim& claim) {
   if (disagree(patched_in, alone) || disagree(alone, patched_in)) flags.insert(Flag::TestsDisagree);
   for (const Test& test : claim.tests) {
     const bool met = test.row->verdict == Verdict::Met;
-    const bool judged_twice = test.as_ratio != Side::None && test.as_score != Side::None;
-    if (judged_twice && (test.as_score == Side::Above) != (test.as_ratio == Side::Above))
+    const bool judged_twice = test.as_ratio != ThresholdSide::None && test.as_score != ThresholdSide::None;
+    if (judged_twice && (test.as_score == ThresholdSide::Above) != (test.as_ratio == ThresholdSide::Above))
       flags.insert(Flag::RatioDisagrees);
     if (met && test.kind == TestKind::PatchingIn && test.random == nullptr) flags.insert(Flag::NoBaseline);
     if (met && test.kind != TestKind::Knockout && test.random != nullptr && !test.beats_random())

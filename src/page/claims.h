@@ -26,8 +26,8 @@ struct Test {
   const BaselineRow* random = nullptr;  // null if the job drew no random circuits, or empty ones
   TestKind kind = TestKind::CircuitOnly;
   // For a circuit-only pass, where these two criteria lie, whichever criterion the job chose.
-  Side as_score = Side::None;
-  Side as_ratio = Side::None;
+  ThresholdSide as_score = ThresholdSide::None;
+  ThresholdSide as_ratio = ThresholdSide::None;
 
   // Whether the circuit is clearly ahead of random circuits, and they do not reach the threshold themselves.
   bool beats_random() const {

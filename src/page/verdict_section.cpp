@@ -27,8 +27,8 @@ constexpr auto kConclusions = std::to_array<Named<Conclusion>>({
     {"no score", Conclusion::NoScore},
 });
 
-constexpr auto kSides =
-    std::to_array<Named<Side>>({{"above", Side::Above}, {"below", Side::Below}, {"across", Side::Across}});
+constexpr auto kSides = std::to_array<Named<ThresholdSide>>(
+    {{"above", ThresholdSide::Above}, {"below", ThresholdSide::Below}, {"across", ThresholdSide::Across}});
 
 template <class T>
 struct Explained {
@@ -108,7 +108,9 @@ Entry test_entry(const Test& test, const std::string& detail) {
 
 // Where a circuit-only pass lies by the two criteria, if they differ.
 std::string sides_text(const Test& test) {
-  if (test.as_score == test.as_ratio || test.as_score == Side::None || test.as_ratio == Side::None) return "";
+  if (test.as_score == test.as_ratio || test.as_score == ThresholdSide::None ||
+      test.as_ratio == ThresholdSide::None)
+    return "";
   return std::format("score {} the threshold, share {} it", name_in(kSides, test.as_score),
                      name_in(kSides, test.as_ratio));
 }

@@ -6,10 +6,10 @@
 
 namespace circuitsweep {
 
-Side side_of(const Estimate& estimate, double threshold) {
-  if (std::isnan(estimate.value)) return Side::None;
-  if (estimate.low >= threshold) return Side::Above;
-  return estimate.high < threshold ? Side::Below : Side::Across;
+ThresholdSide side_of(const Estimate& estimate, double threshold) {
+  if (std::isnan(estimate.value)) return ThresholdSide::None;
+  if (estimate.low >= threshold) return ThresholdSide::Above;
+  return estimate.high < threshold ? ThresholdSide::Below : ThresholdSide::Across;
 }
 
 void Qualifiers::merge(const Qualifiers& other_seed) {
@@ -32,13 +32,13 @@ std::optional<Ruling> obstacle_of(const TaskFindings& task) {
 }
 
 Ruling decide_verdict(const Findings& findings, double threshold) {
-  const Side side = side_of(findings.tested, threshold);
-  if (side == Side::None && findings.task.capable != false) return {};
+  const ThresholdSide side = side_of(findings.tested, threshold);
+  if (side == ThresholdSide::None && findings.task.capable != false) return {};
   if (std::optional<Ruling> obstacle = obstacle_of(findings.task)) return std::move(*obstacle);
-  if (side == Side::Across) return {Verdict::Inconclusive, "the interval includes the threshold"};
+  if (side == ThresholdSide::Across) return {Verdict::Inconclusive, "the interval includes the threshold"};
   if (findings.denominator && findings.denominator->low <= 0 && findings.denominator->high >= 0)
     return {Verdict::Inconclusive, std::string(kUnclearDenominator)};
-  if (side == Side::Below) return {.verdict = Verdict::NotMet};
+  if (side == ThresholdSide::Below) return {.verdict = Verdict::NotMet};
   if (findings.above_chance == false)
     return {Verdict::Inconclusive, "past the threshold, but the circuit itself is not clearly above chance"};
   return {.verdict = Verdict::Met};

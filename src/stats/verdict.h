@@ -26,8 +26,8 @@ inline constexpr auto kVerdicts = std::to_array<Named<Verdict>>({
 });
 
 // Where an interval lies, seen from a threshold. An interval that starts at the threshold is above it.
-enum class Side { None, Above, Below, Across };
-Side side_of(const Estimate& estimate, double threshold);  // None if the estimate has no value
+enum class ThresholdSide { None, Above, Below, Across };
+ThresholdSide side_of(const Estimate& estimate, double threshold);  // None if the estimate has no value
 
 // All that a verdict rests on.
 struct Findings {

@@ -97,8 +97,8 @@ TEST_F(Judging, NeverLetsPatchingInStandWithoutBeatingABaseline) {
 
 TEST_F(Judging, JudgesACircuitOnlyPassAsAScoreAndAsARatio) {
   test("patching", 0.8).ratio = around(0.6);
-  EXPECT_EQ(claim().tests[0].as_score, Side::Above);
-  EXPECT_EQ(claim().tests[0].as_ratio, Side::Below);
+  EXPECT_EQ(claim().tests[0].as_score, ThresholdSide::Above);
+  EXPECT_EQ(claim().tests[0].as_ratio, ThresholdSide::Below);
   EXPECT_THAT(claim().flags, ElementsAre(Flag::RatioDisagrees));
 }
 
@@ -107,7 +107,7 @@ TEST_F(Judging, JudgesAKnockoutByWhatIsLostWhateverTheCriterion) {
   test("knockout", 0.7).ratio = around(0.3);
   EXPECT_EQ(claim().row().criterion(), Criterion::Score);
   EXPECT_EQ(claim().tests.at(0).row->verdict, Verdict::Inconclusive);  // by its ratio, it would be NotMet
-  EXPECT_EQ(claim().tests.at(0).as_ratio, Side::None);
+  EXPECT_EQ(claim().tests.at(0).as_ratio, ThresholdSide::None);
   EXPECT_THAT(experiment().caveats, IsEmpty());  // its score's interval explains why it is inconclusive
   EXPECT_EQ(claim().conclusion, Conclusion::Open);
   EXPECT_THAT(claim().untested, ElementsAre(Property::Sufficiency, Property::Specificity));
@@ -145,7 +145,7 @@ TEST_F(Judging, MakesNoClaimWhereTheModelCannotDoTheTask) {
   row.verdict = Verdict::NoClaim;
   row.clean.low = -1;
   EXPECT_EQ(claim().conclusion, Conclusion::NoClaim);
-  EXPECT_EQ(claim().tests[0].as_ratio, Side::None);
+  EXPECT_EQ(claim().tests[0].as_ratio, ThresholdSide::None);
   EXPECT_THAT(experiment().caveats, ElementsAre(HasSubstr("cannot do this task")));
 }
 
