@@ -4,11 +4,14 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <variant>
 
 #include "base/columns.h"
 #include "circuit/names.h"
 #include "circuit/select.h"
 #include "circuitsweep/intervention.h"
+#include "circuitsweep/map.h"
 #include "circuitsweep/metric.h"
 
 // The columns that say which cell a row is about. A table that averages over some labels leaves them out, so
@@ -19,6 +22,21 @@ constexpr const auto& names_of(Level) { return kLevels; }
 constexpr const auto& names_of(Ranking) { return kRankings; }
 constexpr const auto& names_of(Intervention) { return kInterventions; }
 constexpr const auto& names_of(Metric) { return kMetrics; }
+constexpr const auto& names_of(Map) { return kMaps; }
+
+template <>
+inline std::string field_text(const MapPosition& value) {
+  return std::holds_alternative<int>(value) ? std::to_string(std::get<int>(value))
+                                            : std::get<std::string>(value);
+}
+
+// A table puts an apostrophe before a name that starts with a minus sign, so no name is read as a number.
+template <>
+inline std::optional<MapPosition> parse_field(std::string_view text) {
+  if (text.empty()) return std::nullopt;
+  const std::optional<int> number = parse_number<int>(text);
+  return number && *number < 0 ? MapPosition(*number) : MapPosition(std::string(text));
+}
 
 // What the cells of a series have in common.
 struct SeriesLabels {
@@ -75,6 +93,29 @@ struct CellLabels : SummaryLabels {
     row.CircuitLabels::columns(column);
     column("seed", row.seed);
     row.VariantLabels::columns(column);
+  }
+};
+
+// A cell of a map. An axis that the map lacks is empty.
+struct MapLabels {
+  std::string model;
+  std::string dataset;
+  Map map = Map::Residual;
+  int layer = 0;
+  std::optional<int> head;
+  std::optional<MapPosition> position;
+  std::uint64_t seed = 0;
+  Metric metric = Metric::LogitDiff;
+
+  constexpr void columns(this auto& row, auto&& column) {
+    column("model", row.model);
+    column("dataset", row.dataset);
+    column("map", row.map);
+    column("layer", row.layer);
+    column("head", row.head);
+    column("position", row.position);
+    column("seed", row.seed);
+    column("metric", row.metric);
   }
 };
 

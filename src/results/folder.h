@@ -20,13 +20,14 @@ inline constexpr std::string_view kDifferences = "differences.csv";
 inline constexpr std::string_view kStability = "stability.csv";
 inline constexpr std::string_view kOverlap = "overlap.csv";
 inline constexpr std::string_view kTransfer = "transfer.csv";
+inline constexpr std::string_view kMapTable = "maps.csv";
 inline constexpr std::string_view kArrays = "results.h5";
 inline constexpr std::string_view kManifest = "manifest.json";
 inline constexpr std::string_view kMarkdownReport = "report.md";
 inline constexpr std::string_view kHtmlReport = "report.html";
-inline constexpr std::array kFiles{kSweep,       kSummary,        kCurves,    kBaselines, kMinimality,
-                                   kDifferences, kStability,      kOverlap,   kTransfer,  kArrays,
-                                   kManifest,    kMarkdownReport, kHtmlReport};
+inline constexpr std::array kFiles{kSweep,       kSummary,   kCurves,         kBaselines, kMinimality,
+                                   kDifferences, kStability, kOverlap,        kTransfer,  kMapTable,
+                                   kArrays,      kManifest,  kMarkdownReport, kHtmlReport};
 inline constexpr std::array kReports{kMarkdownReport, kHtmlReport};
 inline constexpr std::string_view kCircuitsFolder = "circuits";
 inline constexpr std::string_view kInputsFolder = "inputs";    // input_files.h

@@ -10,6 +10,7 @@
 
 #include "base/columns.h"
 #include "circuitsweep/error.h"
+#include "plan/labels.h"
 #include "results/folder.h"
 
 // Writes and reads the CSV files of an output folder, either as text or as typed rows (rows.h).
@@ -27,13 +28,23 @@ void read_table(const std::filesystem::path& path,
                 const std::function<void(Fields header, std::size_t max_rows)>& visit_header,
                 const std::function<void(Fields row)>& visit_row);
 
+// Whether a field holds a user's text, and not a number or one of the program's words.
+template <class T>
+bool is_free_text(const T& value) {
+  if constexpr (std::same_as<T, std::optional<MapPosition>>) {
+    return value && std::holds_alternative<std::string>(*value);
+  } else {
+    return std::same_as<T, std::string>;
+  }
+}
+
 template <class Row>
 Fields fields_of(const Row& row) {
   static_assert(kHasEveryColumn<Row>, "each field of a row needs exactly one line in `columns`");
   Fields fields;
   fields.reserve(count_fields<Row>());
-  row.columns([&]<class T>(std::string_view, const T& value) {
-    fields.push_back(std::same_as<T, std::string> ? guard_formula(field_text(value)) : field_text(value));
+  row.columns([&](std::string_view, const auto& value) {
+    fields.push_back(is_free_text(value) ? guard_formula(field_text(value)) : field_text(value));
   });
   return fields;
 }

@@ -52,6 +52,7 @@ struct Measures {
   double distinct_pairs = kNoValue;  // the least over the seeds
   std::optional<bool> above_chance;
   std::string dtype;
+  double neurons = kNoValue;  // only at neuron level, where `edges` is empty
 
   TaskFindings task() const {
     if (std::isnan(distinct_pairs)) return {.capable = capable};
@@ -98,13 +99,14 @@ struct Measures {
     column("distinct", row.distinct_pairs);
     column("above_chance", row.above_chance);
     column("dtype", row.dtype);
+    column("neurons", row.neurons);
   }
 };
 
 // Whether a circuit with these mean counts has no member. Pruning can leave a small circuit so, and it is
 // then no baseline for another, nor is a random circuit of its size a baseline for it.
 constexpr bool is_empty_circuit(Level level, double nodes, double edges) {
-  return (level == Level::Node ? nodes : edges) < 1;
+  return (level == Level::Edge ? edges : nodes) < 1;
 }
 
 struct SweepRow : CellLabels, Measures {
@@ -128,6 +130,31 @@ struct SummaryRow : SummaryLabels, Measures {
     column("dropped", row.dropped);
     column("sd", row.score_sd);
     row.Measures::columns(column);
+  }
+};
+
+struct MapRow : MapLabels {
+  static constexpr std::string_view kFile = output::kMapTable;
+
+  std::string token;
+  std::size_t examples = 0;
+  double clean = kNoValue;
+  double corrupt = kNoValue;
+  double raw = kNoValue;
+  Estimate score = kNoEstimate;
+  std::string status;
+
+  constexpr void columns(this auto& row, auto&& column) {
+    row.MapLabels::columns(column);
+    column("token", row.token);
+    column("n", row.examples);
+    column("clean", row.clean);
+    column("corrupt", row.corrupt);
+    column("raw", row.raw);
+    column("score", row.score.value);
+    column("ci_low", row.score.low);
+    column("ci_high", row.score.high);
+    column("status", row.status);
   }
 };
 
