@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "engine/attention.h"
+#include "engine/neuron_mlp.h"
 #include "engine/quantize.h"
 #include "engine/sublayer.h"
 
@@ -17,20 +19,30 @@ std::size_t mean_column(const Architecture& model, const Sublayer& sublayer) {
   return sublayer.kind == Sublayer::Kind::Attention ? z_column : z_column + z_width(model);
 }
 
-// [rows, width]: some columns of each row's bin, or zeros.
-Tensor constants_of(const Context& context, const ConstantRows& constants, const Means* means,
-                    std::size_t column, int width) {
-  if (means == nullptr)
-    return context.table(std::vector<float>(constants.bins.size() * width)).tensor().view({-1, width});
-  std::vector<float> values;
-  values.reserve(constants.bins.size() * width);
-  for (const std::int32_t bin : constants.bins) {
-    for (const std::int64_t quanta :
-         std::span(means->values).subspan(bin * mean_width(context.model()) + column, width)) {
-      values.push_back(static_cast<float>(static_cast<double>(quanta) * kMeanQuantum));
+// The neurons follow all the other values.
+std::size_t neuron_column(const Architecture& model, int layer) {
+  return mean_width(model) + Graph::of(model).neuron(layer, 0);
+}
+
+// [bins, offsets]: each bin's values at the offsets from `column` on, or zeros.
+Tensor constants_at(const Context& context, std::span<const std::int32_t> bins, const Means* means,
+                    std::size_t column, const auto& offsets) {
+  std::vector<float> values(bins.size() * offsets.size());
+  if (means != nullptr) {
+    const std::size_t width = mean_width(context.model(), means->bins.options());
+    auto next = values.begin();
+    for (const std::int32_t bin : bins) {
+      for (const std::int32_t offset : offsets)
+        *next++ = static_cast<float>(static_cast<double>(means->values[bin * width + column + offset]) *
+                                     kMeanQuantum);
     }
   }
-  return context.table(values).tensor().view({-1, width});
+  return context.table(values).tensor().view({std::ssize(bins), -1});
+}
+
+Tensor constants_of(const Context& context, std::span<const std::int32_t> bins, const Means* means,
+                    std::size_t column, int width) {
+  return constants_at(context, bins, means, column, std::views::iota(0, width));
 }
 
 // [1, z_width]: the heads' z under `zero`. A head writes its value bias wherever it attends, so that constant
@@ -50,16 +62,16 @@ Tensor value_biases(const Context& context, const Sublayer& attention) {
 class BinAverager {
  public:
   BinAverager(Context& context, const ReferenceRuns& reference, const MeanBins& bins)
-      : context_(context), bins_(bins) {
-    const bool corrupted = bins.options().over_corrupted;
+      : context_(context), bins_(bins), width_(mean_width(context.model(), bins.options())) {
+    const Side side = bins.averaged_side();
     std::map<std::int32_t, std::vector<std::int32_t>> rows_by_bin;
     tokens_.resize(reference.activations.stream.size(1));
     for (std::size_t i = 0; i < reference.pairs.size(); ++i) {
       const Pair& pair = reference.pairs[i];
-      for (int position = 0; position < std::ssize(pair.clean); ++position) {
-        const std::int32_t row = (corrupted ? reference.rows.corrupted : reference.rows.clean)[i][position];
-        rows_by_bin[bins.bin(pair, position)].push_back(row);
-        tokens_[row] = (corrupted ? pair.corrupted : pair.clean)[position];
+      for (int position = 0; position < std::ssize(pair.prompt(side)); ++position) {
+        const std::int32_t row = reference.rows.of(side)[i][position];
+        rows_by_bin[bins.bin(pair, position, side)].push_back(row);
+        tokens_[row] = pair.prompt(side)[position];
       }
     }
     std::vector<std::int32_t> starts{0};
@@ -71,7 +83,7 @@ class BinAverager {
     }
     starts_ = context.table(starts);
     members_ = context.table(members);
-    partial.values.resize(partial.bins.size() * mean_width(context.model()));
+    partial.values.resize(partial.bins.size() * width_);
   }
 
   const std::vector<Token>& tokens() const { return tokens_; }  // by row
@@ -84,13 +96,12 @@ class BinAverager {
                                     .out = rows_of(sums),
                                     .starts = starts_.data(),
                                     .members = members_.data()},
-                 {.rows = sums.size(0)});
+                 {.rows = sums.size(0), .width = width});
     const Tensor host = on_host(sums);
     const float* next = floats(host);
     for (std::size_t i = 0; i < partial.bins.size(); ++i) {
       const auto count = static_cast<double>(bins_.tokens(partial.bins[i]));
-      for (std::int64_t& value :
-           std::span(partial.values).subspan(i * mean_width(context_.model()) + column, width)) {
+      for (std::int64_t& value : std::span(partial.values).subspan(i * width_ + column, width)) {
         value = quantize(*next++ / count, kMeanQuantum, "a mean activation");
       }
     }
@@ -101,38 +112,39 @@ class BinAverager {
  private:
   Context& context_;
   const MeanBins& bins_;
+  std::size_t width_;  // of a bin
   std::vector<Token> tokens_;
   RowTable starts_;
   RowTable members_;
 };
 
-}  // namespace
-
-ConstantRows::ConstantRows(std::span<const Pair> pairs, const MeanBins* layout) {
-  std::map<std::pair<std::int32_t, std::int32_t>, std::int32_t> known;
-  for (const Pair& pair : pairs) {
-    std::vector<std::int32_t>& rows = by_pair.emplace_back();
-    for (std::int32_t position = 0; position < std::ssize(pair.clean); ++position) {
-      const std::int32_t bin = layout != nullptr ? layout->bin(pair, position) : 0;
-      const auto [found, fresh] = known.try_emplace({bin, position}, static_cast<std::int32_t>(bins.size()));
-      if (fresh) {
-        bins.push_back(bin);
-        positions.push_back(position);
-      }
-      rows.push_back(found->second);
-    }
+void average_neurons(Context& context, const Activations& run, BinAverager& averager) {
+  const Architecture& model = context.model();
+  const auto scratch = context.workspace.lay_out<NeuronScratch>(model, run.stream.size(1));
+  for (int layer = 0; layer < model.layers; ++layer) {
+    const Sublayer mlp = Sublayer::mlp(model, layer);
+    compute_neurons(context, mlp, context.weights(mlp), rows_of(run.stream_at(mlp.input)), scratch,
+                    scratch.live);
+    averager.average(scratch.live, neuron_column(model, layer));
   }
 }
 
-Activations run_constant_stream(Context& context, const ConstantRows& constants, const Means* means) {
+}  // namespace
+
+Tensor constant_neurons(const Context& context, std::span<const std::int32_t> bins, const Means* means,
+                        int layer, std::span<const std::int32_t> neurons) {
+  const std::size_t column = neuron_column(context.model(), layer);
+  return neurons.empty() ? constants_of(context, bins, means, column, context.model().d_mlp)
+                         : constants_at(context, bins, means, column, neurons);
+}
+
+Activations run_constant_stream(Context& context, const AssembledRows& constants, const Means* means) {
   const Architecture& model = context.model();
-  const Tokens tokens{.rows = static_cast<int>(constants.positions.size()),
-                      .longest = std::ranges::max(constants.positions) + 1,
-                      .positions = context.table(constants.positions)};
+  const Tokens tokens = constants.tokens(context);
   Activations run = Activations::allocate(context, tokens.rows, context.device());
   const auto scratch = context.workspace.lay_out<RunScratch>(model, tokens.rows);
 
-  start_stream(context, tokens, constants_of(context, constants, means, 0, model.d_model),
+  start_stream(context, tokens, constants_of(context, constants.origins, means, 0, model.d_model),
                run.stream_at(Depth::embedding()));
   for (const Sublayer& sublayer : sublayers(model)) {
     const SublayerBuffers buffers = scratch.buffers(run, sublayer);
@@ -142,7 +154,7 @@ Activations run_constant_stream(Context& context, const ConstantRows& constants,
         project_input(context, sublayer, buffers, tokens.rows);
         prepare_heads(context, sublayer, {.tokens = tokens}, buffers);
         context.copy(
-            rows_of(means != nullptr ? constants_of(context, constants, means, column, z_width(model))
+            rows_of(means != nullptr ? constants_of(context, constants.origins, means, column, z_width(model))
                                      : value_biases(context, sublayer).expand({tokens.rows, -1})),
             buffers.z);
         context.copy(rows_of(buffers.z), buffers.inner);
@@ -150,7 +162,8 @@ Activations run_constant_stream(Context& context, const ConstantRows& constants,
         break;
       case Sublayer::Kind::Mlp:
         context.add(rows_of(buffers.before),
-                    rows_of(constants_of(context, constants, means, column, model.d_model)), buffers.after);
+                    rows_of(constants_of(context, constants.origins, means, column, model.d_model)),
+                    buffers.after);
         break;
     }
   }
@@ -175,6 +188,7 @@ PartialMeans partial_means(Context& context, const ReferenceRuns& reference, con
         break;
     }
   }
+  if (bins.options().neurons) average_neurons(context, run, averager);
   return std::move(averager.partial);
 }
 

@@ -5,22 +5,18 @@
 #include <span>
 #include <vector>
 
-#include "engine/reference.h"
+#include "engine/fixed_run.h"
 
 namespace circuitsweep::engine {
 
-// The constant stream has a row for each bin of the means and position that some token uses.
-struct ConstantRows {
-  ConstantRows(std::span<const Pair> pairs, const MeanBins* layout);  // null under `zero`, which has one bin
-
-  RowsByPrompt by_pair;
-  std::vector<std::int32_t> bins;       // by row
-  std::vector<std::int32_t> positions;  // by row
-};
-
 // The run's z and MLP outputs are the means, or zeros if `means` is null. Its q, k and v are computed from
 // the stream. Uses the workspace.
-Activations run_constant_stream(Context& context, const ConstantRows& constants, const Means* means);
+Activations run_constant_stream(Context& context, const AssembledRows& constants, const Means* means);
+
+// [bins, neurons]: the means of some of a layer's neurons, or of all if none is listed. They are zeros if
+// `means` is null.
+Tensor constant_neurons(const Context& context, std::span<const std::int32_t> bins, const Means* means,
+                        int layer, std::span<const std::int32_t> neurons = {});
 
 // Engine::partial_means
 PartialMeans partial_means(Context& context, const ReferenceRuns& reference, const MeanBins& bins);

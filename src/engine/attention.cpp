@@ -37,17 +37,19 @@ void prepare_heads(Context& context, const Sublayer& attention, const Pass& pass
 }
 
 void attend(Context& context, const Sublayer& attention, const Pass& pass, const SublayerBuffers& buffers,
-            int outputs) {
+            int outputs, std::optional<Port> only) {
   const kernels::HeadLayout layout = head_layout(context.model());
-  const auto column = [&, qkv = floats(buffers.qkv)](int index) { return qkv + index * layout.d_head; };
+  const auto column = [&, qkv = floats(buffers.qkv)](Port port, int index) {
+    return only.value_or(port) == port ? qkv + index * layout.d_head : nullptr;
+  };
   std::vector<kernels::Attend::Job> jobs;
   jobs.reserve(layout.heads);
   for (int head = 0; head < layout.heads; ++head) {
     jobs.push_back({.head = head,
                     .rows = {.count = outputs},
-                    .q = column(head),
-                    .k = column(layout.key(head)),
-                    .v = column(layout.value(head)),
+                    .q = column(Port::Q, head),
+                    .k = column(Port::K, layout.key(head)),
+                    .v = column(Port::V, layout.value(head)),
                     .out = head * layout.d_head});
   }
   context.run(kernels::Attend{.shape = attention_shape(context, attention, pass),

@@ -2,6 +2,8 @@
 
 // Attention's steps between its two matrices, forward and backward.
 
+#include <optional>
+
 #include "engine/backward_rules.h"
 #include "engine/pass.h"
 
@@ -18,9 +20,10 @@ kernels::AttentionShape attention_shape(const Context& context, const Sublayer& 
 // From `projected` to `qkv`, on all rows.
 void prepare_heads(Context& context, const Sublayer& attention, const Pass& pass,
                    const SublayerBuffers& buffers);
-// From `qkv` to `inner` and any `z`, on the first `outputs` rows.
+// From `qkv` to `inner` and any `z`, on the first `outputs` rows. Given `only`, the two other ports come from
+// the base run.
 void attend(Context& context, const Sublayer& attention, const Pass& pass, const SublayerBuffers& buffers,
-            int outputs);
+            int outputs, std::optional<Port> only = {});
 
 struct AttentionGradients {
   AttentionGradients(Arena& arena, const Architecture& model, std::int64_t rows);

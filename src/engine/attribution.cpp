@@ -1,10 +1,13 @@
 #include "engine/attribution.h"
 
 #include <algorithm>
+#include <ranges>
 #include <stdexcept>
 
 #include "circuit/edges.h"
+#include "engine/answer_runs.h"
 #include "engine/edge_products.h"
+#include "engine/neuron_scores.h"
 #include "engine/quantize.h"
 
 namespace circuitsweep::engine {
@@ -16,6 +19,7 @@ struct Recipe {
   bool starts_at_reference = false;  // the first step is one of the reference runs
   bool path_per_depth = false;       // if false, one path at the embedding scores every edge
   BackwardRules rules = {};
+  bool of_neurons = false;
 };
 
 std::vector<float> riemann_steps(int steps) {
@@ -25,7 +29,7 @@ std::vector<float> riemann_steps(int steps) {
   return weights;
 }
 
-Recipe recipe_of(const Attribution& attribution) {
+Recipe recipe_of_method(const Attribution& attribution, bool is_real_run) {
   switch (attribution.method) {
     case Attribution::Method::Eap:
       return {.clean_weights = {1}, .starts_at_reference = true};
@@ -36,8 +40,7 @@ Recipe recipe_of(const Attribution& attribution) {
     case Attribution::Method::EapIg:
       // Every round has the same plan, so the first step can be recovered only if there is one round.
       return {.clean_weights = riemann_steps(attribution.steps),
-              .starts_at_reference =
-                  attribution.against == Fill::Corrupted && attribution.steps <= kStepsInRound};
+              .starts_at_reference = is_real_run && attribution.steps <= kStepsInRound};
     case Attribution::Method::EapIgActivations:
       return {.clean_weights = riemann_steps(attribution.steps), .path_per_depth = true};
     case Attribution::Method::Exact:
@@ -46,16 +49,26 @@ Recipe recipe_of(const Attribution& attribution) {
   throw std::logic_error("this method takes no gradients");
 }
 
-// The tapes are no longer needed when the edge products start, so the two share their memory.
+Recipe recipe_of(const Attribution& attribution, bool shifted) {
+  Recipe recipe =
+      recipe_of_method(attribution, FixedRun{.fill = attribution.against, .shifted = shifted}.is_real_run());
+  recipe.of_neurons = attribution.level == Level::Neuron;
+  return recipe;
+}
+
 struct AttributionBuffers {
   AttributionBuffers(Arena& arena, const Architecture& model, const Tuning& tuning, const GradientPlan& plan)
       : sums(arena, model, plan),
-        tapes(arena.overlay<Tapes>(model, plan)),
-        expansion(arena.overlay<ExpansionBuffers>(model, tuning, plan.rows)) {}
+        neurons(plan.of_neurons ? std::optional(NeuronScratch(arena, model, plan.rows)) : std::nullopt),
+        tapes(arena.overlay<Tapes>(model, plan)) {
+    // The tapes are no longer needed when the edge products start, so the two share their memory.
+    if (!plan.of_neurons) expansion = arena.overlay<ExpansionBuffers>(model, tuning, plan.rows);
+  }
 
   DestinationGradients sums;
+  std::optional<NeuronScratch> neurons;
   Tapes tapes;
-  ExpansionBuffers expansion;
+  std::optional<ExpansionBuffers> expansion;
 };
 
 std::int64_t workspace_bytes(const Architecture& model, const Tuning& tuning, const GradientPlan& plan) {
@@ -74,7 +87,8 @@ GradientPlan fastest_plan(const Architecture& model, const Recipe& recipe, Range
           .steps = steps,
           .recovers_first_step = recovers,
           .steps_at_once = std::max(computed, 1),
-          .keep_hidden = computed > 0};
+          .keep_hidden = computed > 0,
+          .of_neurons = recipe.of_neurons};
 }
 
 // Gives up speed until the plan fits in memory. That is needed only if a single pair exceeds
@@ -86,20 +100,37 @@ GradientPlan fitted(const Architecture& model, const Tuning& tuning, GradientPla
 }
 
 // The plan of the first round, which is the longest.
-GradientPlan largest_plan(const Architecture& model, const Attribution& attribution, std::int64_t rows) {
-  const Recipe recipe = recipe_of(attribution);
+GradientPlan largest_plan(const Architecture& model, const Attribution& attribution, bool shifted,
+                          std::int64_t rows) {
+  const Recipe recipe = recipe_of(attribution, shifted);
   return fastest_plan(model, recipe, rounds_of(recipe).front(), rows);
 }
 
-std::vector<std::int64_t> to_scores(const Graph& graph, const Tensor& total, double divisor) {
+std::vector<std::int64_t> to_scores(const Graph& graph, bool of_neurons, const Tensor& total,
+                                    double divisor) {
   const Tensor host = on_host(total);
   const auto* sums = host.const_data_ptr<double>();
-  std::vector<std::int64_t> scores(graph.entries());
-  for_each_edge(graph, [&](int source, int destination) {
-    const std::size_t entry = graph.entry(source, destination);
-    scores[entry] = quantize(sums[entry] / divisor, kScoreQuantum, "an attribution score");
-  });
+  std::vector<std::int64_t> scores(host.numel());
+  const auto score = [&](std::size_t index) {
+    scores[index] = quantize(sums[index] / divisor, kScoreQuantum, "an attribution score");
+  };
+  if (of_neurons) {
+    std::ranges::for_each(std::views::iota(0UZ, scores.size()), score);
+  } else {
+    for_each_edge(graph, [&](int source, int destination) { score(graph.entry(source, destination)); });
+  }
   return scores;
+}
+
+// Adds one round of a batch's paths to the edges' `total`. The path of `work` is at the embedding.
+void add_edge_scores(Context& context, Readout& readout, GradientWork work, bool path_per_depth,
+                     const ExpansionBuffers& buffers, const Tensor& total) {
+  const Depth last = Depth::last(context.model());
+  for (Depth& depth = work.path.depth; depth <= (path_per_depth ? last : Depth::embedding());
+       depth = depth.next()) {
+    sum_gradients(context, readout, work);
+    add_edge_products(context, work, path_per_depth ? depth : last, buffers, total);
+  }
 }
 
 std::vector<std::int64_t> attribute_by_gradients(Context& context, const ReferenceRuns& reference,
@@ -107,41 +138,47 @@ std::vector<std::int64_t> attribute_by_gradients(Context& context, const Referen
                                                  const FixedRun& fixed) {
   const Architecture& model = context.model();
   const Graph graph = Graph::of(model);
-  const Recipe recipe = recipe_of(attribution);
+  const Recipe recipe = recipe_of(attribution, fixed.shifted);
   const BatchOptions options{.fixed = fixed, .sharing = Sharing::None};
-  const Depth last_path = recipe.path_per_depth ? Depth::last(model) : Depth::embedding();
 
   Readout readout(context, reference, {&attribution.metric, 1});
-  const Tensor total = context.blank({graph.sources(), graph.destinations()}, at::kDouble);
+  const Tensor total = recipe.of_neurons
+                           ? context.blank({model.layers, model.d_mlp}, at::kDouble)
+                           : context.blank({graph.sources(), graph.destinations()}, at::kDouble);
   zero(total);
-  for (const Range pairs : split_evenly(rows_by_pair(reference.pairs, reference.rows, options),
-                                        attribution_rows(model, context.tuning, attribution))) {
-    const TokenBatch batch = TokenBatch::of(context, reference, pairs, options);
+  for (const Range targets :
+       split_evenly(rows_by_target(reference, options),
+                    attribution_rows(model, context.tuning, attribution, fixed.shifted))) {
+    const TokenBatch batch = TokenBatch::of(context, reference, targets, options);
     for (const Range round : rounds_of(recipe)) {
       const GradientPlan plan =
           fitted(model, context.tuning, fastest_plan(model, recipe, round, batch.tokens.rows));
       const auto buffers = context.workspace.lay_out<AttributionBuffers>(model, context.tuning, plan);
-      for (Depth depth = Depth::embedding(); depth <= last_path; depth = depth.next()) {
-        const GradientWork work{.batch = batch,
-                                .path = {.depth = depth, .clean_weights = round.of(recipe.clean_weights)},
-                                .rules = recipe.rules,
-                                .plan = plan,
-                                .tapes = buffers.tapes,
-                                .sums = buffers.sums};
-        sum_gradients(context, readout, work);
-        add_edge_products(context, work, recipe.path_per_depth ? depth : Depth::last(model),
-                          buffers.expansion, total);
+      const GradientWork work{
+          .batch = batch,
+          .path = {.depth = Depth::embedding(), .clean_weights = round.of(recipe.clean_weights)},
+          .rules = recipe.rules,
+          .plan = plan,
+          .tapes = buffers.tapes,
+          .sums = buffers.sums};
+      if (recipe.of_neurons) {
+        const FixedNeurons neurons(context, reference, batch, fixed, *buffers.neurons);
+        add_neuron_scores(context, readout, work, recipe.path_per_depth, neurons, total);
+      } else {
+        add_edge_scores(context, readout, work, recipe.path_per_depth, *buffers.expansion, total);
       }
     }
   }
-  return to_scores(graph, total, static_cast<double>(recipe.clean_weights.size() * population));
+  const double share = recipe.of_neurons ? recipe.rules.mlp_share(model) : 1;
+  return to_scores(graph, recipe.of_neurons, total,
+                   share * static_cast<double>(recipe.clean_weights.size() * population));
 }
 
 }  // namespace
 
-std::int64_t attribution_rows(const Architecture& model, const Tuning& tuning,
-                              const Attribution& attribution) {
-  GradientPlan plan = largest_plan(model, attribution, 0);
+std::int64_t attribution_rows(const Architecture& model, const Tuning& tuning, const Attribution& attribution,
+                              bool shifted) {
+  GradientPlan plan = largest_plan(model, attribution, shifted, 0);
   plan.rows = std::max<std::int64_t>(tuning.pass_rows / plan.steps_at_once, 1);
   while (plan.rows > 1 && workspace_bytes(model, tuning, plan) > tuning.pass_bytes)
     plan.rows = plan.rows * 15 / 16;
@@ -149,8 +186,9 @@ std::int64_t attribution_rows(const Architecture& model, const Tuning& tuning,
 }
 
 std::int64_t attribution_bytes(const Architecture& model, const Tuning& tuning,
-                               const Attribution& attribution, std::int64_t rows) {
-  return workspace_bytes(model, tuning, fitted(model, tuning, largest_plan(model, attribution, rows)));
+                               const Attribution& attribution, bool shifted, std::int64_t rows) {
+  return workspace_bytes(model, tuning,
+                         fitted(model, tuning, largest_plan(model, attribution, shifted, rows)));
 }
 
 std::vector<std::int64_t> attribute(Context& context, const ReferenceRuns& reference,
@@ -159,18 +197,19 @@ std::vector<std::int64_t> attribute(Context& context, const ReferenceRuns& refer
   require_gradient(attribution.metric);
   if (attribution.against == Fill::Clean)
     throw std::invalid_argument("attribution against the clean run is zero");
-  const FixedRun fixed = FixedRun::of(attribution.against, means);
-  switch (attribution.method) {
-    case Attribution::Method::Eap:
-    case Attribution::Method::EapIg:
-    case Attribution::Method::EapIgActivations:
-    case Attribution::Method::Relp:
-    case Attribution::Method::Gim:
-      return attribute_by_gradients(context, reference, attribution, population, fixed);
-    case Attribution::Method::Exact:
-      return attribute_exactly(context, reference, attribution, population, fixed);
+  const auto score_part =
+      attribution.method == Attribution::Method::Exact ? attribute_exactly : attribute_by_gradients;
+  std::vector<std::int64_t> scores;
+  for (const ReferenceRuns& part : runs_for(context, reference, {&attribution.metric, 1})) {
+    const std::vector<std::int64_t> more = score_part(context, part, attribution, population,
+                                                      FixedRun::of(part.pairs, attribution.against, means));
+    scores.resize(more.size());
+    for (const auto [sum, score] : std::views::zip(scores, more)) {
+      if (__builtin_add_overflow(sum, score, &sum))
+        throw NumericError("an attribution score is too large to sum exactly");
+    }
   }
-  throw std::invalid_argument("there is no such attribution method");
+  return scores;
 }
 
 }  // namespace circuitsweep::engine

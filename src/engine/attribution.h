@@ -11,10 +11,11 @@ namespace circuitsweep::engine {
 inline constexpr int kStepsInRound = 8;
 
 // For the methods that take gradients: the most rows in one batch, and the workspace for a batch of `rows`.
-std::int64_t attribution_rows(const Architecture& model, const Tuning& tuning,
-                              const Attribution& attribution);
+// `shifted` is FixedRun::shifted.
+std::int64_t attribution_rows(const Architecture& model, const Tuning& tuning, const Attribution& attribution,
+                              bool shifted);
 std::int64_t attribution_bytes(const Architecture& model, const Tuning& tuning,
-                               const Attribution& attribution, std::int64_t rows);
+                               const Attribution& attribution, bool shifted, std::int64_t rows);
 
 // The patched runs that `exact` takes.
 struct ExactRuns {
@@ -23,7 +24,8 @@ struct ExactRuns {
 };
 ExactRuns exact_runs(const Graph& graph, const Attribution& attribution);
 
-// Attribution without gradients: the metric lost when one edge, or one node, is knocked out.
+// Attribution without gradients: the metric lost when one edge, node or neuron is knocked out. `reference`
+// must be one of the runs that runs_for gives.
 std::vector<std::int64_t> attribute_exactly(Context& context, const ReferenceRuns& reference,
                                             const Attribution& attribution, std::size_t population,
                                             const FixedRun& fixed);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "circuitsweep/architecture.h"
 #include "kernels/portable/norm.h"
 
 namespace circuitsweep::engine {
@@ -14,6 +15,7 @@ struct BackwardRules {
   // those of the real one.
   float temperature = 1;
 
+  float mlp_share(const Architecture& model) const { return model.gated_mlp ? gated_share : 1; }
   kernels::NormShape of(kernels::NormShape norm) const {
     norm.constant_divisor = constant_divisors;
     return norm;

@@ -19,9 +19,7 @@ std::vector<std::vector<std::size_t>> split_into_blocks(const Architecture& mode
                            [&](std::size_t i) { return std::tie(pairs[i].clean, pairs[i].corrupted); });
 
   const Tuning tuning = tuning_for(device, model);
-  constexpr std::int64_t kSampleRows = 64;
-  const std::int64_t row_bytes = measure<Activations>(at::kFloat, model, kSampleRows) / kSampleRows;
-  const std::int64_t limit = std::clamp<std::int64_t>(tuning.block_bytes / row_bytes, 1, tuning.block_rows);
+  const std::int64_t limit = block_row_limit(model, tuning);
   // A pair costs the reference rows that it adds to those of the pair before it, so a long common start is
   // free. The least cost keeps a block within block_pairs.
   const std::int64_t least = kernels::ceil_div(limit, tuning.block_pairs);
@@ -32,7 +30,7 @@ std::vector<std::vector<std::size_t>> split_into_blocks(const Architecture& mode
         i > 0 ? std::ranges::mismatch(pair.clean, pairs[order[i - 1]].clean).in1 - pair.clean.begin()
               : first_difference(pair);
     const std::int64_t clean_rows = std::ssize(pair.clean) - shared;
-    const std::int64_t corrupted_rows = std::ssize(pair.clean) - first_difference(pair);
+    const std::int64_t corrupted_rows = std::ssize(pair.corrupted) - first_difference(pair);
     costs.push_back(std::max(least, clean_rows + corrupted_rows));
   }
 

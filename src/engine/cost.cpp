@@ -7,10 +7,16 @@
 #include <utility>
 
 #include "engine/ablation.h"
+#include "engine/answer_runs.h"
 #include "engine/attribution.h"
+#include "engine/map_pass.h"
+#include "engine/map_prompts.h"
 #include "engine/masked_buffers.h"
+#include "engine/masked_neurons.h"
+#include "engine/neuron_evaluation.h"
 #include "engine/patched_pass.h"
 #include "engine/readout.h"
+#include "engine/shifted_run.h"
 #include "engine/token_batch.h"
 #include "kernels/cpu_kernels.h"
 
@@ -18,7 +24,7 @@ namespace circuitsweep {
 namespace {
 
 using namespace engine;
-using RowCounts = std::span<const std::int64_t>;  // by pair, as rows_by_pair gives them
+using RowCounts = std::span<const std::int64_t>;  // by target, as rows_by_target gives them
 
 std::int64_t total_rows(RowCounts rows) { return std::reduce(rows.begin(), rows.end()); }
 
@@ -33,22 +39,24 @@ constexpr double kLayerOverhead = 4e6;
 struct RunSize {
   double rows = 0;
   double keys = 0;  // that those rows attend to, in all
+
+  void add_last_tokens(int length, std::int64_t count) {
+    const auto added = static_cast<double>(count);
+    rows += added;
+    keys += added * (length - (added - 1) / 2);
+  }
 };
 
-RunSize size_of(const Packing& packing) {
-  RunSize size{.rows = static_cast<double>(packing.rows())};
-  for (const kernels::RowPrompt& row : packing.prompts) size.keys += row.position + 1;
+RunSize size_of(const ReferenceRows& rows) {
+  RunSize size{.rows = static_cast<double>(rows.count)};
+  for (const std::int32_t position : rows.positions()) size.keys += position + 1;
   return size;
 }
 
-// A pair's rows are its last tokens.
-RunSize size_of(std::span<const Pair> block, RowCounts rows) {
+RunSize size_of(std::span<const Target> targets, RowCounts rows) {
   RunSize size;
-  for (const auto [pair, count] : std::views::zip(block, rows)) {
-    const auto own = static_cast<double>(count);
-    size.rows += own;
-    size.keys += own * (static_cast<double>(pair.clean.size()) - (own - 1) / 2);
-  }
+  for (const auto [target, count] : std::views::zip(targets, rows))
+    size.add_last_tokens(target.length(Side::Clean), count);
   return size;
 }
 
@@ -63,6 +71,10 @@ double forward_flops(const Architecture& model, RunSize size) {
   }
   return flops;
 }
+
+double unembedding_flops(const Architecture& model) {
+  return 2.0 * model.d_model * model.vocab;
+}  // of one row
 
 BlockCost::Pass pass_flops(const Architecture& model, RunSize size) {
   // Each edge is a dot product, after every head's z, q, k and v are expanded to the width of the stream.
@@ -98,12 +110,16 @@ std::size_t pass_bytes(const Architecture& model, const Tuning& tuning, RowCount
 
 // The most that a path of any length takes. The shortest paths have the most rows at once, and whole rounds
 // have the most steps.
-std::size_t gradient_bytes(const Architecture& model, const Tuning& tuning, RowCounts rows, Fill against) {
+std::size_t gradient_bytes(const Architecture& model, const Tuning& tuning, RowCounts rows,
+                           const FixedRun& fixed) {
   std::int64_t most = 0;
   for (const int steps : {1, 2, Attribution{}.steps, 2 * kStepsInRound}) {
-    const Attribution attribution{.steps = steps, .against = against};
-    const std::int64_t batch = largest_batch(rows, attribution_rows(model, tuning, attribution));
-    most = std::max(most, attribution_bytes(model, tuning, attribution, batch));
+    for (const Level level : {Level::Edge, Level::Neuron}) {
+      const Attribution attribution{.steps = steps, .against = fixed.fill, .level = level};
+      const std::int64_t batch =
+          largest_batch(rows, attribution_rows(model, tuning, attribution, fixed.shifted));
+      most = std::max(most, attribution_bytes(model, tuning, attribution, fixed.shifted, batch));
+    }
   }
   return static_cast<std::size_t>(most);
 }
@@ -123,10 +139,89 @@ std::size_t masked_bytes(const Architecture& model, const Tuning& tuning, RowCou
   return static_cast<std::size_t>(pass + floats * std::int64_t{sizeof(float)});
 }
 
+// The most that a plain pass takes, if its batches are cut from `rows`.
+template <class Buffers>
+std::size_t plain_bytes(const Architecture& model, const Tuning& tuning, std::int64_t rows,
+                        std::int64_t longest) {
+  // A batch can have to compute a common start again, and a single prompt can exceed the limit.
+  const std::int64_t most = std::min(rows, rows_in_pass<Buffers>(model, tuning) + longest);
+  return static_cast<std::size_t>(measure<Buffers>(at::kFloat, model, most));
+}
+
+// For the targets of a block, or of one of its answer_parts.
+BlockCost cost_of(const Architecture& model, const Tuning& tuning, const TargetRows& block) {
+  const FixedRun corrupted = FixedRun::of(block.pairs, Fill::Corrupted);
+  const std::int64_t longest = std::ranges::max(block.rows.positions()) + 1;
+
+  // Pairs seldom share a row after their first difference, so patching is counted as attribution is.
+  const auto patched = rows_by_target(block, {.fixed = corrupted});
+  const auto restored = rows_by_target(block, {.fixed = FixedRun::of(block.pairs, Fill::Clean)});
+  const auto lengths = rows_by_target(block, {.fixed = {.fill = Fill::Zero}});
+  // A mean stands for every ablation. Under `zero`, prompts of different groups share their starts too.
+  const MeanBins by_group(block.pairs, {});
+  const auto ablated = rows_by_target(
+      block, {.fixed = {.fill = Fill::Mean, .bins = &by_group}, .sharing = Sharing::CommonStarts});
+  const std::int64_t shared_start =
+      std::ranges::max(std::views::zip_transform(std::minus{}, lengths, ablated));
+
+  // Means that are aligned at the end give the largest constant stream. Each batch computes a new stream.
+  const MeanBins from_end(block.pairs, {.positional = true, .align_end = true});
+  const AssembledRows constants(FixedRun{.fill = Fill::MeanPositional, .bins = &from_end}.origins(
+      block, {.count = block.targets.size()}));
+  const std::size_t constant_bytes =
+      activation_bytes(model, std::min(std::ssize(constants.origins), tuning.pass_rows + longest));
+  const auto shifted = static_cast<std::size_t>(shifted_bytes(model, block));
+
+  const std::int64_t most_rows = std::max(total_rows(lengths), total_rows(restored));
+  const std::size_t neuron_pass =
+      std::max({plain_bytes<NeuronPassBuffers>(model, tuning, most_rows, longest) + constant_bytes,
+                plain_bytes<MaskedNeuronBuffers>(model, tuning, total_rows(patched), longest),
+                static_cast<std::size_t>(measure<NeuronScratch>(at::kFloat, model, block.rows.count))});
+  const std::array vocabulary_metric{Metric::ProbDiff};
+  const auto vocabulary_bytes = [&](std::int64_t rows) {
+    return static_cast<std::size_t>(Readout::bytes(model, rows, vocabulary_metric));
+  };
+  return {.reference_bytes = activation_bytes(model, block.rows.count),
+          .attribution_bytes = gradient_bytes(model, tuning, patched, corrupted) + shifted,
+          .ablated_attribution_bytes =
+              gradient_bytes(model, tuning, lengths, {.fill = Fill::Zero}) + constant_bytes,
+          .patching_bytes = std::max(pass_bytes(model, tuning, patched, /*shared_start=*/0),
+                                     pass_bytes(model, tuning, restored, /*shared_start=*/0)) +
+                            shifted,
+          .ablation_bytes = pass_bytes(model, tuning, ablated, shared_start) + constant_bytes,
+          .masked_bytes = masked_bytes(model, tuning, patched) + shifted,
+          .neuron_bytes = neuron_pass + static_cast<std::size_t>(measure<PartMemory>(at::kFloat, model)),
+          .map_bytes = plain_bytes<MapBuffers>(model, tuning, tuning.pass_rows + longest, longest) + shifted +
+                       vocabulary_bytes(kMapReadoutRows),
+          .vocabulary_bytes = vocabulary_bytes(std::ssize(block.pairs)),
+          .reference_flops = forward_flops(model, size_of(block.rows)),
+          .patching_flops = pass_flops(model, size_of(block.targets, patched)),
+          .ablation_flops = pass_flops(model, size_of(block.targets, ablated)),
+          .vocabulary_flops =
+              unembedding_flops(model) * (static_cast<double>(block.targets.size()) + kRowsPerRead)};
+}
+
+// The parts of a block run one after another.
+void add_part(BlockCost& total, const BlockCost& part) {
+  for (const auto bytes :
+       {&BlockCost::reference_bytes, &BlockCost::attribution_bytes, &BlockCost::ablated_attribution_bytes,
+        &BlockCost::patching_bytes, &BlockCost::ablation_bytes, &BlockCost::masked_bytes,
+        &BlockCost::neuron_bytes, &BlockCost::map_bytes, &BlockCost::vocabulary_bytes})
+    total.*bytes = std::max(total.*bytes, part.*bytes);
+  for (const auto pass : {&BlockCost::patching_flops, &BlockCost::ablation_flops}) {
+    (total.*pass).forward += (part.*pass).forward;
+    (total.*pass).scores += (part.*pass).scores;
+  }
+  total.reference_flops += part.reference_flops;
+  total.vocabulary_flops += part.vocabulary_flops;
+}
+
 }  // namespace
 
 double attribution_flops(const Architecture& model, const Attribution& attribution, const BlockCost& cost) {
-  const auto [forward, scores] = cost.pass_flops(attribution.against);
+  const auto [forward, edge_scores] = cost.pass_flops(attribution.against);
+  // Scoring neurons takes the MLPs' first products in both runs, which is about one forward pass.
+  const double scores = attribution.level == Level::Neuron ? forward : edge_scores;
   const double readout = cost.readout_flops(attribution.metric);
   const double step = 2 * (forward + readout);  // there and back
   switch (attribution.method) {
@@ -159,41 +254,36 @@ double core_flops() {
   std::unreachable();
 }
 
-BlockCost block_cost(const Architecture& model, DeviceKind device, std::span<const Pair> block) {
-  check_pairs(model, block);
+BlockCost block_cost(const Architecture& model, DeviceKind device, std::span<const Pair> block,
+                     std::span<const Metric> metrics) {
+  check_pairs(model, block, metrics);
   const Tuning tuning = tuning_for(device, model);
-  const Packing packing = pack_reference(block);
-  const ReferenceRows reference = ReferenceRows::of(packing);
+  const BlockCost prompts = cost_of(model, tuning, TargetRows(block));
+  if (!continues_prompts(block, metrics)) return prompts;
+  BlockCost total;
+  for (const Range part : answer_parts(model, tuning, block, metrics))
+    add_part(total, cost_of(model, tuning, TargetRows(part.of(block), metrics)));
+  // The runs of the prompts alone are made first, and are held beside those with the answers.
+  total.reference_bytes += prompts.reference_bytes;
+  total.reference_flops += prompts.reference_flops;
+  return total;
+}
 
-  // Pairs seldom share a row after their first difference, so patching is counted as attribution is.
-  const auto patched = rows_by_pair(block, reference, {.fixed = {.fill = Fill::Corrupted}});
-  const auto lengths = rows_by_pair(block, reference, {.fixed = {.fill = Fill::Zero}});
-  // A mean stands for every ablation. Under `zero`, prompts of different groups share their starts too.
-  const MeanBins by_group(block, {});
-  const auto ablated = rows_by_pair(
-      block, reference, {.fixed = {.fill = Fill::Mean, .bins = &by_group}, .sharing = Sharing::CommonStarts});
-  const std::int64_t shared_start =
-      std::ranges::max(std::views::zip_transform(std::minus{}, lengths, ablated));
-
-  // Means that are aligned at the end give the largest constant stream. Each batch computes a new stream.
-  const MeanBins from_end(block, {.positional = true, .align_end = true});
-  const std::size_t constant_bytes = activation_bytes(
-      model, std::min(std::ssize(ConstantRows(block, &from_end).bins), tuning.pass_rows + packing.longest));
-
-  const std::array vocabulary_metric{Metric::ProbDiff};
-  return {.reference_bytes = activation_bytes(model, packing.rows()),
-          .attribution_bytes = gradient_bytes(model, tuning, patched, Fill::Corrupted),
-          .ablated_attribution_bytes = gradient_bytes(model, tuning, lengths, Fill::Zero) + constant_bytes,
-          .patching_bytes = pass_bytes(model, tuning, patched, /*shared_start=*/0),
-          .ablation_bytes = pass_bytes(model, tuning, ablated, shared_start) + constant_bytes,
-          .masked_bytes = masked_bytes(model, tuning, patched),
-          .vocabulary_bytes =
-              static_cast<std::size_t>(Readout::bytes(model, std::ssize(block), vocabulary_metric)),
-          .reference_flops = forward_flops(model, size_of(packing)),
-          .patching_flops = pass_flops(model, size_of(block, patched)),
-          .ablation_flops = pass_flops(model, size_of(block, ablated)),
-          .vocabulary_flops =
-              2.0 * model.d_model * model.vocab * (static_cast<double>(block.size()) + kRowsPerRead)};
+double slice_flops(const Architecture& model, std::span<const Pair> block, std::span<const Slice> slices,
+                   std::span<const Metric> metrics) {
+  check_pairs(model, block, metrics);
+  const std::vector<Target> targets = targets_of(block, metrics);
+  const bool reads_vocabulary = any_metric(metrics, &MetricTraits::needs_vocabulary);
+  const int depths = Depth::last(model).index;
+  double flops = 0;
+  for (const MapLayer& layer : map_layers(model, targets, slices)) {
+    RunSize size;
+    for (const PatchedPrompt& prompt : layer.prompts)
+      size.add_last_tokens(targets[prompt.target].length(Side::Corrupted), prompt.rows);
+    flops += forward_flops(model, size) * (depths - layer.start(model).index) / depths;
+    if (reads_vocabulary) flops += unembedding_flops(model) * static_cast<double>(layer.prompts.size());
+  }
+  return flops;
 }
 
 }  // namespace circuitsweep

@@ -6,6 +6,8 @@
 #include "engine/ablation.h"
 #include "engine/attribution.h"
 #include "engine/evaluation.h"
+#include "engine/map_pass.h"
+#include "engine/masked_neurons.h"
 #include "engine/masked_pass.h"
 #include "engine/removals.h"
 #include "gpu/runtime.h"
@@ -51,7 +53,8 @@ const ReferenceRuns& checked(const Context& context, const Reference& reference)
 }
 
 const Means* checked(const Context& context, const Means* means) {
-  if (means != nullptr && means->values.size() != means->bins.size() * mean_width(context.model()))
+  if (means != nullptr &&
+      means->values.size() != means->bins.size() * mean_width(context.model(), means->bins.options()))
     throw InputError("the means are of another model");
   return means;
 }
@@ -95,35 +98,33 @@ HostActivations Engine::to_host(const Reference& reference) const {
 BlankActivations Engine::blank_activations(std::span<const Pair> block) const {
   const Context& context = state_->context;
   check_pairs(context.model(), block);
-  const Packing packing = pack_reference(block);
-  return expose<float>(ReferenceRows::of(packing), Activations::allocate(context, packing.rows(), at::kCPU));
+  const TargetRows layout(block);
+  return expose<float>(layout.rows, Activations::allocate(context, layout.rows.count, at::kCPU));
 }
 
 Reference Engine::adopt(std::span<const Pair> block, const BlankActivations& filled) const {
   const Context& context = state_->context;
   check_pairs(context.model(), block);
-  const Packing packing = pack_reference(block);
-  ReferenceRows rows = ReferenceRows::of(packing);
+  TargetRows layout(block);
+  const ReferenceRows& rows = layout.rows;
   const auto* host = std::any_cast<Activations>(&filled.owner);
-  if (host == nullptr || !has_shape(*host, context.model(), packing.rows()) ||
-      filled.clean_rows != rows.clean || filled.corrupted_rows != rows.corrupted)
+  if (host == nullptr || !has_shape(*host, context.model(), rows.count) || filled.clean_rows != rows.clean ||
+      filled.corrupted_rows != rows.corrupted)
     throw InputError("the activations did not come from blank_activations for this model and block");
-  return std::make_shared<ReferenceRuns>(ReferenceRuns{.pairs = {std::from_range, block},
-                                                       .rows = std::move(rows),
-                                                       .activations = moved(context, *host, context.device()),
-                                                       .weights = context.weights().bytes});
+  return std::make_shared<ReferenceRuns>(std::move(layout), moved(context, *host, context.device()),
+                                         context.weights().bytes);
 }
 
 MetricValues Engine::clean_metrics(const Reference& reference, std::span<const Metric> metrics) {
   const OneThread serial;
   const ReferenceRuns& runs = checked(state_->context, reference);
-  return engine::unpatched_metrics(state_->context, runs, runs.rows.clean, metrics);
+  return engine::unpatched_metrics(state_->context, runs, Side::Clean, metrics);
 }
 
 MetricValues Engine::corrupted_metrics(const Reference& reference, std::span<const Metric> metrics) {
   const OneThread serial;
   const ReferenceRuns& runs = checked(state_->context, reference);
-  return engine::unpatched_metrics(state_->context, runs, runs.rows.corrupted, metrics);
+  return engine::unpatched_metrics(state_->context, runs, Side::Corrupted, metrics);
 }
 
 std::vector<MetricValues> Engine::evaluate(const Reference& reference, std::span<const Circuit> circuits,
@@ -133,6 +134,12 @@ std::vector<MetricValues> Engine::evaluate(const Reference& reference, std::span
   Context& context = state_->context;
   return engine::evaluate(context, checked(context, reference), circuits, intervention, metrics,
                           checked(context, means));
+}
+
+std::vector<MetricValues> Engine::patch_slices(const Reference& reference, std::span<const Slice> slices,
+                                               std::span<const Metric> metrics) {
+  const OneThread serial;
+  return engine::patch_slices(state_->context, checked(state_->context, reference), slices, metrics);
 }
 
 std::vector<std::int64_t> Engine::attribute(const Reference& reference, const Attribution& attribution,
@@ -147,6 +154,11 @@ std::vector<std::int64_t> Engine::attribute(const Reference& reference, const At
 MaskedRun Engine::run_masked(const Reference& reference, const Mask& mask, Metric metric) {
   const OneThread serial;
   return engine::run_masked(state_->context, checked(state_->context, reference), mask, metric);
+}
+
+MaskedRun Engine::run_masked_neurons(const Reference& reference, const NeuronMask& mask, Metric metric) {
+  const OneThread serial;
+  return engine::run_masked_neurons(state_->context, checked(state_->context, reference), mask, metric);
 }
 
 PartialMeans Engine::partial_means(const Reference& reference, const MeanBins& bins) {

@@ -4,6 +4,8 @@
 #include <map>
 #include <ranges>
 
+#include "engine/answer_runs.h"
+#include "engine/neuron_evaluation.h"
 #include "engine/patched_pass.h"
 #include "engine/readout.h"
 
@@ -13,7 +15,7 @@ namespace {
 // Computes the final streams of one batch, with as many schedules in each pass as there is room for.
 class BatchEvaluator {
  public:
-  // `finals` is [schedules, the block's pairs, d_model].
+  // `finals` is [schedules, the block's targets, d_model].
   BatchEvaluator(Context& context, const TokenBatch& batch, const std::vector<Schedule>& schedules,
                  const Tensor& finals)
       : context_(context),
@@ -68,10 +70,6 @@ class BatchEvaluator {
   PassExtent extent_;
 };
 
-Tensor blank_finals(const Context& context, const ReferenceRuns& reference, std::int64_t count) {
-  return context.blank({count, std::ssize(reference.pairs), context.model().d_model});
-}
-
 // The batches that a block is split into, and the schedules that run on them.
 struct Batching {
   std::vector<Range> batches;
@@ -82,13 +80,13 @@ struct Batching {
 // circuit's batches depend on that circuit alone, which keeps its bits independent of the others.
 std::map<std::size_t, Batching> batchings_by_count(const Context& context,
                                                    const std::vector<Schedule>& schedules,
-                                                   const std::vector<std::int64_t>& pair_rows) {
+                                                   const std::vector<std::int64_t>& target_rows) {
   constexpr std::int64_t kSampleRows = 256;
   std::map<std::size_t, Batching> batchings;
   for (int index = 0; index < std::ssize(schedules); ++index) {
     const std::int64_t bytes = measure<PassBuffers>(context.operand_type(), context.model(),
                                                     PassExtent{}.with(schedules[index]), kSampleRows);
-    std::vector<Range> batches = split_evenly(pair_rows, context.tuning.rows_in_pass(bytes, kSampleRows));
+    std::vector<Range> batches = split_evenly(target_rows, context.tuning.rows_in_pass(bytes, kSampleRows));
     Batching& batching = batchings[batches.size()];  // an even split follows from its count
     batching.batches = std::move(batches);
     batching.schedules.push_back(index);
@@ -96,44 +94,76 @@ std::map<std::size_t, Batching> batchings_by_count(const Context& context,
   return batchings;
 }
 
+// The final streams of circuits that are all of neurons, or all of edges and nodes.
+Tensor circuit_streams(Context& context, const ReferenceRuns& reference, std::span<const Circuit> circuits,
+                       Intervention intervention, const FixedRun& fixed) {
+  if (circuits.front().level() == Level::Neuron) {
+    std::vector<NeuronLists> lists;
+    for (const Circuit& circuit : circuits)
+      lists.push_back(list_neurons(context.model(), circuit, intervention));
+    return neuron_streams(context, reference, lists, fixed);
+  }
+  std::vector<Schedule> schedules;
+  for (const Circuit& circuit : circuits)
+    schedules.push_back(compile(context.model(), circuit, intervention, fixed.shifted));
+  return final_streams(context, reference, std::move(schedules),
+                       {.fixed = fixed, .sharing = Sharing::CommonStarts});
+}
+
+std::vector<MetricValues> evaluate_part(Context& context, const ReferenceRuns& reference,
+                                        std::span<const Circuit> circuits, Intervention intervention,
+                                        std::span<const Metric> metrics, const Means* means) {
+  const FixedRun fixed = FixedRun::of(reference.pairs, intervention.fill, means);
+  const auto same_pass = [](const Circuit& a, const Circuit& b) {
+    return (a.level() == Level::Neuron) == (b.level() == Level::Neuron);
+  };
+  Readout readout(context, reference, metrics);
+  std::vector<Tensor> values;  // left on the device until the end, so that a GPU never waits
+  for (const auto alike : circuits | std::views::chunk_by(same_pass)) {
+    for (const auto some : alike | std::views::chunk(kCircuitsAtOnce)) {
+      const Tensor finals = circuit_streams(context, reference, some, intervention, fixed);
+      for (std::int64_t index = 0; index < finals.size(0); ++index)
+        values.push_back(readout.measure(finals[index]));
+    }
+  }
+  const auto by_pair = [&](const Tensor& by_target) { return readout.by_pair(to_metric_values(by_target)); };
+  return {std::from_range, values | std::views::transform(by_pair)};
+}
+
 }  // namespace
 
 std::vector<MetricValues> evaluate(Context& context, const ReferenceRuns& reference,
                                    std::span<const Circuit> circuits, Intervention intervention,
                                    std::span<const Metric> metrics, const Means* means) {
-  const BatchOptions options{.fixed = FixedRun::of(intervention.fill, means),
-                             .sharing = Sharing::CommonStarts};
-  Readout readout(context, reference, metrics);
-  std::vector<Tensor> values;  // left on the device until the end, so that a GPU never waits
-  for (const auto some : circuits | std::views::chunk(kCircuitsAtOnce)) {
-    std::vector<Schedule> schedules;
-    for (const Circuit& circuit : some) schedules.push_back(compile(context.model(), circuit, intervention));
-    const Tensor finals = final_streams(context, reference, std::move(schedules), options);
-    for (std::int64_t index = 0; index < finals.size(0); ++index)
-      values.push_back(readout.measure(finals[index]));
-  }
-  return values | std::views::transform(to_metric_values) | std::ranges::to<std::vector>();
+  std::vector<MetricValues> results;
+  for (const ReferenceRuns& part : runs_for(context, reference, metrics))
+    append_pairs(results, evaluate_part(context, part, circuits, intervention, metrics, means));
+  return results;
 }
 
 Tensor final_streams(Context& context, const ReferenceRuns& reference, std::vector<Schedule> schedules,
                      const BatchOptions& options) {
   for (Schedule& schedule : schedules) densify(context.model(), context.tuning.dense_fraction, schedule);
-  const std::vector<std::int64_t> pair_rows = rows_by_pair(reference.pairs, reference.rows, options);
-  Tensor finals = blank_finals(context, reference, std::ssize(schedules));
-  for (const auto& [batch_count, batching] : batchings_by_count(context, schedules, pair_rows)) {
-    for (const Range pairs : batching.batches) {
-      const TokenBatch batch = TokenBatch::of(context, reference, pairs, options);
+  const std::vector<std::int64_t> target_rows = rows_by_target(reference, options);
+  Tensor finals =
+      context.blank({std::ssize(schedules), std::ssize(reference.targets), context.model().d_model});
+  for (const auto& [batch_count, batching] : batchings_by_count(context, schedules, target_rows)) {
+    for (const Range targets : batching.batches) {
+      const TokenBatch batch = TokenBatch::of(context, reference, targets, options);
       BatchEvaluator(context, batch, schedules, finals).run(batching.schedules);
     }
   }
   return finals;
 }
 
-MetricValues unpatched_metrics(Context& context, const ReferenceRuns& reference, const RowsByPrompt& prompts,
+MetricValues unpatched_metrics(Context& context, const ReferenceRuns& reference, Side side,
                                std::span<const Metric> metrics) {
-  const Tensor final = blank_finals(context, reference, 1)[0];
-  gather_final(context, reference.activations, prompts, final);
-  return to_metric_values(Readout(context, reference, metrics).measure(final));
+  MetricValues values;
+  for (const ReferenceRuns& part : runs_for(context, reference, metrics)) {
+    Readout readout(context, part, metrics);
+    append_pairs(values, readout.by_pair(to_metric_values(readout.measure_unpatched(side))));
+  }
+  return values;
 }
 
 }  // namespace circuitsweep::engine

@@ -17,12 +17,12 @@ std::vector<MetricValues> evaluate(Context& context, const ReferenceRuns& refere
 // Schedules and final streams are held for this many circuits at a time.
 inline constexpr std::int64_t kCircuitsAtOnce = 32;
 
-// [schedules, the block's pairs, d_model]: the stream that the logits read at each pair's last token.
+// [schedules, the block's targets, d_model]: the stream that the logits read at each target's last token.
 Tensor final_streams(Context& context, const ReferenceRuns& reference, std::vector<Schedule> schedules,
                      const BatchOptions& options);
 
 // The metrics of the reference's clean or corrupted prompts.
-MetricValues unpatched_metrics(Context& context, const ReferenceRuns& reference, const RowsByPrompt& prompts,
+MetricValues unpatched_metrics(Context& context, const ReferenceRuns& reference, Side side,
                                std::span<const Metric> metrics);
 
 }  // namespace circuitsweep::engine

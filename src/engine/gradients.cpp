@@ -1,7 +1,7 @@
 #include "engine/gradients.h"
 
+#include <algorithm>
 #include <ranges>
-#include <utility>
 
 #include "engine/sublayer.h"
 
@@ -20,7 +20,9 @@ class GradientPass {
         sums_(work.sums),
         tape_(tape),
         rules_(work.rules),
+        path_(work.path),
         depth_(work.path.depth),
+        of_neurons_(plan.of_neurons),
         clean_weights_(work.path.clean_weights.subspan(first_step, plan.steps_at_once)),
         keep_hidden_(plan.keep_hidden),
         pass_{.tokens = batch_.tokens, .copies = plan.steps_at_once, .base_qkv = batch_.base.run.qkv} {
@@ -52,42 +54,28 @@ class GradientPass {
 
   void backward(Readout& readout) {
     seed(readout);
-    // The sublayer whose d_input has yet to be added to d_stream. In a parallel block the MLP waits until
-    // attention has read d_stream, since the MLP does not read attention's output.
-    std::optional<Sublayer> waiting;
-    for (const Sublayer& sublayer :
-         sublayers(model_) | std::views::drop(depth_.index) | std::views::reverse) {
-      const auto join_at = [&](Depth depth) {
-        if (waiting && waiting->input == depth)
-          join_stream(input_rows(*std::exchange(waiting, std::nullopt)));
-      };
-      const SublayerBuffers buffers = tape_.buffers(sublayer);
-      join_at(sublayer.after);
-      add_output_backward(context_, sublayer, buffers, tape_.d_stream,
+    const auto through_output = [&](const Sublayer& sublayer) {
+      add_output_backward(context_, sublayer, tape_.buffers(sublayer), tape_.d_stream,
                           top(d_inner(sublayer), outputs(sublayer)), rules_);
-      join_at(sublayer.before);
+    };
+    const auto through_input = [&](const Sublayer& sublayer) {
       switch (sublayer.kind) {
         case Sublayer::Kind::Attention:
-          through_attention(sublayer, buffers);
-          break;
+          return through_attention(sublayer, tape_.buffers(sublayer));
         case Sublayer::Kind::Mlp:
-          through_mlp(sublayer, buffers);
-          break;
+          return through_mlp(sublayer, tape_.buffers(sublayer));
       }
-      waiting = sublayer;
-    }
+    };
+    walk_backward(context_, tape_, pass_, lowest(),
+                  {.through_output = through_output, .through_input = through_input});
   }
 
  private:
   const Tensor& stream(Depth depth) const { return tape_.stream[depth.index]; }
-  int last_rows() const { return batch_.tokens.last_rows * pass_.copies; }
-  // In the last layer, only the outputs at last tokens reach the logits.
-  int outputs(const Sublayer& sublayer) const {
-    return sublayer.layer + 1 < model_.layers ? pass_.rows() : last_rows();
-  }
-  // The rows of its input that a sublayer reads.
-  int input_rows(const Sublayer& sublayer) const {
-    return sublayer.kind == Sublayer::Kind::Attention ? pass_.rows() : outputs(sublayer);
+  int outputs(const Sublayer& sublayer) const { return pass_.outputs(model_, sublayer); }
+  // The index of the last sublayer of the backward pass. For neurons it is the path's own MLP, or the first.
+  int lowest() const {
+    return of_neurons_ ? std::max(depth_.index - 1, Sublayer::mlp(model_, 0).index()) : depth_.index;
   }
   const Tensor& d_inner(const Sublayer& sublayer) const {
     return sublayer.kind == Sublayer::Kind::Attention ? tape_.attention.d_z : tape_.d_activated;
@@ -119,15 +107,17 @@ class GradientPass {
       interpolate(clean.stream(depth_), fixed.stream(depth_), stream(depth_));
       return;
     }
+    const auto move_inner = [&](const kernels::Rows& to, const kernels::Rows& from) {  // before any post-norm
+      const SublayerBuffers buffers = tape_.buffers(*writer);
+      fill_steps(buffers.before, [&](float) { return kernels::Blend{.a = clean.stream(writer->before)}; });
+      interpolate(to, from, buffers.inner);
+      add_output(context_, *writer, buffers, outputs(*writer));
+    };
     switch (writer->kind) {
-      case Sublayer::Kind::Attention:  // its z is interpolated, which comes before any post-norm
-        fill_steps(stream(writer->before),
-                   [&](float) { return kernels::Blend{.a = clean.stream(writer->before)}; });
-        interpolate(clean.rows(clean.run.z[writer->layer]), fixed.rows(fixed.run.z[writer->layer]),
-                    tape_.operands.z);
-        add_output(context_, *writer, tape_.buffers(*writer), outputs(*writer));
-        break;
+      case Sublayer::Kind::Attention:
+        return move_inner(clean.rows(clean.run.z[writer->layer]), fixed.rows(fixed.run.z[writer->layer]));
       case Sublayer::Kind::Mlp:
+        if (of_neurons_) return move_inner(rows_of(path_.clean_neurons), rows_of(path_.fixed_neurons));
         context_.run(batch_.difference(writer, tape_.d_input), {.rows = batch_.tokens.rows});
         fill_steps(stream(depth_), [&](float weight) {
           return kernels::Blend{
@@ -139,15 +129,10 @@ class GradientPass {
 
   // Starts d_stream as the metric's gradient at the final stream.
   void seed(Readout& readout) {
-    std::vector<std::int32_t> pairs(last_rows());
-    for (int row = 0; row < last_rows(); ++row)
-      pairs[row] =
-          static_cast<std::int32_t>(batch_.range.first) + batch_.packing.first_prompts[row / pass_.copies];
-    zero(tape_.d_stream);
-    zero(tape_.attention.d_z);  // the last layer fills only the last tokens' rows
-    readout.measure(top(tape_.stream.back(), last_rows()), context_.table(pairs),
-                    top(tape_.d_stream, last_rows()), rules_);
-    sum_steps(top(tape_.d_stream, last_rows()), sums_.logits);
+    const Tensor d_final = tape_.start_backward(pass_);
+    readout.measure(top(tape_.stream.back(), pass_.last_rows()),
+                    context_.table(batch_.targets_by_last_row(pass_.copies)), d_final, rules_);
+    sum_steps(d_final, sums_.logits);
   }
 
   // This pass's rows of a [rows · steps, width] matrix.
@@ -162,31 +147,34 @@ class GradientPass {
                  {.rows = gradient.size(0) / pass_.copies});
   }
 
-  void join_stream(int rows) {
-    context_.add(rows_of(tape_.d_stream), rows_of(tape_.d_input), top(tape_.d_stream, rows));
-  }
-
   // From d_activated to d_input, which is also the gradient of the MLP's destination.
   void through_mlp(const Sublayer& mlp, const SublayerBuffers& buffers) {
     const int rows = outputs(mlp);
+    if (of_neurons_) {
+      sum_steps(top(tape_.d_activated, rows), sums_.neurons[mlp.layer]);
+      if (mlp.index() == lowest()) return;
+    }
     if (!keep_hidden_) project_input(context_, mlp, buffers, rows);
-    activate(context_, mlp, top(buffers.projected, rows), tape_.d_hidden, tape_.d_activated, rules_);
+    activate(context_, context_.weights(mlp), top(buffers.projected, rows), tape_.d_hidden, tape_.d_activated,
+             rules_);
     project_input_backward(context_, mlp, buffers, top(tape_.d_hidden, rows), tape_.d_input, rules_);
-    sum_steps(top(tape_.d_input, rows), sums_.mlp[mlp.layer]);
+    if (!of_neurons_) sum_steps(top(tape_.d_input, rows), sums_.mlp[mlp.layer]);
   }
 
   // From d_z to the terms of the q, k and v destinations, and to d_input if an earlier sublayer needs it.
   void through_attention(const Sublayer& attention, const SublayerBuffers& buffers) {
     const int layer = attention.layer;
     attend_backward(context_, attention, pass_, buffers, tape_.attention,
-                    step_rows(sums_.radial_weights[layer]), rules_);
-    context_.run(kernels::NormTerms{.norm = rules_.of(context_.norm()),
-                                    .in = rows_of(buffers.input),
-                                    .radial = step_rows(sums_.radial[layer]),
-                                    .scale = floats(tape_.norm_scales)},
-                 {.rows = pass_.rows()});
-    sum_steps(tape_.attention.d_destinations, sums_.linear[layer], floats(tape_.norm_scales));
-    if (attention.before > depth_)
+                    step_rows(sums_.radial_weights[of_neurons_ ? 0 : layer]), rules_);
+    if (!of_neurons_) {
+      context_.run(kernels::NormTerms{.norm = rules_.of(context_.norm()),
+                                      .in = rows_of(buffers.input),
+                                      .radial = step_rows(sums_.radial[layer]),
+                                      .scale = floats(tape_.norm_scales)},
+                   {.rows = pass_.rows()});
+      sum_steps(tape_.attention.d_destinations, sums_.linear[layer], floats(tape_.norm_scales));
+    }
+    if (attention.index() > lowest())
       project_input_backward(context_, attention, buffers, tape_.attention.d_projected, tape_.d_input,
                              rules_);
   }
@@ -197,7 +185,9 @@ class GradientPass {
   const DestinationGradients& sums_;
   const Tape& tape_;
   BackwardRules rules_;
+  const Path& path_;
   Depth depth_;  // of the path
+  bool of_neurons_;
   std::span<const float> clean_weights_;
   bool keep_hidden_;
   Pass pass_;
@@ -206,12 +196,16 @@ class GradientPass {
 
 }  // namespace
 
-DestinationGradients::DestinationGradients(Arena& arena, const Architecture& model, const GradientPlan& plan)
-    : linear(arena.matrices(model.layers, plan.rows, 3 * z_width(model))),
-      radial(arena.matrices(model.layers, plan.rows * plan.steps, model.d_model)),
-      radial_weights(arena.matrices(model.layers, plan.rows * plan.steps, 3 * model.heads)),
-      mlp(arena.matrices(model.layers, plan.rows, model.d_model)),
-      logits(arena.matrix(plan.rows, model.d_model)) {}
+DestinationGradients::DestinationGradients(Arena& arena, const Architecture& model,
+                                           const GradientPlan& plan) {
+  const int layers = plan.of_neurons ? 0 : model.layers;
+  linear = arena.matrices(layers, plan.rows, 3 * z_width(model));
+  radial = arena.matrices(layers, plan.rows * plan.steps, model.d_model);
+  radial_weights = arena.matrices(std::max(layers, 1), plan.rows * plan.steps, 3 * model.heads);
+  mlp = arena.matrices(layers, plan.rows, model.d_model);
+  neurons = arena.matrices(model.layers - layers, plan.rows, model.d_mlp);
+  logits = arena.matrix(plan.rows, model.d_model);
+}
 
 Tape::Tape(Arena& arena, const Architecture& model, const GradientPlan& plan)
     : rows(plan.rows * plan.steps_at_once),
@@ -244,10 +238,39 @@ SublayerBuffers Tape::buffers(const Sublayer& sublayer) const {
           .after = stream[sublayer.after.index]};
 }
 
+Tensor Tape::start_backward(const Pass& pass) const {
+  zero(d_stream);
+  zero(attention.d_z);  // the last layer fills only the last tokens' rows
+  return top(d_stream, pass.last_rows());
+}
+
+void walk_backward(Context& context, const Tape& tape, const Pass& pass, int lowest,
+                   const BackwardSteps& steps) {
+  // The sublayer whose d_input has yet to be added to d_stream. In a parallel block the MLP waits until
+  // attention has read d_stream, since the MLP does not read attention's output.
+  std::optional<Sublayer> waiting;
+  const auto join_at = [&](Depth depth) {
+    if (!waiting || waiting->input != depth) return;
+    const int rows_read =
+        waiting->kind == Sublayer::Kind::Attention ? pass.rows() : pass.outputs(context.model(), *waiting);
+    context.add(rows_of(tape.d_stream), rows_of(tape.d_input), top(tape.d_stream, rows_read));
+    waiting.reset();
+  };
+  for (const Sublayer& sublayer :
+       sublayers(context.model()) | std::views::drop(lowest) | std::views::reverse) {
+    join_at(sublayer.after);
+    steps.through_output(sublayer);
+    join_at(sublayer.before);
+    steps.through_input(sublayer);
+    waiting = sublayer;
+  }
+}
+
 void sum_gradients(Context& context, Readout& readout, const GradientWork& work) {
   const GradientPlan& plan = work.plan;
   for (const Tensor& sum : work.sums.linear) zero(sum);
   for (const Tensor& sum : work.sums.mlp) zero(sum);
+  for (const Tensor& sum : work.sums.neurons) zero(sum);
   zero(work.sums.logits);
   if (plan.recovers_first_step) {
     GradientPass pass(context, work, plan.for_recovered_step(), work.tapes.recovered, /*first_step=*/0);

@@ -24,6 +24,7 @@
 // Under a rule that holds the divisor constant (backward_rules.h), `radial` is 0.
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -42,17 +43,23 @@ struct GradientPlan {
   bool recovers_first_step = false;
   int steps_at_once = 1;    // how many of the computed steps one pass takes: all of them, or 1
   bool keep_hidden = true;  // if false, the backward pass repeats each MLP's first product
+  bool of_neurons = false;  // the gradients are summed at the neurons, and not at the destinations
 
   GradientPlan for_recovered_step() const {
-    return {
-        .rows = rows, .steps = steps, .recovers_first_step = true, .steps_at_once = 1, .keep_hidden = false};
+    return {.rows = rows,
+            .steps = steps,
+            .recovers_first_step = true,
+            .steps_at_once = 1,
+            .keep_hidden = false,
+            .of_neurons = of_neurons};
   }
 };
 
 // Whether a reference run holds all that a backward pass needs, except the MLPs' first products.
 inline bool tape_is_recoverable(const Architecture& model) { return !model.post_norms && !model.qk_norm; }
 
-// The sums over the steps, in the terms above. The vectors are indexed by layer.
+// The sums over the steps, in the terms above. The vectors are indexed by layer. A plan of neurons
+// has only `neurons`, and one matrix of `radial_weights` as scratch.
 struct DestinationGradients {
   DestinationGradients(Arena& arena, const Architecture& model, const GradientPlan& plan);
 
@@ -60,6 +67,7 @@ struct DestinationGradients {
   std::vector<Tensor> radial;          // [rows · steps, d_model]
   std::vector<Tensor> radial_weights;  // [rows · steps, 3 · heads]
   std::vector<Tensor> mlp;             // [rows, d_model]
+  std::vector<Tensor> neurons;         // [rows, d_mlp], times BackwardRules::mlp_share
   Tensor logits;                       // [rows, d_model]
 };
 
@@ -68,6 +76,8 @@ struct Tape {
   Tape(Arena& arena, const Architecture& model, const GradientPlan& plan);
 
   SublayerBuffers buffers(const Sublayer& sublayer) const;
+  // Clears the gradients, and gives the rows of d_stream that must get those at the final streams.
+  Tensor start_backward(const Pass& pass) const;
 
   std::int64_t rows;  // of each matrix
   Operands operands;
@@ -92,6 +102,9 @@ struct Path {
   Depth depth;
   // For each of plan.steps: 0 at the fixed output, and 1 at the clean one.
   std::span<const float> clean_weights;
+  // If these are given, the output is an MLP's, and its neurons move: [rows, d_mlp].
+  Tensor clean_neurons = {};
+  Tensor fixed_neurons = {};
 };
 
 // The two tapes are never in use at once, so they share their memory.
@@ -112,6 +125,17 @@ struct GradientWork {
   const Tapes& tapes;
   const DestinationGradients& sums;  // the result; only destinations after the path's depth get a gradient
 };
+
+// The two halves of a sublayer's backward pass: from the tape's d_stream to the gradient at `inner`, and from
+// there to the tape's d_input.
+struct BackwardSteps {
+  std::function<void(const Sublayer&)> through_output;
+  std::function<void(const Sublayer&)> through_input;
+};
+// Takes the sublayers from the last one down to the one with the index `lowest`, and adds each d_input to
+// d_stream once that is due.
+void walk_backward(Context& context, const Tape& tape, const Pass& pass, int lowest,
+                   const BackwardSteps& steps);
 
 void sum_gradients(Context& context, Readout& readout, const GradientWork& work);
 

@@ -27,13 +27,13 @@ std::vector<Sources> live_sources(const Circuit& circuit, Intervention intervent
 
 }  // namespace
 
-Liveness::Liveness(const Circuit& circuit, Intervention intervention)
+Liveness::Liveness(const Circuit& circuit, Intervention intervention, bool shifted)
     : graph(circuit.graph()),
       sources(live_sources(circuit, intervention)),
       nodes(graph.sources() + 1, Need::Nowhere),
       from_reference(nodes.size(), true) {
   find_unpatched(circuit);
-  if (FixedRun{.fill = intervention.fill}.is_real_run()) drop_unchanged_sources();
+  if (FixedRun{.fill = intervention.fill, .shifted = shifted}.is_real_run()) drop_unchanged_sources();
   find_needs();
 }
 
@@ -54,13 +54,13 @@ Liveness::Liveness(const Graph& whole, Knockout knockout)
   find_needs();
 }
 
-Liveness::Liveness(const Graph& whole, std::vector<Sources> live)
+Liveness::Liveness(const Graph& whole, std::vector<Sources> live, bool shifted)
     : graph(whole),
       sources(std::move(live)),
       nodes(graph.sources() + 1, Need::Nowhere),
       from_reference(nodes.size()) {
   from_reference[Graph::kInput] = true;
-  drop_unchanged_sources();
+  if (!shifted) drop_unchanged_sources();
   find_needs();
 }
 

@@ -24,10 +24,11 @@ struct Knockout {
 };
 
 struct Liveness {
-  Liveness(const Circuit& circuit, Intervention intervention);
+  // `shifted` is FixedRun::shifted.
+  Liveness(const Circuit& circuit, Intervention intervention, bool shifted);
   Liveness(const Graph& whole, Knockout knockout);
   // For a masked pass, whose edges are live only to a degree, so that no node gives its unpatched output.
-  Liveness(const Graph& whole, std::vector<Sources> live);
+  Liveness(const Graph& whole, std::vector<Sources> live, bool shifted);
 
   Need destination(int index) const;
   void find_needs();  // sets `nodes`, and must be called again after a change to `sources`

@@ -24,12 +24,12 @@ std::vector<Edge> edges_of(const Graph& graph, const Mask& mask) {
 
 // By destination, the sources of the edges that have a weight or can have a gradient. An edge without a
 // weight has a gradient only if weighted edges lead from `input` to its source, and from its destination to
-// the logits.
+// the logits. In a shifted run, every source differs whatever leads to it.
 std::vector<Sources> sources_of(const Graph& graph, std::span<const Edge> edges,
-                                std::span<const float> weights) {
+                                std::span<const float> weights, bool shifted) {
   const std::vector<int> fed = fed_nodes(graph);
   const auto weighted = std::views::zip(edges, weights);  // by source
-  std::vector<bool> differs(graph.sources() + 1);
+  std::vector<bool> differs(graph.sources() + 1, shifted);
   std::vector<bool> matters(graph.sources() + 1);
   differs.front() = true;
   matters.back() = true;
@@ -49,10 +49,10 @@ std::vector<Sources> sources_of(const Graph& graph, std::span<const Edge> edges,
 
 }  // namespace
 
-MaskLayout::MaskLayout(const Architecture& model, const Mask& mask) : layers(model.layers) {
+MaskLayout::MaskLayout(const Architecture& model, const Mask& mask, bool shifted) : layers(model.layers) {
   const Graph graph = Graph::of(model);
   const std::vector<Edge> edges = edges_of(graph, mask);
-  const Liveness live(graph, sources_of(graph, edges, mask.weights));
+  const Liveness live(graph, sources_of(graph, edges, mask.weights, shifted), shifted);
   std::vector<int> slot_of(graph.sources(), kNone);
   std::vector<int> input_of(graph.destinations(), kNone);
   const auto add_input = [&](int destination) {

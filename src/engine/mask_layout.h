@@ -42,8 +42,9 @@ struct MaskLayout {
     int input = kNone;
   };
 
-  // Throws InputError if the mask lists something that is not an edge, or is out of order.
-  MaskLayout(const Architecture& model, const Mask& mask);
+  // Throws InputError if the mask lists something that is not an edge, or is out of order. `shifted` is
+  // FixedRun::shifted.
+  MaskLayout(const Architecture& model, const Mask& mask, bool shifted);
 
   int inputs() const { return static_cast<int>(needs.size()); }
 

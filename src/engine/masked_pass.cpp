@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <ranges>
 
+#include "engine/answer_runs.h"
 #include "engine/attention.h"
 #include "engine/mask_bands.h"
-#include "engine/readout.h"
+#include "engine/masked_run.h"
 #include "engine/sublayer.h"
 #include "engine/token_batch.h"
 
@@ -81,8 +82,8 @@ class MaskedPass {
     context_.run(batch_.difference(std::nullopt, buffers_.deltas.select(1, 0)), {.rows = pass_.rows()});
     if (!model_.post_norms) return;
     clear(buffers_.head_outputs, layout_.slots);
-    context_.copy({.data = floats(mask_.by_input)}, buffers_.by_input.flatten(1));  // the same for every row
-    context_.copy({.data = floats(mask_.by_slot)}, buffers_.by_slot.flatten(1));
+    context_.copy(every_row(floats(mask_.by_input)), buffers_.by_input.flatten(1));
+    context_.copy(every_row(floats(mask_.by_slot)), buffers_.by_slot.flatten(1));
   }
 
   kernels::MaskedInputs inputs_from(int first) const {
@@ -280,7 +281,7 @@ class MaskedPass {
     const Tensor delta = buffers_.d_normalised[0];
     normalise_inputs(sublayer, mlp.input, 1);
     context_.multiply(buffers.normalised, context_.weights(sublayer).in, buffers.projected);
-    activate(context_, sublayer, buffers.projected, buffers.inner);
+    activate(context_, context_.weights(sublayer), buffers.projected, buffers.inner);
     context_.multiply(buffers.inner, context_.weights(sublayer).out, buffers.product);
     const std::vector<kernels::OutputDelta::Job> job{{.rows = rows, .delta = floats(delta)}};
     context_.run(kernels::OutputDelta{.settings = output_settings(context_, sublayer),
@@ -298,7 +299,7 @@ class MaskedPass {
     const Tensor d_hidden = take_rows(buffers_.d_hidden, rows);
     add_output_backward(context_, sublayer, buffers, buffers_.d_deltas.select(1, mlp.slot),
                         take_rows(buffers_.d_activated, rows));
-    activate(context_, sublayer, buffers.projected, d_hidden, buffers_.d_activated);
+    activate(context_, context_.weights(sublayer), buffers.projected, d_hidden, buffers_.d_activated);
     context_.multiply(d_hidden, context_.weights(sublayer).in.t(), take_rows(buffers_.d_normalised[0], rows));
     inputs_backward(mlp.input, 1);
   }
@@ -315,56 +316,35 @@ class MaskedPass {
   BandProducts bands_;
 };
 
-// [the batch's pairs, width] on the host: each pair's sum over its rows.
-Tensor sum_by_pair(Context& context, const TokenBatch& batch, const Tensor& by_row) {
-  std::vector<std::int32_t> starts{0};
-  std::vector<std::int32_t> members;
-  for (std::size_t pair = 0; pair < batch.pairs.size(); ++pair) {
-    members.append_range(batch.packing.rows_of(pair) | std::views::filter([](std::int32_t row) {
-                           return row != kernels::TokenPlace::kNone;
-                         }));
-    starts.push_back(static_cast<std::int32_t>(members.size()));
+void add_masked_part(Context& context, const ReferenceRuns& reference, const Mask& mask, Metric metric,
+                     MaskedRun& run) {
+  const BatchOptions options{.fixed = FixedRun::of(reference.pairs, Fill::Corrupted),
+                             .sharing = Sharing::None};
+  const MaskLayout layout(context.model(), mask, options.fixed.shifted);
+  const MaskExtent extent = MaskExtent::of(layout);
+  const MaskMatrices matrices = MaskMatrices::of(context, layout, mask.weights);
+  const auto column_of = [&](MaskLayout::Cell cell) {
+    return cell.slot == MaskLayout::kNone ? MaskedResults::kNoColumn : cell.slot * extent.inputs + cell.input;
+  };
+  MaskedResults results(context, reference, metric,
+                        {std::from_range, layout.cells | std::views::transform(column_of)});
+  for (const Range targets : split_evenly(rows_by_target(reference, options),
+                                          masked_rows(context.model(), context.tuning, extent))) {
+    const TokenBatch batch = TokenBatch::of(context, reference, targets, options);
+    MaskedPass pass(context, batch, layout, matrices);
+    const Tensor values = results.measure(batch, pass.forward(), pass.d_final());
+    results.add(batch, values, pass.backward());
   }
-  const Tensor sums = context.blank({std::ssize(batch.pairs), by_row.size(1)});
-  context.run(kernels::SumListed{.width = static_cast<int>(sums.size(1)),
-                                 .in = rows_of(by_row),
-                                 .out = rows_of(sums),
-                                 .starts = context.table(starts).data(),
-                                 .members = context.table(members).data()},
-              {.rows = sums.size(0), .width = sums.size(1)});
-  return on_host(sums);
+  std::move(results).append_to(run);
 }
 
 }  // namespace
 
 MaskedRun run_masked(Context& context, const ReferenceRuns& reference, const Mask& mask, Metric metric) {
   require_gradient(metric);
-  const MaskLayout layout(context.model(), mask);
-  const MaskExtent extent = MaskExtent::of(layout);
-  const MaskMatrices matrices = MaskMatrices::of(context, layout, mask.weights);
-  const BatchOptions options{.sharing = Sharing::None};
-  Readout readout(context, reference, {&metric, 1});
-
   MaskedRun run;
-  for (const Range pairs : split_evenly(rows_by_pair(reference.pairs, reference.rows, options),
-                                        masked_rows(context.model(), context.tuning, extent))) {
-    const TokenBatch batch = TokenBatch::of(context, reference, pairs, options);
-    MaskedPass pass(context, batch, layout, matrices);
-    std::vector<std::int32_t> pair_of_row(batch.tokens.last_rows);
-    for (const auto [pair, row] : std::views::enumerate(batch.packing.end_rows))
-      pair_of_row[row] = static_cast<std::int32_t>(pairs.first + pair);
-    const Tensor values = readout.measure(pass.forward(), context.table(pair_of_row), pass.d_final());
-    const Tensor d_mask = sum_by_pair(context, batch, pass.backward());
-
-    const MetricValues by_row = to_metric_values(values);
-    for (const auto [pair, row] : std::views::enumerate(batch.packing.end_rows)) {
-      run.values.push_back(by_row.front()[row]);
-      const auto gradient = [&, matrix = floats(d_mask[pair])](MaskLayout::Cell cell) {
-        return cell.slot == MaskLayout::kNone ? 0 : matrix[cell.slot * extent.inputs + cell.input];
-      };
-      run.gradients.emplace_back(std::from_range, layout.cells | std::views::transform(gradient));
-    }
-  }
+  for (const ReferenceRuns& part : runs_for(context, reference, {&metric, 1}))
+    add_masked_part(context, part, mask, metric, run);
   return run;
 }
 

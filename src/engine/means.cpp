@@ -11,10 +11,11 @@ MeanBins::MeanBins(std::span<const Pair> population, MeanOptions options) : opti
   if (population.empty()) throw InputError("a mean needs at least one pair");
   std::map<std::string, std::vector<std::int64_t>> counts;  // [group][offset]
   for (const Pair& pair : population) {
-    if (pair.clean.empty()) throw InputError(std::format("row {} has no tokens", pair.row + 1));
+    const std::vector<Token>& prompt = pair.prompt(averaged_side());
+    if (prompt.empty()) throw InputError(std::format("row {} has no tokens", pair.row + 1));
     std::vector<std::int64_t>& group = counts[pair.group];
-    for (int position = 0; position < std::ssize(pair.clean); ++position) {
-      const std::size_t index = offset(pair, position);
+    for (int position = 0; position < std::ssize(prompt); ++position) {
+      const std::size_t index = offset(pair, position, averaged_side());
       group.resize(std::max(group.size(), index + 1));
       ++group[index];
     }
@@ -25,28 +26,30 @@ MeanBins::MeanBins(std::span<const Pair> population, MeanOptions options) : opti
   }
 }
 
-int MeanBins::offset(const Pair& pair, int position) const {
+int MeanBins::offset(const Pair& pair, int position, Side side) const {
   if (!options_.positional) return 0;
   if (!options_.align_end) return position;
-  return pair.has_bos && position == 0 ? 0 : static_cast<int>(pair.clean.size()) - position;
+  if (pair.has_bos && position == 0) return 0;
+  return std::max(static_cast<int>(pair.prompt(side).size()) - position, 1);
 }
 
-int MeanBins::bin(const Pair& pair, int position) const {
+int MeanBins::bin(const Pair& pair, int position, Side side) const {
   const auto group = groups_.find(pair.group);
   if (group != groups_.end()) {
-    const int found = group->second.first + std::clamp(offset(pair, position), 0, group->second.count - 1);
+    const int found =
+        group->second.first + std::clamp(offset(pair, position, side), 0, group->second.count - 1);
     if (tokens_[found] > 0) return found;
   }
   throw InputError(std::format("row {} is outside the population of the means", pair.row + 1));
 }
 
-std::size_t mean_width(const Architecture& model) {
-  return model.d_model +
-         static_cast<std::size_t>(model.layers) * (model.heads * model.d_head + model.d_model);
+std::size_t mean_width(const Architecture& model, const MeanOptions& options) {
+  const int of_layer = model.heads * model.d_head + model.d_model + (options.neurons ? model.d_mlp : 0);
+  return model.d_model + static_cast<std::size_t>(model.layers) * of_layer;
 }
 
 Means::Means(MeanBins layout, const Architecture& model)
-    : bins(std::move(layout)), values(bins.size() * mean_width(model)) {}
+    : bins(std::move(layout)), values(bins.size() * mean_width(model, bins.options())) {}
 
 void Means::add(const PartialMeans& partial) {
   const std::size_t width = values.size() / bins.size();

@@ -16,10 +16,6 @@ constexpr std::int64_t kPageBytes = 4096;  // so that the cache can write arrays
 
 std::int64_t bytes_of(at::ScalarType type) { return static_cast<std::int64_t>(c10::elementSize(type)); }
 
-std::int64_t padded(std::int64_t elements, at::ScalarType type) {
-  return elements * bytes_of(type) % 1024 == 0 ? elements + 128 / bytes_of(type) : elements;
-}
-
 // Leaves room for the next, slightly larger, request. Pages that are never touched cost a CPU nothing.
 Tensor allocate(std::int64_t size, at::Device device) {
   if (!device.is_cpu()) {
@@ -32,6 +28,10 @@ Tensor allocate(std::int64_t size, at::Device device) {
 }
 
 }  // namespace
+
+std::int64_t padded_stride(std::int64_t elements, at::ScalarType type) {
+  return elements * bytes_of(type) % 1024 == 0 ? elements + 128 / bytes_of(type) : elements;
+}
 
 Tensor Arena::take(at::IntArrayRef sizes, at::IntArrayRef strides, at::ScalarType type) {
   const std::int64_t start = used_;
@@ -53,11 +53,11 @@ Tensor Arena::paged(at::IntArrayRef sizes) {
 }
 
 Tensor Arena::matrix(std::int64_t rows, std::int64_t columns, at::ScalarType type) {
-  return take({rows, columns}, {padded(columns, type), 1}, type);
+  return take({rows, columns}, {padded_stride(columns, type), 1}, type);
 }
 
 Tensor Arena::stack(std::int64_t count, std::int64_t rows, std::int64_t columns, at::ScalarType type) {
-  return take({count, rows, columns}, {padded(rows * columns, type), columns, 1}, type);
+  return take({count, rows, columns}, {padded_stride(rows * columns, type), columns, 1}, type);
 }
 
 std::vector<Tensor> Arena::matrices(int count, std::int64_t rows, std::int64_t columns) {

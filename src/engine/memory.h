@@ -11,6 +11,11 @@
 
 namespace circuitsweep::engine {
 
+// Strides that are multiples of 1 kB crowd into a few cache sets, so they get up to kMostStridePadding more
+// elements.
+inline constexpr std::int64_t kMostStridePadding = 64;
+std::int64_t padded_stride(std::int64_t elements, at::ScalarType type);
+
 // Lays tensors out one after another in a run of bytes. An arena without bytes only measures, and gives
 // undefined tensors. So the code that allocates is also the code that predicts memory.
 class Arena {
@@ -23,7 +28,7 @@ class Arena {
   Tensor contiguous(at::IntArrayRef sizes, at::ScalarType type = at::kFloat);
   // Starts at a page boundary, so that the cache can read and write it without a copy.
   Tensor paged(at::IntArrayRef sizes);
-  // These pad their outer stride, since strides that are multiples of 1 kB crowd into a few cache sets.
+  // These pad their outer stride.
   Tensor matrix(std::int64_t rows, std::int64_t columns, at::ScalarType type = at::kFloat);
   Tensor stack(std::int64_t count, std::int64_t rows, std::int64_t columns, at::ScalarType type = at::kFloat);
   std::vector<Tensor> matrices(int count, std::int64_t rows, std::int64_t columns);

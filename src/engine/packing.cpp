@@ -13,7 +13,7 @@ std::vector<Range> split_greedily(std::span<const std::int64_t> costs, std::int6
   std::vector<Range> ranges;
   std::int64_t spent = 0;
   for (std::size_t item = 0; item < costs.size(); ++item) {
-    if (ranges.empty() || spent + costs[item] > limit) {
+    if (ranges.empty() || (costs[item] > 0 && spent + costs[item] > limit)) {
       ranges.push_back({.first = item});
       spent = 0;
     }
@@ -85,31 +85,43 @@ std::vector<std::int32_t> Packing::rows_of(std::size_t prompt) const {
   return found;
 }
 
-Packing pack_reference(std::span<const Pair> block) {
+Packing pack_reference(std::span<const Target> targets) {
   std::vector<std::vector<TokenKey>> keys;
-  for (const auto side : {&Pair::clean, &Pair::corrupted}) {
-    for (const Pair& pair : block) {
+  for (const Side side : {Side::Clean, Side::Corrupted}) {
+    for (const Target& target : targets) {
       std::vector<TokenKey>& prompt = keys.emplace_back();
-      for (const Token token : pair.*side) prompt.push_back({.identity = token});
+      for (int position = 0; position < target.length(side); ++position)
+        prompt.push_back({.identity = target.token(side, position)});
     }
   }
   return Packing(keys);
 }
 
 ReferenceRows ReferenceRows::of(const Packing& packing) {
-  const std::size_t pairs = packing.end_rows.size() / 2;
-  ReferenceRows rows;
-  for (std::size_t pair = 0; pair < pairs; ++pair) {
-    rows.clean.push_back(packing.rows_of(pair));
-    rows.corrupted.push_back(packing.rows_of(pairs + pair));
+  const std::size_t targets = packing.end_rows.size() / 2;
+  ReferenceRows rows{.count = packing.rows()};
+  for (std::size_t target = 0; target < targets; ++target) {
+    rows.clean.push_back(packing.rows_of(target));
+    rows.corrupted.push_back(packing.rows_of(targets + target));
   }
   return rows;
 }
 
-int first_difference(const Pair& pair) {
-  const auto differs = std::ranges::mismatch(pair.clean, pair.corrupted).in1;
-  return static_cast<int>(std::min(differs, pair.clean.end() - 1) - pair.clean.begin());
+std::vector<std::int32_t> ReferenceRows::positions() const {
+  std::vector<std::int32_t> by_row(count);
+  for (const Side side : {Side::Clean, Side::Corrupted}) {
+    for (const std::vector<std::int32_t>& prompt : of(side)) {
+      for (std::int32_t position = 0; position < std::ssize(prompt); ++position)
+        by_row[prompt[position]] = position;
+    }
+  }
+  return by_row;
 }
+
+TargetRows::TargetRows(std::span<const Pair> block, std::span<const Metric> metrics)
+    : pairs(std::from_range, block),
+      targets(targets_of(pairs, metrics)),
+      rows(ReferenceRows::of(pack_reference(targets))) {}
 
 std::vector<Range> split_evenly(std::span<const std::int64_t> costs, std::int64_t limit) {
   const std::size_t fewest = split_greedily(costs, limit).size();

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "circuitsweep/pair.h"
+#include "engine/targets.h"
 #include "kernels/portable/attention.h"
 
 namespace circuitsweep::engine {
@@ -46,19 +46,32 @@ struct Packing {
   int longest = 0;
 };
 
-// Every clean prompt, then every corrupted one.
-Packing pack_reference(std::span<const Pair> block);
+// Every target's clean prompt, then every corrupted one.
+Packing pack_reference(std::span<const Target> targets);
 
-// The rows of a block's tokens in its reference runs.
+// The rows of the targets' tokens in their reference runs.
 struct ReferenceRows {
   static ReferenceRows of(const Packing& packing);  // from pack_reference
 
+  const RowsByPrompt& of(Side side) const { return side == Side::Clean ? clean : corrupted; }
+  std::vector<std::int32_t> positions() const;  // by row
+
   RowsByPrompt clean;
   RowsByPrompt corrupted;
+  int count = 0;
 };
 
-// The first position at which the two prompts differ, or the last position if they are equal.
-int first_difference(const Pair& pair);
+// A block's pairs, its targets and their rows: all that is known of its reference runs without weights.
+struct TargetRows {
+  explicit TargetRows(std::span<const Pair> block, std::span<const Metric> metrics = {});
+  TargetRows(TargetRows&&) = default;  // A copy's targets would point into the original.
+
+  std::size_t pair_index(const Target& target) const { return target.pair - pairs.data(); }
+
+  std::vector<Pair> pairs;
+  std::vector<Target> targets;
+  ReferenceRows rows;
+};
 
 // Consecutive items of a list.
 struct Range {
@@ -72,7 +85,8 @@ struct Range {
 };
 
 // Splits a list into the fewest ranges that cost at most `limit` each, and makes the dearest range as cheap
-// as it can be. An item that costs more than `limit` is a range by itself.
+// as it can be. An item that costs more than `limit` is a range by itself. An item that costs nothing stays
+// with the item before it.
 std::vector<Range> split_evenly(std::span<const std::int64_t> costs, std::int64_t limit);
 
 }  // namespace circuitsweep::engine

@@ -35,6 +35,11 @@ struct Pass {
   Tensor base_qkv;  // [layers, base rows, qkv_width]: the keys and values of tokens that are not computed
 
   int rows() const { return tokens.rows * copies; }
+  int last_rows() const { return tokens.last_rows * copies; }
+  // How many rows need a sublayer's output. In the last layer, only those at last tokens reach the logits.
+  int outputs(const Architecture& model, const Sublayer& sublayer) const {
+    return sublayer.layer + 1 < model.layers ? rows() : last_rows();
+  }
 };
 
 // What one sublayer reads and writes, in the order of its steps. Each tensor is [rows, width]. A caller
@@ -49,7 +54,15 @@ struct SublayerBuffers {
   Tensor product;     // inner × the second matrix; afterwards, the input of any post-norm
   Tensor before;
   Tensor after;
+  const SublayerWeights* weights = nullptr;  // optional: some of an MLP's neurons, in place of all
 };
+
+// The most rows in a pass whose memory is Buffers(arena, model, rows), unless a single prompt has more.
+template <class Buffers>
+std::int64_t rows_in_pass(const Architecture& model, const Tuning& tuning) {
+  constexpr std::int64_t kSampleRows = 64;
+  return tuning.rows_in_pass(measure<Buffers>(at::kFloat, model, kSampleRows), kSampleRows);
+}
 
 // Scratch for the operands of a layer's matrix products.
 struct Operands {

@@ -4,6 +4,7 @@
 #include <map>
 #include <ranges>
 
+#include "base/partners.h"
 #include "circuitsweep/error.h"
 #include "engine/attention.h"
 #include "engine/mix_list.h"
@@ -98,13 +99,12 @@ class PatchedPass {
 
   Table<float> keep_table(const std::vector<std::string>& names, bool live_at_named) const {
     return context_.table(batch_.packing.by_row<float>([&](int prompt, int position) {
-      const Pair& pair = batch_.pairs[prompt];
+      const Pair& pair = *batch_.targets[prompt].pair;
       bool named = false;
       for (const std::string& name : names) {
-        const auto found = pair.positions.find(name);
-        if (found == pair.positions.end())
-          throw InputError(std::format("row {} has no position {:?}", pair.row + 1, name));
-        named = named || found->second == position;
+        const std::optional<Span> span = named_span(pair, name, batch_.side);
+        if (!span) throw InputError(std::format("row {} has no position {:?}", pair.row + 1, name));
+        named = named || span->contains(position);
       }
       return named == live_at_named ? 1.F : 0.F;
     }));
@@ -315,7 +315,7 @@ class PatchedPass {
     const SublayerWeights& weights = context_.weights(sublayer);
     mix_inputs(sublayer, inputs, buffers.inputs);
     context_.multiply(top(buffers.inputs, stacked), weights.in, top(buffers.hidden, stacked));
-    activate(context_, sublayer, top(buffers.hidden, stacked), buffers.activated);
+    activate(context_, weights, top(buffers.hidden, stacked), buffers.activated);
     context_.multiply(top(buffers.activated, stacked), weights.out, top(buffers.product, stacked));
     context_.run(kernels::OutputDelta{.settings = output_settings(context_, sublayer),
                                       .product = rows_of(buffers.product),

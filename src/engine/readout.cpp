@@ -6,42 +6,13 @@
 #include <ranges>
 #include <stdexcept>
 
-#include "circuitsweep/error.h"
+#include "engine/answer_lists.h"
 
 namespace circuitsweep::engine {
 namespace {
 
 bool needs_clean_logits(std::span<const Metric> metrics) {
-  return std::ranges::any_of(metrics, &MetricTraits::needs_clean_logits, traits);
-}
-
-// Every pair's answers in turn.
-struct AnswerLists {
-  std::vector<std::int32_t> starts{0};     // [pairs + 1]
-  std::vector<kernels::Answer> by_token;   // as columns of the whole vocabulary
-  std::vector<kernels::Answer> by_column;  // as indices into `distinct`
-  std::vector<Token> distinct;
-};
-
-AnswerLists list_answers(const std::vector<Pair>& pairs, bool required) {
-  AnswerLists lists;
-  std::map<Token, std::int32_t> columns;
-  for (const Pair& pair : pairs) {
-    if (required && (pair.correct.empty() || pair.incorrect.empty())) {
-      throw InputError(
-          std::format("row {}: this metric needs a correct and an incorrect answer", pair.row + 1));
-    }
-    for (const bool correct : {true, false}) {
-      for (const Token token : correct ? pair.correct : pair.incorrect) {
-        const auto [found, fresh] = columns.try_emplace(token, static_cast<std::int32_t>(columns.size()));
-        if (fresh) lists.distinct.push_back(token);
-        lists.by_token.push_back({.column = token, .correct = correct});
-        lists.by_column.push_back({.column = found->second, .correct = correct});
-      }
-    }
-    lists.starts.push_back(static_cast<std::int32_t>(lists.by_token.size()));
-  }
-  return lists;
+  return any_metric(metrics, &MetricTraits::needs_clean_logits);
 }
 
 // The answers' rows of the unembedding. Logits can share a part that is a hundred times their differences,
@@ -64,47 +35,74 @@ Readout::Vocabulary::Vocabulary(Arena& arena, const Architecture& model, std::in
       clean_logits(with_clean ? arena.matrix(pairs, width) : Tensor()) {}
 
 std::int64_t Readout::bytes(const Architecture& model, std::int64_t pairs, std::span<const Metric> metrics) {
-  if (std::ranges::none_of(metrics, &MetricTraits::needs_vocabulary, traits)) return 0;
+  if (!any_metric(metrics, &MetricTraits::needs_vocabulary)) return 0;
   return engine::measure<Vocabulary>(at::kFloat, model, pairs, model.vocab, needs_clean_logits(metrics));
 }
 
 Readout::Readout(Context& context, const ReferenceRuns& reference, std::span<const Metric> metrics,
                  std::optional<std::int64_t> shared_rows)
     : context_(context),
-      metrics_(metrics.begin(), metrics.end()),
-      pairs_(std::ssize(reference.pairs)),
-      chunk_rows_(shared_rows.value_or(pairs_)) {
+      reference_(reference),
+      chunk_rows_(shared_rows.value_or(std::ssize(reference.pairs))) {
   const Architecture& model = context.model();
-  const auto in_turn =
-      std::views::iota(0, static_cast<std::int32_t>(pairs_)) | std::ranges::to<std::vector>();
-  each_pair_ = context.table(in_turn);
-  const bool answered = std::ranges::any_of(metrics, &MetricTraits::needs_answers, traits);
-  const AnswerLists lists = list_answers(reference.pairs, answered);
-  answer_starts_ = context.table(lists.starts);
-  for (const std::int32_t pair : in_turn) {
-    most_answers_ = std::max<std::int64_t>(most_answers_, lists.starts[pair + 1] - lists.starts[pair]);
-  }
+  std::vector<std::int32_t> owners;
+  for (const Target& target : reference.targets)
+    owners.push_back(static_cast<std::int32_t>(reference.pair_index(target)));
+  pair_of_target_ = context.table(owners);
+  each_target_ = context.table(
+      std::vector(std::from_range, std::views::iota(0, static_cast<std::int32_t>(owners.size()))));
 
-  if (!std::ranges::all_of(metrics, &MetricTraits::needs_vocabulary, traits)) {
+  if (const std::vector<Token> answers = prepare_readings(metrics); !answers.empty()) {
     // The answers' rows are so few that they can be float32 at any precision.
-    answers_only_ =
-        Workspace(context.device(), at::kFloat)
-            .lay_out<Vocabulary>(model, chunk_rows_, std::ssize(lists.distinct), /*with_clean=*/false);
-    answers_only_.matrix = answer_rows(context, lists.distinct);
-    answers_only_.answers = context.table(lists.by_column);
+    answers_only_ = Workspace(context.device(), at::kFloat)
+                        .lay_out<Vocabulary>(model, chunk_rows_, std::ssize(answers), /*with_clean=*/false);
+    answers_only_.matrix = answer_rows(context, answers);
   }
-  if (std::ranges::any_of(metrics, &MetricTraits::needs_vocabulary, traits)) {
+  if (std::ranges::any_of(readings_, &Reading::needs_vocabulary)) {
     whole_ = context.readout_space.lay_out<Vocabulary>(model, chunk_rows_, model.vocab,
                                                        needs_clean_logits(metrics) && !shared_rows);
     whole_.matrix = context.weights().unembedding;
-    whole_.answers = context.table(lists.by_token);
   }
   if (needs_clean_logits(metrics)) {
-    if (shared_rows) whole_.clean_logits = context.blank({pairs_, model.vocab});
-    clean_final_ = context.blank({pairs_, model.d_model});
-    gather_final(context, reference.activations, reference.rows.clean, clean_final_);
-    compute_logits(whole_, clean_final_, whole_.clean_logits);
+    if (shared_rows) whole_.clean_logits = context.blank({std::ssize(reference.pairs), model.vocab});
+    prepare_clean_logits();
   }
+}
+
+std::vector<Token> Readout::prepare_readings(std::span<const Metric> metrics) {
+  std::vector<Token> distinct;
+  std::map<Token, std::int32_t> columns;  // in `distinct`
+  for (const Metric metric : metrics) {
+    AnswerLists lists(reference_.targets, metric);
+    for (const auto [first, end] : std::views::pairwise(lists.starts))
+      most_answers_ = std::max<std::int64_t>(most_answers_, end - first);
+    if (!lists.needs_vocabulary) {
+      for (kernels::Answer& answer : lists.answers) {
+        const auto [found, fresh] =
+            columns.try_emplace(answer.column, static_cast<std::int32_t>(columns.size()));
+        if (fresh) distinct.push_back(answer.column);
+        answer.column = found->second;
+      }
+    }
+    readings_.push_back({.metric = metric,
+                         .needs_vocabulary = lists.needs_vocabulary,
+                         .starts = context_.table(lists.starts),
+                         .answers = context_.table(lists.answers),
+                         .total_weights = context_.table(lists.total_weights)});
+  }
+  return distinct;
+}
+
+void Readout::prepare_clean_logits() {
+  RowsByPrompt own_prompts;
+  for (const auto [target, rows] : std::views::zip(reference_.targets, reference_.rows.clean)) {
+    if (target.is_own()) own_prompts.push_back(rows);
+  }
+  const Tensor by_pair = context_.blank({std::ssize(own_prompts), context_.model().d_model});
+  gather_final(context_, reference_.activations, own_prompts, by_pair);
+  compute_logits(whole_, by_pair, whole_.clean_logits);
+  clean_final_ = context_.blank({std::ssize(reference_.targets), context_.model().d_model});
+  context_.copy(rows_of(by_pair, pair_of_target_.data()), clean_final_);
 }
 
 void Readout::compute_logits(const Vocabulary& vocabulary, const Tensor& final, const Tensor& logits) {
@@ -126,37 +124,40 @@ void Readout::compute_logits(const Vocabulary& vocabulary, const Tensor& final, 
 
 // The unembedding is linear, so it can take the streams' difference. The difference of two rounded logits
 // would hide what one edge does.
-void Readout::compute_logit_changes(const Tensor& final, const std::int32_t* pairs) {
+void Readout::compute_logit_changes(const Tensor& final, const std::int32_t* targets) {
   const std::int64_t count = final.size(0);
   context_.run(kernels::NormaliseChange{.norm = context_.norm(),
                                         .in = rows_of(final),
-                                        .clean = rows_of(clean_final_, pairs),
+                                        .clean = rows_of(clean_final_, targets),
                                         .out = operand(whole_.normalised),
                                         .weight = floats(context_.weights().final_norm)},
                {.rows = count});
   context_.multiply(top(whole_.normalised, count), whole_.matrix.t(), top(whole_.logits, count));
 }
 
-void Readout::measure_chunk(const Tensor& final, const std::int32_t* pairs, const Tensor& values,
+void Readout::measure_chunk(const Tensor& final, const std::int32_t* targets, const Tensor& values,
                             const Tensor& gradient, const BackwardRules& rules) {
   const std::int64_t count = final.size(0);
-  for (std::int64_t index = 0; index < std::ssize(metrics_); ++index) {
-    const MetricTraits& metric = traits(metrics_[index]);
-    const Vocabulary& vocabulary = metric.needs_vocabulary ? whole_ : answers_only_;
-    if (metric.needs_clean_logits && context_.model().logit_cap == 0) {
-      compute_logit_changes(final, pairs);
-    } else {
+  bool has_all_logits = false;  // from an earlier metric; without a gradient, only `kl` overwrites them
+  for (const auto [index, reading] : std::views::enumerate(readings_)) {
+    const bool compares_with_clean = traits(reading.metric).needs_clean_logits;
+    const Vocabulary& vocabulary = reading.needs_vocabulary ? whole_ : answers_only_;
+    if (compares_with_clean && context_.model().logit_cap == 0) {
+      compute_logit_changes(final, targets);
+    } else if (!reading.needs_vocabulary || !has_all_logits) {
       compute_logits(vocabulary, final, vocabulary.logits);
     }
+    if (reading.needs_vocabulary) has_all_logits = !compares_with_clean;
     context_.run(
-        kernels::Measure{.metric = metrics_[index],
+        kernels::Measure{.metric = reading.metric,
                          .width = static_cast<int>(vocabulary.logits.size(1)),
                          .cap = static_cast<float>(context_.model().logit_cap),
                          .logits = rows_of(vocabulary.logits),
-                         .pairs = pairs,
-                         .starts = answer_starts_.data(),
-                         .answers = vocabulary.answers.data(),
-                         .clean_logits = rows_of(vocabulary.clean_logits),
+                         .targets = targets,
+                         .starts = reading.starts.data(),
+                         .answers = reading.answers.data(),
+                         .total_weights = reading.total_weights.data(),
+                         .clean_logits = rows_of(vocabulary.clean_logits, pair_of_target_.data()),
                          .values = floats(values[index]),
                          .gradient = gradient.defined() ? operand(vocabulary.gradient) : kernels::Operand{}},
         {.rows = count,
@@ -173,15 +174,35 @@ void Readout::measure_chunk(const Tensor& final, const std::int32_t* pairs, cons
   }
 }
 
-Tensor Readout::measure(const Tensor& final, const RowTable& pairs, const Tensor& gradient,
+Tensor Readout::measure(const Tensor& final, const RowTable& targets, const Tensor& gradient,
                         const BackwardRules& rules) {
-  Tensor values = context_.blank({std::ssize(metrics_), final.size(0)});
+  Tensor values = context_.blank({std::ssize(readings_), final.size(0)});
   for (std::int64_t first = 0; first < final.size(0); first += chunk_rows_) {
     const std::int64_t count = std::min(chunk_rows_, final.size(0) - first);
-    measure_chunk(final.narrow(0, first, count), pairs.data() + first, values.narrow(1, first, count),
+    measure_chunk(final.narrow(0, first, count), targets.data() + first, values.narrow(1, first, count),
                   gradient.defined() ? gradient.narrow(0, first, count) : gradient, rules);
   }
   return values;
+}
+
+Tensor Readout::measure_unpatched(Side side) {
+  const Tensor final = context_.blank({std::ssize(reference_.targets), context_.model().d_model});
+  gather_final(context_, reference_.activations, reference_.rows.of(side), final);
+  return measure(final);
+}
+
+MetricValues Readout::by_pair(const MetricValues& by_target) const {
+  const auto same_pair = [](const Target& a, const Target& b) { return a.pair == b.pair; };
+  MetricValues result;
+  for (const auto [reading, values] : std::views::zip(readings_, by_target)) {
+    std::vector<double>& of_metric = result.emplace_back();
+    std::span<const double> rest = values;
+    for (const std::span<const Target> targets : reference_.targets | std::views::chunk_by(same_pair)) {
+      of_metric.push_back(pair_value(reading.metric, targets, rest.first(targets.size())));
+      rest = rest.subspan(targets.size());
+    }
+  }
+  return result;
 }
 
 void require_gradient(Metric metric) {

@@ -21,13 +21,17 @@ class Readout {
 
   static std::int64_t bytes(const Architecture& model, std::int64_t pairs, std::span<const Metric> metrics);
 
-  // Gives [metrics, rows] on the device, for final streams [rows, d_model] whose pairs are listed in `pairs`.
-  // If there is one metric, `gradient` may be given, and receives the gradient of sign · metric at those
-  // streams.
-  Tensor measure(const Tensor& final, const RowTable& pairs, const Tensor& gradient = {},
+  // Gives [metrics, rows] on the device, for final streams [rows, d_model] whose targets are listed in
+  // `targets`. If there is one metric, `gradient` may be given, and receives the gradient of sign · metric at
+  // those streams.
+  Tensor measure(const Tensor& final, const RowTable& targets, const Tensor& gradient = {},
                  const BackwardRules& rules = {});
-  // The same, with row i belonging to pair i.
-  Tensor measure(const Tensor& final) { return measure(final, each_pair_); }
+  // The same, with row i belonging to target i.
+  Tensor measure(const Tensor& final) { return measure(final, each_target_); }
+  Tensor measure_unpatched(Side side);
+
+  // From [metric][target] to [metric][pair].
+  MetricValues by_pair(const MetricValues& by_target) const;
 
  private:
   // Some rows of the unembedding, with buffers for one chunk of rows of logits.
@@ -41,24 +45,37 @@ class Readout {
     Tensor gradient;
     Tensor clean_logits;
     Tensor matrix;
-    Table<kernels::Answer> answers;
   };
 
+  // One metric's tables for kernels::Measure.
+  struct Reading {
+    Metric metric;
+    bool needs_vocabulary;
+    RowTable starts;
+    Table<kernels::Answer> answers;
+    Table<float> total_weights;
+  };
+
+  std::vector<Token> prepare_readings(
+      std::span<const Metric> metrics);  // gives the tokens of `answers_only_`
+  void prepare_clean_logits();
+
   void compute_logits(const Vocabulary& vocabulary, const Tensor& final, const Tensor& logits);
-  void compute_logit_changes(const Tensor& final, const std::int32_t* pairs);  // into whole_.logits
-  void measure_chunk(const Tensor& final, const std::int32_t* pairs, const Tensor& values,
+  void compute_logit_changes(const Tensor& final, const std::int32_t* targets);  // into whole_.logits
+  void measure_chunk(const Tensor& final, const std::int32_t* targets, const Tensor& values,
                      const Tensor& gradient, const BackwardRules& rules);
 
   Context& context_;
-  std::vector<Metric> metrics_;
-  std::int64_t pairs_;
+  const ReferenceRuns& reference_;
+  std::vector<Reading> readings_;
   std::int64_t chunk_rows_;
   std::int64_t most_answers_ = 0;
-  RowTable each_pair_;
-  RowTable answer_starts_;
+  RowTable each_target_;
+  RowTable pair_of_target_;
   Vocabulary answers_only_;
   Vocabulary whole_;
-  Tensor clean_final_;  // [pairs, d_model]: the clean run's final streams, if a metric needs its logits
+  Tensor clean_final_;  // [targets, d_model]: each pair's final stream in the clean run, if a metric needs
+                        // its logits
 };
 
 // Throws std::invalid_argument for a metric that has no gradient.

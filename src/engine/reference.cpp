@@ -1,36 +1,11 @@
 #include "engine/reference.h"
 
 #include <algorithm>
-#include <format>
-#include <ranges>
+#include <utility>
 
-#include "circuitsweep/error.h"
 #include "engine/sublayer.h"
 
 namespace circuitsweep::engine {
-
-void check_pairs(const Architecture& model, std::span<const Pair> block) {
-  if (block.empty()) throw InputError("a block needs at least one pair");
-  for (const Pair& pair : block) {
-    if (pair.clean.empty() || pair.clean.size() != pair.corrupted.size() ||
-        std::ssize(pair.clean) > model.context) {
-      throw InputError(
-          std::format("row {}: the prompts have {} and {} tokens, but need the same number, from 1 to {}",
-                      pair.row + 1, pair.clean.size(), pair.corrupted.size(), model.context));
-    }
-    for (const auto field : {&Pair::clean, &Pair::corrupted, &Pair::correct, &Pair::incorrect}) {
-      if (std::ranges::any_of(pair.*field, [&](Token token) { return token < 0 || token >= model.vocab; })) {
-        throw InputError(
-            std::format("row {}: a token id is outside the vocabulary of {}", pair.row + 1, model.vocab));
-      }
-    }
-    for (const auto& [name, position] : pair.positions) {
-      if (position >= 0 && position < std::ssize(pair.clean)) continue;
-      throw InputError(std::format("row {}: the position {:?} is {}, outside the prompt's {} tokens",
-                                   pair.row + 1, name, position, pair.clean.size()));
-    }
-  }
-}
 
 Activations::Activations(Arena& arena, const Architecture& model, std::int64_t rows)
     : stream(arena.paged({Depth::count(model), rows, model.d_model})),
@@ -72,21 +47,26 @@ SublayerBuffers RunScratch::buffers(const Activations& kept, const Sublayer& sub
   return buffers;
 }
 
-Reference run_reference(Context& context, std::span<const Pair> block) {
-  check_pairs(context.model(), block);
-  const Packing packing = pack_reference(block);
+std::int64_t block_row_limit(const Architecture& model, const Tuning& tuning) {
+  constexpr std::int64_t kSampleRows = 64;
+  const std::int64_t row_bytes = measure<Activations>(at::kFloat, model, kSampleRows) / kSampleRows;
+  return std::clamp<std::int64_t>(tuning.block_bytes / row_bytes, 1, tuning.block_rows);
+}
+
+Reference run_reference(Context& context, std::span<const Pair> block, std::span<const Metric> metrics) {
+  check_pairs(context.model(), block, metrics);
+  TargetRows layout(block, metrics);
+  const Packing packing = pack_reference(layout.targets);
   auto runs = std::make_shared<ReferenceRuns>(
-      ReferenceRuns{.pairs = {std::from_range, block},
-                    .rows = ReferenceRows::of(packing),
-                    .activations = Activations::allocate(context, packing.rows(), context.device()),
-                    .weights = context.weights().bytes});
+      std::move(layout), Activations::allocate(context, packing.rows(), context.device()),
+      context.weights().bytes);
   const Activations& kept = runs->activations;
   const Tokens tokens = Tokens::of(context, packing);
   const auto scratch = context.workspace.lay_out<RunScratch>(context.model(), tokens.rows);
 
   const std::vector<Token> ids = packing.by_row([&](std::size_t prompt, int position) {
-    return prompt < block.size() ? block[prompt].clean[position]
-                                 : block[prompt - block.size()].corrupted[position];
+    const std::size_t targets = runs->targets.size();
+    return runs->targets[prompt % targets].token(prompt < targets ? Side::Clean : Side::Corrupted, position);
   });
   start_stream(context, tokens, embed(context, ids), kept.stream_at(Depth::embedding()));
   const Pass pass{.tokens = tokens, .base_qkv = kept.qkv};

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "circuitsweep/engine.h"
+#include "engine/pair_checks.h"
 #include "engine/pass.h"
 
 namespace circuitsweep::engine {
@@ -38,19 +39,20 @@ struct RunScratch {
 
 }  // namespace circuitsweep::engine
 
-struct circuitsweep::ReferenceRuns {
-  std::vector<Pair> pairs;
-  engine::ReferenceRows rows;
+struct circuitsweep::ReferenceRuns : engine::TargetRows {
   engine::Activations activations;
   at::Tensor weights;  // the bytes of the weights that made the runs
+  // The runs that runs_for (answer_runs.h) made last. Only the engine that made these runs touches it.
+  mutable Reference with_answers = {};
 };
 
 namespace circuitsweep::engine {
 
-// Throws InputError for any pair that would make the kernels read out of bounds.
-void check_pairs(const Architecture& model, std::span<const Pair> block);
+// The most rows that a block's reference runs should have.
+std::int64_t block_row_limit(const Architecture& model, const Tuning& tuning);
 
-Reference run_reference(Context& context, std::span<const Pair> block);
+// The runs of the targets that `metrics` read.
+Reference run_reference(Context& context, std::span<const Pair> block, std::span<const Metric> metrics = {});
 
 // out [prompts, d_model] = the final stream at each prompt's last token
 void gather_final(Context& context, const Activations& run, const RowsByPrompt& prompts, const Tensor& out);

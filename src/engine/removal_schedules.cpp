@@ -49,10 +49,10 @@ std::vector<bool> reached_from(const Liveness& live, int first) {
 
 class RemovalCompiler {
  public:
-  RemovalCompiler(const Architecture& model, const Circuit& circuit, const Removals& removals)
+  RemovalCompiler(const Architecture& model, const Circuit& circuit, const Removals& removals, bool shifted)
       : model_(model),
         removals_(removals),
-        live_(after_first_removal(Graph::of(model), circuit, removals), Intervention{}),
+        live_(after_first_removal(Graph::of(model), circuit, removals), Intervention{}, shifted),
         reached_(reached_from(live_, live_.graph.node_of(removals.destination))),
         lender_slots_(SlotMap::initial(model)),
         borrower_slots_(lender_slots_),
@@ -114,8 +114,9 @@ class RemovalCompiler {
 
 }  // namespace
 
-RemovalSchedules compile(const Architecture& model, const Circuit& circuit, const Removals& removals) {
-  return RemovalCompiler(model, circuit, removals).compile();
+RemovalSchedules compile(const Architecture& model, const Circuit& circuit, const Removals& removals,
+                         bool shifted) {
+  return RemovalCompiler(model, circuit, removals, shifted).compile();
 }
 
 }  // namespace circuitsweep::engine

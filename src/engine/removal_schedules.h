@@ -15,7 +15,8 @@ struct RemovalSchedules {
 };
 
 // Under `patching`. Throws std::invalid_argument unless `circuit` is made of edges, and holds those to
-// remove.
-RemovalSchedules compile(const Architecture& model, const Circuit& circuit, const Removals& removals);
+// remove. `shifted` is FixedRun::shifted.
+RemovalSchedules compile(const Architecture& model, const Circuit& circuit, const Removals& removals,
+                         bool shifted);
 
 }  // namespace circuitsweep::engine

@@ -8,13 +8,17 @@
 
 #include "engine/patched_pass.h"
 #include "engine/removal_sizes.h"
+#include "engine/shifted_run.h"
 
 namespace circuitsweep {
 namespace engine {
 namespace {
 
 constexpr std::array kRemovalMetric{Metric::Kl};
-constexpr BatchOptions kRemovalBatch{.sharing = Sharing::CommonStarts};
+
+BatchOptions removal_batch(std::span<const Pair> block) {
+  return {.fixed = FixedRun::of(block, Fill::Corrupted), .sharing = Sharing::CommonStarts};
+}
 
 std::int64_t shared_rows(DeviceKind device, std::span<const Pair> block) {
   return std::max<std::int64_t>(removal_tuning(device).streams, std::ssize(block));
@@ -38,21 +42,21 @@ PassExtent largest_extent(const Architecture& model, std::int64_t borrowers) {
 }  // namespace
 
 RemovalMemory removal_memory(const Architecture& model, DeviceKind device, std::span<const Pair> block) {
-  const Packing packing = pack_reference(block);
-  const std::int64_t rows =
-      std::ranges::fold_left(rows_by_pair(block, ReferenceRows::of(packing), kRemovalBatch), 0, std::plus{});
+  const TargetRows layout(block);
+  const BatchOptions options = removal_batch(block);
+  const std::int64_t rows = std::ranges::fold_left(rows_by_target(layout, options), 0, std::plus{});
   const auto pass_bytes = [&](std::int64_t borrowers) {
     return measure<PassBuffers>(at::kFloat, model, largest_extent(model, borrowers), rows);
   };
   const std::int64_t limit = tuning_for(device, model).pass_bytes;
   const std::int64_t streams = shared_rows(device, block);
   const std::int64_t pass = std::max({pass_bytes(1), std::min(limit, pass_bytes(streams / std::ssize(block))),
-                                      measure<RunScratch>(at::kFloat, model, packing.rows())});
+                                      measure<RunScratch>(at::kFloat, model, layout.rows.count)});
   const std::int64_t stream_bytes = std::int64_t{sizeof(float)} * (model.vocab + model.d_model);
   // A stream has its logits, and under bfloat16 a buffer of half their size.
   const std::int64_t readout = streams * 2 * stream_bytes;
-  const std::int64_t kept =
-      measure<Activations>(at::kFloat, model, packing.rows()) + std::ssize(block) * stream_bytes;
+  const std::int64_t kept = measure<Activations>(at::kFloat, model, layout.rows.count) +
+                            shifted_bytes(model, layout) + std::ssize(block) * stream_bytes;
   return {.kept_bytes = static_cast<std::size_t>(kept),
           .working_bytes = static_cast<std::size_t>(pass + readout),
           .fits = pass_bytes(1) <= limit};
@@ -64,14 +68,15 @@ RemovalRuns::RemovalRuns(engine::Context& context, Reference reference)
     : context_(context),
       reference_(std::move(reference)),
       batch_(engine::TokenBatch::of(context, *reference_, {.count = reference_->pairs.size()},
-                                    engine::kRemovalBatch)),
+                                    engine::removal_batch(reference_->pairs))),
       end_rows_(context.table(batch_.packing.end_rows)),
       readout_(context, *reference_, engine::kRemovalMetric,
                engine::shared_rows(context.device().is_cpu() ? DeviceKind::Cpu : DeviceKind::Cuda,
                                    reference_->pairs)) {}
 
 std::vector<double> RemovalRuns::measure(const Circuit& circuit, const Removals& removals) {
-  const engine::RemovalSchedules schedules = engine::compile(context_.model(), circuit, removals);
+  const bool shifted = engine::removal_batch(reference_->pairs).fixed.shifted;
+  const engine::RemovalSchedules schedules = engine::compile(context_.model(), circuit, removals, shifted);
   const auto pairs = static_cast<std::int32_t>(reference_->pairs.size());
   const at::Tensor finals = context_.blank({removals.count, pairs, context_.model().d_model});
   run_passes(schedules, finals);

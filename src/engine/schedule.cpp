@@ -109,9 +109,9 @@ Schedule list_work(const Architecture& model, const Liveness& live, const SlotMa
   return Compiler(model, live, slots).compile();
 }
 
-Schedule compile(const Architecture& model, const Circuit& circuit, Intervention intervention) {
+Schedule compile(const Architecture& model, const Circuit& circuit, Intervention intervention, bool shifted) {
   if (circuit.graph() != Graph::of(model)) throw std::invalid_argument("the circuit is for another model");
-  const Liveness live(circuit, intervention);
+  const Liveness live(circuit, intervention, shifted);
   if (live.from_reference.back()) return {.outcome = Schedule::Outcome::ChangedRun};
   if (live.sources.back().empty()) return {.outcome = Schedule::Outcome::BaseRun};
   Schedule schedule = compile_alone(model, live);

@@ -123,7 +123,9 @@ struct Schedule {
 };
 
 // The first schedule takes its differences from the fixed run, and the second from the unpatched run.
-Schedule compile(const Architecture& model, const Circuit& circuit, Intervention intervention);
+// `shifted` is FixedRun::shifted.
+Schedule compile(const Architecture& model, const Circuit& circuit, Intervention intervention,
+                 bool shifted = false);
 Schedule compile(const Architecture& model, Knockout knockout);
 
 // Where a schedule finds the differences that it reads.

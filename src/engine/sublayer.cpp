@@ -3,6 +3,14 @@
 #include "engine/attention.h"
 
 namespace circuitsweep::engine {
+namespace {
+
+const SublayerWeights& weights_of(const Context& context, const Sublayer& sublayer,
+                                  const SublayerBuffers& buffers) {
+  return buffers.weights != nullptr ? *buffers.weights : context.weights(sublayer);
+}
+
+}  // namespace
 
 Tensor embed(Context& context, const std::vector<Token>& tokens) {
   return context.look_up(context.weights().embedding, tokens,
@@ -24,24 +32,30 @@ void project_input(Context& context, const Sublayer& sublayer, const SublayerBuf
       kernels::Normalise{
           .norm = context.norm(), .in = rows_of(buffers.input), .out = operand(buffers.normalised)},
       {.rows = rows});
-  context.multiply(top(buffers.normalised, rows), context.weights(sublayer).in, top(buffers.projected, rows));
+  context.multiply(top(buffers.normalised, rows), weights_of(context, sublayer, buffers).in,
+                   top(buffers.projected, rows));
 }
 
-void activate(Context& context, const Sublayer& mlp, const Tensor& hidden, const Tensor& out,
+void activate(Context& context, const SublayerWeights& mlp, const Tensor& hidden, const Tensor& out,
               const Tensor& d_activated, const BackwardRules& rules) {
+  const auto width = static_cast<int>(mlp.out.size(0));
   context.run(kernels::Activate{.kind = context.model().activation,
                                 .gated = context.model().gated_mlp,
-                                .width = context.model().d_mlp,
+                                .width = width,
                                 .hidden = rows_of(hidden),
-                                .bias = floats(context.weights(mlp).in_bias),
+                                .bias = floats(mlp.in_bias),
                                 .out = operand(out),
                                 .gradient = rows_of(d_activated),
                                 .secant_slope = rules.secant_slopes},
-              {.rows = hidden.size(0), .width = context.model().d_mlp});
+              {.rows = hidden.size(0), .width = width});
 }
 
 void add_output(Context& context, const Sublayer& sublayer, const SublayerBuffers& buffers, int rows) {
   context.multiply(top(buffers.inner, rows), context.weights(sublayer).out, top(buffers.product, rows));
+  finish_output(context, sublayer, buffers, rows);
+}
+
+void finish_output(Context& context, const Sublayer& sublayer, const SublayerBuffers& buffers, int rows) {
   context.run(kernels::AddOutput{.settings = output_settings(context, sublayer),
                                  .product = rows_of(buffers.product),
                                  .before = rows_of(buffers.before),
@@ -59,7 +73,7 @@ void run_sublayer(Context& context, const Sublayer& sublayer, const Pass& pass,
       break;
     case Sublayer::Kind::Mlp:
       project_input(context, sublayer, buffers, outputs);
-      activate(context, sublayer, top(buffers.projected, outputs), buffers.inner);
+      activate(context, context.weights(sublayer), top(buffers.projected, outputs), buffers.inner);
       break;
   }
   add_output(context, sublayer, buffers, outputs);
@@ -67,7 +81,7 @@ void run_sublayer(Context& context, const Sublayer& sublayer, const Pass& pass,
 
 void add_output_backward(Context& context, const Sublayer& sublayer, const SublayerBuffers& buffers,
                          const Tensor& d_after, const Tensor& d_inner, const BackwardRules& rules) {
-  const SublayerWeights& weights = context.weights(sublayer);
+  const SublayerWeights& weights = weights_of(context, sublayer, buffers);
   const Tensor d_product = top(buffers.normalised, d_inner.size(0));
   if (weights.post_norm.defined()) {
     context.run(kernels::NormBackward{.norm = rules.of(context.norm()),
@@ -80,8 +94,8 @@ void add_output_backward(Context& context, const Sublayer& sublayer, const Subla
     context.copy(rows_of(d_after), d_product);
   }
   context.multiply(d_product, weights.out.t(), d_inner);
-  const float mlp_share = context.model().gated_mlp ? rules.gated_share : 1;
-  const float share = sublayer.kind == Sublayer::Kind::Attention ? rules.attention_share : mlp_share;
+  const float share =
+      sublayer.kind == Sublayer::Kind::Attention ? rules.attention_share : rules.mlp_share(context.model());
   if (share == 1) return;
   context.run(kernels::Blend{.width = static_cast<int>(d_inner.size(1)),
                              .out = operand(d_inner),
@@ -93,7 +107,7 @@ void add_output_backward(Context& context, const Sublayer& sublayer, const Subla
 void project_input_backward(Context& context, const Sublayer& sublayer, const SublayerBuffers& buffers,
                             const Tensor& d_projected, const Tensor& d_input, const BackwardRules& rules) {
   const std::int64_t rows = d_projected.size(0);
-  context.multiply(d_projected, context.weights(sublayer).in.t(), top(d_input, rows));
+  context.multiply(d_projected, weights_of(context, sublayer, buffers).in.t(), top(d_input, rows));
   context.run(kernels::NormBackward{.norm = rules.of(context.norm()),
                                     .in = rows_of(buffers.input),
                                     .gradient = rows_of(d_input),

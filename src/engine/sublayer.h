@@ -25,10 +25,12 @@ kernels::OutputSettings output_settings(const Context& context, const Sublayer& 
 void project_input(Context& context, const Sublayer& sublayer, const SublayerBuffers& buffers, int rows);
 // An MLP's activations, for the rows of `hidden`, which is its `projected`. Given the gradient at the
 // activations, it writes the gradient at `hidden` to `out` instead.
-void activate(Context& context, const Sublayer& mlp, const Tensor& hidden, const Tensor& out,
+void activate(Context& context, const SublayerWeights& mlp, const Tensor& hidden, const Tensor& out,
               const Tensor& d_activated = {}, const BackwardRules& rules = {});
 // From `inner` and `before` to `after`.
 void add_output(Context& context, const Sublayer& sublayer, const SublayerBuffers& buffers, int rows);
+// Its last step, from `product` and `before` to `after`.
+void finish_output(Context& context, const Sublayer& sublayer, const SublayerBuffers& buffers, int rows);
 // The whole sublayer. Only the first `outputs` rows get an output, but attention computes the keys and values
 // of all the pass's rows.
 void run_sublayer(Context& context, const Sublayer& sublayer, const Pass& pass,

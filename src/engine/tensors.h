@@ -31,12 +31,19 @@ inline kernels::Rows rows_of(const Tensor& matrix, const std::int32_t* index = n
   return {floats(matrix), matrix.defined() ? matrix.stride(-2) : 0, index};
 }
 
+// One vector as every row. Kernels only read it.
+inline kernels::Rows every_row(const float* vector) {
+  return {.data = const_cast<float*>(vector)};  // NOLINT(cppcoreguidelines-pro-type-const-cast)
+}
+
 inline kernels::Operand operand(const Tensor& matrix) {
   return {matrix.data_ptr(), matrix.stride(-2), matrix.scalar_type() == at::kBFloat16};
 }
 
 // Some rows of a matrix, or of each matrix of a stack.
 inline Tensor top(const Tensor& matrix, std::int64_t count) { return matrix.narrow(-2, 0, count); }
+
+inline Tensor left(const Tensor& matrix, std::int64_t columns) { return matrix.narrow(-1, 0, columns); }
 
 inline Tensor take_rows(const Tensor& matrix, RowSet rows) {
   return matrix.narrow(-2, rows.first, rows.count);

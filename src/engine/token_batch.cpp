@@ -1,21 +1,28 @@
 #include "engine/token_batch.h"
 
+#include <algorithm>
 #include <map>
 #include <ranges>
 #include <string>
 #include <utility>
 
+#include "base/partners.h"
+
 namespace circuitsweep::engine {
 namespace {
 
 // By position: a number for the set of names that the position has, or 0 if it has no name.
-std::vector<std::int64_t> name_ids(const Pair& pair,
+std::vector<std::int64_t> name_ids(const Target& target, Side side,
                                    std::map<std::vector<std::string>, std::int64_t>& ids_by_names) {
+  std::vector<std::int64_t> ids(target.length(side));
   std::map<int, std::vector<std::string>> names;
-  for (const auto& [name, position] : pair.positions) names[position].push_back(name);
-  std::vector<std::int64_t> ids(pair.clean.size());
+  for (const std::string& name : std::views::keys(target.pair->positions)) {
+    const Span span = named_span(*target.pair, name, side).value();
+    for (int position = span.first; position < std::min(span.end(), target.length(side)); ++position)
+      names[position].push_back(name);
+  }
   for (const auto& [position, list] : names)
-    ids.at(position) = ids_by_names.try_emplace(list, std::ssize(ids_by_names) + 1).first->second;
+    ids[position] = ids_by_names.try_emplace(list, std::ssize(ids_by_names) + 1).first->second;
   return ids;
 }
 
@@ -25,25 +32,27 @@ struct RunRows {
   RowsByPrompt changed;
 };
 
-RunRows run_rows(std::span<const Pair> block, const ReferenceRows& reference, Range pairs,
-                 const BatchOptions& options) {
-  RunRows rows{.base = options.fixed.rows(block, reference, pairs),
-               .changed = options.fixed.unpatched_rows(reference, pairs)};
+RunRows run_rows(const TargetRows& block, Range targets, const BatchOptions& options) {
+  RunRows rows{.base = options.fixed.rows(block, targets),
+               .changed = options.fixed.unpatched_rows(block, targets)};
   if (options.base == BaseRun::Unpatched) std::swap(rows.base, rows.changed);
   return rows;
 }
 
 // Tokens can share a row if they share their rows in both runs. They must also have the same names, since a
 // circuit may treat a named position differently.
-Packing pack_batch(std::span<const Pair> pairs, const RunRows& rows, const BatchOptions& options) {
+Packing pack_batch(std::span<const Target> targets, const RunRows& rows, const BatchOptions& options) {
+  const Side side = options.fixed.patched_side();
   std::map<std::vector<std::string>, std::int64_t> ids_by_names;
-  std::vector<std::vector<TokenKey>> keys(pairs.size());
-  for (const auto [index, pair] : std::views::enumerate(pairs)) {
-    const int first = options.fixed.first_position(pair);
-    const std::vector<std::int64_t> names = name_ids(pair, ids_by_names);
-    for (int position = 0; position < std::ssize(pair.clean); ++position) {
+  std::vector<std::vector<TokenKey>> keys(targets.size());
+  std::int64_t branch = 0;
+  for (const auto [index, target] : std::views::enumerate(targets)) {
+    if (target.starts_branch) ++branch;
+    const int first = options.fixed.first_position(*target.pair);
+    const std::vector<std::int64_t> names = name_ids(target, side, ids_by_names);
+    for (int position = 0; position < target.length(side); ++position) {
       const std::int64_t identity =
-          options.sharing == Sharing::None ? index : (names[position] << 32) + rows.changed[index][position];
+          options.sharing == Sharing::None ? branch : (names[position] << 32) + rows.changed[index][position];
       keys[index].push_back(
           {.identity = identity, .base_row = rows.base[index][position], .computed = position >= first});
     }
@@ -53,37 +62,47 @@ Packing pack_batch(std::span<const Pair> pairs, const RunRows& rows, const Batch
 
 }  // namespace
 
-std::vector<std::int64_t> rows_by_pair(std::span<const Pair> block, const ReferenceRows& reference,
-                                       const BatchOptions& options) {
-  std::vector<std::int64_t> rows(block.size());
+std::vector<std::int64_t> rows_by_target(const TargetRows& block, const BatchOptions& options) {
+  std::vector<std::int64_t> rows(block.targets.size());
   if (options.sharing == Sharing::None) {
-    for (const auto [count, pair] : std::views::zip(rows, block))
-      count = std::ssize(pair.clean) - options.fixed.first_position(pair);
+    for (const auto [count, target] : std::views::zip(rows, block.targets)) {
+      if (target.starts_branch)
+        count = target.length(options.fixed.patched_side()) - options.fixed.first_position(*target.pair);
+    }
     return rows;
   }
   const Packing packing =
-      pack_batch(block, run_rows(block, reference, {.count = block.size()}, options), options);
-  for (const std::int32_t pair : packing.first_prompts) ++rows[pair];
+      pack_batch(block.targets, run_rows(block, {.count = rows.size()}, options), options);
+  for (const std::int32_t target : packing.first_prompts) ++rows[target];
   return rows;
 }
 
-TokenBatch TokenBatch::of(Context& context, const ReferenceRuns& reference, Range pairs,
+TokenBatch TokenBatch::of(Context& context, const ReferenceRuns& reference, Range targets,
                           const BatchOptions& options) {
-  const RunRows rows = run_rows(reference.pairs, reference.rows, pairs, options);
-  const Packing packing = pack_batch(pairs.of(reference.pairs), rows, options);
+  const RunRows rows = run_rows(reference, targets, options);
+  const Packing packing = pack_batch(targets.of(reference.targets), rows, options);
   const auto view = [&](const Activations& run, const RowsByPrompt& prompts) {
     const auto index = packing.by_row([&](int prompt, int position) { return prompts[prompt][position]; });
     return RunView{.run = run, .prompts = prompts, .index = context.table(index)};
   };
-  const Activations fixed = options.fixed.activations(context, reference, pairs);
+  const Activations fixed = options.fixed.activations(context, reference, targets);
   const bool from_fixed = options.base == BaseRun::Fixed;
   const RunView base = view(from_fixed ? fixed : reference.activations, rows.base);
-  return {.range = pairs,
-          .pairs = pairs.of(reference.pairs),
+  return {.range = targets,
+          .targets = targets.of(reference.targets),
+          .side = options.fixed.patched_side(),
           .packing = packing,
           .tokens = Tokens::of(context, packing),
           .base = base,
           .changed = options.idle ? base : view(from_fixed ? reference.activations : fixed, rows.changed)};
+}
+
+std::vector<std::int32_t> TokenBatch::targets_by_last_row(int copies) const {
+  std::vector<std::int32_t> found(static_cast<std::size_t>(tokens.last_rows) * copies);
+  for (const auto [target, row] : std::views::enumerate(packing.end_rows))
+    std::fill_n(found.begin() + std::int64_t{row} * copies, copies,
+                static_cast<std::int32_t>(range.first + target));
+  return found;
 }
 
 // The packing puts the prompts' last tokens first.

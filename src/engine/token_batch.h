@@ -10,7 +10,7 @@
 namespace circuitsweep::engine {
 
 // Whether prompts that start alike share rows. The gradients of different pairs must not meet in one row, so
-// only patched passes share them.
+// only patched passes share them. The targets of a branch always do.
 enum class Sharing { CommonStarts, None };
 
 // Which run a pass takes its differences from. A circuit starts from the fixed run, and adds what its live
@@ -25,9 +25,8 @@ struct BatchOptions {
       false;  // the changed run is the base run too, so a pass computes nothing but its rounding errors
 };
 
-// How many computed rows each pair of a block adds to those of the pairs before it.
-std::vector<std::int64_t> rows_by_pair(std::span<const Pair> block, const ReferenceRows& reference,
-                                       const BatchOptions& options);
+// How many computed rows each target of a block adds to those of the targets before it.
+std::vector<std::int64_t> rows_by_target(const TargetRows& block, const BatchOptions& options);
 
 // A finished run, seen through the rows of a TokenBatch.
 struct RunView {
@@ -42,10 +41,10 @@ struct RunView {
   RowTable index;        // by row of the batch: the run's row
 };
 
-// The tokens that one pass computes: those of some of a block's pairs, from FixedRun::first_position on.
+// The tokens that one pass computes: those of some of a block's targets, from FixedRun::first_position on.
 struct TokenBatch {
   // Uses the workspace.
-  static TokenBatch of(Context& context, const ReferenceRuns& reference, Range pairs,
+  static TokenBatch of(Context& context, const ReferenceRuns& reference, Range targets,
                        const BatchOptions& options);
 
   // The kernel that writes `changed` less `base` to `out`, for the rows from `first` on. It takes the output
@@ -56,8 +55,12 @@ struct TokenBatch {
 
   RowSet rows_at(Need need) const;
 
-  Range range;  // of the block's pairs
-  std::span<const Pair> pairs;
+  // For a batch that shares no rows: the block's target that ends at each last row, `copies` times in turn.
+  std::vector<std::int32_t> targets_by_last_row(int copies = 1) const;
+
+  Range range;  // of the block's targets
+  std::span<const Target> targets;
+  Side side;  // of the prompts that are patched
   Packing packing;
   Tokens tokens;
   RunView base;     // the run that BatchOptions::base names

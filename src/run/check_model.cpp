@@ -20,7 +20,7 @@ constexpr int kCheckContext = 8;
 constexpr int kCheckWindow = 3;  // shorter than the prompts, so that it hides some keys
 // The last layer reads more sources than this, so that a dense circuit's sums become a matrix product.
 constexpr int kFewestCheckSources = 10;
-constexpr std::array kCheckMetrics{Metric::LogitDiff, Metric::ProbDiff, Metric::Kl};
+constexpr std::array kCheckMetrics{Metric::LogitDiff, Metric::ProbDiff, Metric::Kl, Metric::LogProb};
 
 // Each token costs a CPU core tens of milliseconds at an 8B model's widths, so the pairs are few and short.
 std::vector<Pair> check_pairs() {
@@ -54,6 +54,15 @@ Mask soft_mask(const Graph& graph) {
     mask.edges.push_back(static_cast<std::uint32_t>(graph.entry(source, destination)));
     mask.weights.push_back(static_cast<float>(random.uniform()));
   });
+  return mask;
+}
+
+// A few neurons of each layer are half live.
+NeuronMask neuron_mask(const Graph& graph) {
+  constexpr int kStride = 37;
+  NeuronMask mask;
+  for (std::uint32_t neuron = 0; neuron < graph.neurons(); neuron += kStride) mask.neurons.push_back(neuron);
+  mask.weights.assign(mask.neurons.size(), 0.5);
   return mask;
 }
 
@@ -116,6 +125,14 @@ std::vector<Reading> take_readings(const CheckModel& model, const Weights& weigh
   readings.emplace_back("edge scores", as_floats(scores), allowed.differences);
   const MaskedRun masked = engine.run_masked(reference, soft_mask(graph), Metric::LogitDiff);
   readings.emplace_back("gradients of a mask", as_floats(masked.gradients | std::views::join),
+                        allowed.differences);
+
+  const std::array slices{Slice{.map = Map::Mlp, .position = -2}, Slice{.map = Map::Values, .layer = 1}};
+  const std::vector<MetricValues> cells = engine.patch_slices(reference, slices, kCheckMetrics);
+  readings.emplace_back("cells of maps", as_floats(cells | std::views::join | std::views::join),
+                        allowed.differences);
+  const MaskedRun neurons = engine.run_masked_neurons(reference, neuron_mask(graph), Metric::LogitDiff);
+  readings.emplace_back("gradients of neurons", as_floats(neurons.gradients | std::views::join),
                         allowed.differences);
   return readings;
 }

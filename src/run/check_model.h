@@ -27,7 +27,7 @@ struct Reading {
   double tolerance = 0;  // the largest gap that a sound GPU may have from the CPU
 };
 
-// Reference runs, means, patched runs and edge scores of a few fixed pairs, in that order.
+// Reference runs, means, patched runs, edge scores, masks and maps of a few fixed pairs, in that order.
 std::vector<Reading> take_readings(const CheckModel& model, const Weights& weights, int threads);
 
 // The greatest difference, as a fraction of the greatest expected value. A NaN makes it infinite.

@@ -17,6 +17,7 @@
 #include "kernels/portable/mix.h"
 #include "kernels/portable/mlp.h"
 #include "kernels/portable/norm.h"
+#include "kernels/portable/slices.h"
 #include "kernels/portable/stream.h"
 
 namespace circuitsweep::kernels {
@@ -27,7 +28,8 @@ using Kernel =
                  OutputDelta, SumListed, SumSteps, SumSplits, RemoveSharedErrors, FinishExpansion, Mix,
                  SubsetScales, WeighSlots, Activate, PrepareHeads, UnprepareHeads, PrepareHeadsBackward,
                  Attend, AttendBackward, CapLogits, NormaliseChange, Measure, ProjectionsBackward, Clear,
-                 NormaliseInputs, InputsBackward, WeighHeads, WeighHeadsBackward>;
+                 NormaliseInputs, InputsBackward, WeighHeads, WeighHeadsBackward, Gather, MultiplyElements,
+                 PatchColumns>;
 
 inline std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 inline std::int64_t round_up(std::int64_t size, std::int64_t unit) { return ceil_div(size, unit) * unit; }

@@ -55,19 +55,23 @@ struct NormaliseChange {
 struct Answer {
   std::int32_t column;  // of the logits
   bool correct;
+  float weight;  // of its log-probability, under a metric that reads whole answers
 };
 
-// One metric for each row of logits and, if asked for, its gradient.
+// One metric for each row of logits and, if asked for, its gradient. A metric that reads whole answers has
+// several rows for a pair. It gives each row's term of the sum or, under Metric::Top1, the row's most likely
+// token.
 struct Measure {
   Metric metric = Metric::LogitDiff;
   int width = 0;
   float cap = 0;
   // After the cap. For Metric::Kl without a cap, they are less the clean run's. They may be overwritten.
   Rows logits;
-  const std::int32_t* pairs = nullptr;   // by row: the pair whose answers apply
-  const std::int32_t* starts = nullptr;  // [pairs + 1], into `answers`
+  const std::int32_t* targets = nullptr;  // by row: the target whose answers apply (engine/targets.h)
+  const std::int32_t* starts = nullptr;   // [targets + 1], into `answers`
   const Answer* answers = nullptr;
-  Rows clean_logits;  // by pair, for Metric::Kl
+  const float* total_weights = nullptr;  // by target: the sum of its answers' weights
+  Rows clean_logits;                     // by target, for Metric::Kl
   float* values = nullptr;
   Operand gradient = {};  // optional: of MetricTraits::sign · metric, at the logits before the cap
 
@@ -78,8 +82,8 @@ struct Measure {
 
   template <class Lanes>
   CIRCUITSWEEP_KERNEL void operator()(const Lanes& lanes, int row, int /*job*/) const {
-    const int pair = pairs[row];
-    const List list{answers + starts[pair], starts[pair + 1] - starts[pair]};
+    const int target = targets[row];
+    const List list{answers + starts[target], starts[target + 1] - starts[target]};
     switch (metric) {
       case Metric::LogitDiff:
         values[row] = logit_diff(lanes, row, list);
@@ -88,10 +92,17 @@ struct Measure {
         values[row] = prob_diff(lanes, row, list);
         break;
       case Metric::Kl:
-        values[row] = kl(lanes, row, clean_logits[pair]);
+        values[row] = kl(lanes, row, clean_logits[target]);
         break;
       case Metric::Accuracy:
         values[row] = accuracy(lanes, logits[row], list);
+        break;
+      case Metric::LogProb:
+      case Metric::LogProbDiff:
+        values[row] = weighted_log_probability(lanes, row, list, total_weights[target]);
+        break;
+      case Metric::Top1:
+        values[row] = most_likely(lanes, logits[row]);
         break;
     }
   }
@@ -119,6 +130,30 @@ struct Measure {
     const auto common = [=](float logit) { return -value * exponential(log_p(logit)); };
     if (gradient) store_gradient(lanes, row, list, common, signed_probability);
     return value;
+  }
+
+  // Where the weights add up to 0 the normaliser cancels, so the answers' logits are all that is read.
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL float weighted_log_probability(const Lanes& lanes, int row, List list,
+                                                     float total) const {
+    const float* x = logits[row];
+    const LogSoftmax log_p =
+        total == 0 ? LogSoftmax{0, 0} : log_softmax(lanes, width, [=](int i) { return x[i]; });
+    const auto weight = [=](int a) { return list.items[a].weight; };
+    const float value =
+        lanes.sum(list.count, [=](int a) { return weight(a) * log_p(x[list.items[a].column]); });
+    const auto common = [=](float logit) { return total == 0 ? 0 : -total * exponential(log_p(logit)); };
+    if (gradient) store_gradient(lanes, row, list, common, weight);
+    return value;
+  }
+
+  // The first column with the greatest logit, which a float holds exactly.
+  template <class Lanes>
+  CIRCUITSWEEP_KERNEL float most_likely(const Lanes& lanes, const float* x) const {
+    const float peak = lanes.max(width, [=](int i) { return x[i]; });
+    const float nan_if_any = lanes.sum(width, [=](int i) { return 0 * x[i]; });
+    return nan_if_any -
+           lanes.max(width, [=](int i) { return x[i] == peak ? -static_cast<float>(i) : kMinusInfinity; });
   }
 
   // With p the clean probabilities, and u the logits' change less its mean under p, the divergence is

@@ -1,0 +1,28 @@
+#pragma once
+
+// The cells of patching maps. Many cells of one layer are stacked into one plain pass (map_prompts.h).
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "engine/plain_buffers.h"
+
+namespace circuitsweep::engine {
+
+// One product unembeds this many final streams, or all of a block's pairs if they are more.
+inline constexpr std::int64_t kMapReadoutRows = 128;
+
+struct MapBuffers {
+  MapBuffers(Arena& arena, const Architecture& model, std::int64_t rows)
+      : plain(arena, model, rows), z(arena.matrix(rows, z_width(model))) {}
+
+  PlainBuffers plain;
+  Tensor z;  // of every head, with one of its inputs patched
+};
+
+// Engine::patch_slices
+std::vector<MetricValues> patch_slices(Context& context, const ReferenceRuns& reference,
+                                       std::span<const Slice> slices, std::span<const Metric> metrics);
+
+}  // namespace circuitsweep::engine
