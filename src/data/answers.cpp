@@ -20,13 +20,16 @@ Tokens common_prefix(const std::vector<Tokens>& sequences) {
   return prefix;
 }
 
-void add_once(Tokens& tokens, Token token) {
-  if (!std::ranges::contains(tokens, token)) tokens.push_back(token);
+template <class T>
+void add_once(std::vector<T>& items, const T& item) {
+  if (!std::ranges::contains(items, item)) items.push_back(item);
 }
 
 std::string shown(const Answer& answer) {
   const auto* text = std::get_if<std::string>(&answer);
-  return text ? quote(*text) : std::format("token {}", std::get<Token>(answer));
+  if (text != nullptr) return quote(*text);
+  const auto& ids = std::get<Tokens>(answer);
+  return ids.size() == 1 ? std::format("token {}", ids[0]) : std::format("[{:.80}]", join(ids, ", "));
 }
 
 Tokens continuation(const std::string& prompt, const Tokens& prompt_tokens, const std::string& answer,
@@ -47,7 +50,26 @@ Tokens continuation(const std::string& prompt, const Tokens& prompt_tokens, cons
   return {tokens.begin() + std::ssize(prompt_tokens), tokens.end()};
 }
 
+Tokens answer_tokens(Answer answer, const std::string* prompt, const Tokens& prompt_tokens, bool add_space,
+                     Tokenizer* tokenizer) {
+  auto* text = std::get_if<std::string>(&answer);
+  if (text != nullptr && prompt == nullptr)
+    throw InputError("a prompt of token ids needs its answers as ids, in `correct_idx` and `incorrect_idx`");
+  if (add_space && text != nullptr && text->find_first_of(" \t\r\n") != 0 && !text->empty())
+    text->insert(0, " ");
+  Tokens tokens = text ? continuation(*prompt, prompt_tokens, *text, *tokenizer) : std::get<Tokens>(answer);
+  if (tokens.empty())
+    throw BadRow(row_cause::kMissingAnswer, std::format("the answer {} has no tokens", shown(answer)));
+  return tokens;
+}
+
 }  // namespace
+
+std::string text_of(const Tokens& tokens, const Tokenizer& tokenizer) {
+  std::string text;
+  for (const Token token : tokens) text += tokenizer.text(token);
+  return text;
+}
 
 bool joins_last_word(std::string_view prompt, std::string_view answer) {
   const char32_t last = last_character(prompt).code;
@@ -76,37 +98,45 @@ void check_answer_spaces(const Row& row, std::string_view prompt) {
   }
 }
 
-AnswerTokens encode_answers(const Row& row, const std::string* prompt, bool add_space, Tokenizer* tokenizer) {
+AnswerTokens encode_answers(const Row& row, const std::string* prompt, const DatasetSpec& spec,
+                            Tokenizer* tokenizer) {
   std::vector<Answer> answers = row.correct;
   answers.append_range(row.incorrect);
   if (answers.empty()) return {};
   const Tokens prompt_tokens = prompt ? tokenizer->encode(*prompt) : Tokens();
   std::vector<Tokens> sequences;
-  for (Answer& answer : answers) {
-    auto* text = std::get_if<std::string>(&answer);
-    if (add_space && text != nullptr && text->find_first_of(" \t\r\n") != 0 && !text->empty())
-      text->insert(0, " ");
-    if (text != nullptr && prompt == nullptr)
-      throw InputError(
-          "a prompt of token ids needs its answers as ids, in `correct_idx` and `incorrect_idx`");
-    sequences.push_back(text ? continuation(*prompt, prompt_tokens, *text, *tokenizer)
-                             : Tokens{std::get<Token>(answer)});
-    if (sequences.back().empty())
-      throw BadRow(row_cause::kMissingAnswer, std::format("the answer {} has no tokens", shown(answer)));
-  }
+  sequences.reserve(answers.size());
+  for (const Answer& answer : answers)
+    sequences.push_back(
+        answer_tokens(answer, prompt, prompt_tokens, spec.add_answer_space == true, tokenizer));
+
   AnswerTokens tokens;
   if (!row.correct.empty() && !row.incorrect.empty()) tokens.shared = common_prefix(sequences);
+  // An answer that starts all the others keeps its last token, so that there is something to predict.
+  if (std::ranges::contains(sequences, tokens.shared)) tokens.shared.pop_back();
   const std::size_t parting = tokens.shared.size();
+  const Answer* inseparable = nullptr;
   for (std::size_t i = 0; i < answers.size(); ++i) {
     const bool correct = i < row.correct.size();
-    if (sequences[i].size() == parting ||
-        (!correct && std::ranges::contains(tokens.correct, sequences[i][parting]))) {
+    if (!correct && std::ranges::contains(tokens.whole.correct, sequences[i])) {
       throw BadRow(row_cause::kInseparableAnswers,
-                   std::format("no one token tells the correct answers from the incorrect: see {}",
-                               shown(answers[i])));
+                   std::format("the answer {} is both correct and incorrect", shown(answers[i])));
     }
+    if (!correct && std::ranges::contains(tokens.correct, sequences[i][parting])) inseparable = &answers[i];
     add_once(correct ? tokens.correct : tokens.incorrect, sequences[i][parting]);
+    add_once(correct ? tokens.whole.correct : tokens.whole.incorrect, sequences[i]);
   }
+  // Under kl alone, such answers are not used either, so that nothing of them is appended to the prompts.
+  if (inseparable != nullptr && (spec.needs_one_token || !spec.needs_answers)) {
+    throw BadRow(row_cause::kInseparableAnswers,
+                 std::format("no one token tells the correct answers from the incorrect: see {}; the metric "
+                             "`logprob_diff` compares whole answers",
+                             shown(*inseparable)));
+  }
+  if (inseparable != nullptr) tokens.correct = tokens.incorrect = {};
+  tokens.whole.shared = static_cast<int>(parting);
+  if (std::ranges::all_of(sequences, [](const Tokens& answer) { return answer.size() == 1; }))
+    tokens.whole = {};
   return tokens;
 }
 

@@ -7,18 +7,24 @@
 #include "data/dataset.h"
 #include "tokenizer/tokenizer.h"
 
-// Turns a row's answers into the tokens that a metric compares. Bad answers throw BadRow.
+// Turns a row's answers into the tokens that a metric reads. Bad answers throw BadRow.
 namespace circuitsweep {
 
 struct AnswerTokens {
   std::vector<Token> shared;  // The tokens that all answers start with. They are appended to both prompts.
+  // Each answer's token after those. Both are empty if these tokens do not tell the two sides apart.
   std::vector<Token> correct;
   std::vector<Token> incorrect;
+  WholeAnswers whole;  // Empty if every answer is one token.
 };
 
-// Finds the first token at which the answers differ. `prompt` is the text that they follow, or null if the
-// row gives token ids, and then `tokenizer` may be null too. `add_space` is `answer_space: add`.
-AnswerTokens encode_answers(const Row& row, const std::string* prompt, bool add_space, Tokenizer* tokenizer);
+// Finds the answers' tokens, and the first at which they differ. `prompt` is the text that they follow, or
+// null if the row gives token ids, and then `tokenizer` may be null too.
+AnswerTokens encode_answers(const Row& row, const std::string* prompt, const DatasetSpec& spec,
+                            Tokenizer* tokenizer);
+
+// The text of some tokens, joined.
+std::string text_of(const std::vector<Token>& tokens, const Tokenizer& tokenizer);
 
 // Refuses a text answer that lacks the space which usually follows such a prompt.
 void check_answer_spaces(const Row& row, std::string_view prompt);

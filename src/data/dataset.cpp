@@ -21,6 +21,7 @@ namespace {
 struct TaskTraits {
   std::string_view name;
   Metric metric = Metric::LogitDiff;
+  Misaligned misaligned = Misaligned::Error;
   Generator (*generator)(const DatasetSpec&) = nullptr;  // Null if the rows are read from `path`.
 };
 
@@ -32,6 +33,14 @@ constexpr auto kTasks = std::to_array<TaskTraits>({
      .metric = Metric::ProbDiff,
      .generator = [](const auto&) { return greater_than_task(); }},
     {.name = "sva", .generator = [](const auto&) { return sva_task(); }},
+    {.name = "capitals",
+     .metric = Metric::LogProbDiff,
+     .misaligned = Misaligned::Align,
+     .generator = [](const auto&) { return capitals_task(); }},
+    {.name = "addition",
+     .metric = Metric::LogProbDiff,
+     .generator = [](const auto&) { return addition_task(); }},
+    {.name = "induction", .generator = [](const auto&) { return induction_task(); }},
     {.name = "mmlu"},
     {.name = "template",
      .generator = [](const auto& spec) { return template_generator(spec.templates, spec.words); }},
@@ -87,17 +96,32 @@ void generate_rows(const Generator& generator, Dataset& dataset) {
 
 std::vector<Row> read_rows(const DatasetSpec& spec, const std::filesystem::path& path) {
   if (!spec.task.empty()) return read_questions(path, spec.shots.value_or(0), spec.drop_invalid);
-  return read_pairs(
-      path, {.columns = spec.columns, .needs_answers = spec.needs_answers, .keep_bad = spec.drop_invalid});
+  return read_pairs(path, {.columns = spec.columns,
+                           .needs_answers = spec.needs_answers,
+                           .needs_incorrect = spec.needs_incorrect,
+                           .keep_bad = spec.drop_invalid});
 }
 
 }  // namespace
+
+void set_needs(DatasetSpec& spec, std::span<const Metric> metrics) {
+  const auto any = [&](auto holds) {
+    return std::ranges::any_of(metrics | std::views::transform([](Metric metric) { return traits(metric); }),
+                               holds);
+  };
+  spec.needs_answers = any(&MetricTraits::needs_answers);
+  spec.needs_incorrect = any(&MetricTraits::needs_incorrect);
+  spec.needs_one_token = any(compares_one_token);
+  spec.needs_whole_answers = any(&MetricTraits::reads_whole_answers);
+}
 
 std::vector<std::string_view> task_names() {
   return {std::from_range, kTasks | std::views::transform(&TaskTraits::name)};
 }
 
 Metric default_metric(std::string_view task) { return task_traits(task).metric; }
+
+Misaligned default_misaligned(std::string_view task) { return task_traits(task).misaligned; }
 
 Dataset read_dataset(const DatasetSpec& spec) {
   Dataset dataset{.spec = spec};

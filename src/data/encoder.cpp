@@ -34,12 +34,12 @@ RowErrors foreign_answer_ids(const Dataset& dataset, const ModelInput& model, co
     const auto* prompt = std::get_if<std::string>(&row.clean);
     for (const auto* side : {&row.correct, &row.incorrect}) {
       for (const Answer& answer : *side) {
-        const auto* id = std::get_if<Token>(&answer);
-        if (prompt == nullptr || id == nullptr) continue;
+        const auto* ids = std::get_if<std::vector<Token>>(&answer);
+        if (prompt == nullptr || ids == nullptr || ids->empty()) continue;
         ++answers;
-        const std::string text = tokenizer.text(*id);
+        const std::string text = tokenizer.text(ids->front());
         if (!joins_last_word(model.prompt.after.empty() ? *prompt : model.prompt.after, text)) continue;
-        joining.emplace_back(i, *id);
+        joining.emplace_back(i, ids->front());
         capitals = capitals || is_upper(first_character(text).code);
       }
     }
@@ -77,11 +77,11 @@ std::optional<Pair> substitute(const Dataset& dataset, std::size_t index, RowEnc
       if (error.cause() != row_cause::kMisaligned) throw;
     }
   }
-  if (dataset.spec.drop_misaligned || dataset.spec.drop_invalid) return std::nullopt;
+  if (dataset.spec.misaligned == Misaligned::Drop || dataset.spec.drop_invalid) return std::nullopt;
   throw InputError(
       std::format("{}: none of {} choices of words lines up the two prompts under this model's tokenizer; "
-                  "`misaligned: drop` leaves out such rows",
-                  row_origin(dataset, index), kMaxSubstitutes));
+                  "{}",
+                  row_origin(dataset, index), kMaxSubstitutes, kMisalignedAdvice));
 }
 
 // Refuses the bad rows, except those that the dataset allows to be dropped. `invalid: drop` must leave a row.
@@ -90,7 +90,7 @@ void check_dropped(const Dataset& dataset, const EncodedDataset& encoded, std::s
   if (dataset.spec.drop_invalid && has_good_rows) return;
   RowErrors errors;
   for (const auto& [row, fault] : encoded.dropped) {
-    if (fault.cause != row_cause::kMisaligned || !dataset.spec.drop_misaligned)
+    if (fault.cause != row_cause::kMisaligned || dataset.spec.misaligned != Misaligned::Drop)
       errors.add(row, row_origin(dataset, row), fault.message);
   }
   // An id outside the vocabulary suggests that the other rows have another model's ids too.

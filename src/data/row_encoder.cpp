@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/json.h"
+#include "base/partners.h"
 #include "base/text.h"
 #include "tokenizer/unicode.h"
 
@@ -33,6 +34,18 @@ Token find_bos(const ModelInput& model, const Tokenizer& tokenizer) {
       std::format("{}: the BOS {} is not in tokenizer.json", path.string(), quote(name.get<std::string>())));
 }
 
+// The corrupted prompt's tokens from the partner of the first clean token to the partner of the last.
+Span partners_of(const Pair& pair, Span clean) {
+  const std::vector<int> partner = partners(pair, Side::Clean);
+  return {.first = partner[clean.first], .count = partner[clean.end() - 1] - partner[clean.first] + 1};
+}
+
+void add_name(const std::string& name, NamedSpans spans, Pair& pair) {
+  if (!pair.positions.emplace(name, spans.clean.first).second) return;
+  const bool plain = spans.clean.count == 1 && named_span(pair, name, Side::Corrupted) == spans.corrupted;
+  if (!plain) pair.spans[name] = spans;
+}
+
 }  // namespace
 
 RowEncoder::RowEncoder(const ModelInput& model, const DatasetSpec& spec, Tokenizer* tokenizer)
@@ -55,6 +68,7 @@ Pair RowEncoder::encode(const Row& row, const UsedPositions& used) {
   }
   pair.has_bos = !pair.clean.empty() && pair.clean.front() == bos_;
   check_prompts(pair);
+  if (spec_.needs_whole_answers) check_whole_answers(pair);
   add_positions(row, !used || !used->empty(), pair);
   add_marks(row, pair);
   // If such a row is not dropped, the planner refuses it, and can name the circuit too.
@@ -144,20 +158,18 @@ void RowEncoder::add_answers(const Row& row, const std::string* prompt, Pair& pa
   for (Tokens* tokens : {&pair.clean, &pair.corrupted}) tokens->append_range(answers.shared);
   pair.correct = std::move(answers.correct);
   pair.incorrect = std::move(answers.incorrect);
+  pair.answers = std::move(answers.whole);
 }
 
 AnswerTokens RowEncoder::checked_answers(const Row& row, const std::string* prompt) const {
   const bool unsure_of_space = prompt != nullptr && !spec_.add_answer_space.has_value();
   if (prompt != nullptr) check_ending(row);
   if (unsure_of_space && spec_.needs_answers) check_answer_spaces(row, *prompt);
-  AnswerTokens answers = encode_answers(row, prompt, spec_.add_answer_space == true, tokenizer_);
+  AnswerTokens answers = encode_answers(row, prompt, spec_, tokenizer_);
   // The tokens that the answers share join the prompts, so even kl reads those.
   if (unsure_of_space && !answers.shared.empty()) check_answer_spaces(row, *prompt);
-  if (spec_.needs_answers && (answers.correct.empty() || answers.incorrect.empty())) {
-    throw BadRow(row_cause::kMissingAnswer,
-                 std::format("no `{0}` or `{0}_idx`, which every metric but kl needs",
-                             answers.correct.empty() ? "correct" : "incorrect"));
-  }
+  if (spec_.needs_answers && (row.correct.empty() || (spec_.needs_incorrect && row.incorrect.empty())))
+    throw BadRow(row_cause::kMissingAnswer, missing_answer(!row.correct.empty()));
   for (const Tokens* tokens : {&answers.correct, &answers.incorrect}) check_vocabulary(*tokens);
   return answers;
 }
@@ -166,7 +178,7 @@ void RowEncoder::check_ending(const Row& row) const {
   if (row.correct.size() != 1) return;
   const auto& prompt = std::get<std::string>(row.clean);
   const auto* text = std::get_if<std::string>(row.correct.data());
-  const std::string answer = text ? *text : tokenizer_->text(std::get<Token>(row.correct[0]));
+  const std::string answer = text ? *text : text_of(std::get<Tokens>(row.correct[0]), *tokenizer_);
   const std::string_view word = trim(answer);
   if (prompt.ends_with(' ') && model_.prompt.after.empty() && text == nullptr &&
       (answer.starts_with(' ') || is_cased(first_character(answer).code))) {
@@ -192,20 +204,45 @@ void RowEncoder::check_vocabulary(const Tokens& tokens) const {
 
 void RowEncoder::check_prompts(const Pair& pair) const {
   for (const Tokens* tokens : {&pair.clean, &pair.corrupted}) check_vocabulary(*tokens);
-  if (pair.clean.empty()) throw BadRow(row_cause::kEmptyPrompt, "a prompt is empty");
-  if (pair.clean.size() != pair.corrupted.size()) {
-    const std::size_t bos = pair.has_bos ? 1 : 0;
+  const bool aligns = spec_.misaligned == Misaligned::Align;
+  if (pair.written_length(Side::Clean) == 0 || (aligns && pair.written_length(Side::Corrupted) == 0))
+    throw BadRow(row_cause::kEmptyPrompt, "a prompt is empty");
+  if (!aligns && !pair.has_equal_lengths()) {
+    const auto length = [&](Side side) {
+      return std::max(pair.written_length(side) - (pair.has_bos ? 1 : 0), 0);
+    };
     throw BadRow(row_cause::kMisaligned,
-                 std::format("the clean prompt has {} tokens and the corrupted one {}; `misaligned: drop` "
-                             "leaves out such rows",
-                             pair.clean.size() - bos, std::max(pair.corrupted.size(), bos) - bos));
+                 std::format("the clean prompt has {} tokens and the corrupted one {}; {}",
+                             length(Side::Clean), length(Side::Corrupted), kMisalignedAdvice));
   }
   if (pair.clean == pair.corrupted)
     throw BadRow(row_cause::kIdenticalPrompts, "the clean and corrupted prompts are identical");
-  if (std::ssize(pair.clean) > model_.context) {
-    throw BadRow(row_cause::kLongPrompt,
-                 std::format("the prompt has {} tokens, and the model's context is {}", pair.clean.size(),
-                             model_.context));
+  const auto longest = std::max(std::ssize(pair.clean), std::ssize(pair.corrupted));
+  if (longest > model_.context) {
+    throw BadRow(
+        row_cause::kLongPrompt,
+        std::format("the prompt has {} tokens, and the model's context is {}", longest, model_.context));
+  }
+}
+
+void RowEncoder::check_whole_answers(const Pair& pair) const {
+  const int prompt = std::max(pair.written_length(Side::Clean), pair.written_length(Side::Corrupted));
+  std::size_t further_tokens = 0;
+  for (const auto* side : {&pair.answers.correct, &pair.answers.incorrect}) {
+    for (const Tokens& answer : *side) {
+      check_vocabulary(answer);
+      further_tokens += answer.size() - 1;
+      // An answer's last token is only predicted, and so needs no place in the context.
+      if (prompt + std::ssize(answer) - 1 <= model_.context) continue;
+      throw BadRow(row_cause::kLongAnswers,
+                   std::format("the prompt has {} tokens and an answer {}, and the model's context is {}",
+                               prompt, answer.size(), model_.context));
+    }
+  }
+  if (further_tokens > kMaxAnswerTokens) {
+    throw BadRow(row_cause::kLongAnswers,
+                 std::format("the answers have {} tokens beyond the first of each, and the limit is {}",
+                             further_tokens, kMaxAnswerTokens));
   }
 }
 
@@ -214,6 +251,25 @@ int RowEncoder::position_at(std::string_view text, std::size_t offset, const Tok
   std::string before = opening(text.substr(0, offset));
   before.resize(before.find_last_not_of(' ') + 1);
   return static_cast<int>(std::ranges::mismatch(tokens, tokens_of(before)).in1 - tokens.begin());
+}
+
+// The index of the first token that holds nothing of `text` before byte `offset`.
+int RowEncoder::position_after(std::string_view text, std::size_t offset, const Tokens& tokens) const {
+  const Tokens before = tokens_of(opening(text.substr(0, offset)));
+  auto [token, unmatched] = std::ranges::mismatch(tokens, before);
+  // What follows a word can change the word's last tokens, as a comma does after "U.S.".
+  for (auto bytes = std::ssize(text_of(Tokens(unmatched, before.end()), *tokenizer_));
+       bytes > 0 && token != tokens.end(); ++token)
+    bytes -= std::ssize(tokenizer_->text(*token));
+  return static_cast<int>(token - tokens.begin());
+}
+
+Span RowEncoder::marked_tokens(const Prompt& prompt, Bytes word, Extent extent, const Tokens& tokens) const {
+  const auto& text = std::get<std::string>(prompt);
+  const int first = position_at(text, word.begin, tokens);
+  if (extent == Extent::First) return {.first = first};
+  const int last = std::max(first, position_after(text, word.end, tokens) - 1);
+  return extent == Extent::Last ? Span{.first = last} : Span{.first = first, .count = last - first + 1};
 }
 
 // Adds the positions that a file gives. If any is read, all are checked, since they were counted alike.
@@ -245,20 +301,24 @@ void RowEncoder::add_positions(const Row& row, bool are_read, Pair& pair) const 
 
 // Adds the positions of a generated row.
 void RowEncoder::add_marks(const Row& row, Pair& pair) const {
-  const int length = static_cast<int>(pair.clean.size());
   for (const Mark& mark : row.marks) {
-    const int position = position_at(std::get<std::string>(row.clean), mark.clean, pair.clean);
-    if (mark.corrupted &&
-        position != position_at(std::get<std::string>(row.corrupted), *mark.corrupted, pair.corrupted)) {
+    const Span clean = marked_tokens(row.clean, mark.clean, mark.extent, pair.clean);
+    std::optional<Span> corrupted;
+    if (mark.corrupted)
+      corrupted = marked_tokens(row.corrupted, *mark.corrupted, mark.extent, pair.corrupted);
+    if (corrupted && corrupted != clean && spec_.misaligned != Misaligned::Align) {
       throw BadRow(row_cause::kMisaligned,
                    std::format("the position {} differs between the prompts", quote(mark.name)));
     }
-    if (position >= length)
+    if (clean.end() > std::ssize(pair.clean) || (corrupted && corrupted->end() > std::ssize(pair.corrupted)))
       throw BadRow(row_cause::kBadPositions,
                    std::format("the position {} lies past the prompt's last token", quote(mark.name)));
-    pair.positions[mark.name] = position;
+    add_name(mark.name, {.clean = clean, .corrupted = corrupted ? *corrupted : partners_of(pair, clean)},
+             pair);
   }
-  if (!spec_.task.empty()) pair.positions.emplace("end", length - 1);
+  const auto last = [](const Tokens& tokens) { return Span{.first = static_cast<int>(tokens.size()) - 1}; };
+  if (!spec_.task.empty())
+    add_name("end", {.clean = last(pair.clean), .corrupted = last(pair.corrupted)}, pair);
 }
 
 }  // namespace circuitsweep

@@ -12,6 +12,12 @@
 
 namespace circuitsweep {
 
+// Limits the tokens of a row's answers beyond the first of each, since every run computes them all.
+inline constexpr std::size_t kMaxAnswerTokens = 1024;
+
+inline constexpr std::string_view kMisalignedAdvice =
+    "`misaligned: align` pairs up the tokens of such rows, and `misaligned: drop` leaves them out";
+
 // Encodes one dataset's rows for one model. What the run does not read is left out where it is faulty, and
 // never refuses a row.
 class RowEncoder {
@@ -33,8 +39,11 @@ class RowEncoder {
   void check_ending(const Row& row) const;
   void check_vocabulary(const std::vector<Token>& tokens) const;
   void check_prompts(const Pair& pair) const;
+  void check_whole_answers(const Pair& pair) const;
 
   int position_at(std::string_view text, std::size_t offset, const std::vector<Token>& tokens) const;
+  int position_after(std::string_view text, std::size_t offset, const std::vector<Token>& tokens) const;
+  Span marked_tokens(const Prompt& prompt, Bytes word, Extent extent, const std::vector<Token>& tokens) const;
   void add_positions(const Row& row, bool are_read, Pair& pair) const;
   void add_marks(const Row& row, Pair& pair) const;
 

@@ -32,6 +32,12 @@ constexpr auto kAgainst = std::to_array<Named<Fill>>({
     {"mean-positional", Fill::MeanPositional},
 });
 
+constexpr auto kMisaligned = std::to_array<Named<Misaligned>>({
+    {"error", Misaligned::Error},
+    {"drop", Misaligned::Drop},
+    {"align", Misaligned::Align},
+});
+
 // The index of one of the job's models or datasets, which is written as its name.
 template <class Entry>
 Syntax<int> index_in(std::vector<Entry> Job::* entries) {
@@ -168,7 +174,7 @@ Keys<DatasetEntry> dataset_keys() {
           HashedByPlan),
       key("bos", "Whether a text prompt starts with BOS", in_spec(&DatasetSpec::bos, flag()), HashedByPlan),
       key("misaligned", "What to do with a pair whose prompts differ in token count",
-          in_spec(&DatasetSpec::drop_misaligned, either("error", "drop")), Selects),
+          in_spec(&DatasetSpec::misaligned, choice(kMisaligned)), Selects),
       key("invalid", "What to do with any row that would be refused",
           in_spec(&DatasetSpec::drop_invalid, either("error", "drop")), Selects),
       key("answer_space", "Whether a text answer without a leading space gets one",

@@ -68,10 +68,20 @@ bool spells_other_collection(std::string_view cell) {
   return (enclosed && (cell[1] == '\'' || cell[1] == '"')) || cell.contains("np.str_(");
 }
 
+// Reads one token id, or a list of them.
+std::vector<Token> token_ids(const Json& value, std::string_view field) {
+  if (!value.is_array()) return {whole_number(value, field)};
+  const auto token = [&](const Json& id) { return whole_number(id, field); };
+  return value | std::views::transform(token) | std::ranges::to<std::vector>();
+}
+
 class PairRecord {
  public:
   PairRecord(const Record& record, const PairOptions& options)
-      : record_(record), columns_(options.columns), needs_answers_(options.needs_answers) {}
+      : record_(record),
+        columns_(options.columns),
+        needs_answers_(options.needs_answers),
+        needs_incorrect_(options.needs_incorrect) {}
 
   Row row() const {
     Row row{.clean = prompt("clean"), .corrupted = prompt("corrupted")};
@@ -132,9 +142,10 @@ class PairRecord {
           "if it is meant");
     }
     // A text answer may well start with a space, but a token id does so only in a padded row.
-    const bool has_ids = !row.incorrect.empty() && std::holds_alternative<Token>(row.incorrect.front());
+    const std::vector<Answer>& given = needs_answers_ && row.incorrect.empty() ? row.correct : row.incorrect;
+    const bool has_ids = !given.empty() && !std::holds_alternative<std::string>(given.front());
     if (record_.padded && spaced && has_ids) throw InputError(std::string(kPaddedRow));
-    if ((has_ids || row.incorrect.empty()) && spells_ids(row.clean) && spells_ids(row.corrupted)) {
+    if ((has_ids || given.empty()) && spells_ids(row.clean) && spells_ids(row.corrupted)) {
       throw InputError(
           "the prompts look like lists of token ids, but a prompt in a CSV file is text; save the file as "
           "JSON "
@@ -143,9 +154,9 @@ class PairRecord {
   }
 
   void check_answers(const Row& row) const {
-    if (row.start_year || (!row.correct.empty() && !row.incorrect.empty())) return;
+    if (row.start_year || (!row.correct.empty() && (!row.incorrect.empty() || !needs_incorrect_))) return;
     const std::string side = row.correct.empty() ? "correct" : "incorrect";
-    std::string message = std::format("no `{0}` or `{0}_idx`, which every metric but kl needs", side);
+    std::string message = missing_answer(!row.correct.empty());
     if (!has_field(side) && !has_field(side + "_idx")) {
       message += std::format(
           "; the columns are {}. Name the answers' columns, as in `columns: {{correct: NAME, incorrect: "
@@ -207,8 +218,7 @@ class PairRecord {
           name, column_list(record_.fields)));
     }
     if (!value->is_array()) throw InputError(std::format("`{}` must be text or a list of token ids", name));
-    const auto token = [&](const Json& id) { return whole_number(id, name); };
-    return *value | std::views::transform(token) | std::ranges::to<std::vector>();
+    return token_ids(*value, name);
   }
 
   // The value as a list. A CSV cell may hold a list, but a text answer such as "[1]" is not taken for a list.
@@ -234,7 +244,8 @@ class PairRecord {
         columns_.contains(id_name) && !columns_.contains(text_name) ? nullptr : field(text_name);
     const Json* ids = text == nullptr ? field(id_name) : nullptr;
     std::vector<Answer> found;
-    for (const Json& id : ids ? list(*ids, id_name) : Json()) found.emplace_back(whole_number(id, id_name));
+    for (const Json& answer : ids ? list(*ids, id_name) : Json())
+      found.emplace_back(token_ids(answer, id_name));
     for (const Json& answer : text ? list(*text, text_name) : Json()) {
       if (!answer.is_string()) {
         throw InputError(
@@ -296,6 +307,7 @@ class PairRecord {
   const Record& record_;
   const Columns& columns_;
   bool needs_answers_;
+  bool needs_incorrect_;
 };
 
 }  // namespace

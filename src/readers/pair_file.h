@@ -13,8 +13,9 @@ using Columns = std::map<std::string, std::string>;  // our field -> the file's 
 
 struct PairOptions {
   Columns columns;
-  bool needs_answers = true;  // If not, a row whose answers cannot be read has none.
-  bool keep_bad = false;      // As for read_records.
+  bool needs_answers = true;    // If not, a row whose answers cannot be read has none.
+  bool needs_incorrect = true;  // If not, a row needs only a correct answer.
+  bool keep_bad = false;        // As for read_records.
 };
 
 // Reads a file of pairs, in any of the layouts of docs/data.md. Throws InputError, which lists the bad rows.

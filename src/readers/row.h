@@ -15,7 +15,7 @@
 namespace circuitsweep {
 
 using Prompt = std::variant<std::string, std::vector<Token>>;
-using Answer = std::variant<std::string, Token>;
+using Answer = std::variant<std::string, std::vector<Token>>;
 
 // The end of a text prompt if that is a space and two digits, as in " 17". Otherwise it is empty.
 inline std::string_view century_of(const Prompt& prompt) {
@@ -25,11 +25,22 @@ inline std::string_view century_of(const Prompt& prompt) {
   return end[0] == ' ' && end.find_first_not_of("0123456789", 1) == std::string_view::npos ? end : "";
 }
 
-// A named byte offset in each of a generated row's prompts. The encoder turns it into a token position.
+// Consecutive bytes of a text prompt.
+struct Bytes {
+  std::size_t begin = 0;
+  std::size_t end = 0;
+};
+
+// Which of a word's tokens a name stands for.
+enum class Extent { First, Last, All };
+
+// A named word in each of a generated row's prompts. The encoder turns it into token positions. A word of no
+// bytes stands for the token after it.
 struct Mark {
   std::string name;
-  std::size_t clean = 0;
-  std::optional<std::size_t> corrupted;
+  Extent extent = Extent::First;
+  Bytes clean;
+  std::optional<Bytes> corrupted;
 };
 
 // One example, before it meets a tokenizer.

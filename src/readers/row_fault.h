@@ -14,6 +14,7 @@ inline constexpr std::string_view kMisaligned = "misaligned";  // Another tokeni
 inline constexpr std::string_view kEmptyPrompt = "empty prompt";
 inline constexpr std::string_view kIdenticalPrompts = "identical prompts";
 inline constexpr std::string_view kLongPrompt = "prompt too long";
+inline constexpr std::string_view kLongAnswers = "answers too long";
 inline constexpr std::string_view kUnknownToken = "token outside the vocabulary";
 inline constexpr std::string_view kMissingAnswer = "missing answer";
 inline constexpr std::string_view kAnswerBoundary = "unclear start of the answer";
@@ -36,6 +37,12 @@ class BadRow : public InputError {
  private:
   std::string_view cause_;
 };
+
+// The message for a row that has no correct answer or, if it has one, no incorrect answer.
+inline std::string missing_answer(bool has_correct) {
+  return has_correct ? "no `incorrect` or `incorrect_idx`, which every metric but kl, logprob and top1 needs"
+                     : "no `correct` or `correct_idx`, which every metric but kl needs";
+}
 
 inline RowFault fault_of(const InputError& error) {
   const auto* bad = dynamic_cast<const BadRow*>(&error);

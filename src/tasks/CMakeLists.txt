@@ -1,3 +1,3 @@
 circuitsweep_library(tasks
-  SOURCES built_in.cpp mmlu.cpp templates.cpp
+  SOURCES built_in.cpp capitals.cpp mmlu.cpp templates.cpp
   PUBLIC cs_readers)

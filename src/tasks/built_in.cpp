@@ -86,6 +86,42 @@ std::string ioi_prompt(std::string_view frame, std::string_view order, const Ioi
   return replace_all(prompt, "{subject}", std::format("{{{}@S2}}", names.repeat));
 }
 
+// Two numbers of two digits whose sum has two digits too.
+struct Addends {
+  int left = 0;
+  int right = 0;
+
+  int sum() const { return left + right; }
+};
+
+Addends draw_addends(Random& random) {
+  const auto number = [&] { return 10 + static_cast<int>(random.below(80)); };
+  for (;;) {
+    const Addends drawn{.left = number(), .right = number()};
+    if (drawn.sum() < 100) return drawn;
+  }
+}
+
+// The placeholders of an induction prompt's two cues, which have three words each.
+constexpr std::string_view kAskedCue = "{word1} {word2} {word3}";
+constexpr std::string_view kOtherCue = "{word4} {word5} {word6}";
+constexpr std::array<std::string_view, 3> kInductionFrames{
+    "Words: {word9} {first} {second} {word10} {word11}", "Words: {word9} {first} {word10} {second} {word11}",
+    "Words: {word9} {first} {word10} {word11} {second}"};
+
+// The cues stand before the correct answer and the incorrect one. `cue` and `other-cue` name their last
+// words.
+std::string induction_prompt(std::string_view frame, bool correct_first, std::string_view before_correct,
+                             std::string_view before_incorrect) {
+  const auto unclosed = [](std::string_view cue) { return cue.substr(0, cue.size() - 1); };
+  const std::string correct = std::format("{}@cue}} {{word7@answer}}", unclosed(before_correct));
+  const std::string incorrect =
+      std::format("{}@other-cue}} {{word8@other-answer}}", unclosed(before_incorrect));
+  const std::string list = replace_all(replace_all(frame, "{first}", correct_first ? correct : incorrect),
+                                       "{second}", correct_first ? incorrect : correct);
+  return std::format("{}\nWords: {}", list, kAskedCue);
+}
+
 }  // namespace
 
 Generator ioi_task(std::string_view corruption) {
@@ -119,8 +155,11 @@ Generator greater_than_task() {
       return std::format("The {0} lasted from the year {1}{2:02} to the year {1}", span, century, start);
     };
     const std::size_t start = prompt(year).find_first_of("0123456789");
-    return Row{
-        .clean = prompt(year), .corrupted = prompt(1), .start_year = year, .marks = {{"year", start, start}}};
+    const Bytes digits{.begin = start, .end = start + 4};
+    return Row{.clean = prompt(year),
+               .corrupted = prompt(1),
+               .start_year = year,
+               .marks = {{.name = "year", .clean = digits, .corrupted = digits}}};
   };
 }
 
@@ -148,6 +187,45 @@ Generator sva_task() {
     }
   }
   return template_generator(templates, {{"person", people}, {"adjective", word_list(kAdjectives)}});
+}
+
+Generator addition_task() {
+  return [](std::size_t index, int attempt, const WordLength&) {
+    Random random = row_stream(index, attempt);
+    const Addends clean = draw_addends(random);
+    // A tokenizer that splits numbers into digits then parts the two sums at their first digit.
+    Addends other = draw_addends(random);
+    while (other.sum() / 10 == clean.sum() / 10 || other.left == clean.left || other.right == clean.right)
+      other = draw_addends(random);
+    const auto prompt = [](Addends addends) {
+      return std::format("Add the numbers: {} + {} =", addends.left, addends.right);
+    };
+    const std::string text = prompt(clean);
+    const auto mark = [](const char* name, std::size_t begin, std::size_t size) {
+      const Bytes bytes{.begin = begin, .end = begin + size};
+      return Mark{.name = name, .extent = Extent::All, .clean = bytes, .corrupted = bytes};
+    };
+    const std::size_t plus = text.find('+');
+    return Row{.clean = text,
+               .corrupted = prompt(other),
+               .correct = {std::format(" {}", clean.sum())},
+               .incorrect = {std::format(" {}", other.sum())},
+               .marks = {mark("left", plus - 3, 2), mark("plus", plus, 1), mark("right", plus + 2, 2)}};
+  };
+}
+
+Generator induction_task() {
+  std::vector<Template> templates;
+  for (const std::string_view frame : kInductionFrames) {
+    for (const bool correct_first : {true, false}) {
+      templates.push_back({.clean = induction_prompt(frame, correct_first, kAskedCue, kOtherCue),
+                           .corrupted = induction_prompt(frame, correct_first, kOtherCue, kAskedCue),
+                           .correct = {" {word7}"},
+                           .incorrect = {" {word8}"}});
+    }
+  }
+  return template_generator(templates,
+                            {{"word", word_list(std::format("{} {} {}", kPlaces, kThings, kPeople))}});
 }
 
 }  // namespace circuitsweep

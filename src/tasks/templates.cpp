@@ -1,29 +1,55 @@
 #include "tasks/templates.h"
 
 #include <algorithm>
+#include <array>
 #include <format>
 #include <map>
 #include <memory>
+#include <ranges>
 #include <string>
 #include <string_view>
 
 #include "base/random.h"
 #include "base/text.h"
 #include "circuitsweep/error.h"
+#include "circuitsweep/named.h"
 
 namespace circuitsweep {
 namespace {
 
 constexpr int kTriesForLength = 64;  // Draws of a word before any length is accepted.
 
-// Literal text and the placeholder after it. "{name2.plural@S1}" has a variable, a form and a mark.
+constexpr auto kExtents =
+    std::to_array<Named<Extent>>({{"first", Extent::First}, {"last", Extent::Last}, {"all", Extent::All}});
+
+// Reads a mark's name and extent, as in "subject" or "subject:last".
+Mark parse_mark(std::string_view text) {
+  const std::size_t colon = text.find(':');
+  Mark mark{.name = std::string(text.substr(0, colon))};
+  if (colon == std::string_view::npos) return mark;
+  const auto* extent = std::ranges::find(kExtents, text.substr(colon + 1), &Named<Extent>::name);
+  if (extent == kExtents.end() || mark.name.empty()) {
+    throw InputError(std::format("the position {} must be a name, or a name with `:first`, `:last` or `:all`",
+                                 quote(text)));
+  }
+  mark.extent = extent->value;
+  return mark;
+}
+
+// Literal text and the placeholder after it. "{name2.plural@S1}" has a variable, a form and one mark.
 struct Part {
   std::string literal;
   int variable = -1;
   std::string form;
-  std::string mark;
+  std::vector<Mark> marks;  // They have no bytes yet.
 };
 using Pattern = std::vector<Part>;
+
+// A filled pattern. Each mark's bytes in this text are in Mark::clean.
+struct Rendered {
+  std::string text;
+  std::map<std::string, Mark> marks;
+};
 
 struct Variable {
   std::string name;
@@ -53,17 +79,15 @@ class Filler {
       chosen.push_back(
           choose(variable, chosen, in_clean ? for_clean : for_rest, any_length ? nullptr : &length));
     }
-    std::map<std::string, std::size_t> clean_marks;
-    std::map<std::string, std::size_t> other_marks;
-    Row row{.clean = render(clean_, chosen, clean_marks),
-            .corrupted = render(corrupted_, chosen, other_marks),
-            .group = group_};
-    for (const auto& [name, offset] : clean_marks) {
-      row.marks.push_back({.name = name, .clean = offset});
-      if (other_marks.contains(name)) row.marks.back().corrupted = other_marks.at(name);
+    const Rendered clean = render(clean_, chosen);
+    const Rendered corrupted = render(corrupted_, chosen);
+    Row row{.clean = clean.text, .corrupted = corrupted.text, .group = group_};
+    for (const auto& [name, mark] : clean.marks) {
+      row.marks.push_back(mark);
+      if (corrupted.marks.contains(name)) row.marks.back().corrupted = corrupted.marks.at(name).clean;
     }
-    for (const Pattern& answer : correct_) row.correct.emplace_back(render(answer, chosen, other_marks));
-    for (const Pattern& answer : incorrect_) row.incorrect.emplace_back(render(answer, chosen, other_marks));
+    for (const Pattern& answer : correct_) row.correct.emplace_back(render(answer, chosen).text);
+    for (const Pattern& answer : incorrect_) row.incorrect.emplace_back(render(answer, chosen).text);
     return row;
   }
 
@@ -82,15 +106,17 @@ class Filler {
     }
   }
 
-  static std::string render(const Pattern& pattern, const std::vector<const Word*>& chosen,
-                            std::map<std::string, std::size_t>& marks) {
-    std::string text;
+  static Rendered render(const Pattern& pattern, const std::vector<const Word*>& chosen) {
+    Rendered rendered;
+    std::string& text = rendered.text;
     for (const Part& part : pattern) {
       text += part.literal;
-      if (!part.mark.empty()) marks[part.mark] = text.size();
+      const std::size_t begin = text.size();
       if (part.variable >= 0) text += chosen[part.variable]->at(part.form);
+      for (const Mark& mark : part.marks)
+        (rendered.marks[mark.name] = mark).clean = {.begin = begin, .end = text.size()};
     }
-    return text;
+    return rendered;
   }
 
   Pattern parse(std::string_view text, const WordLists& lists) {
@@ -119,9 +145,15 @@ class Filler {
       placeholder = placeholder.substr(0, at);
       return suffix;
     };
-    part.mark = cut_suffix('@');
+    const std::string marks = cut_suffix('@');
+    for (const auto mark : std::views::split(marks, '@')) add_mark(std::string_view(mark), part);
     part.form = cut_suffix('.');
-    if (placeholder.empty() && !part.mark.empty()) return;
+    if (placeholder.empty() && !part.marks.empty()) {
+      const auto names_next_token = [](const Mark& mark) { return mark.extent == Extent::First; };
+      if (std::ranges::all_of(part.marks, names_next_token)) return;
+      throw InputError(
+          std::format("`:last` and `:all` need a word, and {} has none", quote("{@" + marks + "}")));
+    }
     const std::string name(placeholder);
     part.variable =
         static_cast<int>(std::ranges::find(variables_, name, &Variable::name) - variables_.begin());
@@ -131,6 +163,14 @@ class Filler {
       throw InputError(std::format("not every word for the placeholder {} has {}", quote(name),
                                    part.form.empty() ? "a plain form" : "the form " + quote(part.form)));
     }
+  }
+
+  void add_mark(std::string_view text, Part& part) {
+    if (text.empty()) return;
+    const Mark& mark = part.marks.emplace_back(parse_mark(text));
+    if (extents_.try_emplace(mark.name, mark.extent).first->second != mark.extent)
+      throw InputError(
+          std::format("the position {} must name the same part of a word each time", quote(mark.name)));
   }
 
   void add_variable(const std::string& name, const WordLists& lists) {
@@ -146,6 +186,7 @@ class Filler {
   std::string group_;
   std::vector<Variable> variables_;  // The clean prompt's variables come first.
   std::size_t clean_variables_ = 0;
+  std::map<std::string, Extent> extents_;  // by a mark's name
   Pattern clean_;
   Pattern corrupted_;
   std::vector<Pattern> correct_;

@@ -97,7 +97,7 @@ void expect_models_and_datasets(const Job& job, const std::filesystem::path& fol
   EXPECT_EQ(towns.name, "towns");
   EXPECT_EQ(towns.spec.path, folder / "data/towns.csv");
   EXPECT_EQ(towns.spec.columns.at("corrupted"), "a.b");
-  EXPECT_TRUE(!towns.spec.bos && !towns.spec.needs_answers && towns.spec.drop_misaligned);
+  EXPECT_TRUE(!towns.spec.bos && !towns.spec.needs_answers && towns.spec.misaligned == Misaligned::Drop);
   EXPECT_TRUE(towns.spec.drop_invalid && towns.spec.add_answer_space == true);
   EXPECT_TRUE(towns.mean_over_corrupted && towns.align_end);
   EXPECT_EQ(job.datasets[2].spec.shots, 0);
