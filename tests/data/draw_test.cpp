@@ -79,7 +79,7 @@ TEST(Draws, EvaluateTheSameRowsWithDuplicatesIfDiscoveryHasEnough) {
 }
 
 TEST(Draws, FindNoDuplicatesInTheBuiltInTasks) {
-  for (const char* task : {"ioi", "greater-than", "sva"}) {
+  for (const char* task : {"ioi", "greater-than", "sva", "capitals", "addition", "induction"}) {
     const Dataset dataset = read_dataset({.name = task, .task = task});
     EXPECT_EQ(std::set(std::from_range, dataset.rows | std::views::transform(&Row::clean)).size(),
               dataset.rows.size());

@@ -5,9 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "base/files.h"
-#include "support/support.h"
-#include "tokenizer/tokenizer.h"
+#include "data/encoding.h"
 
 namespace circuitsweep::testing {
 namespace {
@@ -15,44 +13,6 @@ namespace {
 using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-using Tokens = std::vector<Token>;
-
-// A model folder with one of the tiny tokenizers, in which "Mary", "John" and a few others are whole words.
-class Encoding : public ::testing::Test {
- protected:
-  Encoding() { use("gpt2"); }
-
-  void use(const std::string& family, std::string_view config = R"({"bos_token": "<s>"})") {
-    const auto path = source_path("tests/tokenizer/fixtures/" + family + ".json");
-    tokenizer.emplace(folder.write("tokenizer.json", read_file(path, 1 << 20)));
-    folder.write("tokenizer_config.json", config);
-  }
-
-  EncodedDataset encode_all(std::vector<Row> rows) const {
-    for (int i = 0; i < std::ssize(rows); ++i) rows[i].record = i;
-    return Encoder(model).encode({.spec = spec, .rows = rows, .main_rows = rows.size()});
-  }
-  Pair encode(const Row& row) const { return *encode_all({row}).pairs.at(0); }
-  std::string error(const Row& row) const {
-    return input_error([&] { encode(row); });
-  }
-
-  std::string spell(const Tokens& tokens) const {
-    std::string text;
-    for (const Token token : tokens) text += tokenizer->text(token);
-    return text;
-  }
-  Token id(std::string_view text) { return tokenizer->encode(text).at(0); }
-
-  static Row row(const std::string& ending = " to", Answer correct = " John", Answer incorrect = " Mary") {
-    return {"A gave it" + ending, "B gave it" + ending, {std::move(correct)}, {std::move(incorrect)}};
-  }
-
-  TemporaryFolder folder;
-  std::optional<Tokenizer> tokenizer;
-  ModelInput model{.name = "tiny", .folder = folder.path(), .vocab = 600, .context = 128};
-  DatasetSpec spec{.name = "pairs", .path = "pairs.json"};
-};
 
 TEST_F(Encoding, APromptHasExactlyOneBos) {
   const Pair pair = encode(row());
@@ -108,16 +68,16 @@ TEST_F(Encoding, RefusesWhatWouldGiveAWrongNumber) {
            {row(" to", "John", "Mary"), "write \" John\""},
            {row(" to ", "John", "Mary"), "ends in a space"},
            {row(" to "), "ends in a space"},
-           {row(" to ", id(" John"), id(" Mary")), "ends in a space"},
+           {row(" to ", as_id(" John"), as_id(" Mary")), "ends in a space"},
            {row(" to John"), "its own answer"},
-           {row(" to John", id(" John"), id(" Mary")), "its own answer"},
+           {row(" to John", as_id(" John"), as_id(" Mary")), "its own answer"},
            {row(" 17", "32", "01"), "correct_idx"},
-           {row(" to", " South", " South Africa"), "no one token"},
-           {row(" to", " John", " John"), "no one token"},
+           {row(" to", " South", " South Africa"), "`logprob_diff`"},
+           {row(" to", " John", " John"), "both correct and incorrect"},
            {{"A to", "B to", {" South Korea"}, {" South Africa", " Japan"}}, "no one token"},
-           {row(" to", 600, 3), "outside the model's vocabulary"},
-           {row(" to", id("J"), id("M")), "another model's"},
-           {row(" to", id("x"), id(" Mary")), "another model's"},
+           {row(" to", Tokens{600}, Tokens{3}), "outside the model's vocabulary"},
+           {row(" to", as_id("J"), as_id("M")), "another model's"},
+           {row(" to", as_id("x"), as_id(" Mary")), "another model's"},
            {row(std::string(200, '!')), "context is 128"},
            {{"A to", "A to", {" John"}, {" Mary"}}, "identical"},
            {{"A to", "B to", {" John"}, {}}, "no `incorrect`"},
@@ -125,7 +85,7 @@ TEST_F(Encoding, RefusesWhatWouldGiveAWrongNumber) {
            {{Tokens{1}, Tokens{2}, {" John"}, {" Mary"}}, "as ids"}}) {
     EXPECT_THAT(error(bad), AllOf(HasSubstr("pairs.json, row 1: "), HasSubstr(cause)));
   }
-  EXPECT_EQ(spell(encode(row(" to", id("s"), id("y"))).correct), "s");
+  EXPECT_EQ(spell(encode(row(" to", as_id("s"), as_id("y"))).correct), "s");
 }
 
 TEST_F(Encoding, AnAnswerWithoutItsSpaceNeedsTheJobToSayWhichIsMeant) {
@@ -149,8 +109,9 @@ TEST_F(Encoding, AnAnswerWithoutItsSpaceNeedsTheJobToSayWhichIsMeant) {
 
 TEST_F(Encoding, KlIsNeverRefusedOverAnswers) {
   spec.needs_answers = false;
-  for (const Row& unread : {row(" to", "South Korea", "South Africa"), row(" to", " John", " John"),
-                            row(" to", 600, 3), row(" to", " to", " Mary"), row(" to", id("J"), id("M"))})
+  for (const Row& unread :
+       {row(" to", "South Korea", "South Africa"), row(" to", " John", " John"),
+        row(" to", Tokens{600}, Tokens{3}), row(" to", " to", " Mary"), row(" to", as_id("J"), as_id("M"))})
     EXPECT_EQ(spell(encode(unread).clean), "<s>A gave it to");
 }
 
@@ -176,7 +137,7 @@ TEST_F(Encoding, InvalidRowsAreDroppedAndCountedByCause) {
       {row(), ""},
       {row(" to", " John", " John"), row_cause::kInseparableAnswers},
       {row(":", "John", "Mary"), row_cause::kAnswerBoundary},
-      {row(" to", 600, id(" Mary")), row_cause::kUnknownToken},
+      {row(" to", Tokens{600}, as_id(" Mary")), row_cause::kUnknownToken},
       {{"A to", "A to", {" John"}, {" Mary"}}, row_cause::kIdenticalPrompts},
       {{"A to", "B to the", {" John"}, {" Mary"}}, row_cause::kMisaligned}};
   Random random(4);
@@ -196,24 +157,24 @@ TEST_F(Encoding, InvalidRowsAreDroppedAndCountedByCause) {
   const EncodedDataset encoded = encode_all(rows);
   EXPECT_EQ(dropped_by_cause(encoded), expected);
   for (std::size_t i = 0; i < rows.size(); ++i) EXPECT_EQ(encoded.pairs[i].has_value(), good[i]);
-  EXPECT_THAT(error(kinds[1].first), HasSubstr("no one token"));  // No row would be left.
-  EXPECT_THAT(input_error([&] { encode_all({row(" to", id("J"), id(" Mary")), row()}); }),
+  EXPECT_THAT(error(kinds[1].first), HasSubstr("both correct"));  // No row would be left.
+  EXPECT_THAT(input_error([&] { encode_all({row(" to", as_id("J"), as_id(" Mary")), row()}); }),
               HasSubstr("another model's"));
 }
 
 TEST_F(Encoding, MisalignedPairsAreListedOrDropped) {
   const Row uneven{"A gave it to the", "B gave it to the store", {" John"}, {" Mary"}};
   const std::vector rows{row(" to the store and to"), uneven, uneven};
-  EXPECT_THAT(
-      input_error([&] { encode_all(rows); }),
-      AllOf(HasSubstr("row 2: the clean prompt has 5 tokens and the corrupted one 6"), HasSubstr("row 3")));
-  spec.drop_misaligned = true;
+  EXPECT_THAT(input_error([&] { encode_all(rows); }),
+              AllOf(HasSubstr("row 2: the clean prompt has 5 tokens and the corrupted one 6"),
+                    HasSubstr("`misaligned: align`"), HasSubstr("row 3")));
+  spec.misaligned = Misaligned::Drop;
   EXPECT_THAT(encode_all(rows).pairs, ElementsAre(::testing::Ne(std::nullopt), std::nullopt, std::nullopt));
 }
 
 TEST_F(Encoding, TokenIdsNeedNoTokenizerAndKlNoAnswers) {
   model.folder /= "empty";
-  EXPECT_EQ(encode({Tokens{5, 6}, Tokens{5, 7}, {1}, {2}}), (Pair{{5, 6}, {5, 7}, {1}, {2}}));
+  EXPECT_EQ(encode({Tokens{5, 6}, Tokens{5, 7}, {Tokens{1}}, {Tokens{2}}}), (Pair{{5, 6}, {5, 7}, {1}, {2}}));
   spec.needs_answers = false;
   EXPECT_EQ(encode({Tokens{5, 6}, Tokens{5, 7}}), (Pair{{5, 6}, {5, 7}}));
 }

@@ -10,6 +10,7 @@
 
 namespace circuitsweep::testing {
 
+using Tokens = std::vector<Token>;
 using Answers = std::vector<Answer>;
 using Cases = std::vector<std::pair<std::string, std::string>>;
 

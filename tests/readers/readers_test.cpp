@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "base/files.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "data/read_bytes.h"
@@ -158,8 +159,8 @@ TEST(Reading, EveryParquetTypeHasAValue) {
   DatasetSpec spec{.path = source_path("tests/readers/fixtures/types.parquet")};
   const Row row = read_dataset(spec).rows.at(0);
   EXPECT_EQ(row.corrupted, Prompt("b"));
-  EXPECT_THAT(row.correct, ElementsAre(Answer(3), Answer(4)));
-  EXPECT_THAT(row.incorrect, ElementsAre(Answer(7)));
+  EXPECT_THAT(row.correct, ElementsAre(Answer(Tokens{3}), Answer(Tokens{4})));
+  EXPECT_THAT(row.incorrect, ElementsAre(Answer(Tokens{7})));
   EXPECT_EQ(row.positions.at("verb"), 2);
   for (const auto& [column, text] : Cases{{"flag", "false"},
                                           {"date", "2024-02-29"},
@@ -191,8 +192,8 @@ TEST(Reading, ListsBadRowsUpToALimit) {
 TEST(Reading, TakesOtherToolsLayouts) {
   const Row ids =
       read_bytes("a.csv", "clean,corrupted,correct_idx,incorrect_idx\na,b,7.0,\"[1, 2]\"").rows.at(0);
-  EXPECT_THAT(ids.correct, ElementsAre(Answer(7)));
-  EXPECT_THAT(ids.incorrect, ElementsAre(Answer(1), Answer(2)));
+  EXPECT_THAT(ids.correct, ElementsAre(Answer(Tokens{7})));
+  EXPECT_THAT(ids.incorrect, ElementsAre(Answer(Tokens{1}), Answer(Tokens{2})));
 
   const Row automatic = read_bytes("a.json", R"({"word_idxs": {"IO": 2}, "prompts": [
     {"clean": "a", "corrupt": "b", "answers": [" c"], "wrong_answers": [" d"]}]})")
@@ -216,6 +217,28 @@ TEST(Reading, TakesOtherToolsLayouts) {
   EXPECT_EQ(
       read_bytes("a.csv", "clean,corrupted,label\nfrom 1305 to 13,from 1301 to 13,5").rows.at(0).start_year,
       5);
+}
+
+TEST(Reading, AListOfIdsWithinTheListIsOneAnswer) {
+  for (const auto& [name, bytes] :
+       Cases{{"a.csv", "clean,corrupted,correct_idx,incorrect_idx\na,b,\"[[4, 9], [7]]\",\"[4, 9]\""},
+             {"a.jsonl",
+              R"({"clean": "a", "corrupted": "b", "correct_idx": [[4, 9], 7], "incorrect_idx": [4, 9]})"},
+             {"a.parquet", read_file(source_path("tests/readers/fixtures/answers.parquet"), 1 << 20)}}) {
+    const Row row = read_bytes(name, bytes).rows.at(0);
+    EXPECT_THAT(row.correct, ElementsAre(Answer(Tokens{4, 9}), Answer(Tokens{7}))) << name;
+    EXPECT_THAT(row.incorrect, ElementsAre(Answer(Tokens{4}), Answer(Tokens{9}))) << name;
+  }
+  EXPECT_THAT(input_error([] { read_bytes("a.csv", "clean,corrupted,correct_idx\na,b,[[[4]]]"); }),
+              HasSubstr("whole numbers"));
+}
+
+TEST(Reading, SomeMetricsNeedNoIncorrectAnswer) {
+  const std::string csv = "clean,corrupted,correct\na,b, c";
+  EXPECT_EQ(read_bytes("a.csv", csv, {.needs_incorrect = false}).rows.at(0).correct, Answers{" c"});
+  EXPECT_THAT(input_error([&] { read_bytes("a.csv", csv); }), HasSubstr("but kl, logprob and top1"));
+  EXPECT_THAT(input_error([] { read_bytes("a.csv", "clean,corrupted\na,b", {.needs_incorrect = false}); }),
+              HasSubstr("no `correct`"));
 }
 
 TEST(Reading, TakesNestedParquetWithAndWithoutAMapping) {

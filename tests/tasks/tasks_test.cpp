@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <format>
 
 #include "data/read_bytes.h"
 
@@ -42,9 +43,41 @@ TEST(Tasks, TemplatesGiveEachDistinctPromptOnce) {
   for (const auto& [pattern, cause] : Cases{{"{sea}", "no list for the placeholder"},
                                             {"{land1.size}", "\"size\""},
                                             {"{land3.name}", "fewer words"},
+                                            {"{land1.name@a:lats}", "`:last`"},
+                                            {"{@a:last}", "need a word"},
+                                            {"{land1.name@a}{land2.name@a:all}", "same part"},
                                             {"{land1", "brace"}}) {
     spec.templates[0].clean = pattern;
     EXPECT_THAT(input_error([&] { read_dataset(spec); }), HasSubstr(cause));
+  }
+}
+
+TEST(Tasks, AdditionHasEverySumOfTwoDigitsOnce) {
+  const Dataset dataset = read_dataset({.task = "addition"});
+  EXPECT_EQ(dataset.rows.size(), 80 * 81 / 2);
+  const auto sum = [](const Prompt& prompt) {
+    const auto& text = std::get<std::string>(prompt);
+    return std::stoi(text.substr(text.find(':') + 1)) + std::stoi(text.substr(text.find('+') + 1));
+  };
+  for (const Row& row : dataset.rows) {
+    ASSERT_EQ(row.correct, Answers{std::format(" {}", sum(row.clean))});
+    ASSERT_EQ(row.incorrect, Answers{std::format(" {}", sum(row.corrupted))});
+    ASSERT_NE(sum(row.clean) / 10, sum(row.corrupted) / 10);
+  }
+}
+
+TEST(Tasks, EachInductionPromptIsAnsweredByWhatFollowedItsCue) {
+  const auto after_cue = [](const Prompt& prompt) {
+    const auto& text = std::get<std::string>(prompt);
+    const std::string cue = text.substr(text.rfind(':') + 1);
+    const std::size_t next = text.find(cue + ' ') + cue.size();
+    return Answers{text.substr(next, text.find_first_of(" \n", next + 1) - next)};
+  };
+  const Dataset dataset = read_dataset({.task = "induction"});
+  ASSERT_EQ(dataset.rows.size(), kGeneratedRows);
+  for (const Row& row : dataset.rows) {
+    ASSERT_EQ(row.correct, after_cue(row.clean));
+    ASSERT_EQ(row.incorrect, after_cue(row.corrupted));
   }
 }
 
