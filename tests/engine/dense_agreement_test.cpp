@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <ranges>
 
 #include "engine/attribution.h"
+#include "engine/dense_scores.h"
 #include "engine/evaluation.h"
 #include "engine/rig.h"
 #include "support/dense.h"
@@ -50,8 +52,6 @@ double relative_error(const std::vector<std::int64_t>& actual, const std::vector
   return std::sqrt(error / size);
 }
 
-const Means* pointer_to(const std::optional<Means>& means) { return means ? &*means : nullptr; }
-
 TEST_P(EveryFamily, ReferenceRunsMatch) {
   const DenseModel dense(model_folder(family()));
   const std::vector<Pair> pairs = random_pairs({.count = 6, .seed = 1, .max_length = 50});
@@ -59,9 +59,9 @@ TEST_P(EveryFamily, ReferenceRunsMatch) {
   const DenseValues corrupted = dense.corrupted_metrics(pairs, kAllMetrics);
   for_each_context(Precision::Float32, [&](engine::Context& context) {
     const Reference reference = engine::run_reference(context, pairs);
-    expect_near(engine::unpatched_metrics(context, *reference, reference->rows.clean, kAllMetrics), clean,
+    expect_near(engine::unpatched_metrics(context, *reference, Side::Clean, kAllMetrics), clean,
                 kTolerance);
-    expect_near(engine::unpatched_metrics(context, *reference, reference->rows.corrupted, kAllMetrics),
+    expect_near(engine::unpatched_metrics(context, *reference, Side::Corrupted, kAllMetrics),
                 corrupted, kTolerance);
   });
 }
@@ -97,27 +97,22 @@ TEST_P(EveryFamily, AttributionMatches) {
     std::vector<Pair> pairs = random_pairs({.count = 3, .seed = 3, .max_length = 24});
     pairs.push_back(pairs.front());
     const Reference reference = engine::run_reference(context, pairs);
-    const std::array<DenseAttribution, 11> cases{{{Metric::LogitDiff, 0},
-                                                  {Metric::LogitDiff, 1},
-                                                  {Metric::LogitDiff, 8},
-                                                  {Metric::LogitDiff, 9},
-                                                  {Metric::ProbDiff, 2},
-                                                  {Metric::Kl, 3},
-                                                  {Metric::LogitDiff, 2, Fill::Corrupted, true},
-                                                  {Metric::LogitDiff, 0, Fill::Zero},
-                                                  {Metric::LogitDiff, 2, Fill::MeanPositional},
-                                                  {.rules = DenseRules::Relp},
-                                                  {.rules = DenseRules::Gim}}};
-    for (std::size_t i = 0; i < cases.size(); ++i) {
-      const auto [metric, steps, against, over_activations, rules] = cases[i];
-      const auto expected =
-          once(std::string(family()) + std::to_string(i), [&] { return dense.attribute(pairs, cases[i]); });
-      Attribution attribution{steps == 0 ? Attribution::Method::Eap : Attribution::Method::EapIg, steps,
-                              metric, against};
-      if (over_activations) attribution.method = Attribution::Method::EapIgActivations;
-      if (rules == DenseRules::Relp) attribution.method = Attribution::Method::Relp;
-      if (rules == DenseRules::Gim) attribution.method = Attribution::Method::Gim;
-      const std::optional<Means> means = means_for(context, *reference, against);
+    using enum Attribution::Method;
+    const auto cases = std::to_array<Attribution>({{Eap},
+                                                   {EapIg, 1},
+                                                   {EapIg, 8},
+                                                   {EapIg, 9},
+                                                   {EapIg, 2, Metric::ProbDiff},
+                                                   {EapIg, 3, Metric::Kl},
+                                                   {EapIgActivations, 2},
+                                                   {.method = Eap, .against = Fill::Zero},
+                                                   {.method = EapIg, .steps = 2, .against = Fill::MeanPositional},
+                                                   {Relp},
+                                                   {Gim}});
+    for (const auto [i, attribution] : std::views::enumerate(cases)) {
+      const auto expected = once(std::string(family()) + std::to_string(i),
+                                 [&] { return dense_scores(dense, pairs, attribution); });
+      const std::optional<Means> means = means_for(context, *reference, attribution.against);
       EXPECT_LT(
           relative_error(engine::attribute(context, *reference, attribution, pairs.size(), pointer_to(means)),
                          expected),
@@ -125,32 +120,6 @@ TEST_P(EveryFamily, AttributionMatches) {
           << "case " << i;
     }
   });
-}
-
-// `exact` by its definition: the dense metric with each member knocked out.
-std::vector<double> knock_out_each(const DenseModel& dense, std::span<const Pair> pairs,
-                                   const Attribution& exact) {
-  const Graph graph = Graph::of(dense.architecture());
-  std::vector<std::size_t> entries;
-  std::vector<Circuit> circuits;
-  for (int destination = exact.level == Level::Node ? graph.logits() : 0; destination < graph.destinations();
-       ++destination) {
-    for (int source = exact.level == Level::Node ? 1 : 0; source < graph.reach(destination); ++source) {
-      entries.push_back(graph.entry(source, destination));
-      const Circuit edge = with_edges(Circuit::empty(graph), {{source, destination}});
-      circuits.push_back(exact.level == Level::Node ? Circuit::of_nodes(graph, edge.nodes()) : edge);
-    }
-  }
-  const std::array metrics{exact.metric};
-  const std::vector<double> clean = dense.clean_metrics(pairs, metrics)[0];
-  const auto values = dense.evaluate(pairs, circuits, {exact.against, true}, metrics);
-  const double weight = (exact.metric == Metric::Kl ? -1.0 : 1.0) / static_cast<double>(pairs.size());
-  std::vector<double> scores(graph.entries());
-  for (std::size_t i = 0; i < entries.size(); ++i) {
-    for (std::size_t pair = 0; pair < pairs.size(); ++pair)
-      scores[entries[i]] += weight * (clean[pair] - values[i][0][pair]);
-  }
-  return scores;
 }
 
 TEST_P(EveryFamily, ExactMatches) {
@@ -162,7 +131,7 @@ TEST_P(EveryFamily, ExactMatches) {
     for (const Attribution& whole :
          {Attribution{kExact}, Attribution{kExact, 1, Metric::Kl, Fill::Zero, Level::Node}}) {
       const auto expected = once(std::string(family()) + (whole.level == Level::Node ? "n" : "e"),
-                                 [&] { return knock_out_each(dense, pairs, whole); });
+                                 [&] { return dense_scores(dense, pairs, whole); });
       Attribution early = whole;
       Attribution late = whole;
       early.end_member = late.first_member = 7;

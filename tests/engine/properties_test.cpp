@@ -45,10 +45,15 @@ class OnDevice : public ::testing::TestWithParam<DeviceKind> {
 };
 
 TEST_P(OnDevice, BitsDependOnNeitherThreadsNorEarlierWork) {
+  const std::array slices{Slice{.layer = 1, .position = -2}, Slice{.map = Map::Heads, .layer = 1}};
+  const std::array neurons{random_neuron_circuit(Graph::of(model), 0.2, 1)};
   const auto results = [&](Engine&& engine) {
     const Reference reference = engine.run_reference(pairs);
     return std::tuple(engine.evaluate(reference, some_circuits(model, 3), {Fill::Zero}, kAllMetrics),
                       engine.attribute(reference, {.metric = Metric::Kl}, pairs.size()),
+                      engine.patch_slices(reference, slices, kAllMetrics),
+                      engine.evaluate(reference, neurons, {}, kAllMetrics),
+                      engine.attribute(reference, {.steps = 2, .level = Level::Neuron}, pairs.size()),
                       engine.partial_means(reference, MeanBins(pairs, {.positional = true})).values);
   };
   Engine used = engine(3);
@@ -146,7 +151,7 @@ TEST(Engine, TheEstimateCountsEveryGroupsConstantStream) {
   std::vector<Pair> pairs = random_pairs({.count = 30});
   for (std::size_t i = 0; i < pairs.size(); ++i) pairs[i].group = std::to_string(i);
   const Means means(MeanBins(pairs, {.positional = true}), model);
-  const std::int64_t rows = std::ssize(engine::ConstantRows(pairs, &means.bins).bins);
+  const std::int64_t rows = std::ssize(engine::AssembledRows(engine::FixedRun::of(pairs, Fill::MeanPositional, &means).origins(engine::TargetRows(pairs), {.count = pairs.size()})).origins);
   EXPECT_GE(
       block_cost(model, DeviceKind::Cpu, pairs).ablation_bytes,
       engine::measure<engine::Activations>(at::kFloat, model, rows) +
@@ -194,7 +199,7 @@ TEST(Engine, RefusesPairsThatItCannotRun) {
   const auto error = [&](const Pair& pair) {
     return input_error([&] { engine.clean_metrics(engine.run_reference({&pair, 1}), kAllMetrics); });
   };
-  EXPECT_THAT(error({{1, 2}, {1}, {3}, {4}}), HasSubstr("2 and 1 tokens"));
+  EXPECT_THAT(error({{1, 2}, {}, {3}, {4}}), HasSubstr("2 and 0 tokens"));
   EXPECT_THAT(error({{1, 2}, {1, kTinyVocab}, {3}, {4}}), HasSubstr("vocabulary"));
   EXPECT_THAT(error({{1, 2}, {1, 3}, {3}, {}}), HasSubstr("incorrect answer"));
 }
@@ -235,7 +240,7 @@ TEST(BatchedSchedule, LaunchesInALayerDoNotGrowWithCircuits) {
 
 TEST(Packing, PromptsShareTheirCommonStart) {
   const std::vector<Pair> pairs{{{1, 2, 3, 4}, {1, 2, 5, 4}}, {{1, 2, 3}, {1, 6, 3}}};
-  const engine::Packing packing = engine::pack_reference(pairs);
+  const engine::Packing packing = engine::pack_reference(engine::TargetRows(pairs).targets);
   EXPECT_EQ(packing.rows(), 8);
   EXPECT_EQ(packing.last_rows, 4);
   EXPECT_EQ(packing.rows_of(0)[2], packing.end_rows[1]);

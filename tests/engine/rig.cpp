@@ -32,7 +32,8 @@ bool can_multiply(const kernels::ProductLibrary& library, Precision precision) t
   return false;
 }
 
-// The fastest comes first.
+}  // namespace
+
 std::vector<kernels::CpuOptions> cpu_arithmetics(Precision precision) {
   std::vector<kernels::CpuOptions> all;
   for (const auto& library : {kernels::dnnl_library(), std::optional(kernels::aten_library())}) {
@@ -43,7 +44,9 @@ std::vector<kernels::CpuOptions> cpu_arithmetics(Precision precision) {
   return all;
 }
 
-}  // namespace
+std::string name_of(const kernels::CpuOptions& options) {
+  return std::format("{}, {} lanes", options.library.identity, std::to_underlying(options.instructions));
+}
 
 std::filesystem::path model_folder(std::string_view name) {
   return name.starts_with("wide") ? wide_folder(name) : tiny_folder(name);
@@ -77,8 +80,7 @@ void EveryFamily::for_each_context(Precision precision, const std::function<void
   const Weights weights = tiny_weights(family(), precision);
   const std::vector<kernels::CpuOptions> arithmetics = cpu_arithmetics(precision);
   for (const kernels::CpuOptions& options : arithmetics) {
-    SCOPED_TRACE(
-        std::format("{}, {} lanes", options.library.identity, std::to_underlying(options.instructions)));
+    SCOPED_TRACE(name_of(options));
     engine::Context context(weights, kernels::cpu_backend(options), engine::kCpuTuning);
     check(context);
   }

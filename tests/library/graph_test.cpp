@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "circuitsweep/circuit.h"
+#include "circuitsweep/map.h"
 #include "circuitsweep/metric.h"
 #include "support/support.h"
 
@@ -23,6 +24,9 @@ constexpr bool is_metric(std::size_t value) {
     case Metric::ProbDiff:
     case Metric::Kl:
     case Metric::Accuracy:
+    case Metric::LogProb:
+    case Metric::LogProbDiff:
+    case Metric::Top1:
       return true;
   }
   return false;
@@ -31,6 +35,11 @@ static_assert(!is_metric(kMetrics.size()), "kMetrics needs a row for every Metri
 
 TEST(Metrics, AreListedInTheOrderOfTheirValues) {
   for (const auto [index, row] : std::views::enumerate(kMetrics))
+    EXPECT_EQ(std::to_underlying(row.value), index) << row.name;
+}
+
+TEST(Maps, AreListedInTheOrderOfTheirValues) {
+  for (const auto [index, row] : std::views::enumerate(kMaps))
     EXPECT_EQ(std::to_underlying(row.value), index) << row.name;
 }
 
@@ -88,6 +97,18 @@ TEST(Circuit, ItsEdgesAreAllThoseBetweenItsNodes) {
   EXPECT_EQ(circuit.edges(), mask_of({{0, 6}, {0, 13}, {0, 14}, {3, 13}, {3, 14}, {6, 14}}));
   EXPECT_FALSE(circuit.nodes()[Graph::kInput]);
   EXPECT_THAT(circuit.positions().at(3), ElementsAre("end"));
+}
+
+TEST(Circuit, ItsNodesAreTheMlpsThatHoldItsNeurons) {
+  constexpr Graph kNarrow{.layers = 2, .heads = 2, .d_mlp = 3};
+  std::vector<bool> neurons(kNarrow.neurons());
+  neurons.at(kNarrow.neuron(1, 2)) = true;
+  const Circuit circuit = Circuit::of_neurons(kNarrow, neurons);
+  EXPECT_EQ(circuit.level(), Level::Neuron);
+  EXPECT_THAT(circuit.neurons(), ElementsAre(false, false, false, false, false, true));
+  EXPECT_THAT(circuit.nodes(), ElementsAre(false, false, false, false, false, false, true));
+  EXPECT_THAT(input_error([&] { Circuit::of_neurons(kNarrow, {true}); }),
+              HasSubstr("has 1 entries, and the graph needs 6"));
 }
 
 TEST(Circuit, TheEmptyAndFullCircuitsAreOfEdges) {

@@ -105,6 +105,13 @@ Circuit random_node_circuit(const Graph& graph, double density, std::uint64_t se
   return Circuit::of_nodes(graph, std::move(nodes), std::move(positions));
 }
 
+Circuit random_neuron_circuit(const Graph& graph, double density, std::uint64_t seed) {
+  Random random(seed);
+  std::vector<bool> neurons(graph.neurons());
+  std::ranges::generate(neurons, [&] { return random.uniform() < density; });
+  return Circuit::of_neurons(graph, std::move(neurons));
+}
+
 Circuit with_edges(const Circuit& circuit, const std::vector<Edge>& edges, bool held) {
   std::vector<bool> mask = circuit.edges();
   for (const Edge& edge : edges) mask[circuit.graph().entry(edge.source, edge.destination)] = held;

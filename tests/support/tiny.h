@@ -45,6 +45,8 @@ Circuit random_edge_circuit(const Graph& graph, double density, std::uint64_t se
 // With `named_positions`, about half of the nodes are limited to one or two of kTinyPositions.
 Circuit random_node_circuit(const Graph& graph, double density, std::uint64_t seed,
                             bool named_positions = false);
+// Each neuron is in with probability `density`.
+Circuit random_neuron_circuit(const Graph& graph, double density, std::uint64_t seed);
 
 // The edge-level circuit that is `circuit` with these edges added or, unless `held`, removed.
 Circuit with_edges(const Circuit& circuit, const std::vector<Edge>& edges, bool held = true);
