@@ -1,4 +1,4 @@
-"""Times circuitsweep beside CircuitKit and auto-circuit, and checks that their numbers agree.
+"""Times circuitsweep beside the published peers, and checks that their numbers agree.
 
 `tests/bench/peers` installs the peers and calls this. docs/performance.md has the method.
 """
@@ -9,6 +9,7 @@ import os
 import shutil
 import subprocess
 import timeit
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from typing import Any
 import torch
 from pairs import text_pairs
 from real_shapes import MODELS, write_checkpoint
+from time_peer import SCORE_SUFFIXES
 from timing import Cost
 from token_pairs import token_pairs
 from transformers import AutoTokenizer
@@ -25,8 +27,10 @@ from jobs import GPT2, HERE, Job, Run, print_row, run_job, scratch_folder, write
 
 # Without these the peers spend two thirds of their time on page faults.
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(10**11), "MALLOC_TOP_PAD_": str(2**28)}
-STAGES = ("edge:discover", "edge:patching", "edge:zero", "node:discover", "node:patching")
-STEP_STAGES = ("edge:acdc", "edge:step")  # these need no circuit
+STAGES = ("edge:discover", "edge:patching", "edge:zero", "node:discover", "node:patching",
+          "neuron:discover", "neuron:patching")  # fmt: skip
+STEP_STAGES = ("edge:acdc", "edge:step", "map:four")  # these need no circuit
+ENVIRONMENTS = {"transformer-lens": "circuitkit"}  # of the peers that come with another
 
 
 def matrix_rate(dtype: str) -> float:
@@ -71,8 +75,9 @@ class Bench:
         setting = self.setting
         rows, batch = setting.peers[peer]
         pairs = write_pairs(self.folder / "pairs.jsonl", text_pairs(setting.pairs, rows))
-        scores = self.folder / f"{peer}.json"
-        command = [self.peers / peer / "bin/python", HERE / "time_peer.py", peer, pairs, scores, *stages]
+        scores = self.folder / peer
+        python = self.peers / ENVIRONMENTS.get(peer, peer) / "bin/python"
+        command = [python, HERE / "time_peer.py", peer, pairs, scores, *stages]
         command += ["--batch", str(batch), "--dtype", setting.dtype]
         command += ["--checkpoint", self.checkpoint] if self.checkpoint else []
         command += ["--prefix-cache"] if setting.pairs == "few-shot" else []
@@ -88,7 +93,9 @@ class Bench:
             raise SystemExit(f"{peer} failed ({done.returncode}):\n{done.stderr[-2000:]}")
         results = json.loads(done.stdout.splitlines()[-1])
         for stage, result in results.items():
-            print(f"{peer} {stage}: {1000 * result['seconds']:.0f} ms a row", flush=True)
+            print(
+                f"{peer} {stage}: {1000 * result['seconds']:.0f} ms a row{result.get('note', '')}", flush=True
+            )
         self.check_agreement(peer, scores, results)
         return {stage: result["seconds"] for stage, result in results.items()}
 
@@ -97,19 +104,22 @@ class Bench:
 
         auto-circuit does not prune, and its zero also removes the positions, so that is another quantity.
         """
-        for name in ("patching", "zero") if peer == "circuitkit" else ("patching",):
-            if f"edge:{name}" not in results:
-                continue
-            job = {"interventions": name, "circuits": {"name": "theirs", "scores": str(scores)}}
+        comparable = (
+            ("edge:patching", "edge:zero", "neuron:patching") if peer == "circuitkit" else ("edge:patching",)
+        )
+        for stage in filter(results.__contains__, comparable):
+            level, name = stage.split(":")
+            circuits = {"name": "theirs", "scores": str(scores.with_suffix(SCORE_SUFFIXES[level]))}
+            job = {"interventions": name, "levels": level, "circuits": circuits}
             cells = self.ours(self.setting.pairs, self.setting.peers[peer][0], job).cells
-            mine, theirs = [float(cell["raw"]) for cell in cells], results[f"edge:{name}"]["raw"]
+            mine, theirs = [float(cell["raw"]) for cell in cells], results[stage]["raw"]
             gaps = [abs(a - b) for a, b in zip(mine, theirs, strict=True)]
             spread = max(theirs) - min(theirs)
             print(
-                f"{peer} {name}: raw spans {spread:.2f}, and differs by at most {max(gaps):.1e}", flush=True
+                f"{peer} {stage}: raw spans {spread:.2f}, and differs by at most {max(gaps):.1e}", flush=True
             )
             if not all(gap <= self.setting.tolerance for gap in gaps):
-                self.disagreements.append(f"{peer}, {name}: {theirs}, and we get {mine}")
+                self.disagreements.append(f"{peer}, {stage}: {theirs}, and we get {mine}")
 
     def compare(self, workloads: dict[str, Workload], rounds: int) -> None:
         """The sides take turns. Other work on a machine only slows them, so their fastest times count."""
@@ -158,19 +168,25 @@ def main() -> None:
     parser.add_argument("peers", type=Path, help="the folder of their environments")
     parser.add_argument("workloads", nargs="*")
     parser.add_argument("--rounds", type=int, default=1, help="how many times each side is timed")
+    parser.add_argument("--rows", type=int, help="ours, in place of each workload's own")
+    parser.add_argument("--peer-rows", type=int, help="the peers', in place of their own")
     options = parser.parse_intermixed_args()
-    if options.rounds < 1:
-        parser.error("--rounds must be at least 1")
+    if any(count is not None and count < 1 for count in (options.rounds, options.rows, options.peer_rows)):
+        parser.error("--rounds, --rows and --peer-rows must be at least 1")
     names = options.workloads or list(WORKLOADS)
     if unknown := set(names) - set(WORKLOADS):
         raise SystemExit(f"no workload {', '.join(unknown)}; there are {', '.join(WORKLOADS)}")
     print("† is a peer's nearest timed stage, scaled by its passes, which is the least that it could take")
     disagreements = []
+    workloads = {name: replace(WORKLOADS[name], rows=options.rows or WORKLOADS[name].rows) for name in names}
     for title, setting in SETTINGS.items():
-        if chosen := {name: WORKLOADS[name] for name in names if WORKLOADS[name].setting == title}:
+        if chosen := {name: workload for name, workload in workloads.items() if workload.setting == title}:
+            peers = {
+                peer: (options.peer_rows or rows, batch) for peer, (rows, batch) in setting.peers.items()
+            }
             print(f"\n{setting.model}, {setting.dtype}, {setting.pairs}", flush=True)
             with scratch_folder() as folder:
-                bench = Bench(setting, options.peers.absolute(), folder)
+                bench = Bench(replace(setting, peers=peers), options.peers.absolute(), folder)
                 bench.compare(chosen, options.rounds)
             disagreements += bench.disagreements
     if disagreements:

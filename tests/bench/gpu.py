@@ -20,6 +20,7 @@ import dense_baseline
 import timing
 from real_shapes import write_checkpoint
 from token_pairs import random_pairs, token_pairs
+from workloads import WORKLOADS
 
 from jobs import ROOT, Job, Pair, Run, print_row, read_pairs, run_job, scratch_folder, write_job, write_pairs
 
@@ -125,8 +126,8 @@ def sanitize(bench: Bench) -> bool:
     )
 
 
-def raw_values(run: Run) -> list[float]:
-    return [float(cell["raw"]) for cell in run.cells]
+def raw_values(run: Run, table: str = "sweep") -> list[float]:
+    return [float(cell["raw"]) for cell in run.table(table)]
 
 
 def largest_gap(first: Sequence[float], second: Sequence[float]) -> float:
@@ -151,6 +152,24 @@ def agree(bench: Bench) -> bool:
             size = f"{len(pairs)} of {len(pairs[0]['clean'])} tokens"
             print_row(model, size, dtype, f"{scores:.0e}", f"{values:.0e}", f"{spread:.2g}")
             good &= max(scores, values / spread) < tolerance
+    return agree_on_maps_and_neurons(bench) and good
+
+
+def agree_on_maps_and_neurons(bench: Bench) -> bool:
+    """In float32 alone, in which both devices rank the neurons alike."""
+    print_row("model", "table", "mean logit differences", "their range")
+    good = True
+    for model in dict.fromkeys((bench.scale.models[0], bench.scale.long_model)):
+        job = {"levels": "neuron", "maps": ["residual", "heads", "keys"]}
+        runs = [
+            bench.run(model, bench.workload("swap")[:2], job | {"device": device})
+            for device in ("cpu", "cuda")
+        ]
+        for table in ("sweep", "maps"):
+            cpu, gpu = (raw_values(run, table) for run in runs)
+            gap, spread = largest_gap(gpu, cpu), max(cpu) - min(cpu)
+            print_row(model, table, f"{gap:.0e}", f"{spread:.2g}")
+            good &= gap / spread < TOLERANCES["float32"]
     return good
 
 
@@ -173,6 +192,14 @@ def speed(bench: Bench) -> bool:
         times = (stages["discover"]["seconds"], stages["evaluate"]["seconds"], whole.cost.seconds)
         print_row(model, dtype, name, *(f"{seconds:.2f}" for seconds in times), f"{gap:.0e}")
         good &= gap < TOLERANCES[dtype]
+    print_row("model", "dtype", "pairs", "four maps (s)", "neurons (s)")
+    pairs = bench.workload("swap")[: WORKLOADS["maps"].rows]
+    for model in bench.scale.models:
+        runs = (
+            bench.run(model, pairs, WORKLOADS[name].job | {"dtype": "bfloat16"})
+            for name in ("maps", "neurons")
+        )
+        print_row(model, "bfloat16", f"{len(pairs)} of swap", *(f"{run.cost.seconds:.2f}" for run in runs))
     return good
 
 

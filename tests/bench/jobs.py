@@ -22,8 +22,15 @@ Pair = dict[str, Any]
 @dataclass
 class Run:
     cost: Cost
-    cells: list[dict[str, str]]  # sweep.csv
     out: Path
+
+    def table(self, name: str) -> list[dict[str, str]]:
+        with (self.out / f"{name}.csv").open() as file:
+            return list(csv.DictReader(file))
+
+    @property
+    def cells(self) -> list[dict[str, str]]:
+        return self.table("sweep")
 
 
 @contextmanager
@@ -59,5 +66,4 @@ def write_job(folder: Path, pairs: Iterable[Pair], job: Job) -> Path:
 
 def run_job(job: Path, *options: str, out: str = "out") -> Run:
     cost = time_command("run", job, "--out", job.parent / out, *options)
-    with (job.parent / out / "sweep.csv").open() as table:
-        return Run(cost, list(csv.DictReader(table)), job.parent / out)
+    return Run(cost, job.parent / out)

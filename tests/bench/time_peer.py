@@ -2,17 +2,21 @@
 
 A stage is LEVEL:discover, or LEVEL:INTERVENTION for the ten mib sizes of the last circuit discovered.
 auto-circuit also has edge:acdc, which is one tested edge, and edge:step, one step of subnetwork probing.
+TransformerLens has only map:four, which is the residual, attention, mlp and heads maps.
 Prints a line of JSON: each stage's seconds a row and mean logit differences. Loading is not timed.
 """
 
 import argparse
 import gc
+import itertools
 import json
 import re
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +26,9 @@ MIB_PER_MILLE = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
 PUBLISHED_NAMES = {"llama-3.2-1b": "meta-llama/Llama-3.2-1B", "gemma-2-2b": "google/gemma-2-2b"}
 ACDC_EDGES = 12
 PROBING_STEPS = 2
+MAP_TOKENS = 16  # the mean length of the benchmarks' prompts
+MAP_CELLS = 3  # that are timed at each batch size
+SCORE_SUFFIXES = {"edge": ".json", "neuron": ".pt"}
 Rows = list[dict[str, str]]
 
 
@@ -47,13 +54,7 @@ class CircuitKit:
     def __init__(self, rows: Rows, options: argparse.Namespace) -> None:
         self.model = load_hooked_transformer(options.checkpoint, options.dtype).requires_grad_(False)
         batch = options.batch
-        for switch in (
-            "use_attn_result",
-            "use_split_qkv_input",
-            "use_hook_mlp_in",
-            "ungroup_grouped_query_attention",
-        ):
-            setattr(self.model.cfg, switch, True)
+        self.model.cfg.ungroup_grouped_query_attention = True
         self.batches = []
         for part in (rows[first : first + batch] for first in range(0, len(rows), batch)):
             answers = [
@@ -70,17 +71,23 @@ class CircuitKit:
         chosen = logits[torch.arange(len(logits)), lengths - 1].gather(1, answers)
         return chosen[:, 0] - chosen[:, 1]
 
+    def split_hooks(self, split: bool) -> None:
+        for switch in ("use_attn_result", "use_split_qkv_input", "use_hook_mlp_in"):
+            setattr(self.model.cfg, switch, split)
+
     def prepare(self, level: str) -> None:
         from circuitkit.backends.eap.graph import Graph
 
-        self.model.W_E.requires_grad_(level == "node")  # its node scores need a leaf with a gradient
-        self.graph = Graph.from_model(self.model, node_scores=level == "node")
+        self.split_hooks(True)
+        self.model.W_E.requires_grad_(level != "edge")  # its other scores need a leaf with a gradient
+        neurons = {"neuron_level": True, "mlp_hook": "post_act"} if level == "neuron" else {}
+        self.graph = Graph.from_model(self.model, node_scores=level != "edge", **neurons)
 
     def discover(self, level: str) -> None:
         from circuitkit.backends.eap.attribute import attribute
         from circuitkit.backends.eap.attribute_node import attribute_node
 
-        method = attribute if level == "edge" else attribute_node
+        method = attribute if level == "edge" else partial(attribute_node, neuron=level == "neuron")
         method(
             self.model,
             self.graph,
@@ -94,6 +101,8 @@ class CircuitKit:
     def evaluate(self, level: str, intervention: str) -> list[float]:
         from circuitkit.backends.eap.evaluate import evaluate_graph
 
+        if level == "neuron":
+            return self.evaluate_neurons(intervention)
         members = int(self.graph.real_edge_mask.sum()) if level == "edge" else self.graph.n_forward
         raw = []
         for share in MIB_PER_MILLE:
@@ -104,8 +113,32 @@ class CircuitKit:
             raw.append(values.float().mean().item())
         return raw
 
+    def evaluate_neurons(self, intervention: str) -> list[float]:
+        """With the faster of its two evaluators, which patches the neurons where they are.
+
+        evaluate_graph would add the first d_model neurons' differences to the residual stream.
+        """
+        from circuitkit.evaluation.evaluate import evaluate_ibcircuit_neuron_circuit as evaluate
+
+        self.split_hooks(False)  # it needs none of them, and is faster without
+        mlps = [self.graph.nodes[f"m{layer}"] for layer in range(self.model.cfg.n_layers)]
+        scores = torch.stack([mlp.neurons_scores[: mlp.d_neuron] for mlp in mlps])
+        ranks = scores.abs().flatten().argsort(descending=True).argsort().view_as(scores)
+        raw = []
+        for share in MIB_PER_MILLE:
+            removed = ranks >= scores.numel() * share // 1000
+            circuit = {
+                "mlp": {layer: row.nonzero().flatten().tolist() for layer, row in enumerate(removed)},
+                "_meta": {"mlp_hook": "post_act"},
+            }
+            values = evaluate(
+                self.model, circuit, self.batches, self.logit_diff, quiet=True, intervention=intervention
+            )
+            raw.append(values.float().mean().item())
+        return raw
+
     def write_scores(self, path: Path) -> None:
-        self.graph.to_json(str(path))
+        (self.graph.to_pt if path.suffix == ".pt" else self.graph.to_json)(str(path))
 
 
 class AutoCircuit:
@@ -215,12 +248,33 @@ class AutoCircuit:
         path.write_text(json.dumps({"cfg": shape, "nodes": {}, "edges": edges}))
 
 
+def time_four_maps(rows: Rows, options: argparse.Namespace) -> dict[str, object]:
+    """Every cell of TransformerLens's is one whole pass, so its fastest cell stands for all."""
+    model = load_hooked_transformer(options.checkpoint, options.dtype).requires_grad_(False)
+    from lens_maps import LensMaps
+
+    typical = [row for row in rows if model.to_tokens(row["clean"]).shape[1] == MAP_TOKENS]
+    if not typical:
+        raise SystemExit(f"none of the {len(rows)} rows has {MAP_TOKENS} tokens")
+    seconds = {}  # by batch size: of a cell, for each row
+    batch = min(options.batch, len(rows))
+    while batch <= len(rows):
+        maps = LensMaps(model, list(itertools.islice(itertools.cycle(typical), batch)))
+        seconds[batch] = (
+            min(timeit.repeat(partial(maps.raw, "heads", [(0, 0)]), repeat=MAP_CELLS, number=1)) / batch
+        )
+        batch *= 4
+    cells = model.cfg.n_layers * (3 * MAP_TOKENS + model.cfg.n_heads)
+    by_batch = ", ".join(f"{1000 * each:.1f} ms in batches of {size}" for size, each in seconds.items())
+    return {"seconds": cells * min(seconds.values()), "note": f"; each of {cells} cells takes {by_batch}"}
+
+
 def main() -> None:
     peers: dict[str, type[CircuitKit | AutoCircuit]] = {"circuitkit": CircuitKit, "auto-circuit": AutoCircuit}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer", choices=peers)
+    parser.add_argument("peer", choices=[*peers, "transformer-lens"])
     parser.add_argument("pairs", type=Path)
-    parser.add_argument("scores", type=Path, help="where the edge scores go, in EAP-IG's format")
+    parser.add_argument("scores", type=Path, help="where the scores of edges or neurons go, without a suffix")
     parser.add_argument("stages", nargs="+")
     parser.add_argument("--batch", type=int, required=True)
     parser.add_argument(
@@ -230,6 +284,9 @@ def main() -> None:
     parser.add_argument("--prefix-cache", action="store_true", help="auto-circuit's")
     options = parser.parse_args()
     rows = [json.loads(line) for line in options.pairs.read_text().splitlines()]
+    if options.peer not in peers:
+        print(json.dumps({"map:four": time_four_maps(rows, options)}))
+        return
     peer = peers[options.peer](rows, options)
     results: dict[str, dict[str, object]] = {}
     for stage in options.stages:
@@ -249,8 +306,8 @@ def main() -> None:
         else:
             raw = peer.evaluate(level, action)
         results[stage] = {"seconds": (time.perf_counter() - start) / len(rows), "raw": raw}
-        if stage == "edge:discover":
-            peer.write_scores(options.scores)
+        if action == "discover" and level in SCORE_SUFFIXES:
+            peer.write_scores(options.scores.with_suffix(SCORE_SUFFIXES[level]))
     print(json.dumps(results))
 
 

@@ -30,6 +30,12 @@ SETTINGS = {
     # auto-circuit does not patch these families' grouped heads.
     "llama": Setting({"circuitkit": (4, 4)}, "llama-3.2-1b"),
     "gemma": Setting({"circuitkit": (4, 4)}, "gemma-2-2b", "bfloat16", tolerance=0.3),
+    # TransformerLens tries every fourfold batch size up to its rows, and the best one counts.
+    "maps": Setting({"transformer-lens": (128, 8)}),
+    "llama-maps": Setting({"transformer-lens": (32, 2)}, "llama-3.2-1b"),
+    # auto-circuit has no neurons.
+    "neurons": Setting({"circuitkit": (16, 8)}),
+    "llama-neurons": Setting({"circuitkit": (4, 4)}, "llama-3.2-1b"),
 }
 
 
@@ -48,7 +54,8 @@ class Workload:
     @property
     def estimated(self) -> bool:
         """Whether the job asks for more than the peers' timed stages do."""
-        return self.repeats is None and self.job not in ({}, {"levels": "node"}, {"interventions": "zero"})
+        timed: tuple[Job, ...] = ({}, {"levels": "node"}, {"levels": "neuron"}, {"interventions": "zero"})
+        return self.repeats is None and self.job not in timed
 
 
 def passes(stage: str, circuits: int) -> dict[str, float]:
@@ -72,6 +79,17 @@ def training_steps(method: str) -> Workload:
     job = {"circuits": {"name": method, "steps": steps, "batch": batch}, "sizes": 300}
     return Workload(
         10, {"edge:step": 1}, job, rows, setting="training", repeats=lambda _: steps * batch / rows
+    )
+
+
+def four_maps(aim: int, rows: int, pairs: str = "swap", setting: str = "maps") -> Workload:
+    job: Job = {"circuits": [], "maps": ["residual", "attention", "mlp", "heads"]}
+    return Workload(aim, {"map:four": 1}, job, rows, pairs, setting)
+
+
+def neurons(aim: int, rows: int, pairs: str = "swap", setting: str = "neurons") -> Workload:
+    return Workload(
+        aim, {"neuron:discover": 1, "neuron:patching": 1}, {"levels": "neuron"}, rows, pairs, setting
     )
 
 
@@ -120,4 +138,10 @@ WORKLOADS = {
     "few-shot": Workload(10, FULL, rows=256, pairs="few-shot", setting="few-shot"),
     "llama": Workload(60, FULL, setting="llama"),
     "gemma": Workload(10, FULL, rows=64, setting="gemma"),
+    "maps": four_maps(80, rows=256),
+    "maps-abc": four_maps(10, rows=64, pairs="abc"),
+    "maps-llama": four_maps(10, rows=8, setting="llama-maps"),
+    "neurons": neurons(25, rows=256),
+    "neurons-abc": neurons(10, rows=256, pairs="abc"),
+    "neurons-llama": neurons(10, rows=64, setting="llama-neurons"),
 }

@@ -114,10 +114,11 @@ Pair pair_of(const DenseModel& dense, WrittenPrompts prompts, const WrittenAnswe
 std::vector<Pair> awkward_pairs(const DenseModel& dense, int turn, int equal, int unequal) {
   std::vector<Pair> pairs;
   for (int row = 0; row < equal + unequal; ++row) {
-    const WrittenPrompts prompts = row < equal ? kEqualPrompts[(turn * equal + row) % kEqualPrompts.size()]
-                                               : kUnequalPrompts[(turn * unequal + row) % kUnequalPrompts.size()];
-    Pair& pair =
-        pairs.emplace_back(pair_of(dense, prompts, kWrittenAnswers[(turn + 2 * row) % kWrittenAnswers.size()]));
+    const WrittenPrompts prompts = row < equal
+                                       ? kEqualPrompts[(turn * equal + row) % kEqualPrompts.size()]
+                                       : kUnequalPrompts[(turn * unequal + row) % kUnequalPrompts.size()];
+    Pair& pair = pairs.emplace_back(
+        pair_of(dense, prompts, kWrittenAnswers[(turn + 2 * row) % kWrittenAnswers.size()]));
     pair.row = row;
     pair.group = row == 1 ? "alone" : "";
   }

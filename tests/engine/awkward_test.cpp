@@ -27,12 +27,13 @@ TEST(CpuAndCuda, UnpatchedRunsMatchAndTop1TakesBothValues) {
   std::set<double> top1_of_long_answers;
   for_each_comparison([&](Comparison& on) {
     const DenseValues clean = on.dense().clean_metrics(on.pairs(), kAllMetrics);
-    on.expect_values({clean, on.dense().corrupted_metrics(on.pairs(), kAllMetrics)},
-                     [](const ComparedBlock& block, std::span<const Metric> metrics) {
-                       return std::vector{
-                           engine::unpatched_metrics(block.context, *block.reference, Side::Clean, metrics),
-                           engine::unpatched_metrics(block.context, *block.reference, Side::Corrupted, metrics)};
-                     });
+    on.expect_values(
+        {clean, on.dense().corrupted_metrics(on.pairs(), kAllMetrics)},
+        [](const ComparedBlock& block, std::span<const Metric> metrics) {
+          return std::vector{
+              engine::unpatched_metrics(block.context, *block.reference, Side::Clean, metrics),
+              engine::unpatched_metrics(block.context, *block.reference, Side::Corrupted, metrics)};
+        });
     for (const auto [pair, top1] : std::views::zip(on.pairs(), clean[std::to_underlying(Metric::Top1)])) {
       if (!pair.answers.empty()) top1_of_long_answers.insert(top1);
     }
@@ -54,7 +55,8 @@ TEST(CpuAndCuda, EveryInterventionMatchesOnAwkwardPairs) {
       std::vector circuits{draw_circuit(on)};
       // Between prompts of unequal length, a run with every edge fixed is neither of the reference runs.
       if (!is_ablation(intervention.fill))
-        circuits.push_back(intervention.fixes_circuit ? Circuit::full(on.graph()) : Circuit::empty(on.graph()));
+        circuits.push_back(intervention.fixes_circuit ? Circuit::full(on.graph())
+                                                      : Circuit::empty(on.graph()));
       on.expect_circuits_match(circuits, intervention);
     }
   });
@@ -76,7 +78,8 @@ TEST(CpuAndCuda, EveryInterventionMatchesOnNeurons) {
 // Two cells of each map. They are often in one layer, and the engine then runs them together. No prompt has
 // 12 tokens, and only some have 6.
 std::vector<Slice> draw_slices(Comparison& on) {
-  const std::vector<MapPosition> positions{-1, -1, -2, -3, -4, -6, -12, "changed", "changed", "middle", "none"};
+  const std::vector<MapPosition> positions{-1,  -1,        -2,        -3,       -4,    -6,
+                                           -12, "changed", "changed", "middle", "none"};
   std::vector<Slice> slices;
   for (const MapTraits& map : kMaps) {
     const auto add = [&](int layer) {
@@ -169,9 +172,8 @@ TEST(CpuAndCuda, RemovalsMatchOnAwkwardPairs) {
     const Graph graph = on.graph();
     const int first = graph.head_input(1, 0, Port::Q);
     const int destination = first + on.below(graph.destinations() - first);
-    const Removals removals{.destination = destination,
-                            .end_source = 2 + on.below(graph.reach(destination) - 1),
-                            .count = 2};
+    const Removals removals{
+        .destination = destination, .end_source = 2 + on.below(graph.reach(destination) - 1), .count = 2};
     std::vector<Edge> whole;  // as ACDC meets it
     for_each_edge(graph, [&](int source, int to) {
       if (to <= destination) whole.push_back({source, to});

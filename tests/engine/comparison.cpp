@@ -19,7 +19,8 @@ namespace circuitsweep::testing {
 namespace {
 
 // The floor keeps values near 0 from being compared by their rounding errors alone.
-void expect_near_in_length(std::ranges::range auto&& actual, std::span<const double> expected, double tolerance) {
+void expect_near_in_length(std::ranges::range auto&& actual, std::span<const double> expected,
+                           double tolerance) {
   constexpr double kFloor = 0.05;
   ASSERT_EQ(std::ranges::size(actual), expected.size());
   double error = 0;
@@ -51,22 +52,23 @@ Comparison::Comparison(std::string_view model, int turn) : dense_(model_folder(m
   // The wide models reach the kernels' vector loops, so they run with every arithmetic.
   const Weights weights = tiny_weights(model);
   for (const kernels::CpuOptions& options : cpu_arithmetics(Precision::Float32)) {
-    add_block(name_of(options), contexts_.emplace_back(weights, kernels::cpu_backend(options), engine::kCpuTuning),
-              all);
+    add_block(name_of(options),
+              contexts_.emplace_back(weights, kernels::cpu_backend(options), engine::kCpuTuning), all);
     if (!wide) break;
   }
   add_block("equal lengths", contexts_.front(), {.count = each});
   add_block("one unequal pair", contexts_.front(), {.first = each, .count = 1});
   if (wide) {
     contexts_.emplace_back(tiny_weights(model, Precision::BFloat16),
-                           kernels::cpu_backend(cpu_arithmetics(Precision::BFloat16).front()), engine::kCpuTuning);
+                           kernels::cpu_backend(cpu_arithmetics(Precision::BFloat16).front()),
+                           engine::kCpuTuning);
   } else {
     contexts_.emplace_back(weights, kernels::cpu_backend({}), cramped_tuning());
   }
   add_block(wide ? "bfloat16" : "cramped", contexts_.back(), all);
   if (!have_gpu()) return;
-  contexts_.emplace_back(tiny_weights(model, Precision::Float32, {DeviceKind::Cuda, 0}), gpu::runtime().backend(0),
-                         engine::kCudaTuning);
+  contexts_.emplace_back(tiny_weights(model, Precision::Float32, {DeviceKind::Cuda, 0}),
+                         gpu::runtime().backend(0), engine::kCudaTuning);
   add_block("cuda", contexts_.back(), all);
 }
 
@@ -88,7 +90,8 @@ void Comparison::for_each_block(const std::function<void(const ComparedBlock&)>&
 void Comparison::expect_values(const std::vector<DenseValues>& expected, const Compute& compute) {
   for_each_block([&](const ComparedBlock& block) {
     std::vector<std::vector<Metric>> lists{{std::from_range, kAllMetrics}};
-    if (block.context.device().is_cpu()) lists.insert(lists.end(), {{Metric::LogitDiff}, {one_of(kAllMetrics)}});
+    if (block.context.device().is_cpu())
+      lists.insert(lists.end(), {{Metric::LogitDiff}, {one_of(kAllMetrics)}});
     for (const std::vector<Metric>& metrics : lists) {
       const std::vector<MetricValues> actual = compute(block, metrics);
       ASSERT_EQ(actual.size(), expected.size());
@@ -145,8 +148,9 @@ void Comparison::expect_scores_match(const Attribution& attribution) {
 void Comparison::expect_masked_run_matches(Level level, double density, Metric metric) {
   SCOPED_TRACE(std::format("density {}", density));
   const bool of_neurons = level == Level::Neuron;
-  const std::vector<bool> listed = of_neurons ? random_neuron_circuit(graph(), density, random_.next()).neurons()
-                                              : random_edge_circuit(graph(), density, random_.next()).edges();
+  const std::vector<bool> listed = of_neurons
+                                       ? random_neuron_circuit(graph(), density, random_.next()).neurons()
+                                       : random_edge_circuit(graph(), density, random_.next()).edges();
   std::vector<std::uint32_t> members;
   std::vector<float> weights;
   std::vector<double> whole_mask(listed.size());
@@ -159,9 +163,9 @@ void Comparison::expect_masked_run_matches(Level level, double density, Metric m
   const DenseMaskedRun expected = dense_.run_masked(pairs_, whole_mask, metric, level);
 
   for_each_block([&](const ComparedBlock& block) {
-    const MaskedRun run = of_neurons
-                              ? engine::run_masked_neurons(block.context, *block.reference, {members, weights}, metric)
-                              : engine::run_masked(block.context, *block.reference, {members, weights}, metric);
+    const MaskedRun run =
+        of_neurons ? engine::run_masked_neurons(block.context, *block.reference, {members, weights}, metric)
+                   : engine::run_masked(block.context, *block.reference, {members, weights}, metric);
     expect_metric_near(block, metric, run.values, expected.values);
     ASSERT_EQ(run.gradients.size(), block.pairs.count);
     for (const auto [actual, whole] : std::views::zip(run.gradients, block.pairs.of(expected.gradients))) {

@@ -86,7 +86,8 @@ TEST(Cost, OfAFewNeuronsIsAFractionOfTheMlps) {
       return (engine.product_flops() - before) / dense_mlps;
     };
     for (const Fill fill : {Fill::Corrupted, Fill::Zero})
-      EXPECT_LT(share_of([&] { engine.evaluate(reference, few, {fill}, std::array{Metric::LogitDiff}); }), 0.1);
+      EXPECT_LT(share_of([&] { engine.evaluate(reference, few, {fill}, std::array{Metric::LogitDiff}); }),
+                0.1);
     EXPECT_LT(share_of([&] { engine.run_masked_neurons(reference, mask, Metric::LogitDiff); }), 0.1);
     const std::array half{random_neuron_circuit(Graph::of(model), 0.5, 1)};
     EXPECT_GT(share_of([&] { engine.evaluate(reference, half, {}, std::array{Metric::LogitDiff}); }), 0.3);
@@ -150,14 +151,16 @@ void expect_within_estimates(const Weights& weights, std::span<const Pair> pairs
     expect_within(&BlockCost::ablated_attribution_bytes, "scores against zero", scores(level, Fill::Zero));
   }
 
-  NeuronMask mask{.neurons = std::vector<std::uint32_t>(graph.neurons()), .weights = std::vector(graph.neurons(), 0.5F)};
+  NeuronMask mask{.neurons = std::vector<std::uint32_t>(graph.neurons()),
+                  .weights = std::vector(graph.neurons(), 0.5F)};
   std::ranges::iota(mask.neurons, 0U);
   expect_within(&BlockCost::neuron_bytes, "a mask", [&](engine::Context& context, const ReferenceRuns& runs) {
     engine::run_masked_neurons(context, runs, mask, metric);
   });
   std::vector<Slice> slices;
   for (const Map map : {Map::Residual, Map::Keys}) {
-    for (int i = 0; i < 12; ++i) slices.push_back({.map = map, .layer = 1, .head = i % graph.heads, .position = -1 - i});
+    for (int i = 0; i < 12; ++i)
+      slices.push_back({.map = map, .layer = 1, .head = i % graph.heads, .position = -1 - i});
   }
   expect_within(&BlockCost::map_bytes, "maps", [&](engine::Context& context, const ReferenceRuns& runs) {
     engine::patch_slices(context, runs, slices, metrics);
@@ -179,7 +182,8 @@ TEST(Cost, CountsAnswersTokensOnlyForMetricsThatReadThem) {
   const auto flops = [&](Metric metric) {
     return block_cost(model, DeviceKind::Cpu, costly_pairs(), {&metric, 1}).patching_flops.forward;
   };
-  EXPECT_EQ(flops(Metric::LogitDiff), block_cost(model, DeviceKind::Cpu, costly_pairs()).patching_flops.forward);
+  EXPECT_EQ(flops(Metric::LogitDiff),
+            block_cost(model, DeviceKind::Cpu, costly_pairs()).patching_flops.forward);
   EXPECT_GT(flops(Metric::LogProb), flops(Metric::LogitDiff));
   EXPECT_GT(flops(Metric::LogProbDiff), flops(Metric::LogProb));
 }

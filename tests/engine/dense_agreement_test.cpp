@@ -59,10 +59,9 @@ TEST_P(EveryFamily, ReferenceRunsMatch) {
   const DenseValues corrupted = dense.corrupted_metrics(pairs, kAllMetrics);
   for_each_context(Precision::Float32, [&](engine::Context& context) {
     const Reference reference = engine::run_reference(context, pairs);
-    expect_near(engine::unpatched_metrics(context, *reference, Side::Clean, kAllMetrics), clean,
+    expect_near(engine::unpatched_metrics(context, *reference, Side::Clean, kAllMetrics), clean, kTolerance);
+    expect_near(engine::unpatched_metrics(context, *reference, Side::Corrupted, kAllMetrics), corrupted,
                 kTolerance);
-    expect_near(engine::unpatched_metrics(context, *reference, Side::Corrupted, kAllMetrics),
-                corrupted, kTolerance);
   });
 }
 
@@ -98,17 +97,18 @@ TEST_P(EveryFamily, AttributionMatches) {
     pairs.push_back(pairs.front());
     const Reference reference = engine::run_reference(context, pairs);
     using enum Attribution::Method;
-    const auto cases = std::to_array<Attribution>({{Eap},
-                                                   {EapIg, 1},
-                                                   {EapIg, 8},
-                                                   {EapIg, 9},
-                                                   {EapIg, 2, Metric::ProbDiff},
-                                                   {EapIg, 3, Metric::Kl},
-                                                   {EapIgActivations, 2},
-                                                   {.method = Eap, .against = Fill::Zero},
-                                                   {.method = EapIg, .steps = 2, .against = Fill::MeanPositional},
-                                                   {Relp},
-                                                   {Gim}});
+    const auto cases =
+        std::to_array<Attribution>({{Eap},
+                                    {EapIg, 1},
+                                    {EapIg, 8},
+                                    {EapIg, 9},
+                                    {EapIg, 2, Metric::ProbDiff},
+                                    {EapIg, 3, Metric::Kl},
+                                    {EapIgActivations, 2},
+                                    {.method = Eap, .against = Fill::Zero},
+                                    {.method = EapIg, .steps = 2, .against = Fill::MeanPositional},
+                                    {Relp},
+                                    {Gim}});
     for (const auto [i, attribution] : std::views::enumerate(cases)) {
       const auto expected = once(std::string(family()) + std::to_string(i),
                                  [&] { return dense_scores(dense, pairs, attribution); });

@@ -32,8 +32,8 @@ Circuit circuit_of_one(const Graph& graph, Level level, std::size_t place) {
 }
 
 // `exact` by its definition: the clean metric less the metric with each member knocked out.
-std::vector<double> knock_out_each(const DenseModel& dense, std::span<const Pair> pairs, const Attribution& exact,
-                                   const DenseMeans& means) {
+std::vector<double> knock_out_each(const DenseModel& dense, std::span<const Pair> pairs,
+                                   const Attribution& exact, const DenseMeans& means) {
   const Graph graph = Graph::of(dense.architecture());
   std::vector<std::size_t> places = score_places(graph, exact.level);
   places.resize(std::min(places.size(), exact.end_member));

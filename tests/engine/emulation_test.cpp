@@ -32,8 +32,10 @@ class Emulation : public ::testing::Test {
         engine.evaluate(reference, circuits, {}, kAllMetrics),
         engine.attribute(reference, {.steps = 2, .metric = Metric::Kl}, pairs.size()),
         engine.attribute(reference, {.method = Attribution::Method::Exact, .end_member = 4}, pairs.size()),
-        engine.patch_slices(reference, std::array{Slice{.layer = 2}, Slice{.map = Map::Keys, .layer = 2}}, kAllMetrics),
-        engine.attribute(reference, {.method = Attribution::Method::Eap, .level = Level::Neuron}, pairs.size()),
+        engine.patch_slices(reference, std::array{Slice{.layer = 2}, Slice{.map = Map::Keys, .layer = 2}},
+                            kAllMetrics),
+        engine.attribute(reference, {.method = Attribution::Method::Eap, .level = Level::Neuron},
+                         pairs.size()),
         engine.partial_means(reference, MeanBins(pairs, {})).values);
     unsetenv("EMULATED_ORDER");
     return all;

@@ -73,7 +73,8 @@ TEST_F(Misuse, OfWholeAnswers) {
   const std::vector<Token> longest(kTinyContext - 1, 4);
   EXPECT_EQ(error(longest, {.correct = {{5, 6}}}), "no error");
   EXPECT_THAT(error(longest, {.correct = {{5, 6, 7}}}), HasSubstr("context"));
-  EXPECT_THROW(runner.attribute(runner.run_reference(pairs), {.metric = Metric::Top1}, 4), std::invalid_argument);
+  EXPECT_THROW(runner.attribute(runner.run_reference(pairs), {.metric = Metric::Top1}, 4),
+               std::invalid_argument);
 }
 
 TEST_F(Misuse, OfSlices) {
@@ -106,8 +107,9 @@ TEST_F(Misuse, OfNeurons) {
   const std::array circuits{random_neuron_circuit(graph, 0.5, 1)};
   EXPECT_THROW(runner.evaluate(reference, circuits, {Fill::Mean}, kAllMetrics, &without_neurons),
                std::invalid_argument);
-  EXPECT_THROW(runner.attribute(reference, {.against = Fill::Mean, .level = Level::Neuron}, 4, &without_neurons),
-               std::invalid_argument);
+  EXPECT_THROW(
+      runner.attribute(reference, {.against = Fill::Mean, .level = Level::Neuron}, 4, &without_neurons),
+      std::invalid_argument);
 }
 
 TEST_F(Misuse, OfMeans) {

@@ -45,7 +45,7 @@ TEST(Rounding, KlAndItsGradientKeepTheirDigitsAtEveryScale) {
           ->run(kernels::Measure{.metric = Metric::Kl,
                                  .width = kWidth,
                                  .logits = {.data = change.data()},
-                                 .pairs = zeros.data(),
+                                 .targets = zeros.data(),
                                  .starts = zeros.data(),
                                  .clean_logits = {.data = clean.data()},
                                  .values = &value,

@@ -151,7 +151,10 @@ TEST(Engine, TheEstimateCountsEveryGroupsConstantStream) {
   std::vector<Pair> pairs = random_pairs({.count = 30});
   for (std::size_t i = 0; i < pairs.size(); ++i) pairs[i].group = std::to_string(i);
   const Means means(MeanBins(pairs, {.positional = true}), model);
-  const std::int64_t rows = std::ssize(engine::AssembledRows(engine::FixedRun::of(pairs, Fill::MeanPositional, &means).origins(engine::TargetRows(pairs), {.count = pairs.size()})).origins);
+  const std::int64_t rows =
+      std::ssize(engine::AssembledRows(engine::FixedRun::of(pairs, Fill::MeanPositional, &means)
+                                           .origins(engine::TargetRows(pairs), {.count = pairs.size()}))
+                     .origins);
   EXPECT_GE(
       block_cost(model, DeviceKind::Cpu, pairs).ablation_bytes,
       engine::measure<engine::Activations>(at::kFloat, model, rows) +

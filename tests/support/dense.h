@@ -64,14 +64,16 @@ class DenseModel {
   // A patching run whose edges carry m · (the source in this run) + (1 − m) · (the source in the corrupted
   // run). `mask` holds m: [sources, destinations], by Graph::entry. At neuron level it is the neurons that
   // are masked, by Graph::neuron.
-  DenseMaskedRun run_masked(std::span<const Pair> pairs, std::span<const double> mask, Metric metric, Level level = Level::Edge) const;
+  DenseMaskedRun run_masked(std::span<const Pair> pairs, std::span<const double> mask, Metric metric,
+                            Level level = Level::Edge) const;
 
   // Mean scores: [sources, destinations], with 0 where there is no edge, or [layers, d_mlp] for neurons.
   std::vector<double> attribute(std::span<const Pair> pairs, const DenseAttribution& attribution,
                                 const DenseMeans& means = {}) const;
 
  private:
-  DenseValues unpatched_metrics(std::span<const Pair> pairs, std::span<const Metric> metrics, Side side) const;
+  DenseValues unpatched_metrics(std::span<const Pair> pairs, std::span<const Metric> metrics,
+                                Side side) const;
 
   struct State;
   std::shared_ptr<const State> state_;

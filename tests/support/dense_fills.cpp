@@ -29,7 +29,8 @@ Run FixedValues::of(const Prompts& prompts) const {
   if (!is_ablation(fill_)) {
     const Run& run = net_->real_run(prompts.tokens(other(running_side())));
     const Tensor partners = prompts.partners(running_side());
-    return {.outputs = run.outputs.index_select(1, partners), .neurons = run.neurons.index_select(1, partners)};
+    return {.outputs = run.outputs.index_select(1, partners),
+            .neurons = run.neurons.index_select(1, partners)};
   }
   const auto tokens = std::ssize(prompts.tokens(Side::Clean));
   if (fill_ == Fill::Zero) {

@@ -94,11 +94,13 @@ Tensor Transformer::run_hooked(const Tensor& embedding, const Hook& hook) const 
   for (int layer = 0; layer < model.layers; ++layer) {
     stream = hook(Site::Stream, layer, stream);
     const auto input = [&](Site site) { return hook(site, layer, stream.expand({model.heads, -1, -1})); };
-    const Tensor z = hook(
-        Site::Z, layer, attend(layer, input(Site::QueryInput), input(Site::KeyInput), input(Site::ValueInput)));
+    const Tensor z =
+        hook(Site::Z, layer,
+             attend(layer, input(Site::QueryInput), input(Site::KeyInput), input(Site::ValueInput)));
     const Tensor attended =
         stream.add(hook(Site::Attention, layer, attention_output(layer, write(layer, z)).unsqueeze(0)));
-    const Tensor hidden = hook(Site::Neurons, layer, neurons(layer, model.parallel_block ? stream : attended));
+    const Tensor hidden =
+        hook(Site::Neurons, layer, neurons(layer, model.parallel_block ? stream : attended));
     stream = attended.add(hook(Site::Mlp, layer, mlp_output(layer, hidden)));
   }
   return unembed(stream);
@@ -170,7 +172,8 @@ Tensor Transformer::write(int layer, const Tensor& z) const {
   return z.matmul(weight(Output, layer).t().unflatten(0, {model.heads, model.d_head}));
 }
 
-Tensor Transformer::attend(int layer, const Tensor& q_input, const Tensor& k_input, const Tensor& v_input) const {
+Tensor Transformer::attend(int layer, const Tensor& q_input, const Tensor& k_input,
+                           const Tensor& v_input) const {
   const AttentionLayer& attention = model.attention[layer];
   Tensor q = project(Query, layer, norm(AttentionNorm, layer, q_input));
   Tensor k = project(Key, layer, norm(AttentionNorm, layer, k_input));
@@ -207,7 +210,9 @@ Tensor Transformer::secant(const Tensor& x) const {
   return step.add(1).mul(0.5);
 }
 
-Tensor Transformer::activate(const Tensor& x) const { return x.mul(secant(rules == DenseRules::Relp ? x.detach() : x)); }
+Tensor Transformer::activate(const Tensor& x) const {
+  return x.mul(secant(rules == DenseRules::Relp ? x.detach() : x));
+}
 
 Tensor Transformer::neurons(int layer, const Tensor& input) const {
   const Tensor x = norm(MlpNorm, layer, input);
