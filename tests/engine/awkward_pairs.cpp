@@ -28,8 +28,8 @@ constexpr auto kEqualPrompts = std::to_array<WrittenPrompts>({
 constexpr auto kUnequalPrompts = std::to_array<WrittenPrompts>({
     {"^aBCDef", "^aXef"},
     {"^aBef", "^aXYZef"},
-    {"^aBCdefg", "^aXdyzwg"},  // a common run lies between two differing spans
-    {"^aBcd", "^aXYBcd"},      // one differing span is empty
+    {"^aBCdefg", "^aXdyzwvg"},  // a common run lies between two differing spans
+    {"^aBcd", "^aXYBcd"},       // one differing span is empty
     {"^aXYBcd", "^aBcd"},
     {"^abCDE", "^abC"},  // one prompt is the start of the other
     {"^abC", "^abCDE"},

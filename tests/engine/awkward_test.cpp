@@ -23,9 +23,13 @@ constexpr std::array kAblations{Fill::Zero, Fill::Mean, Fill::MeanPositional};
 constexpr std::array kWholeAnswerMetrics{Metric::LogProb, Metric::LogProbDiff};
 constexpr std::array kOneTokenMetrics{Metric::LogitDiff, Metric::ProbDiff, Metric::Kl};
 
+// The dense check takes longest over edges, whose kernels meet the wide models in other tests.
+constexpr Sampling kForEdges{.equal_pairs = 1, .wide_models = false, .slow_stride = 4};
+constexpr Sampling kForNeurons{.equal_pairs = 2, .unequal_pairs = 1, .slow_stride = 4};
+
 TEST(CpuAndCuda, UnpatchedRunsMatchAndTop1TakesBothValues) {
   std::set<double> top1_of_long_answers;
-  for_each_comparison([&](Comparison& on) {
+  for_each_comparison({.wide_models = false}, [&](Comparison& on) {
     const DenseValues clean = on.dense().clean_metrics(on.pairs(), kAllMetrics);
     on.expect_values(
         {clean, on.dense().corrupted_metrics(on.pairs(), kAllMetrics)},
@@ -49,7 +53,7 @@ Circuit draw_circuit(Comparison& on) {
 }
 
 TEST(CpuAndCuda, EveryInterventionMatchesOnAwkwardPairs) {
-  for_each_comparison([](Comparison& on) {
+  for_each_comparison(kForEdges, [](Comparison& on) {
     for (const auto& [name, intervention] : kInterventions) {
       SCOPED_TRACE(name);
       std::vector circuits{draw_circuit(on)};
@@ -65,7 +69,7 @@ TEST(CpuAndCuda, EveryInterventionMatchesOnAwkwardPairs) {
 TEST(CpuAndCuda, EveryInterventionMatchesOnNeurons) {
   constexpr std::array kDensities{0.0, 0.02, 0.5, 0.98, 1.0};
   std::size_t turn = 0;
-  for_each_comparison([&](Comparison& on) {
+  for_each_comparison(kForNeurons, [&](Comparison& on) {
     for (const auto& [name, intervention] : kInterventions) {
       const double density = kDensities[turn++ % kDensities.size()];
       SCOPED_TRACE(std::format("{}, density {}", name, density));
@@ -97,7 +101,7 @@ std::vector<Slice> draw_slices(Comparison& on) {
 }
 
 TEST(CpuAndCuda, EveryMapMatches) {
-  for_each_comparison([](Comparison& on) {
+  for_each_comparison({}, [](Comparison& on) {
     const std::vector<Slice> slices = draw_slices(on);
     std::string names;
     for (const auto [index, slice] : std::views::enumerate(slices)) {
@@ -139,7 +143,7 @@ void expect_exact_scores_match(Comparison& on, Level level, std::size_t members)
 }
 
 TEST(CpuAndCuda, EdgeScoresMatchOnAwkwardPairs) {
-  for_each_comparison([](Comparison& on) {
+  for_each_comparison(kForEdges, [](Comparison& on) {
     for (const auto method : {Eap, EapIg, EapIgActivations, Relp, Gim})
       on.expect_scores_match(draw_attribution(on, method, Level::Edge));
     expect_exact_scores_match(on, Level::Edge, on.graph().edges());
@@ -148,27 +152,33 @@ TEST(CpuAndCuda, EdgeScoresMatchOnAwkwardPairs) {
 }
 
 TEST(CpuAndCuda, NeuronScoresMatch) {
-  for_each_comparison([](Comparison& on) {
+  for_each_comparison(kForNeurons, [](Comparison& on) {
     for (const auto method : {Eap, EapIg, EapIgActivations, Relp, Gim})
       on.expect_scores_match(draw_attribution(on, method, Level::Neuron));
     expect_exact_scores_match(on, Level::Neuron, on.graph().neurons());
   });
 }
 
+// One mask is sparse and one is dense. Either may be the one whose metric reads whole answers.
+void expect_masked_runs_match(Comparison& on, Level level) {
+  std::vector densities{on.one_of(std::array{0.0, 0.03, 0.15}), on.one_of(std::array{0.5, 1.0})};
+  on.random().shuffle(densities);
+  on.expect_masked_run_matches(level, densities[0], on.one_of(kWholeAnswerMetrics));
+  on.expect_masked_run_matches(level, densities[1], on.one_of(kOneTokenMetrics));
+}
+
 TEST(CpuAndCuda, MaskedRunsMatchOnAwkwardPairs) {
-  for_each_comparison([](Comparison& on) {
-    for (const Level level : {Level::Edge, Level::Neuron}) {
-      SCOPED_TRACE(level == Level::Edge ? "edges" : "neurons");
-      std::vector densities{on.one_of(std::array{0.0, 0.03, 0.15}), on.one_of(std::array{0.5, 1.0})};
-      on.random().shuffle(densities);
-      on.expect_masked_run_matches(level, densities[0], on.one_of(kWholeAnswerMetrics));
-      on.expect_masked_run_matches(level, densities[1], on.one_of(kOneTokenMetrics));
-    }
-  });
+  for_each_comparison({.equal_pairs = 1, .wide_models = false, .slow_stride = 2},
+                      [](Comparison& on) { expect_masked_runs_match(on, Level::Edge); });
+}
+
+TEST(CpuAndCuda, MaskedNeuronsMatch) {
+  for_each_comparison({.unequal_pairs = 1, .slow_stride = 2},
+                      [](Comparison& on) { expect_masked_runs_match(on, Level::Neuron); });
 }
 
 TEST(CpuAndCuda, RemovalsMatchOnAwkwardPairs) {
-  for_each_comparison([](Comparison& on) {
+  for_each_comparison(kForEdges, [](Comparison& on) {
     const Graph graph = on.graph();
     const int first = graph.head_input(1, 0, Port::Q);
     const int destination = first + on.below(graph.destinations() - first);

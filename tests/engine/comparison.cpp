@@ -13,6 +13,7 @@
 #include "engine/masked_neurons.h"
 #include "engine/masked_pass.h"
 #include "gpu/runtime.h"
+#include "kernels/one_thread.h"
 #include "support/wide.h"
 
 namespace circuitsweep::testing {
@@ -43,29 +44,34 @@ void expect_metric_near(const ComparedBlock& block, Metric metric, const std::ve
 
 }  // namespace
 
-Comparison::Comparison(std::string_view model, int turn) : dense_(model_folder(model)), random_(turn) {
-  const bool wide = std::ranges::contains(kWideModels, model);
-  const std::size_t each = wide ? 1 : 2;
-  pairs_ = awkward_pairs(dense_, turn, static_cast<int>(each), static_cast<int>(each));
-  const engine::Range all{.count = 2 * each};
+Comparison::Comparison(std::string_view model, int turn, const Sampling& sampling)
+    : dense_(model_folder(model)),
+      wide_(std::ranges::contains(kWideModels, model)),
+      slow_stride_(sampling.slow_stride),
+      case_(turn),
+      random_(turn),
+      pairs_(
+          awkward_pairs(dense_, turn, wide_ ? 1 : sampling.equal_pairs, wide_ ? 1 : sampling.unequal_pairs)) {
+  const engine::Range all{.count = pairs_.size()};
+  const auto equal = static_cast<std::size_t>(std::ranges::count_if(pairs_, &Pair::has_equal_lengths));
 
-  // The wide models reach the kernels' vector loops, so they run with every arithmetic.
+  // The wide models run with every arithmetic.
   const Weights weights = tiny_weights(model);
   for (const kernels::CpuOptions& options : cpu_arithmetics(Precision::Float32)) {
     add_block(name_of(options),
               contexts_.emplace_back(weights, kernels::cpu_backend(options), engine::kCpuTuning), all);
-    if (!wide) break;
+    if (!wide_) break;
   }
-  add_block("equal lengths", contexts_.front(), {.count = each});
-  add_block("one unequal pair", contexts_.front(), {.first = each, .count = 1});
-  if (wide) {
+  add_block("equal lengths", contexts_.front(), {.count = equal});
+  add_block("one unequal pair", contexts_.front(), {.first = equal, .count = 1});
+  if (wide_) {
     contexts_.emplace_back(tiny_weights(model, Precision::BFloat16),
                            kernels::cpu_backend(cpu_arithmetics(Precision::BFloat16).front()),
                            engine::kCpuTuning);
   } else {
     contexts_.emplace_back(weights, kernels::cpu_backend({}), cramped_tuning());
   }
-  add_block(wide ? "bfloat16" : "cramped", contexts_.back(), all);
+  add_block(wide_ ? "bfloat16" : "cramped", contexts_.back(), all);
   if (!have_gpu()) return;
   contexts_.emplace_back(tiny_weights(model, Precision::Float32, {DeviceKind::Cuda, 0}),
                          gpu::runtime().backend(0), engine::kCudaTuning);
@@ -80,10 +86,15 @@ void Comparison::add_block(std::string name, engine::Context& context, engine::R
                      .rounds = context.operand_type() != at::kFloat});
 }
 
+bool Comparison::start_case() {
+  with_gpu_ = case_++ % slow_stride_ == 0;
+  return with_gpu_ || !wide_;
+}
+
 void Comparison::for_each_block(const std::function<void(const ComparedBlock&)>& check) const {
   for (const ComparedBlock& block : blocks_) {
     SCOPED_TRACE(block.name);
-    check(block);
+    if (with_gpu_ || block.context.device().is_cpu()) check(block);
   }
 }
 
@@ -116,6 +127,7 @@ std::optional<Means> Comparison::means(const ComparedBlock& block, Fill fill, Me
 }
 
 void Comparison::expect_circuits_match(std::span<const Circuit> circuits, Intervention intervention) {
+  if (!start_case()) return;
   const MeanOptions options = draw_mean_options(circuits.front().level());
   SCOPED_TRACE(std::format("over_corrupted {}, align_end {}", options.over_corrupted, options.align_end));
   expect_values(dense_.evaluate(pairs_, circuits, intervention, kAllMetrics, {.options = options}),
@@ -126,6 +138,7 @@ void Comparison::expect_circuits_match(std::span<const Circuit> circuits, Interv
 }
 
 void Comparison::expect_scores_match(const Attribution& attribution) {
+  if (!start_case()) return;
   SCOPED_TRACE(std::format("method {}, {} steps, {}, against fill {}", std::to_underlying(attribution.method),
                            attribution.steps, traits(attribution.metric).name,
                            std::to_underlying(attribution.against)));
@@ -137,15 +150,17 @@ void Comparison::expect_scores_match(const Attribution& attribution) {
     std::vector<double> sum(by_pair.front().size());
     for (const std::vector<double>& scores : block.pairs.of(by_pair))
       std::ranges::transform(sum, scores, sum.begin(), std::plus{});
-    const std::vector<std::int64_t> actual =
-        engine::attribute(block.context, *block.reference, attribution, /*population=*/1,
-                          pointer_to(means(block, attribution.against, over.options)));
+    std::vector<std::int64_t> actual;
+    ASSERT_NO_THROW(actual = engine::attribute(block.context, *block.reference, attribution, /*population=*/1,
+                                               pointer_to(means(block, attribution.against, over.options))))
+        << "the scores should lie between " << std::ranges::min(sum) << " and " << std::ranges::max(sum);
     const auto in_units = [](std::int64_t quanta) { return static_cast<double>(quanta) * kScoreQuantum; };
     expect_near_in_length(actual | std::views::transform(in_units), sum, block.tolerance());
   });
 }
 
 void Comparison::expect_masked_run_matches(Level level, double density, Metric metric) {
+  if (!start_case()) return;
   SCOPED_TRACE(std::format("density {}", density));
   const bool of_neurons = level == Level::Neuron;
   const std::vector<bool> listed = of_neurons
@@ -176,13 +191,14 @@ void Comparison::expect_masked_run_matches(Level level, double density, Metric m
   });
 }
 
-void for_each_comparison(const std::function<void(Comparison&)>& check) {
+void for_each_comparison(const Sampling& sampling, const std::function<void(Comparison&)>& check) {
+  const kernels::OneThread as_in_an_engine;
   std::vector<std::string_view> models(std::from_range, kTinyFamilies);
-  models.append_range(kWideModels);
+  if (sampling.wide_models) models.append_range(kWideModels);
   for (const auto [index, model] : std::views::enumerate(models)) {
     const auto turn = static_cast<int>(GTEST_FLAG_GET(random_seed) * std::ssize(models) + index);
     SCOPED_TRACE(std::format("{}, turn {}", model, turn));
-    Comparison comparison(model, turn);
+    Comparison comparison(model, turn, sampling);
     check(comparison);
   }
 }
