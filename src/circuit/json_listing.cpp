@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/json.h"
+#include "base/named.h"
 #include "base/python_json.h"
 #include "base/text.h"
 #include "circuit/names.h"
@@ -41,7 +42,7 @@ class ListingBuilder final : public Json::json_sax_t {
     key_ = name;
     if (open_.back() == Inside::Document) start_section();
     if (open_.back() == Inside::Item && name.starts_with("neurons"))
-      refuse_json(std::format("{} has {}: {}", quote(section_->items.back().name), quote(name), kNoNeurons));
+      refuse_json(std::format("{} has {}: {}", quote(section_->items.back().name), quote(name), kOutputDimensions));
     return true;
   }
 
@@ -53,8 +54,10 @@ class ListingBuilder final : public Json::json_sax_t {
   enum class Inside {
     Document,  // the outermost object
     Cfg,       // "cfg": {...}
-    Section,   // "nodes", "edges" or "node_scores", which is laid out as `section_->form` says
+    Section,   // "nodes", "edges", "neurons" or "node_scores", which is laid out as `section_->form` says
     Item,      // "m0": {...}, within a section
+    Layers,    // "neuron_scores": [...]
+    Layer,     // one list of numbers within that
     Ignored,   // any other object or list
   };
   using enum Listing::Form;
@@ -63,11 +66,15 @@ class ListingBuilder final : public Json::json_sax_t {
     section_key_ = key_;
     section_ = key_ == "nodes" || key_ == "node_scores" ? &listing_.nodes
                : key_ == "edges"                        ? &listing_.edges
+               : key_ == "neurons"                      ? &listing_.neurons
                                                         : nullptr;
-    if (section_ && section_->form != Absent) refuse_json(std::format("{} is given twice", quote(key_)));
-    if (!section_ && key_ != "cfg" && key_ != "level" && listing_.other_key.empty())
+    if (section_ ? section_->form != Absent : in_neuron_scores() && !listing_.neuron_scores.empty())
+      refuse_json(std::format("{} is given twice", quote(key_)));
+    if (!section_ && !in_neuron_scores() && key_ != "cfg" && key_ != "level" && listing_.other_key.empty())
       listing_.other_key = key_;
   }
+
+  bool in_neuron_scores() const { return section_key_ == "neuron_scores"; }
 
   bool open(Json::value_t type) {
     open_.push_back(enter(type));
@@ -81,6 +88,13 @@ class ListingBuilder final : public Json::json_sax_t {
     const bool is_object = type == Json::value_t::object;
     if (open_.empty() && !is_object) refuse_layout();
     if (open_.empty()) return Inside::Document;
+    if (in_neuron_scores()) {
+      if (is_object || open_.back() == Inside::Layer) refuse_layout();
+      if (open_.back() == Inside::Document) return Inside::Layers;
+      count_neuron_value();
+      listing_.neuron_scores.emplace_back();
+      return Inside::Layer;
+    }
     if (open_.back() == Inside::Section) {
       if (!is_object || section_->form != Attributes) refuse_layout();
       add({.name = key_});
@@ -88,7 +102,7 @@ class ListingBuilder final : public Json::json_sax_t {
     }
     if (open_.back() != Inside::Document) return Inside::Ignored;
     if (!section_) return is_object && key_ == "cfg" ? Inside::Cfg : Inside::Ignored;
-    if (key_ == "node_scores" && !is_object) refuse_layout();
+    if (key_ == (is_object ? "neurons" : "node_scores")) refuse_layout();
     section_->form = key_ == "node_scores" ? NodeScores : is_object ? Attributes : Names;
     return Inside::Section;
   }
@@ -97,9 +111,8 @@ class ListingBuilder final : public Json::json_sax_t {
     if (open_.empty()) refuse_layout();
     switch (open_.back()) {
       case Inside::Document:
-        if (section_) refuse_layout();
+        if (section_ || in_neuron_scores()) refuse_layout();
         if (key_ == "level" && scalar.is_string()) listing_.level = scalar.get<std::string>();
-        if (listing_.level == "neuron") refuse_json(kNoNeurons);
         break;
       case Inside::Cfg:
         if (std::ranges::contains(kCfgKeys, key_) && (scalar.is_number() || scalar.is_boolean()))
@@ -110,6 +123,12 @@ class ListingBuilder final : public Json::json_sax_t {
         break;
       case Inside::Item:
         set_attribute(section_->items.back(), scalar);
+        break;
+      case Inside::Layers:
+      case Inside::Layer:
+        if (open_.back() == Inside::Layers || !(scalar.is_number() || scalar.is_null())) refuse_layout();
+        count_neuron_value();
+        listing_.neuron_scores.back().push_back(scalar.is_null() ? kNoScore : scalar.get<double>());
         break;
       case Inside::Ignored:
         break;
@@ -145,14 +164,22 @@ class ListingBuilder final : public Json::json_sax_t {
     section_->items.push_back(std::move(item));
   }
 
+  void count_neuron_value() {
+    if (++neuron_values_ > most_items_)
+      refuse_json(std::format("lists more than the limit of {} scores", most_items_));
+  }
+
   [[noreturn]] void refuse_layout() const {
-    if (open_.empty()) refuse_json(R"(expected an object with "nodes" or "edges")");
+    if (open_.empty()) refuse_json(R"(expected an object with "nodes", "edges" or "neurons")");
+    if (section_key_ == "neurons") refuse_json(R"("neurons" must be a list of names, such as "m3.n1207")");
+    if (in_neuron_scores()) refuse_json(R"("neuron_scores" must have one list of numbers for each layer)");
     if (section_key_ == "node_scores") refuse_json(kBadNodeScores);
     refuse_json(std::format(R"({} must be a list of names, or map each name to its "score" and "in_graph")",
                             quote(section_key_)));
   }
 
   std::size_t most_items_;
+  std::size_t neuron_values_ = 0;  // the lists and numbers in "neuron_scores"
   Listing listing_;
   std::vector<Inside> open_;             // The open objects and lists, with the innermost last.
   std::string key_;                      // The latest key, at any depth.
@@ -172,6 +199,10 @@ Listing json_listing(std::string text, const ModelShape& model) {
                        listing.edges.form == Listing::Form::Absent &&
                        (listing.other_key == "original" || listing.other_key == "extra");
   if (of_acdc) return acdc_listing(text, model);
+  if (value_in(kLevels, listing.level) == Level::Neuron && !listing.is_of_neurons()) {
+    refuse_json(
+        R"("level" is "neuron", but no neuron is listed or scored; CircuitKit has its neurons' scores in NAME_scores.pt)");
+  }
   return listing;
 }
 

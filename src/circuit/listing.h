@@ -15,9 +15,11 @@
 namespace circuitsweep {
 
 inline constexpr std::size_t kMaxListed = 1 << 22;  // Names in a section, unless the graph has more edges.
-inline constexpr std::array kCfgKeys{"n_layers", "n_heads", "parallel_attn_mlp", "d_model"};
+inline constexpr std::array kCfgKeys{"n_layers", "n_heads", "parallel_attn_mlp", "d_model", "d_mlp"};
 inline constexpr double kNoScore = std::numeric_limits<double>::quiet_NaN();
-inline constexpr std::string_view kNoNeurons = "neuron-level circuits are not supported";
+inline constexpr std::string_view kOutputDimensions =
+    "its neurons are the dimensions of each node's output, and not the neurons inside an MLP. CircuitKit "
+    "writes those to its .pt files under `mlp_hook: post_act`";
 inline constexpr std::string_view kBadNodeScores = R"("node_scores" must map each name to a number)";
 
 // What a circuit file says, in any format, before its names are looked up in a graph.
@@ -32,7 +34,7 @@ struct Listing {
     Names,       // ["m0"]
     Attributes,  // EAP-IG's {"m0": {"in_graph": true}}
     NodeScores,  // CircuitKit's {"MLP 0": 0.4}
-    Removed,     // CircuitKit's ["MLP 0"]: the nodes outside the circuit
+    Removed,     // CircuitKit's ["MLP 0"]: the nodes or neurons outside the circuit
   };
   struct Section {
     Form form = Form::Absent;
@@ -42,12 +44,23 @@ struct Listing {
   std::map<std::string, double> cfg;  // The file's values for kCfgKeys.
   Section nodes;
   Section edges;
+  Section neurons;
+  std::vector<std::vector<double>> neuron_scores;  // by layer
   std::string level;      // Set if write_graph_json wrote a circuit to the file.
   std::string other_key;  // The first top-level key that is none of the above.
+
+  bool is_of_neurons() const { return neurons.form != Form::Absent || !neuron_scores.empty(); }
 };
 
 // The functions below throw InputError, and leave it to the caller to add the file's name.
 void check_shape(const Listing& listing, const ModelShape& model);  // Compares the file's "cfg" with `model`.
+
+[[noreturn]] void refuse_repeat(std::string_view name);
+[[noreturn]] void refuse_unscored(std::string_view name);
+
+// What a listing of neurons says about the model's neurons.
+Scores listed_neuron_scores(const Listing& listing, const ModelShape& model);
+Circuit listed_neurons(const Listing& listing, const ModelShape& model);
 
 // Builds no JSON document, because a document for Llama-1B would take many times the file's 28 MB.
 Listing json_listing(std::string text, const ModelShape& model);

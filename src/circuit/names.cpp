@@ -66,7 +66,12 @@ std::string edge_name(const Graph& graph, Edge edge) {
   return std::format("{}->{}", node_name(graph, edge.source), destination_name(graph, edge.destination));
 }
 
+std::string neuron_name(const Graph& graph, std::size_t neuron) {
+  return std::format("m{}.n{}", neuron / graph.d_mlp, neuron % graph.d_mlp);
+}
+
 std::string member_name(const Graph& graph, Level level, std::size_t member) {
+  if (level == Level::Neuron) return neuron_name(graph, member);
   return level == Level::Edge ? edge_name(graph, graph.edge(member))
                               : node_name(graph, static_cast<int>(member));
 }
@@ -100,6 +105,13 @@ std::optional<Edge> find_edge(const Graph& graph, std::string_view name) {
   const auto destination = find_destination(graph, name.substr(arrow + 2));
   if (!source || !destination || *source >= graph.reach(*destination)) return std::nullopt;
   return Edge{*source, *destination};
+}
+
+std::optional<std::size_t> find_neuron(const Graph& graph, std::string_view name) {
+  const auto layer = take_index(name, "m", graph.layers);
+  const auto index = take_index(name, ".n", graph.d_mlp);
+  if (!layer || !index || !name.empty()) return std::nullopt;
+  return graph.neuron(*layer, *index);
 }
 
 std::string describe(const Graph& graph) {

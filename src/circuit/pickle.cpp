@@ -237,10 +237,14 @@ const Value* Value::find(std::string_view key) const {
   return nullptr;
 }
 
+std::vector<std::size_t> tensor_shape(const Value& tensor, std::string_view name) {
+  if (tensor.kind != Kind::Tensor) throw InputError(std::format("{} is not a tensor", quote(name)));
+  return extents(tensor.items[2]);
+}
+
 std::vector<double> tensor_values(const Value& tensor, std::string_view name,
                                   const std::vector<std::size_t>& shape, const StorageReader& storage) {
-  if (tensor.kind != Kind::Tensor) throw InputError(std::format("{} is not a tensor", quote(name)));
-  if (const auto stored = extents(tensor.items[2]); stored != shape)
+  if (const auto stored = tensor_shape(tensor, name); stored != shape)
     throw InputError(std::format("{} has the shape {}, not {}", quote(name), stored, shape));
   const std::vector<std::size_t> strides = extents(tensor.items[3]);
   require(strides.size() == shape.size());

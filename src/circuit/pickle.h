@@ -39,6 +39,9 @@ class Pickle {
 // The bytes of the storage with this key.
 using StorageReader = std::function<std::string_view(std::string_view key)>;
 
+// Throws InputError, which quotes `name`, unless the value is a tensor.
+std::vector<std::size_t> tensor_shape(const Pickle::Value& tensor, std::string_view name);
+
 // A tensor's elements in row-major order. Throws InputError, which quotes `name`, unless it has this shape.
 std::vector<double> tensor_values(const Pickle::Value& tensor, std::string_view name,
                                   const std::vector<std::size_t>& shape, const StorageReader& storage);

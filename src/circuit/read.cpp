@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <format>
 #include <set>
@@ -29,20 +30,14 @@ auto with_listing(const std::filesystem::path& path, const ModelShape& model, co
   });
 }
 
-[[noreturn]] void refuse_repeat(std::string_view name) {
-  throw InputError(std::format("{} is listed twice", quote(name)));
-}
-
-[[noreturn]] void refuse_unscored(std::string_view name) {
-  throw InputError(std::format("the score of {} is missing, NaN or infinite", quote(name)));
-}
-
 bool is_hand_written(const Listing& listing) {
   return listing.nodes.form == Form::Names || listing.edges.form == Form::Names;
 }
 
 int node_named(const Graph& graph, std::string_view name) {
   if (const auto node = find_node(graph, name)) return *node;
+  if (find_neuron(graph, name))
+    throw InputError(std::format(R"({} is a neuron; list neurons under "neurons")", quote(name)));
   throw InputError(
       std::format("{0} is not a node of this model, which has {1}: a0.h0 to a{2}.h{3}, and m0 to m{2}",
                   quote(name), describe(graph), graph.layers - 1, graph.heads - 1));
@@ -115,9 +110,16 @@ void mark_unlisted(Scores& scores, const std::vector<bool>& listed, Level level)
 }
 
 Scores scores_in(const Listing& listing, const ModelShape& model, Level level) {
-  if (is_hand_written(listing) || listing.nodes.form == Form::Removed) {
+  if (listing.is_of_neurons() ? listing.neuron_scores.empty()
+                              : is_hand_written(listing) || listing.nodes.form == Form::Removed) {
     throw InputError("a list of names has no scores to rank; name it with `file:` in place of `scores:`");
   }
+  if (listing.is_of_neurons() != (level == Level::Neuron)) {
+    throw InputError(listing.is_of_neurons()
+                         ? "only neurons are scored; give this circuit `levels: neuron`"
+                         : "no neuron is scored; give this circuit `levels: edge` or `levels: node`");
+  }
+  if (level == Level::Neuron) return listed_neuron_scores(listing, model);
   if (listing.nodes.form != Form::NodeScores) check_shape(listing, model);
   const Graph& graph = model.graph;
   Scores scores{graph, std::vector<double>(graph.entries()), listed_node_scores(listing, graph)};
@@ -184,16 +186,19 @@ Circuit remaining_nodes(const Listing& listing, const Graph& graph) {
 Circuit hand_written_circuit(const Listing& listing, const ModelShape& model) {
   if (!listing.other_key.empty()) {
     throw InputError(
-        std::format(R"(unknown key {}; a circuit lists "nodes" or "edges")", quote(listing.other_key)));
+        std::format(R"(unknown key {}; a circuit lists "nodes", "edges" or "neurons")", quote(listing.other_key)));
   }
-  if (listing.nodes.form != Form::Absent && listing.edges.form != Form::Absent) {
-    throw InputError(R"(a circuit lists either "nodes" or "edges", not both)");
-  }
-  const bool of_nodes = listing.nodes.form == Form::Names;
-  if (!listing.level.empty() && listing.level != name_in(kLevels, of_nodes ? Level::Node : Level::Edge))
+  const std::array forms{listing.edges.form, listing.nodes.form, listing.neurons.form};
+  if (std::ranges::count(forms, Form::Absent) < 2)
+    throw InputError(R"(a circuit lists only one of "nodes", "edges" and "neurons")");
+  const Level level = listing.is_of_neurons()              ? Level::Neuron
+                      : listing.nodes.form == Form::Names ? Level::Node
+                                                          : Level::Edge;
+  if (!listing.level.empty() && listing.level != name_in(kLevels, level))
     throw InputError(std::format(R"("level" is {}, which is not what the file lists)", quote(listing.level)));
+  if (level == Level::Neuron) return listed_neurons(listing, model);
   if (!listing.cfg.empty()) check_shape(listing, model);
-  return of_nodes ? listed_nodes(listing, model.graph) : listed_edges(listing, model.graph);
+  return level == Level::Node ? listed_nodes(listing, model.graph) : listed_edges(listing, model.graph);
 }
 
 // An edge-level file is read by its edges, so switching a node off would otherwise have no effect.
@@ -218,8 +223,9 @@ void check_edge_flags(const Listing& listing, const Circuit& circuit) {
 }
 
 Circuit circuit_in(const Listing& listing, const ModelShape& model) {
+  if (listing.is_of_neurons()) return hand_written_circuit(listing, model);
   if (listing.nodes.form == Form::Absent && listing.edges.form == Form::Absent) {
-    throw InputError(R"(has neither "nodes" nor "edges")");
+    throw InputError(R"(has neither "nodes" nor "edges" nor "neurons")");
   }
   if (listing.nodes.form == Form::NodeScores)
     throw InputError("holds CircuitKit's scores; name it with `scores:` and `levels: node`");
@@ -246,6 +252,14 @@ Circuit circuit_in(const Listing& listing, const ModelShape& model) {
 }
 
 }  // namespace
+
+void refuse_repeat(std::string_view name) {
+  throw InputError(std::format("{} is listed twice", quote(name)));
+}
+
+void refuse_unscored(std::string_view name) {
+  throw InputError(std::format("the score of {} is missing, NaN or infinite", quote(name)));
+}
 
 Scores read_scores(const std::filesystem::path& path, const ModelShape& model, Level level) {
   return with_listing(path, model, [&](const Listing& listing) { return scores_in(listing, model, level); });

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "base/hash.h"
 #include "base/random.h"
@@ -33,6 +34,7 @@ bool is_unlisted_node(const Scores& scores, int node) {
 
 bool looks_negated(const Scores& scores) {
   const Graph& graph = scores.graph;
+  if (!scores.neurons.empty()) return std::ranges::fold_left(scores.neurons, 0.0, std::plus()) < 0;
   double total = 0;
   for (int source = 0; source < graph.sources(); ++source) {
     const double score =
@@ -43,7 +45,7 @@ bool looks_negated(const Scores& scores) {
 }
 
 void negate(Scores& scores) {
-  for (std::vector<double>* values : {&scores.edges, &scores.nodes}) {
+  for (std::vector<double>* values : {&scores.edges, &scores.nodes, &scores.neurons}) {
     for (double& score : *values) {
       if (!is_unlisted(score)) score = 0 - score;  // Unlike -score, this never gives -0.
     }
@@ -57,6 +59,13 @@ Scores random_scores(const Graph& graph, std::uint64_t seed) {
   for_each_edge(graph, [&](int source, int destination) {
     scores.edges[graph.entry(source, destination)] = random.uniform();
   });
+  return scores;
+}
+
+Scores random_neuron_scores(const Graph& graph, std::uint64_t seed) {
+  Random random(Hasher().add("random neuron scores").add(seed).seed());
+  Scores scores{.graph = graph, .neurons = std::vector<double>(graph.neurons())};
+  for (double& score : scores.neurons) score = random.uniform();
   return scores;
 }
 

@@ -13,6 +13,7 @@
 
 #include "circuit/edges.h"
 #include "circuit/names.h"
+#include "circuit/variants.h"
 #include "circuitsweep/error.h"
 
 namespace circuitsweep {
@@ -32,11 +33,14 @@ template <class Visit>
 void for_each_score(const Scores& scores, Level level, const Visit& visit) {
   const Graph& graph = scores.graph;
   if (level == Level::Edge) {
-    if (scores.edges.empty()) throw InputError("only nodes were scored, so edges cannot be ranked");
+    if (scores.edges.empty()) throw InputError("no edge was scored, so edges cannot be ranked");
     for_each_edge(graph, [&](int source, int destination) {
       const std::size_t entry = graph.entry(source, destination);
       visit(static_cast<Member>(entry), scores.edges[entry]);
     });
+  } else if (level == Level::Neuron) {
+    if (scores.neurons.empty()) throw InputError("no neuron was scored, so neurons cannot be ranked");
+    for (Member neuron = 0; neuron < scores.neurons.size(); ++neuron) visit(neuron, scores.neurons[neuron]);
   } else {
     const std::vector<double> nodes = node_scores(scores);
     if (nodes.empty()) throw InputError("neither nodes nor edges were scored");
@@ -116,6 +120,7 @@ Circuit pruned_circuit(const Graph& graph, std::span<const Member> entries) {
 }  // namespace
 
 std::size_t member_count(const Graph& graph, Level level) {
+  if (level == Level::Neuron) return graph.neurons();
   return level == Level::Edge ? graph.edges() : graph.sources() - 1;
 }
 
@@ -146,13 +151,12 @@ std::vector<double> ranking_keys(const Scores& scores, Level level, Ranking rank
 Circuit top(const Order& order, std::size_t count) {
   if (count > order.members.size()) throw std::out_of_range("a circuit larger than its graph");
   const auto chosen = std::span(order.members).first(std::min(count, order.members.size() - order.unranked));
-  if (order.level == Level::Edge) return pruned_circuit(order.graph, chosen);
-  std::vector<bool> nodes(order.graph.sources());
-  for (const Member node : chosen) nodes[node] = true;
-  return Circuit::of_nodes(order.graph, std::move(nodes));
+  return order.level == Level::Edge ? pruned_circuit(order.graph, chosen)
+                                    : circuit_of(order.graph, order.level, chosen);
 }
 
 std::size_t count_nodes(const Circuit& circuit) { return std::ranges::count(circuit.nodes(), true); }
 std::size_t count_edges(const Circuit& circuit) { return std::ranges::count(circuit.edges(), true); }
+std::size_t count_neurons(const Circuit& circuit) { return std::ranges::count(circuit.neurons(), true); }
 
 }  // namespace circuitsweep

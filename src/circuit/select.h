@@ -19,19 +19,19 @@ inline constexpr auto kRankings = std::to_array<Named<Ranking>>({
     {"greedy", Ranking::Greedy},
 });
 
-// The number of possible members of a circuit: all edges, or all heads and MLPs.
+// The number of possible members of a circuit: all edges, all heads and MLPs, or all neurons.
 std::size_t member_count(const Graph& graph, Level level);
 
-// Every edge, or every head and MLP, best first. Rank once, then take any number of sizes.
+// Every member of a level, best first. Rank once, then take any number of sizes.
 struct Order {
   Graph graph;
   Level level = Level::Edge;
-  std::vector<std::uint32_t> members;  // Graph::entry of each edge, or the source index of each node
-  std::size_t unranked =
-      0;  // This many members at the end are in no circuit, because a file leaves them out.
+  std::vector<std::uint32_t> members;  // numbered as by members_of
+  // This many members at the end are in no circuit, because a file leaves them out.
+  std::size_t unranked = 0;
 };
 
-// Ties go to the lower index. Every node has an edge to logits, so at node level `greedy` equals `absolute`.
+// Ties go to the lower index. `greedy` follows edges, so at the other levels it equals `absolute`.
 // Throws NumericError if a score is not finite, and InputError if the level's members were not scored.
 Order rank(const Scores& scores, Level level, Ranking ranking);
 
@@ -41,9 +41,11 @@ std::vector<double> ranking_keys(const Scores& scores, Level level, Ranking rank
 // The circuit of the best `count` members, or of all that are ranked. At edge level, it is then pruned.
 Circuit top(const Order& order, std::size_t count);
 
-// The `nodes` and `edges` columns of sweep.csv. Nodes are heads and MLPs. At node level, the edges are all
-// those between the circuit's nodes, `input` and `logits`.
+// The `nodes`, `edges` and `neurons` columns of sweep.csv. Nodes are heads and MLPs. At node level, the edges
+// are all those between the circuit's nodes, `input` and `logits`. At neuron level, the nodes are the MLPs that
+// hold the neurons, and there is no edge.
 std::size_t count_nodes(const Circuit& circuit);
 std::size_t count_edges(const Circuit& circuit);
+std::size_t count_neurons(const Circuit& circuit);
 
 }  // namespace circuitsweep

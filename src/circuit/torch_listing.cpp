@@ -1,10 +1,12 @@
 #include <zip.h>
 
+#include <algorithm>
 #include <cmath>
 #include <format>
 #include <map>
 #include <memory>
 #include <ranges>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -98,6 +100,66 @@ Listing scored_nodes(const Value& scores, const StorageReader& storage) {
   return listing;
 }
 
+bool names_mlp_neurons(const Value* settings) {
+  const Value* hook = settings ? settings->find("mlp_hook") : nullptr;
+  return hook != nullptr && hook->text == "post_act";
+}
+
+// CircuitKit's {"mlp": {3: [0, 9]}, "heads": {}, "_meta": {"mlp_hook": "post_act"}}.
+Listing removed_neurons(const Value& root) {
+  if (!names_mlp_neurons(root.find("_meta"))) throw InputError(std::string(kOutputDimensions));
+  if (const Value* heads = root.find("heads"); heads && !heads->items.empty()) {
+    throw InputError(
+        "also removes dimensions of the heads' outputs, but heads stay whole around a circuit of neurons; "
+        "give CircuitKit's pruning `scope: mlp`");
+  }
+  const auto require = [](bool holds) {
+    if (!holds) throw InputError(R"("mlp" must map each layer to a list of the indices of neurons)");
+  };
+  const Value* layers = root.find("mlp");
+  require(layers != nullptr && layers->kind == Kind::Dict);
+  Listing listing{.neurons = {.form = Form::Removed}};
+  for (const auto entry : layers->items | std::views::chunk(2)) {
+    require(entry[0]->kind == Kind::Number && entry[1]->kind == Kind::List);
+    for (const Value* index : entry[1]->items) {
+      // A pickle can name one long list many times.
+      require(index->kind == Kind::Number && listing.neurons.items.size() < kMaxListed);
+      listing.neurons.items.push_back({std::format("m{:.12g}.n{:.12g}", entry[0]->number, index->number)});
+    }
+  }
+  return listing;
+}
+
+// The tensor has a row for each node. Under `mlp_hook: post_act` an MLP's row starts with its neurons, and all
+// rows are padded to the greater of d_mlp and d_model. Otherwise the rows are d_model wide. Only a graph records
+// the hook, so in NAME_scores.pt the width or the padding has to show it.
+Listing scored_neurons(const Value& root, const StorageReader& storage, const ModelShape& model) {
+  constexpr std::string_view kKey = "neurons_scores";
+  const Graph& graph = model.graph;
+  const Value* cfg = root.find("cfg");
+  const std::size_t sources = graph.sources();
+  const std::size_t width = std::max(graph.d_mlp, model.d_model);
+  const bool has_output_width =
+      tensor_shape(*root.find(kKey), kKey) == std::vector<std::size_t>{sources, 1UZ * model.d_model};
+  if (cfg ? !names_mlp_neurons(cfg) : has_output_width && graph.d_mlp > model.d_model)
+    throw InputError(std::string(kOutputDimensions));
+  const std::vector<double> values = tensor_values(*root.find(kKey), kKey, {sources, width}, storage);
+  if (!cfg && graph.d_mlp == model.d_model) {
+    throw InputError(
+        "does not say whether it scores the MLPs' neurons or the dimensions of their outputs, and this model "
+        "has as many of each; save CircuitKit's graph with to_pt, which records `mlp_hook`");
+  }
+  Listing listing;
+  for (int layer = 0; layer < graph.layers; ++layer) {
+    const auto row = std::span(values).subspan(graph.mlp(layer) * width, width);
+    if (std::ranges::any_of(row.subspan(graph.d_mlp), [](double value) { return std::abs(value) > 0; }))
+      throw InputError(std::string(kOutputDimensions));
+    listing.neuron_scores.emplace_back(std::from_range,
+                                       row.first(graph.d_mlp) | std::views::transform(finite_or_nan));
+  }
+  return listing;
+}
+
 Listing graph_listing(const Value& root, const StorageReader& storage, const ModelShape& model) {
   Listing listing{.nodes = {.form = Form::Attributes}, .edges = {.form = Form::Attributes}};
   const Value* cfg = root.find("cfg");
@@ -152,11 +214,8 @@ Listing torch_listing(std::string_view bytes, const ModelShape& model) {
 Listing pickle_listing(std::string_view pickle, const StorageReader& storage, const ModelShape& model) {
   const Pickle data(pickle);
   const Value& root = data.root();
-  for (const std::string_view key : {"neurons_scores", "neurons_in_graph", "_meta"}) {
-    if (root.find(key)) throw InputError(std::format("has {}: {}", quote(key), kNoNeurons));
-  }
-  if (const Value* level = root.find("level"); level && level->text == "neuron")
-    throw InputError(std::string(kNoNeurons));
+  if (root.find("neurons_scores")) return scored_neurons(root, storage, model);
+  if (root.find("_meta")) return removed_neurons(root);
   if (root.kind == Kind::List) return removed_nodes(root);
   if (const Value* scores = root.find("node_scores")) return scored_nodes(*scores, storage);
   if (root.find("edges_scores")) return graph_listing(root, storage, model);

@@ -111,8 +111,20 @@ Circuit random_nodes(const Circuit& circuit, Random& random) {
   return Circuit::of_nodes(graph, std::move(nodes), std::move(positions));
 }
 
+// Layers differ widely in how much their neurons matter, so a draw from all layers would be too easy to beat.
+Circuit random_neurons(const Circuit& circuit, Random& random) {
+  std::vector<bool> neurons;
+  for (const auto of_mlp : circuit.neurons() | std::views::chunk(circuit.graph().d_mlp)) {
+    std::vector<std::uint8_t> held(std::from_range, of_mlp);
+    random.shuffle(held);
+    neurons.insert(neurons.end(), held.begin(), held.end());
+  }
+  return Circuit::of_neurons(circuit.graph(), std::move(neurons));
+}
+
 // The mask that the indices of a circuit's members refer to.
 const std::vector<bool>& member_mask(const Circuit& circuit) {
+  if (circuit.level() == Level::Neuron) return circuit.neurons();
   return circuit.level() == Level::Edge ? circuit.edges() : circuit.nodes();
 }
 
@@ -126,6 +138,17 @@ std::vector<std::uint32_t> members_of(const Circuit& circuit) {
   return members;
 }
 
+Circuit circuit_of(const Graph& graph, Level level, std::span<const std::uint32_t> members) {
+  const auto mask = [&](std::size_t size) {
+    std::vector<bool> held(size);
+    for (const std::uint32_t member : members) held.at(member) = true;
+    return held;
+  };
+  if (level == Level::Neuron) return Circuit::of_neurons(graph, mask(graph.neurons()));
+  return level == Level::Edge ? Circuit::of_edges(graph, mask(graph.entries()))
+                              : Circuit::of_nodes(graph, mask(graph.sources()));
+}
+
 std::string member_name(const Circuit& circuit, std::uint32_t member) {
   return member_name(circuit.graph(), circuit.level(), member);
 }
@@ -134,6 +157,7 @@ Circuit without_member(const Circuit& circuit, std::uint32_t member) {
   std::vector<bool> members = member_mask(circuit);
   members[member] = false;
   if (circuit.level() == Level::Edge) return Circuit::of_edges(circuit.graph(), std::move(members));
+  if (circuit.level() == Level::Neuron) return Circuit::of_neurons(circuit.graph(), std::move(members));
   Circuit::Positions positions = circuit.positions();
   positions.erase(static_cast<int>(member));
   return Circuit::of_nodes(circuit.graph(), std::move(members), std::move(positions));
@@ -142,6 +166,7 @@ Circuit without_member(const Circuit& circuit, std::uint32_t member) {
 Circuit random_like(const Circuit& circuit, std::uint64_t seed) {
   Random random(seed);
   if (circuit.level() == Level::Node) return random_nodes(circuit, random);
+  if (circuit.level() == Level::Neuron) return random_neurons(circuit, random);
   return random_edges(circuit.graph(), count_edges(circuit), random);
 }
 

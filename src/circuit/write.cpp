@@ -2,6 +2,7 @@
 #include <cmath>
 #include <format>
 #include <ostream>
+#include <ranges>
 #include <utility>
 
 #include "base/files.h"
@@ -10,6 +11,7 @@
 #include "circuit/edges.h"
 #include "circuit/files.h"
 #include "circuit/names.h"
+#include "circuit/variants.h"
 #include "circuitsweep/error.h"
 
 namespace circuitsweep {
@@ -67,6 +69,20 @@ void write_edges(std::ostream& out, const Graph& graph, const Scores* scores, co
   out.write(chunk.data(), end - chunk.data()) << '}';
 }
 
+void write_neurons(std::ostream& out, const Graph& graph, const Scores* scores, const Circuit* circuit) {
+  out << R"("level": "neuron")";
+  if (circuit) {
+    const auto name = [&](std::uint32_t neuron) { return quote(neuron_name(graph, neuron)); };
+    out << ",\n\"neurons\": [" << join(members_of(*circuit) | std::views::transform(name), ", ") << ']';
+  }
+  if (scores == nullptr) return;
+  const auto number = [](double score) { return std::isfinite(score) ? shortest_text(score) : "NaN"; };
+  std::string_view separator = ",\n\"neuron_scores\": [\n[";
+  for (const auto of_mlp : scores->neurons | std::views::chunk(graph.d_mlp))
+    out << std::exchange(separator, ",\n[") << join(of_mlp | std::views::transform(number), ",") << ']';
+  out << ']';
+}
+
 }  // namespace
 
 void write_graph_json(const std::filesystem::path& path, const ModelShape& model, const Scores* scores,
@@ -76,21 +92,29 @@ void write_graph_json(const std::filesystem::path& path, const ModelShape& model
         std::format("{}: EAP-IG's JSON cannot hold a circuit with named positions", path.string()));
   }
   const Graph& graph = model.graph;
+  const bool of_neurons = circuit ? circuit->level() == Level::Neuron : scores && !scores->neurons.empty();
   publish_stream(path, [&](std::ostream& out) {
     std::println(out,
-                 R"({{"cfg": {{"n_layers": {}, "n_heads": {}, "parallel_attn_mlp": {}, "d_model": {}}},)",
-                 graph.layers, graph.heads, graph.parallel_block, model.d_model);
-    // Other tools ignore this key. Under `restore` and the knockouts, the two levels fix different edges.
-    if (circuit) std::println(out, R"("level": "{}",)", name_in(kLevels, circuit->level()));
-    write_nodes(out, graph, scores, circuit);
-    out << ",\n";
-    write_edges(out, graph, scores, circuit);
+                 R"({{"cfg": {{"n_layers": {}, "n_heads": {}, "parallel_attn_mlp": {}, "d_model": {}{}}},)",
+                 graph.layers, graph.heads, graph.parallel_block, model.d_model,
+                 of_neurons ? std::format(R"(, "d_mlp": {})", graph.d_mlp) : "");
+    if (of_neurons) {
+      write_neurons(out, graph, scores, circuit);
+    } else {
+      // Other tools ignore this key. Under `restore` and the knockouts, the two levels fix different edges.
+      if (circuit) std::println(out, R"("level": "{}",)", name_in(kLevels, circuit->level()));
+      write_nodes(out, graph, scores, circuit);
+      out << ",\n";
+      write_edges(out, graph, scores, circuit);
+    }
     out << "}\n";
   });
 }
 
-std::size_t graph_json_bytes(const Graph& graph) {
+std::size_t graph_json_bytes(const Graph& graph, Level level) {
   constexpr std::size_t kBytesPerItem = 76;
+  constexpr std::size_t kBytesPerNeuron = 22;
+  if (level == Level::Neuron) return graph.neurons() * kBytesPerNeuron;
   return (graph.edges() + graph.sources()) * kBytesPerItem;
 }
 

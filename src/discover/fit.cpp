@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
 #include <numbers>
 #include <ranges>
 
@@ -148,7 +147,7 @@ class Fit final : public MaskTraining {
 
   // A number in [0, 1). Those of successive microbatches cover that range more evenly than random ones would.
   double spread_draw(const Microbatch& microbatch) const {
-    const double turn = static_cast<double>(step()) * microbatches() + microbatch.index;
+    const auto turn = static_cast<double>(microbatch.turn);
     return std::fmod(random_stream(settings().seed, {}).uniform() + turn * std::numbers::phi, 1.0);
   }
 
@@ -158,7 +157,7 @@ class Fit final : public MaskTraining {
 
   // In ascending order of their numbers, as a mask lists them.
   std::vector<std::uint32_t> best_members(std::size_t count) const {
-    std::vector best(std::from_range, std::views::iota(0U, static_cast<std::uint32_t>(members().size())));
+    std::vector best = members().all();
     std::ranges::nth_element(best, best.begin() + static_cast<std::ptrdiff_t>(count), {}, by_score());
     best.resize(count);
     std::ranges::sort(best);
@@ -178,7 +177,7 @@ class Fit final : public MaskTraining {
     for (const std::uint32_t member : best_members(settled())) mask.weights[member] = 1;
     const MaskedRun run = members().run(microbatch.engine, microbatch.reference, mask, settings().metric);
     const std::vector<double> empty =
-        microbatch.engine.corrupted_metrics(microbatch.reference, {&settings().metric, 1}).front();
+        members().empty_values(microbatch.engine, microbatch.reference, settings().metric);
     const auto pairs = static_cast<double>(full.size());
     std::vector<double> means(parameters().size());
     for (std::size_t pair = 0; pair < full.size(); ++pair) {
@@ -262,11 +261,11 @@ class Fit final : public MaskTraining {
 
   // Ranks the unsettled members by the survey, and starts the size bins afresh.
   void adopt_survey() {
-    std::vector<std::uint32_t> order = best_members(members().size());
-    std::ranges::sort(order, {}, by_score());
+    std::vector order = members().all();
     const std::size_t kept = settled();
-    std::ranges::stable_sort(order | std::views::drop(kept), std::greater(),
-                             [&](std::uint32_t member) { return adam().means[member]; });
+    std::ranges::partial_sort(order, order.begin() + static_cast<std::ptrdiff_t>(kept), {}, by_score());
+    std::ranges::sort(order | std::views::drop(kept), {},
+                      [&](std::uint32_t member) { return std::pair(-adam().means[member], by_score()(member)); });
     std::vector<double>& values = adam().values;
     std::ranges::fill(values, 0);
     for (std::size_t rank = 0; rank < order.size(); ++rank)

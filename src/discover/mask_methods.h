@@ -12,7 +12,7 @@ std::unique_ptr<Training> make_fit(const TrainingInputs& inputs);
 std::unique_ptr<Training> make_mattr(const TrainingInputs& inputs);
 std::unique_ptr<Training> make_edge_pruning(const TrainingInputs& inputs);
 
-// About how much of a masked run of every edge an average step of `fit` computes.
+// About how much of a masked run of every member an average step of `fit` computes.
 inline constexpr double kFitDensity = 0.6;
 
 }  // namespace circuitsweep::discover

@@ -31,7 +31,8 @@ class MaskTraining : public Training {
   MaskTraining(const TrainingInputs& inputs, std::size_t extra_parameters);
 
   struct Microbatch {
-    int index;
+    int index;          // within its step
+    std::int64_t turn;  // Microbatches::turn
     Engine& engine;
     Reference reference;
   };

@@ -15,16 +15,17 @@ constexpr std::size_t kHeldReferenceBytes = std::size_t{3} << 30;
 constexpr std::int64_t kDealing = -1;  // these two name random streams
 constexpr std::int64_t kEpoch = -2;
 
-// For each edge, a training has Adam's three numbers and their checkpoint, a step's sum and gradients, and
-// the lists that describe the step's mask. Those are about twenty words.
-constexpr std::size_t kStateBytesPerEdge = 160;
+// For each edge or neuron of its mask, a training has Adam's three numbers and their checkpoint, a step's sum
+// and gradients, and the lists that describe the step's mask. Those are about twenty words.
+constexpr std::size_t kStateBytesPerWeight = 160;
 
 // The most microbatches that each have enough rows for efficient products, and two at least, so that a second
 // rank can help. A number that divides the batch is preferred, since it gives every step exactly `batch`
 // pairs.
 int microbatches_in_step(const TrainingInputs& inputs, int batch) {
   std::int64_t rows = 0;
-  for (const Pair& pair : inputs.pairs) rows += std::ssize(pair.clean) - engine::first_difference(pair);
+  for (const Pair& pair : inputs.pairs) 
+    rows += std::max<std::int64_t>(std::ssize(pair.clean) - engine::first_difference(pair), 1);
   const std::int64_t fewest_pairs = std::max<std::int64_t>(
       engine::tuning_for(inputs.device, inputs.model).microbatch_rows * std::ssize(inputs.pairs) / rows, 1);
   const int most = std::max(static_cast<int>(batch / fewest_pairs), std::min(batch, 2));
@@ -48,7 +49,9 @@ double draw_logistic(Random& random) {
 }
 
 Microbatches::Microbatches(const TrainingInputs& inputs)
-    : seed_(inputs.settings.seed), edges_(Graph::of(inputs.model).edges()) {
+    : settings_(inputs.settings),
+      metric_(settings_.method == TrainingSettings::Method::EdgePruning ? Metric::Kl : settings_.metric),
+      graph_(Graph::of(inputs.model)) {
   const auto batch =
       static_cast<int>(std::min<std::int64_t>(inputs.settings.batch, std::ssize(inputs.pairs)));
   if (batch < 1) throw InputError("a training step needs at least one pair");
@@ -56,39 +59,39 @@ Microbatches::Microbatches(const TrainingInputs& inputs)
   groups_.resize((inputs.pairs.size() * per_step_ + batch - 1) / batch);
 
   std::vector<Pair> shuffled = inputs.pairs;
-  random_stream(seed_, {kDealing}).shuffle(shuffled);
+  random_stream(settings_.seed, {kDealing}).shuffle(shuffled);
   for (const auto [index, pair] : std::views::enumerate(shuffled))
     groups_[index % std::ssize(groups_)].pairs.push_back(std::move(pair));
   std::size_t bytes = 0;
   for (Group& group : groups_) {
-    group.cost = block_cost(inputs.model, inputs.device, group.pairs);
+    group.cost = block_cost(inputs.model, inputs.device, group.pairs, {&metric_, 1});
     bytes += group.cost.reference_bytes;
     group.is_held = bytes <= kHeldReferenceBytes;
   }
 }
 
-Reference Microbatches::reference(int step, int microbatch, Engine& engine) {
-  const std::int64_t turn = std::int64_t{step} * per_step_ + microbatch;
+Reference Microbatches::reference(std::int64_t turn, Engine& engine) {
   std::vector order(std::from_range, std::views::iota(0UZ, groups_.size()));
-  random_stream(seed_, {kEpoch, turn / std::ssize(order)}).shuffle(order);
+  random_stream(settings_.seed, {kEpoch, turn / std::ssize(order)}).shuffle(order);
   Group& group = groups_[order[turn % std::ssize(order)]];
   if (!group.is_held) return engine.run_reference(group.pairs);
   if (!group.reference) group.reference = engine.run_reference(group.pairs);
   return group.reference;
 }
 
-TrainingCost Microbatches::cost(int steps, Metric metric, double density) const {
+TrainingCost Microbatches::cost(double density) const {
+  const bool of_neurons = settings_.level == Level::Neuron;
   const double turns =
-      static_cast<double>(steps) * per_step_ / static_cast<double>(groups_.size());  // of a group
-  TrainingCost total{.bytes = kStateBytesPerEdge * edges_, .microbatches = per_step_};
+      static_cast<double>(settings_.steps) * per_step_ / static_cast<double>(groups_.size());  // of a group
+  TrainingCost total{.bytes = kStateBytesPerWeight * (of_neurons ? graph_.neurons() : graph_.edges()), .microbatches = per_step_};
   std::size_t working_bytes = 0;
   for (const Group& group : groups_) {
     const BlockCost& cost = group.cost;
-    const double run = density * (2 * cost.patching_flops.forward + 3 * cost.patching_flops.scores);
-    total.flops += turns * (run + 3 * cost.readout_flops(metric)) +
+    const double run = density * (2 * cost.patching_flops.forward + (of_neurons ? 0 : 3 * cost.patching_flops.scores));
+    total.flops += turns * (run + 3 * cost.readout_flops(metric_)) +
                    cost.reference_flops * (group.is_held ? std::min(turns, 1.0) : turns);
     total.bytes += group.is_held ? cost.reference_bytes : 0;
-    working_bytes = std::max(working_bytes, cost.masked_bytes + 2 * cost.vocabulary_bytes +
+    working_bytes = std::max(working_bytes, (of_neurons ? cost.neuron_bytes : cost.masked_bytes) + 2 * cost.vocabulary_bytes +
                                                 (group.is_held ? 0 : cost.reference_bytes));
   }
   total.bytes += working_bytes;

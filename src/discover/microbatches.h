@@ -25,10 +25,12 @@ class Microbatches {
   explicit Microbatches(const TrainingInputs& inputs);
 
   int per_step() const { return per_step_; }
-  Reference reference(int step, int microbatch, Engine& engine);
+  // A microbatch's number among those of all steps.
+  std::int64_t turn(int step, int microbatch) const { return std::int64_t{step} * per_step_ + microbatch; }
+  Reference reference(std::int64_t turn, Engine& engine);
 
-  // For `steps` steps that each compute this fraction of a masked run of every edge.
-  TrainingCost cost(int steps, Metric metric, double density) const;
+  // Of all the steps, if each computes this fraction of a masked run of every member.
+  TrainingCost cost(double density) const;
 
  private:
   struct Group {
@@ -38,8 +40,9 @@ class Microbatches {
     Reference reference;
   };
 
-  std::uint64_t seed_;
-  std::size_t edges_;  // of the graph
+  TrainingSettings settings_;
+  Metric metric_;  // that the masked runs read
+  Graph graph_;
   int per_step_;
   std::vector<Group> groups_;
 };

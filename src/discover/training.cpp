@@ -41,14 +41,12 @@ std::unique_ptr<Training> make_training(const TrainingInputs& inputs) {
 }
 
 TrainingCost training_cost(const TrainingInputs& inputs) {
-  const TrainingSettings& settings = inputs.settings;
-  switch (settings.method) {
+  switch (inputs.settings.method) {
     case TrainingSettings::Method::Fit:
-      return discover::Microbatches(inputs).cost(settings.steps, settings.metric, discover::kFitDensity);
+      return discover::Microbatches(inputs).cost(discover::kFitDensity);
     case TrainingSettings::Method::Mattr:
-      return discover::Microbatches(inputs).cost(settings.steps, settings.metric, /*density=*/1);
     case TrainingSettings::Method::EdgePruning:
-      return discover::Microbatches(inputs).cost(settings.steps, Metric::Kl, /*density=*/1);
+      return discover::Microbatches(inputs).cost(/*density=*/1);
     case TrainingSettings::Method::Acdc:
       return acdc_cost(inputs);
   }

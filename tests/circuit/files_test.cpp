@@ -16,7 +16,7 @@ using ::testing::AllOf;
 using ::testing::HasSubstr;
 using testing::input_error;
 
-constexpr ModelShape kModel{{2, 3}, 8};
+constexpr ModelShape kModel{{.layers = 2, .heads = 3, .d_mlp = 4}, 8};
 constexpr Graph kGraph = kModel.graph;
 
 std::string eap_ig(const std::string& nodes, const std::string& edges) {
@@ -171,11 +171,22 @@ TEST_F(CircuitFile, BadCircuitsNameTheFileAndTheCause) {
       {R"({"nodes": ["m0"], "nodes": ["m1"]})", "given twice"},
       {R"({"nodes": ["m0", "m0@end"]})", "with and without a position"},
       {R"({"nodes": ["m0@"]})", "a position is written"},
-      {R"({"nodes": ["m0"], "edges": []})", "not both"},
+      {R"({"nodes": ["m0"], "edges": []})", "only one of"},
+      {R"({"nodes": ["m0"], "neurons": []})", "only one of"},
+      {R"({"neurons": ["m0.n4"]})", R"("m0.n4" is not a neuron of this model, which has m0.n0 to m1.n3)"},
+      {R"({"neurons": ["m0"]})", "not a neuron"},
+      {R"({"neurons": ["m0.n1@S2"]})", "at every position"},
+      {R"({"neurons": ["m0.n1", "m0.n1"]})", "listed twice"},
+      {R"({"neurons": [[0, 1]]})", "must be a list of names"},
+      {R"({"neurons": {"m0.n1": 1}})", "must be a list of names"},
+      {R"({"neurons": [], "level": "edge"})", "not what the file lists"},
+      {R"({"neurons": [], "cfg": {"n_layers": 2, "n_heads": 3, "d_mlp": 5}})", "5 neurons in each MLP"},
+      {R"({"neuron_scores": [[1, 2, 3, 4], [5, 6, 7, 8]]})", "`scores:`"},
+      {R"({"nodes": ["m0.n1"]})", R"(under "neurons")"},
       {R"({"nodes": ["m0"], "egdes": []})", R"(unknown key "egdes")"},
       {R"({"edges": ["m0->a1.h0"]})", "<q>, <k> or <v>"},
       {R"({"x": )" + std::string(100, '['), "nested deeper"},
-      {eap_ig(R"("m0": {"in_graph": true, "neurons": [true]})", ""), "neuron-level"},
+      {eap_ig(R"("m0": {"in_graph": true, "neurons": [true]})", ""), "dimensions of each node's output"},
       {eap_ig(R"("m0": {"in_graph": true})", ""), "no edge is"},
       {eap_ig("", R"("m0->m1": {"score": 1, "in_graph": false})"), "`scores:`"},
       {eap_ig("", R"("m0->m1": {"score": 1})"), R"(no "in_graph")"},
@@ -193,7 +204,8 @@ TEST_F(CircuitFile, BadScoresNameTheFileAndTheCause) {
       {R"({"node_scores": {"A2.0": 1}})", "A0.0 to A1.2, and MLP 0 to MLP 1"},
       {R"({"node_scores": {"A0.0": 1, "A0.0": 2}})", "listed twice"},
       {R"({"node_scores": [1]})", "must map each name to a number"},
-      {R"({"level": "neuron", "node_scores": {"L0.1": 1}})", "neuron-level"},
+      {R"({"level": "neuron", "node_scores": {"L0.1": 1}})", "NAME_scores.pt"},
+      {R"({"neuron_scores": [[1, 2, 3, 4], [5, 6, 7, 8]]})", "`levels: neuron`"},
       {eap_ig("", R"("m0->m1": {"score": NaN})"), R"("m0->m1" is missing, NaN or infinite)"},
       {eap_ig("", R"("m0->m1": {"score": "1"})"), "not a number"},
       {eap_ig("", R"("m0->m1": {"score": 0})"), "every score is 0"},
@@ -204,6 +216,45 @@ TEST_F(CircuitFile, BadScoresNameTheFileAndTheCause) {
   };
   for (const auto& [text, cause] : cases) {
     EXPECT_THAT(input_error([&] { scores(text); }), AllOf(HasSubstr("c.json: "), HasSubstr(cause))) << text;
+  }
+}
+
+TEST_F(CircuitFile, NeuronsAndTheirScoresReadBackAsTheyWereWritten) {
+  const Scores written = random_neuron_scores(kGraph, 3);
+  for (const std::size_t count : {0, 3, 8}) {
+    const Circuit chosen = top(rank(written, Level::Neuron, Ranking::Absolute), count);
+    write_graph_json(path(), kModel, &written, &chosen);
+    EXPECT_EQ(read_circuit(path(), kModel), chosen);
+    EXPECT_EQ(read_scores(path(), kModel, Level::Neuron), written);
+    write_graph_json(path(), kModel, nullptr, &chosen);
+    EXPECT_EQ(read_circuit(path(), kModel), chosen);
+  }
+  EXPECT_EQ(circuit(R"({"neurons": ["m1.n2", "m0.n0"]})"),
+            Circuit::of_neurons(kGraph, {true, false, false, false, false, false, true, false}));
+
+  const ModelShape llama{{.layers = 16, .heads = 32, .d_mlp = 8192}, 2048};
+  const Scores many = random_neuron_scores(llama.graph, 3);
+  write_graph_json(path(), llama, &many, nullptr);
+  EXPECT_EQ(read_scores(path(), llama, Level::Neuron), many);
+  EXPECT_NEAR(1.0 * graph_json_bytes(llama.graph, Level::Neuron) / std::filesystem::file_size(path()), 1, 0.2);
+}
+
+TEST_F(CircuitFile, BadScoresOfNeuronsNameTheFileAndTheCause) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {R"({"neurons": ["m0.n1"]})", "`file:`"},
+      {eap_ig("", R"("m0->m1": {"score": 1})"), "no neuron is scored"},
+      {R"({"neuron_scores": [1, 2]})", "one list of numbers for each layer"},
+      {R"({"neuron_scores": [[[1]]]})", "one list of numbers for each layer"},
+      {R"({"neuron_scores": {"m0.n0": 1}})", "one list of numbers for each layer"},
+      {R"({"neuron_scores": [[1]], "neuron_scores": [[1]]})", "given twice"},
+      {R"({"neuron_scores": [[1, 2, 3, 4]]})", "this model has 2 MLPs of 4 neurons"},
+      {R"({"neuron_scores": [[1, 2, 3, 4], [5, 6, 7]]})", "one with 3 numbers"},
+      {R"({"neuron_scores": [[1, 2, 3, 4], [5, NaN, 7, 8]]})", R"("m1.n1" is missing)"},
+      {R"({"neuron_scores": [[0, 0, 0, 0], [0, 0, 0, 0]]})", "score is 0"},
+  };
+  for (const auto& [text, cause] : cases) {
+    EXPECT_THAT(input_error([&] { scores(text, Level::Neuron); }), AllOf(HasSubstr("c.json: "), HasSubstr(cause)))
+        << text;
   }
 }
 

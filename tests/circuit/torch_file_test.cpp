@@ -15,7 +15,7 @@ using ::testing::HasSubstr;
 using testing::input_error;
 using namespace std::string_literals;
 
-constexpr ModelShape kTwoLayers{{2, 3}, 8};
+constexpr ModelShape kTwoLayers{{.layers = 2, .heads = 3, .d_mlp = 12}, 8};
 
 std::filesystem::path fixture(const std::string& name) {
   return testing::source_path("tests/circuit/fixtures") / name;
@@ -58,11 +58,38 @@ TEST(TorchFile, ReadsCircuitKitsScoresAndRemovedNodes) {
               HasSubstr("`file:`"));
 }
 
-TEST(TorchFile, RefusesNeuronsAndOtherModels) {
-  for (const char* name : {"neurons.pt", "kit-neurons.pt"}) {
-    EXPECT_THAT(input_error([&] { read_circuit(fixture(name), kTwoLayers); }),
-                AllOf(HasSubstr(name), HasSubstr("neuron-level")));
+ModelShape with_neurons(int d_mlp) { return {{.layers = 2, .heads = 3, .d_mlp = d_mlp}, 8}; }
+
+std::string neuron_scores_error(const std::string& name, int d_mlp) {
+  return input_error([&] { read_scores(fixture(name), with_neurons(d_mlp), Level::Neuron); });
+}
+
+TEST(TorchFile, ReadsCircuitKitsMlpNeuronsWithTheirSignsAndWithoutThePadding) {
+  for (const auto& [name, d_mlp] :
+       {std::pair("kit-mlp12_scores.pt", 12), {"kit-mlp4_scores.pt", 4}, {"kit-mlp8-graph.pt", 8}}) {
+    const Scores scores = read_scores(fixture(name), with_neurons(d_mlp), Level::Neuron);
+    ASSERT_EQ(scores.neurons.size(), 2 * d_mlp) << name;
+    for (int neuron = 0; neuron < 2 * d_mlp; ++neuron) EXPECT_EQ(scores.neurons[neuron], neuron - 2) << name;
   }
+  EXPECT_THAT(input_error([] { read_scores(fixture("kit-mlp12_scores.pt"), kTwoLayers, Level::Node); }),
+              HasSubstr("`levels: neuron`"));
+
+  std::vector<bool> kept(24, true);
+  kept[3] = kept[12] = kept[23] = false;
+  EXPECT_EQ(read_circuit(fixture("kit-mlp12.pt"), kTwoLayers), Circuit::of_neurons(kTwoLayers.graph, kept));
+  EXPECT_THAT(input_error([] { read_circuit(fixture("kit-mlp12.pt"), with_neurons(4)); }),
+              HasSubstr(R"("m1.n11" is not a neuron)"));
+  EXPECT_THAT(input_error([] { read_circuit(fixture("kit-mlp12-heads.pt"), kTwoLayers); }),
+              HasSubstr("`scope: mlp`"));
+}
+
+TEST(TorchFile, RefusesOutputDimensionsAndOtherModels) {
+  const auto of_dimensions = HasSubstr("dimensions of each node's output");
+  for (const char* name : {"neurons.pt", "kit-neurons.pt", "kit-outputs_scores.pt"})
+    EXPECT_THAT(input_error([&] { read_circuit(fixture(name), kTwoLayers); }), AllOf(HasSubstr(name), of_dimensions));
+  EXPECT_THAT(neuron_scores_error("kit-outputs_scores.pt", 4), of_dimensions);
+  EXPECT_THAT(neuron_scores_error("kit-outputs_scores.pt", 8), HasSubstr("does not say"));
+  EXPECT_THAT(neuron_scores_error("kit-mlp12_scores.pt", 16), HasSubstr("has the shape [9, 12], not [9, 16]"));
   EXPECT_THAT(input_error([] { read_circuit(fixture("edges.pt"), {{2, 4}, 8}); }),
               HasSubstr("another model"));
 }

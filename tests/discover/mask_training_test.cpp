@@ -27,7 +27,7 @@ class MaskTrainings : public ::testing::Test {
     settings.members = size(level);
     return {.model = model_, .pairs = pairs_, .settings = settings};
   }
-  std::size_t size(Level level) const { return member_count(graph_, level) / (level == Level::Edge ? 5 : 2); }
+  std::size_t size(Level level) const { return member_count(graph_, level) / (level == Level::Node ? 2 : 5); }
 
   void take_step(Training& training, bool backwards = false) {
     std::vector<std::int64_t> sum(training.sum_size());
@@ -45,8 +45,9 @@ class MaskTrainings : public ::testing::Test {
   // What the method aims at, for the circuit of so many of the best members; lower is better.
   double loss(const TrainingSettings& settings, const std::vector<std::int64_t>& scores,
               std::size_t members) {
-    const Order order =
-        rank({.graph = graph_, .edges = {std::from_range, scores}}, settings.level, Ranking::Absolute);
+    Scores table{.graph = graph_};
+    (settings.level == Level::Neuron ? table.neurons : table.edges).assign_range(scores);
+    const Order order = rank(table, settings.level, Ranking::Absolute);
     const auto values = engine_.evaluate(reference_, std::array{top(order, members), Circuit::full(graph_)},
                                          {}, std::array{settings.metric});
     double sum = 0;
@@ -75,6 +76,22 @@ TEST_F(MaskTrainings, BeatAttributionAtTheirOwnAims) {
                              (level == Level::Node ? 0.1 * std::abs(learned) : 0))
           << std::to_underlying(method) << ' ' << std::to_underlying(level);
     }
+  }
+}
+
+TEST_F(MaskTrainings, BeatAttributionAtNeuronLevelAlsoOnPairsOfUnequalLength) {
+  for (Pair& pair : pairs_ | std::views::stride(2))
+    pair.corrupted.insert(pair.corrupted.end() - 1, pair.corrupted.back());
+  reference_ = engine_.run_reference(pairs_);
+  const auto attributed = engine_.attribute(reference_, {.level = Level::Neuron}, pairs_.size());
+  for (const TrainedBy method : {TrainedBy::Fit, TrainedBy::Mattr}) {
+    const TrainingInputs given = inputs(method, Level::Neuron, 150);
+    const std::vector<std::int64_t> learned = trained(given);
+    ASSERT_EQ(learned.size(), graph_.neurons());
+    EXPECT_GT(std::ranges::min(learned), 0);
+    EXPECT_LT(loss(given.settings, learned, size(Level::Neuron)),
+              loss(given.settings, attributed, size(Level::Neuron)))
+        << std::to_underlying(method);
   }
 }
 

@@ -14,7 +14,8 @@ namespace circuitsweep::testing {
 namespace fs = std::filesystem;
 namespace {
 
-constexpr ModelShape kModel{{2, 3}, 8};  // The shape of the files in tests/circuit/fixtures.
+// The shape of the files in tests/circuit/fixtures.
+constexpr ModelShape kModel{{.layers = 2, .heads = 3, .d_mlp = 12}, 8};
 
 fs::path as_file(std::string_view bytes) {
   static const TemporaryFolder folder;
@@ -37,7 +38,7 @@ void parse_tokenizer(std::string_view bytes) {
 
 void parse_circuit(std::string_view bytes) {
   const fs::path file = as_file(bytes);
-  for (const Level level : {Level::Edge, Level::Node})
+  for (const Level level : {Level::Edge, Level::Node, Level::Neuron})
     input_error([&] { top(rank(read_scores(file, kModel, level), level, Ranking::Greedy), 3); });
   read_circuit(file, kModel);
 }
