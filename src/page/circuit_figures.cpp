@@ -9,6 +9,7 @@
 #include "circuit/edges.h"
 #include "circuit/names.h"
 #include "page/numbers.h"
+#include "page/shades.h"
 #include "page/svg.h"
 
 namespace circuitsweep::page {
@@ -18,28 +19,6 @@ constexpr std::size_t kMaxEdges = 80;
 constexpr std::size_t kMaxNodes = 60;  // at node level
 constexpr Point kNodeSize{46, 16};
 constexpr double kMostBow = 50;
-
-std::string subtitle_of(const SweepRow& cell) {
-  return task_name(cell) + (cell.size.empty() ? "" : ", seed " + field_text(cell.seed));
-}
-
-// A few nodes score far above the rest, so shades follow the square root.
-double shade_value(double value, double most) {
-  return std::copysign(std::sqrt(std::abs(value) / most), value);
-}
-
-void draw_shades(Svg& svg, Point corner, double most) {
-  constexpr int kShades = 10;
-  const int digits = std::clamp(1 - static_cast<int>(std::floor(std::log10(most))), 0, 6);
-  for (int index = -kShades; index <= kShades; ++index) {
-    const double x = corner.x + 8 * (index + kShades);
-    svg.box({x, corner.y}, {8.3, 9}, {.fill = shade(1.0 * index / kShades)});
-    if (index % (kShades / 2) == 0)
-      svg.text({x + 4, corner.y + 17}, decimal(most * index * std::abs(index) / (kShades * kShades), digits),
-               {.size = 9});
-  }
-  svg.text({corner.x + 180, corner.y + 4}, "attribution", {.anchor = "start"});
-}
 
 // The part of a circuit that is drawn. The node graph.sources() is `logits`.
 struct Subgraph {
@@ -129,7 +108,7 @@ void draw_edges(Svg& svg, const Graph& graph, const Subgraph& drawn, const Layou
     const bool to_head = graph.place(target).kind == Place::Kind::Head;
     const int port = std::to_underlying(graph.port(edge.destination));  // has a meaning only for a head
     const double strength =
-        drawn.scored && most > 0 ? std::min(std::abs(shade_value(score, most)), 1.2) : 0.5;
+        drawn.scored && most > 0 ? std::min(std::sqrt(std::abs(score) / most), 1.2) : 0.5;
     const Paint paint{.stroke = to_head ? colour(port) : kFaint,
                       .width = 0.5 + 2.8 * strength * strength,
                       .dashes = score < 0 ? "4 5" : "",
@@ -181,18 +160,19 @@ Figure head_map(const SweepRow& cell, const StoredCircuit& stored) {
   double most = 0;
   for (std::size_t node = 1; node < scores.size(); ++node) most = std::fmax(most, std::abs(scores[node]));
   const bool scored = std::isnormal(most) && !stored.trained;
+  const Shades shades{.most = most, .by_square_root = true};
   const double side = std::clamp(440.0 / std::max(graph.layers, graph.heads), 12.0, 21.0);
   const Point origin{40, 44};
   const double bottom = origin.y + side * graph.layers;
   const auto left = [&](int head) { return origin.x + side * head + (head == graph.heads ? 8 : 0); };
-  Svg svg(circuit_title(cell), subtitle_of(cell));
+  Svg svg(circuit_title(cell), cell_subtitle(cell));
   std::vector<Point> held;
   for (int layer = 0; layer < graph.layers; ++layer) {
     const double top = bottom - side * (layer + 1);
     svg.text({origin.x - 4, top + side / 2}, std::to_string(layer), {.anchor = "end", .size = 9});
     for (int head = 0; head <= graph.heads; ++head) {
       const int node = graph.head(layer, head);
-      const double depth = scored ? shade_value(scores[node], most) : stored.circuit.nodes()[node] ? 0.6 : 0;
+      const double depth = scored ? shades.depth(scores[node]) : stored.circuit.nodes()[node] ? 0.6 : 0;
       const std::string tip =
           std::abs(depth) < 0.1 ? "" : node_name(graph, node) + (scored ? ": " + brief(scores[node]) : "");
       svg.box({left(head), top}, {side - 1, side - 1}, {.fill = shade(depth)}, tip);
@@ -206,8 +186,8 @@ Figure head_map(const SweepRow& cell, const StoredCircuit& stored) {
              {.size = 9});
   svg.text({left(0) + side * graph.heads / 2, bottom + 23}, "head");
   svg.text({10, (origin.y + bottom) / 2}, "layer", {.angle = -90});
-  if (scored) draw_shades(svg, {origin.x, bottom + 38}, most);
-  return {subtitle_of(cell) + " " + circuit_title(cell) + " map",
+  if (scored) shades.draw_legend(svg, {origin.x, bottom + 38}, "attribution");
+  return {cell_subtitle(cell) + " " + circuit_title(cell) + " map",
           svg.finish({left(graph.heads) + side + 10, bottom + (scored ? 66 : 34)}),
           std::string("A dot marks a node of the circuit.") +
               (scored ? " Blue helps the task, and red works against it." : "")};
@@ -217,7 +197,7 @@ Figure wiring(const SweepRow& cell, const StoredCircuit& stored) {
   const Graph& graph = stored.circuit.graph();
   const Subgraph drawn = drawn_subgraph(stored);
   const Layout layout = lay_out(graph, drawn.nodes);
-  Svg svg(circuit_title(cell), subtitle_of(cell));
+  Svg svg(circuit_title(cell), cell_subtitle(cell));
   if (!drawn.edges.empty()) {
     draw_edges(svg, graph, drawn, layout);
   } else if (stored.circuit.level() == Level::Node) {
@@ -231,7 +211,7 @@ Figure wiring(const SweepRow& cell, const StoredCircuit& stored) {
              .fill = graph.place(node).kind == Place::Kind::Head ? "#fff" : "#eef1f4"});
     svg.text(centre, name, {.size = 10});
   }
-  return {subtitle_of(cell) + " " + circuit_title(cell) + " circuit",
+  return {cell_subtitle(cell) + " " + circuit_title(cell) + " circuit",
           svg.finish({layout.size.x, layout.size.y + 38}), wiring_caption(cell, drawn, stored.trained)};
 }
 

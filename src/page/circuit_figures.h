@@ -3,7 +3,7 @@
 #include "page/document.h"
 #include "page/results_file.h"
 
-// The two figures of one circuit.
+// The two figures of a circuit of edges or nodes.
 namespace circuitsweep::page {
 
 Figure head_map(const SweepRow& cell, const StoredCircuit& stored);  // node scores, by layer and head

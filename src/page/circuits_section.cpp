@@ -7,12 +7,13 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "page/circuit_figures.h"
+#include "page/neuron_figures.h"
 #include "page/numbers.h"
 #include "page/sections.h"
 #include "page/svg.h"
 #include "results/folder.h"
 
-// Shows each featured circuit: where its nodes are, how they are wired, and how its examples spread.
+// Shows each featured circuit: where its members are, how they are wired, and how its examples spread.
 namespace circuitsweep::page {
 namespace {
 
@@ -91,8 +92,11 @@ Figures circuit_figures(const Row& row) {
   Figures figures;
   const std::vector<const SweepRow*> cells = cells_of(row);
   if (cells.empty()) return figures;
-  if (const std::optional<StoredCircuit> stored = read_circuit(row, *cells.front()))
-    figures.items = {head_map(*cells.front(), *stored), wiring(*cells.front(), *stored)};
+  const SweepRow& cell = *cells.front();
+  if (const std::optional<StoredCircuit> stored = read_circuit(row, cell)) {
+    figures.items = row.level == Level::Neuron ? neuron_figures(cell, *stored)
+                                               : std::vector{head_map(cell, *stored), wiring(cell, *stored)};
+  }
   const ExampleValues values = read_examples(row);
   if (!values.rows.empty()) figures.items.push_back(example_figure(row, values));
   return figures;

@@ -59,15 +59,16 @@ class Overlaps {
     for (const SweepRow* cell : cells_of(row) | std::views::take(kMaxRebuiltSeeds)) {
       const std::optional<StoredCircuit> stored = read_circuit(row, *cell);
       if (!stored) break;
-      known->second.emplace(field_text(cell->seed),
-                            MemberSet(members_of(stored->circuit), row.graph().entries()));
+      const std::size_t bound = row.level == Level::Neuron ? row.graph().neurons() : row.graph().entries();
+      known->second.emplace(field_text(cell->seed), MemberSet(members_of(stored->circuit), bound));
     }
     return known->second;
   }
 
   // The folders may have different seeds, which are paired in the order of their text.
   std::optional<Matrix::Cell> between_folders(const Row& a, const Row& b) {
-    if (a.graph() != b.graph()) return std::nullopt;
+    if (a.graph() != b.graph() || member_count(a.graph(), a.level) != member_count(b.graph(), b.level))
+      return std::nullopt;
     const auto pairs = std::views::zip(members(a) | std::views::values, members(b) | std::views::values);
     if (pairs.empty()) return std::nullopt;
     double jaccard = 0;
@@ -86,11 +87,11 @@ class Overlaps {
 };
 
 // Keeps the file circuits, and the ranked circuits at the size that most of them have. Among equally common
-// sizes, it takes the nearest to 1% of the edges or to 10% of the nodes.
+// sizes, it takes the nearest to 1% of the edges or neurons, or to 10% of the nodes.
 Rows at_one_size(const Rows& rows) {
   const auto preference = [](const Rows& same) {
     const Row& row = *same.front();
-    const double distance = std::abs(std::log(row.size_fraction() / (row.level == Level::Edge ? 0.01 : 0.1)));
+    const double distance = std::abs(std::log(row.size_fraction() / (row.level == Level::Node ? 0.1 : 0.01)));
     return std::tuple(row.size.empty(), -std::ssize(same), std::isnan(distance) ? 0 : distance);
   };
   const std::vector<Rows> sizes = group_by(rows, &Row::size);

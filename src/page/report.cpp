@@ -18,14 +18,21 @@ namespace fs = std::filesystem;
 namespace page {
 namespace {
 
+// `kind` is the label that says what a cell measures.
+template <class T>
+void add_counts(Document& document, const Runs& runs, std::string_view cell, auto kind, std::string_view kind_name) {
+  const std::vector<const T*> rows = all_rows<T>(runs);
+  if (rows.empty()) return;
+  append(document, Paragraph{std::format("{}, {} and {}, in {}.", counted(group_by(rows, &T::model).size(), "model"),
+                                         counted(group_by(rows, &T::dataset).size(), "dataset"),
+                                         counted(group_by(rows, kind).size(), kind_name), counted(rows.size(), cell))});
+}
+
 void add_opening(Document& document, const Runs& runs) {
-  const Rows rows = all_rows<Row>(runs);
   append(document,
-         Heading{1, std::string(kReportTitle) + join(runs | std::views::transform(&Run::name), ", ")},
-         Paragraph{std::format("{}, {} and {}, in {}.", counted(group_by(rows, &Row::model).size(), "model"),
-                               counted(group_by(rows, &Row::dataset).size(), "dataset"),
-                               counted(group_by(rows, &Row::intervention).size(), "intervention"),
-                               counted(all_rows<SweepRow>(runs).size(), "cell"))});
+         Heading{1, std::string(kReportTitle) + join(runs | std::views::transform(&Run::name), ", ")});
+  add_counts<SweepRow>(document, runs, "cell", &SweepRow::intervention, "intervention");
+  add_counts<MapRow>(document, runs, "map cell", &MapRow::map, "patching map");
 }
 
 void add_provenance(Document& document, const Runs& runs) {
@@ -63,6 +70,7 @@ void write_report(std::span<const fs::path> folders, const fs::path& out) {
   page::add_opening(html, runs);
   add_verdicts(html, runs, experiments);
   add_ranking(html, runs);
+  add_maps(html, runs);
   page::Document markdown = html;  // it leaves out the sections that consist of figures
   add_curves(html, experiments);
   add_overlap(html, runs, experiments);

@@ -4,19 +4,21 @@
 
 namespace circuitsweep::page {
 
-const Graph& Row::graph() const {
-  const auto found = run->graphs.find(model);
-  if (found != run->graphs.end()) return found->second;
+const Graph& Run::graph(const std::string& model, std::string_view table) const {
+  const auto found = graphs.find(model);
+  if (found != graphs.end()) return found->second;
   throw InputError(std::format("{}: has the model {}, which manifest.json does not describe",
-                               (run->folder / kFile).string(), quote(model)));
+                               (folder / table).string(), quote(model)));
 }
+
+const Graph& Row::graph() const { return run->graph(model, kFile); }
 
 Criterion Row::criterion() const { return criterion_under(intervention, run->criterion); }
 
 double Row::size_fraction() const {
   const std::size_t members = member_count(graph(), level);
   if (is_listed_size(*this)) return Size::parse(size, run->folder.string()).fraction(members);
-  const double held = level == Level::Node ? nodes : edges;
+  const double held = level == Level::Neuron ? neurons : level == Level::Node ? nodes : edges;
   return (is_searched(*this) ? count : held) / static_cast<double>(members);
 }
 
@@ -46,6 +48,10 @@ std::string experiment_title(const SummaryLabels& labels) {
 std::string circuit_title(const CircuitLabels& labels) {
   if (labels.size.empty()) return method_name(labels);
   return method_name(labels) + " at " + (is_searched(labels) ? "its smallest size" : labels.size);
+}
+
+std::string cell_subtitle(const CellLabels& labels) {
+  return task_name(labels) + (labels.size.empty() ? "" : ", seed " + field_text(labels.seed));
 }
 
 }  // namespace circuitsweep::page

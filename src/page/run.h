@@ -20,7 +20,7 @@ namespace circuitsweep::page {
 
 struct Run;
 
-// A row of summary.csv, on which the whole report is built.
+// A row of summary.csv, on which all of the report but its maps is built.
 struct Row : SummaryRow {
   const Run* run = nullptr;
 
@@ -28,7 +28,7 @@ struct Row : SummaryRow {
   Criterion criterion() const;   // the column that `verdict` is about
   double size_fraction() const;  // of the graph's members, before pruning; NaN if there is no circuit
   bool is_on_control() const;    // whether its dataset has `role: control`
-  double wrong_fraction() const { return incorrect / (incorrect + examples); }  // under `keep: correct`
+  double wrong_fraction() const { return incorrect / (incorrect + examples); }  // under `keep`
   bool is_empty() const { return is_empty_circuit(level, nodes, edges); }
   bool is_empty_random() const;  // the report sets no circuit against such a one
 };
@@ -51,8 +51,11 @@ struct Run {
 
   std::tuple<std::vector<SweepRow>, std::vector<Row>, std::vector<CurveRow>, std::vector<BaselineRow>,
              std::vector<MinimalityRow>, std::vector<DifferenceRow>, std::vector<StabilityRow>,
-             std::vector<OverlapRow>, std::vector<TransferRow>>
+             std::vector<OverlapRow>, std::vector<TransferRow>, std::vector<MapRow>>
       tables;
+
+  // Throws InputError, which names `table`, if the manifest does not have the model.
+  const Graph& graph(const std::string& model, std::string_view table) const;
 
   template <class T>
   auto& rows(this auto& run) {
@@ -94,5 +97,6 @@ std::string method_name(const SeriesLabels& labels);        // "eap-ig", or "eap
 std::string task_name(const SeriesLabels& labels);          // "gpt2 · ioi"
 std::string experiment_title(const SummaryLabels& labels);  // "gpt2 · ioi · logit_diff"
 std::string circuit_title(const CircuitLabels& labels);     // "eap-ig at 2%"
+std::string cell_subtitle(const CellLabels& labels);        // "gpt2 · ioi, seed 0"
 
 }  // namespace circuitsweep::page

@@ -11,6 +11,7 @@ namespace circuitsweep::page {
 
 void add_verdicts(Document& document, const Runs& runs, const std::vector<Experiment>& experiments);
 void add_ranking(Document& document, const Runs& runs);
+void add_maps(Document& document, const Runs& runs);
 void add_curves(Document& document, const std::vector<Experiment>& experiments);
 void add_overlap(Document& document, const Runs& runs, const std::vector<Experiment>& experiments);
 void add_transfer(Document& document, const Runs& runs, const std::vector<Experiment>& experiments);

@@ -52,7 +52,7 @@ constexpr auto kFlags = std::to_array<Explained<Flag>>({
      "not clear of zero. That test does not single out this circuit."},
     {"not held out", Flag::SharedRows,
      "Some evaluated rows also served to discover the circuit or to choose its size."},
-    {"whole graph", Flag::WholeGraph, "This is the whole graph, which meets any threshold by definition."},
+    {"whole graph", Flag::WholeGraph, "This circuit holds every member of its level, so it meets any threshold by definition."},
 });
 
 // The explanation is what a job needs in order to test the property.
@@ -127,7 +127,8 @@ Entry estimate_entry(const Estimate& estimate) { return {decimal(estimate.value)
 
 Entry size_entry(const Row& row) {
   const std::string size = row.size.empty() ? "fixed" : row.size;
-  if (std::isnan(row.edges)) return {size};
+  if (std::isnan(row.nodes)) return {size};
+  if (row.level == Level::Neuron) return {size, counted(row.neurons, "neuron") + " in " + counted(row.nodes, "MLP")};
   const std::string nodes = counted(row.nodes, "node");
   return {size, row.level == Level::Node ? nodes : counted(row.edges, "edge") + ", " + nodes};
 }
@@ -354,6 +355,7 @@ void add_run_notes(Document& document, const Runs& runs) {
 }  // namespace
 
 void add_verdicts(Document& document, const Runs& runs, const std::vector<Experiment>& experiments) {
+  if (experiments.empty()) return;
   append(document, Heading{2, "Verdicts"},
          Paragraph{"A test is met, or not met, where its whole 95% interval lies on one side of the "
                    "threshold, the model does the task, and enough distinct pairs were evaluated. A circuit "
