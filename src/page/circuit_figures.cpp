@@ -162,7 +162,7 @@ Figure head_map(const SweepRow& cell, const StoredCircuit& stored) {
   const bool scored = std::isnormal(most) && !stored.trained;
   const Shades shades{.most = most, .by_square_root = true};
   const double side = std::clamp(440.0 / std::max(graph.layers, graph.heads), 12.0, 21.0);
-  const Point origin{40, 44};
+  const Point origin{40, kBelowTitles};
   const double bottom = origin.y + side * graph.layers;
   const auto left = [&](int head) { return origin.x + side * head + (head == graph.heads ? 8 : 0); };
   Svg svg(circuit_title(cell), cell_subtitle(cell));

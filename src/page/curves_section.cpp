@@ -15,7 +15,7 @@ constexpr std::size_t kMaxPlots = 120;
 constexpr std::size_t kOpenPlots = 12;
 constexpr double kLeft = 48;
 constexpr double kRight = 356;
-constexpr double kTop = 44;
+constexpr double kTop = kBelowTitles;
 constexpr double kBottom = 250;
 
 using Tests = std::vector<const Test*>;  // a line of a plot has one circuit's sizes, from the least up

@@ -18,8 +18,7 @@ constexpr std::size_t kMaxTokenRows = 48;
 constexpr std::size_t kMaxPanels = 24;
 constexpr std::size_t kMaxPanelCells = 12'288;  // in all the panels of a figure
 constexpr std::size_t kHoveredCells = 1500;     // a tooltip doubles a cell's markup
-constexpr double kTop = 44;
-constexpr std::string_view kNoScore = "#b8bec5";
+constexpr std::string_view kNoScoreFill = "#b8bec5";
 
 // In the order of Map.
 constexpr auto kTitles = std::to_array<std::string_view>(
@@ -71,14 +70,14 @@ std::vector<std::size_t> drawn_positions(const MeanMap& map, std::size_t most) {
 }
 
 // Where a figure has put its cells.
-struct Layout {
+struct MapLayout {
   std::map<std::size_t, Grid> grids;  // by the positions that are drawn
   double left = 0;                    // of the first grid
   Point end;                          // of the axes' labels
 };
 
 // Each position is a row, so that its token can be read without turning it.
-Layout draw_token_axes(Svg& svg, const MeanMap& map) {
+MapLayout draw_token_axes(Svg& svg, const MeanMap& map) {
   const std::vector<std::size_t> drawn = drawn_positions(map, kMaxTokenRows);
   double label_width = 0;
   double token_width = 0;
@@ -87,7 +86,7 @@ Layout draw_token_axes(Svg& svg, const MeanMap& map) {
     token_width = std::max(token_width, 1.1 * text_width(map.positions[position].token));
   }
   const Point cell{std::clamp(std::floor(400.0 / map.layers), 6.0, 24.0), 17};
-  Layout layout{.left = std::ceil(label_width + token_width + 20), .end = {0, kTop}};
+  MapLayout layout{.left = std::ceil(label_width + token_width + 20), .end = {0, kBelowTitles}};
   Grid block;
   const auto same_kind = [&](std::size_t a, std::size_t b) {
     return map.positions[a].is_named == map.positions[b].is_named;
@@ -111,7 +110,7 @@ Layout draw_token_axes(Svg& svg, const MeanMap& map) {
 }
 
 // Layers rise against heads, as in the figure of a circuit's nodes. Each position has a panel of its own.
-Layout draw_head_axes(Svg& svg, const MeanMap& map) {
+MapLayout draw_head_axes(Svg& svg, const MeanMap& map) {
   const bool by_position = !map.positions.empty();
   const std::size_t most = std::clamp(kMaxPanelCells / map.layers / map.heads, 1UZ, kMaxPanels);
   const std::vector<std::size_t> drawn = by_position ? drawn_positions(map, most) : std::vector{0UZ};
@@ -121,12 +120,12 @@ Layout draw_head_axes(Svg& svg, const MeanMap& map) {
   const double caption = by_position ? 28 : 0;
   const Point pitch{std::max(side * map.heads + 26, by_position ? 110.0 : 0), side * map.layers + caption + 24};
   const int across = std::max(1, static_cast<int>(1170 / pitch.x));
-  Layout layout{.left = 40};
+  MapLayout layout{.left = 40};
   for (const auto [index, position] : std::views::enumerate(drawn)) {
     const int row = static_cast<int>(index) / across;
     const int column = static_cast<int>(index) % across;
     const Grid& grid = layout.grids[position] = {
-        {layout.left + pitch.x * column, kTop + caption + pitch.y * row}, {side, side}, map.heads, map.layers};
+        {layout.left + pitch.x * column, kBelowTitles + caption + pitch.y * row}, {side, side}, map.heads, map.layers};
     draw_ground(svg, grid);
     number_columns(svg, grid);
     for (int layer = 0; layer < map.layers; layer += tick_step(side, 11))
@@ -144,14 +143,14 @@ Layout draw_head_axes(Svg& svg, const MeanMap& map) {
   return layout;
 }
 
-void draw_cells(Svg& svg, const MeanMap& map, const Layout& layout, const Shades& shades) {
+void draw_cells(Svg& svg, const MeanMap& map, const MapLayout& layout, const Shades& shades) {
   std::size_t drawn = 0;
   for (const MeanMap::Cell& cell : map.cells) {
     const auto found = layout.grids.find(cell.position);
     if (found == layout.grids.end()) continue;
     const Grid& grid = found->second;
     const std::string fill =
-        std::isnan(cell.score.value) ? std::string(kNoScore) : shade(shades.depth(cell.score.value));
+        std::isnan(cell.score.value) ? std::string(kNoScoreFill) : shade(shades.depth(cell.score.value));
     const bool hovered = drawn++ < kHoveredCells;
     if (!hovered && fill == shade(0)) continue;
     svg.box(traits(map.row->map).by_head ? grid.at(cell.head, map.layers - 1 - cell.layer) : grid.at(cell.layer, 0),
@@ -165,7 +164,7 @@ Figure map_figure(const MeanMap& map, const Shades& shades) {
   const MapRow& row = *map.row;
   const std::string subtitle = std::format("{} · {} · {}", map.model, row.dataset, field_text(row.metric));
   Svg svg(kTitles.at(static_cast<std::size_t>(row.map)), subtitle);
-  const Layout layout = traits(row.map).by_head ? draw_head_axes(svg, map) : draw_token_axes(svg, map);
+  const MapLayout layout = traits(row.map).by_head ? draw_head_axes(svg, map) : draw_token_axes(svg, map);
   draw_cells(svg, map, layout, shades);
   shades.draw_legend(svg, {layout.left, layout.end.y + 8}, "score");
   return {.name = subtitle + " " + field_text(row.map),

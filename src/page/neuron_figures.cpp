@@ -17,7 +17,6 @@ namespace {
 using Neurons = std::vector<std::uint32_t>;
 
 constexpr std::size_t kNamedNeurons = 20;
-constexpr double kTop = 44;
 constexpr double kDepth = 0.85;  // of the bars' shades
 
 // A line of a bar chart, whose two parts grow from zero in opposite directions.
@@ -30,7 +29,7 @@ struct Bar {
 
 std::string bar_chart(const SweepRow& cell, const std::vector<Bar>& bars, std::string_view measure) {
   const double pitch = std::clamp(400.0 / static_cast<double>(bars.size()), 11.0, 18.0);
-  const double bottom = kTop + pitch * static_cast<double>(bars.size());
+  const double bottom = kBelowTitles + pitch * static_cast<double>(bars.size());
   Axis axis{.low = 0, .high = 0, .from = 72, .to = 290};
   for (const Bar& bar : bars) {
     axis.low = std::min(axis.low, -bar.opposing);
@@ -39,13 +38,13 @@ std::string bar_chart(const SweepRow& cell, const std::vector<Bar>& bars, std::s
   if (axis.high == axis.low) axis.high = 1;
   Svg svg(circuit_title(cell), cell_subtitle(cell));
   for (const auto [index, bar] : std::views::enumerate(bars)) {
-    const double y = kTop + pitch * static_cast<double>(index);
+    const double y = kBelowTitles + pitch * static_cast<double>(index);
     svg.text({axis.from - 6, y + pitch / 2}, bar.label, {.anchor = "end", .size = 10});
     svg.box({axis(0), y + 1}, {axis(bar.helping) - axis(0), pitch - 2}, {.fill = shade(kDepth)});
     svg.box({axis(-bar.opposing), y + 1}, {axis(0) - axis(-bar.opposing), pitch - 2}, {.fill = shade(-kDepth)});
     svg.text({axis(bar.helping) + 4, y + pitch / 2}, bar.note, {.anchor = "start", .fill = kFaint, .size = 9});
   }
-  svg.line({{axis(0), kTop}, {axis(0), bottom}}, {.stroke = kInk});
+  svg.line({{axis(0), kBelowTitles}, {axis(0), bottom}}, {.stroke = kInk});
   svg.text({(axis.from + axis.to) / 2, bottom + 13}, measure);
   return svg.finish({axis.to + 12, bottom + 24});
 }

@@ -11,6 +11,7 @@ namespace circuitsweep::page {
 inline constexpr std::string_view kInk = "#1c2128";
 inline constexpr std::string_view kFaint = "#6e7781";
 inline constexpr std::string_view kRule = "#e4e8ec";
+inline constexpr double kBelowTitles = 44;  // the first y that a figure's title and subtitle leave free
 inline constexpr std::size_t kColours = 8;
 inline constexpr std::size_t kLongestLegend = 48;  // characters
 
