@@ -26,12 +26,13 @@ struct ModelShape {
 // neurons, which are the dimensions of a node's output.
 
 // Reads a job's `scores:`, from write_graph_json's file, or from EAP-IG's or CircuitKit's JSON or .pt. Also
-// throws InputError if the scores cannot be ranked at `level`, because they are missing, all zero or not finite.
+// throws InputError if the scores cannot be ranked at `level`, because they are missing, all zero or not
+// finite.
 Scores read_scores(const std::filesystem::path& path, const ModelShape& model, Level level);
 
 // Reads a job's `file:`, which is taken as written and never pruned. It holds {"nodes": [...]}, {"edges":
-// [...]}, {"neurons": [...]}, EAP-IG's `in_graph` flags, CircuitKit's removed nodes or neurons, or an edge list
-// of Edge-Pruning or ACDC.
+// [...]}, {"neurons": [...]}, EAP-IG's `in_graph` flags, CircuitKit's removed nodes or neurons, or an edge
+// list of Edge-Pruning or ACDC.
 Circuit read_circuit(const std::filesystem::path& path, const ModelShape& model);
 
 // Writes EAP-IG's JSON atomically. If `scores` is null, every score is 0. If `circuit` is null, nothing is

@@ -42,7 +42,8 @@ class ListingBuilder final : public Json::json_sax_t {
     key_ = name;
     if (open_.back() == Inside::Document) start_section();
     if (open_.back() == Inside::Item && name.starts_with("neurons"))
-      refuse_json(std::format("{} has {}: {}", quote(section_->items.back().name), quote(name), kOutputDimensions));
+      refuse_json(
+          std::format("{} has {}: {}", quote(section_->items.back().name), quote(name), kOutputDimensions));
     return true;
   }
 

@@ -46,8 +46,8 @@ struct Listing {
   Section edges;
   Section neurons;
   std::vector<std::vector<double>> neuron_scores;  // by layer
-  std::string level;      // Set if write_graph_json wrote a circuit to the file.
-  std::string other_key;  // The first top-level key that is none of the above.
+  std::string level;                               // Set if write_graph_json wrote a circuit to the file.
+  std::string other_key;                           // The first top-level key that is none of the above.
 
   bool is_of_neurons() const { return neurons.form != Form::Absent || !neuron_scores.empty(); }
 };

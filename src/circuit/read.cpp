@@ -185,13 +185,13 @@ Circuit remaining_nodes(const Listing& listing, const Graph& graph) {
 
 Circuit hand_written_circuit(const Listing& listing, const ModelShape& model) {
   if (!listing.other_key.empty()) {
-    throw InputError(
-        std::format(R"(unknown key {}; a circuit lists "nodes", "edges" or "neurons")", quote(listing.other_key)));
+    throw InputError(std::format(R"(unknown key {}; a circuit lists "nodes", "edges" or "neurons")",
+                                 quote(listing.other_key)));
   }
   const std::array forms{listing.edges.form, listing.nodes.form, listing.neurons.form};
   if (std::ranges::count(forms, Form::Absent) < 2)
     throw InputError(R"(a circuit lists only one of "nodes", "edges" and "neurons")");
-  const Level level = listing.is_of_neurons()              ? Level::Neuron
+  const Level level = listing.is_of_neurons()             ? Level::Neuron
                       : listing.nodes.form == Form::Names ? Level::Node
                                                           : Level::Edge;
   if (!listing.level.empty() && listing.level != name_in(kLevels, level))

@@ -37,9 +37,9 @@ Scores listed_neuron_scores(const Listing& listing, const ModelShape& model) {
   Scores scores{.graph = graph};
   for (const std::vector<double>& of_mlp : listing.neuron_scores) {
     if (std::ssize(listing.neuron_scores) != graph.layers || std::ssize(of_mlp) != graph.d_mlp) {
-      throw InputError(
-          std::format(R"("neuron_scores" has {} lists, one with {} numbers; this model has {} MLPs of {} neurons)",
-                      listing.neuron_scores.size(), of_mlp.size(), graph.layers, graph.d_mlp));
+      throw InputError(std::format(
+          R"("neuron_scores" has {} lists, one with {} numbers; this model has {} MLPs of {} neurons)",
+          listing.neuron_scores.size(), of_mlp.size(), graph.layers, graph.d_mlp));
     }
     scores.neurons.append_range(of_mlp);
   }

@@ -42,8 +42,8 @@ std::vector<double> ranking_keys(const Scores& scores, Level level, Ranking rank
 Circuit top(const Order& order, std::size_t count);
 
 // The `nodes`, `edges` and `neurons` columns of sweep.csv. Nodes are heads and MLPs. At node level, the edges
-// are all those between the circuit's nodes, `input` and `logits`. At neuron level, the nodes are the MLPs that
-// hold the neurons, and there is no edge.
+// are all those between the circuit's nodes, `input` and `logits`. At neuron level, the nodes are the MLPs
+// that hold the neurons, and there is no edge.
 std::size_t count_nodes(const Circuit& circuit);
 std::size_t count_edges(const Circuit& circuit);
 std::size_t count_neurons(const Circuit& circuit);

@@ -130,9 +130,9 @@ Listing removed_neurons(const Value& root) {
   return listing;
 }
 
-// The tensor has a row for each node. Under `mlp_hook: post_act` an MLP's row starts with its neurons, and all
-// rows are padded to the greater of d_mlp and d_model. Otherwise the rows are d_model wide. Only a graph records
-// the hook, so in NAME_scores.pt the width or the padding has to show it.
+// The tensor has a row for each node. Under `mlp_hook: post_act` an MLP's row starts with its neurons, and
+// all rows are padded to the greater of d_mlp and d_model. Otherwise the rows are d_model wide. Only a graph
+// records the hook, so in NAME_scores.pt the width or the padding has to show it.
 Listing scored_neurons(const Value& root, const StorageReader& storage, const ModelShape& model) {
   constexpr std::string_view kKey = "neurons_scores";
   const Graph& graph = model.graph;

@@ -264,8 +264,9 @@ class Fit final : public MaskTraining {
     std::vector order = members().all();
     const std::size_t kept = settled();
     std::ranges::partial_sort(order, order.begin() + static_cast<std::ptrdiff_t>(kept), {}, by_score());
-    std::ranges::sort(order | std::views::drop(kept), {},
-                      [&](std::uint32_t member) { return std::pair(-adam().means[member], by_score()(member)); });
+    std::ranges::sort(order | std::views::drop(kept), {}, [&](std::uint32_t member) {
+      return std::pair(-adam().means[member], by_score()(member));
+    });
     std::vector<double>& values = adam().values;
     std::ranges::fill(values, 0);
     for (std::size_t rank = 0; rank < order.size(); ++rank)

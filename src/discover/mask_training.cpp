@@ -26,11 +26,10 @@ MaskTraining::MaskTraining(const TrainingInputs& inputs, std::size_t extra_param
 
 void MaskTraining::add_microbatch(int microbatch, Engine& engine, std::span<std::int64_t> sum) {
   const std::int64_t turn = microbatches_.turn(step_, microbatch);
-  const std::vector<double> values =
-      gradient({.index = microbatch,
-                .turn = turn,
-                .engine = engine,
-                .reference = microbatches_.reference(turn, engine)});
+  const std::vector<double> values = gradient({.index = microbatch,
+                                               .turn = turn,
+                                               .engine = engine,
+                                               .reference = microbatches_.reference(turn, engine)});
   const double quanta = 1 / (kGradientQuantum * microbatches());
   for (const auto [total, value] : std::views::zip(sum, values)) {
     if (!std::isfinite(value)) throw NumericError("a training's gradient is not a finite number");

@@ -24,7 +24,7 @@ class Members {
   std::size_t size() const { return entries_.size(); }
   int source(std::size_t member) const;  // the node whose output the member carries, or is part of
 
-  std::vector<std::uint32_t> all() const;  // in ascending order
+  std::vector<std::uint32_t> all() const;                   // in ascending order
   MemberMask whole_mask(std::vector<float> weights) const;  // lists every member
 
   // The gradients are by listed member.

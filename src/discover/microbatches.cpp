@@ -24,7 +24,7 @@ constexpr std::size_t kStateBytesPerWeight = 160;
 // pairs.
 int microbatches_in_step(const TrainingInputs& inputs, int batch) {
   std::int64_t rows = 0;
-  for (const Pair& pair : inputs.pairs) 
+  for (const Pair& pair : inputs.pairs)
     rows += std::max<std::int64_t>(std::ssize(pair.clean) - engine::first_difference(pair), 1);
   const std::int64_t fewest_pairs = std::max<std::int64_t>(
       engine::tuning_for(inputs.device, inputs.model).microbatch_rows * std::ssize(inputs.pairs) / rows, 1);
@@ -83,16 +83,19 @@ TrainingCost Microbatches::cost(double density) const {
   const bool of_neurons = settings_.level == Level::Neuron;
   const double turns =
       static_cast<double>(settings_.steps) * per_step_ / static_cast<double>(groups_.size());  // of a group
-  TrainingCost total{.bytes = kStateBytesPerWeight * (of_neurons ? graph_.neurons() : graph_.edges()), .microbatches = per_step_};
+  TrainingCost total{.bytes = kStateBytesPerWeight * (of_neurons ? graph_.neurons() : graph_.edges()),
+                     .microbatches = per_step_};
   std::size_t working_bytes = 0;
   for (const Group& group : groups_) {
     const BlockCost& cost = group.cost;
-    const double run = density * (2 * cost.patching_flops.forward + (of_neurons ? 0 : 3 * cost.patching_flops.scores));
+    const double run =
+        density * (2 * cost.patching_flops.forward + (of_neurons ? 0 : 3 * cost.patching_flops.scores));
     total.flops += turns * (run + 3 * cost.readout_flops(metric_)) +
                    cost.reference_flops * (group.is_held ? std::min(turns, 1.0) : turns);
     total.bytes += group.is_held ? cost.reference_bytes : 0;
-    working_bytes = std::max(working_bytes, (of_neurons ? cost.neuron_bytes : cost.masked_bytes) + 2 * cost.vocabulary_bytes +
-                                                (group.is_held ? 0 : cost.reference_bytes));
+    working_bytes =
+        std::max(working_bytes, (of_neurons ? cost.neuron_bytes : cost.masked_bytes) +
+                                    2 * cost.vocabulary_bytes + (group.is_held ? 0 : cost.reference_bytes));
   }
   total.bytes += working_bytes;
   return total;

@@ -54,8 +54,8 @@ class Training {
   virtual void restore(std::span<const std::int64_t> checkpoint) = 0;
 
   // The result, once the training has finished: [sources, destinations] or, for neurons, [layers, d_mlp], in
-  // units of kScoreQuantum. A node's score is given as that of its edge to the logits. Every member's score is
-  // positive, so that all rankings by score agree. The exception is Acdc, whose removed edges score 0.
+  // units of kScoreQuantum. A node's score is given as that of its edge to the logits. Every member's score
+  // is positive, so that all rankings by score agree. The exception is Acdc, whose removed edges score 0.
   virtual std::vector<std::int64_t> scores() const = 0;
 };
 

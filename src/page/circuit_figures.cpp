@@ -107,8 +107,7 @@ void draw_edges(Svg& svg, const Graph& graph, const Subgraph& drawn, const Layou
     const int target = graph.node_of(edge.destination);
     const bool to_head = graph.place(target).kind == Place::Kind::Head;
     const int port = std::to_underlying(graph.port(edge.destination));  // has a meaning only for a head
-    const double strength =
-        drawn.scored && most > 0 ? std::min(std::sqrt(std::abs(score) / most), 1.2) : 0.5;
+    const double strength = drawn.scored && most > 0 ? std::min(std::sqrt(std::abs(score) / most), 1.2) : 0.5;
     const Paint paint{.stroke = to_head ? colour(port) : kFaint,
                       .width = 0.5 + 2.8 * strength * strength,
                       .dashes = score < 0 ? "4 5" : "",

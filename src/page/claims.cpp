@@ -155,11 +155,13 @@ bool has_unclear_denominator(const Row* row) { return row->note.starts_with(kUnc
 // What shows that the model cannot do the task.
 std::string incapacity_text(const Row& row) {
   if (row.incorrect > 0)
-    return std::format("it gets {:.0f}% of the drawn rows right, which is not clearly above chance", 100 * (1 - row.wrong_fraction()));
+    return std::format("it gets {:.0f}% of the drawn rows right, which is not clearly above chance",
+                       100 * (1 - row.wrong_fraction()));
   const Chance chance = traits(row.metric).chance;
   if (chance == Chance::None) return "by the dataset's other metrics it is not clearly above chance";
-  return std::format("its {} is {}, which is not clearly above {}", field_text(row.metric), with_interval(row.clean),
-                     chance == Chance::Corrupted ? "the corrupted prompts' " + decimal(row.corrupt) : "chance");
+  return std::format(
+      "its {} is {}, which is not clearly above {}", field_text(row.metric), with_interval(row.clean),
+      chance == Chance::Corrupted ? "the corrupted prompts' " + decimal(row.corrupt) : "chance");
 }
 
 // The caveats about how much the model and the data leave for any circuit to explain.

@@ -59,7 +59,8 @@ void number_columns(Svg& svg, const Grid& grid) {
 // At most `most` positions in their order: the named ones, and then those with the strongest cells.
 std::vector<std::size_t> drawn_positions(const MeanMap& map, std::size_t most) {
   std::vector<double> peaks(map.positions.size());
-  for (const MeanMap::Cell& cell : map.cells) peaks[cell.position] = std::max(peaks[cell.position], cell.strength());
+  for (const MeanMap::Cell& cell : map.cells)
+    peaks[cell.position] = std::max(peaks[cell.position], cell.strength());
   std::vector drawn(std::from_range, std::views::iota(0UZ, peaks.size()));
   std::ranges::sort(drawn, std::greater(), [&](std::size_t position) {
     return std::tuple(map.positions[position].is_named, peaks[position], position);
@@ -96,9 +97,11 @@ MapLayout draw_token_axes(Svg& svg, const MeanMap& map) {
     draw_ground(svg, block);
     for (const auto [row, position] : std::views::enumerate(positions)) {
       const auto& [label, token, is_named] = map.positions[position];
-      const Grid& grid = layout.grids[position] = {block.at(0, static_cast<double>(row)), cell, map.layers, 1};
+      const Grid& grid =
+          layout.grids[position] = {block.at(0, static_cast<double>(row)), cell, map.layers, 1};
       const double y = grid.at(0, 0.5).y;
-      svg.text({4, y}, label, {.anchor = "start", .fill = is_named ? kInk : kFaint, .size = 10, .bold = is_named});
+      svg.text({4, y}, label,
+               {.anchor = "start", .fill = is_named ? kInk : kFaint, .size = 10, .bold = is_named});
       svg.text({layout.left - 6, y}, token, {.anchor = "end"});
     }
     layout.end.y = block.end().y + 8;
@@ -118,14 +121,18 @@ MapLayout draw_head_axes(Svg& svg, const MeanMap& map) {
   const double side = by_position ? std::clamp(std::floor(160 / longest), 3.0, 10.0)
                                   : std::clamp(std::floor(400 / longest), 5.0, 20.0);
   const double caption = by_position ? 28 : 0;
-  const Point pitch{std::max(side * map.heads + 26, by_position ? 110.0 : 0), side * map.layers + caption + 24};
+  const Point pitch{std::max(side * map.heads + 26, by_position ? 110.0 : 0),
+                    side * map.layers + caption + 24};
   const int across = std::max(1, static_cast<int>(1170 / pitch.x));
   MapLayout layout{.left = 40};
   for (const auto [index, position] : std::views::enumerate(drawn)) {
     const int row = static_cast<int>(index) / across;
     const int column = static_cast<int>(index) % across;
-    const Grid& grid = layout.grids[position] = {
-        {layout.left + pitch.x * column, kBelowTitles + caption + pitch.y * row}, {side, side}, map.heads, map.layers};
+    const Grid& grid =
+        layout.grids[position] = {{layout.left + pitch.x * column, kBelowTitles + caption + pitch.y * row},
+                                  {side, side},
+                                  map.heads,
+                                  map.layers};
     draw_ground(svg, grid);
     number_columns(svg, grid);
     for (int layer = 0; layer < map.layers; layer += tick_step(side, 11))
@@ -153,7 +160,8 @@ void draw_cells(Svg& svg, const MeanMap& map, const MapLayout& layout, const Sha
         std::isnan(cell.score.value) ? std::string(kNoScoreFill) : shade(shades.depth(cell.score.value));
     const bool hovered = drawn++ < kHoveredCells;
     if (!hovered && fill == shade(0)) continue;
-    svg.box(traits(map.row->map).by_head ? grid.at(cell.head, map.layers - 1 - cell.layer) : grid.at(cell.layer, 0),
+    svg.box(traits(map.row->map).by_head ? grid.at(cell.head, map.layers - 1 - cell.layer)
+                                         : grid.at(cell.layer, 0),
             grid.cell, {.fill = fill}, hovered ? map.cell_name(cell) + ": " + with_interval(cell.score) : "");
   }
 }
@@ -169,10 +177,11 @@ Figure map_figure(const MeanMap& map, const Shades& shades) {
   shades.draw_legend(svg, {layout.left, layout.end.y + 8}, "score");
   return {.name = subtitle + " " + field_text(row.map),
           .svg = svg.finish({layout.end.x + 8, layout.end.y + 36}),
-          .caption = layout.grids.size() < map.positions.size()
-                         ? std::format("{} of the {} positions: the named ones, and those with the strongest cells.",
-                                       layout.grids.size(), map.positions.size())
-                         : ""};
+          .caption =
+              layout.grids.size() < map.positions.size()
+                  ? std::format("{} of the {} positions: the named ones, and those with the strongest cells.",
+                                layout.grids.size(), map.positions.size())
+                  : ""};
 }
 
 }  // namespace circuitsweep::page

@@ -36,7 +36,8 @@ MeanMap::Position position_of(const MapRows& rows) {
           .is_named = number == nullptr};
 }
 
-// A seed whose prompts are all too short for a position has no row for it, and patching changes nothing there.
+// A seed whose prompts are all too short for a position has no row for it, and patching changes nothing
+// there.
 Estimate mean_score(const MapRows& rows, std::size_t seeds) {
   Estimate mean = rows.size() < seeds ? Estimate{0, 0, 0} : Estimate{0, kNoValue, kNoValue};
   for (const MapRow* row : rows) {
@@ -55,8 +56,8 @@ void check_row(const MapRow& row, const Run& run) {
       row.head.has_value() == axes.by_head && row.position.has_value() == axes.by_position)
     return;
   throw InputError(std::format("{}: row {} is no cell of the map `{}` of a model with {}",
-                               (run.folder / MapRow::kFile).string(),
-                               &row - run.rows<MapRow>().data() + 1, axes.name, describe(graph)));
+                               (run.folder / MapRow::kFile).string(), &row - run.rows<MapRow>().data() + 1,
+                               axes.name, describe(graph)));
 }
 
 void add_cells(MeanMap& map, const MapRows& rows) {
@@ -117,7 +118,8 @@ std::vector<MeanMap> mean_maps(const Runs& runs) {
       check_row(row, run);
       rows.push_back(&row);
     }
-    for (const MapRows& of_map : group_by(rows, &MapRow::model, &MapRow::dataset, &MapRow::map, &MapRow::metric)) {
+    for (const MapRows& of_map :
+         group_by(rows, &MapRow::model, &MapRow::dataset, &MapRow::map, &MapRow::metric)) {
       maps.push_back(mean_map(of_map));
       if (runs.size() > 1) maps.back().model += ", in " + run.name;
     }

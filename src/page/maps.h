@@ -29,8 +29,9 @@ struct MeanMap {
   std::string model;            // with its folder's name, if the report has several
   int layers = 0;
   int heads = 1;
-  std::vector<Position> positions;  // in the prompt's order, and then the named ones; empty if there is no such axis
-  std::vector<Cell> cells;          // strongest first
+  std::vector<Position>
+      positions;            // in the prompt's order, and then the named ones; empty if there is no such axis
+  std::vector<Cell> cells;  // strongest first
   std::size_t seeds = 0;
   double examples = 0;  // these three are means over the seeds
   double clean = 0;

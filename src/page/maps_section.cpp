@@ -24,7 +24,8 @@ Map kind_of_map(const MeanMap& map) { return map.row->map; }
 std::string task_of_map(const MeanMap& map) { return map.row->dataset + " · " + field_text(map.row->metric); }
 double peak(const MeanMap& map) { return map.cells.front().strength(); }
 
-// The models are often checkpoints, so those that are kept are evenly spaced, and include the first and the last.
+// The models are often checkpoints, so those that are kept are evenly spaced, and include the first and the
+// last.
 Maps of_spaced_models(const Maps& maps) {
   const std::vector<Maps> models = group_by(maps, &MeanMap::model);
   if (models.size() <= kMaxModels) return maps;
@@ -116,11 +117,12 @@ void add_task(Document& document, const Maps& maps, Shown& shown) {
 void add_maps(Document& document, const Runs& runs) {
   const std::vector<MeanMap> maps = mean_maps(runs);
   if (maps.empty()) return;
-  append(document, Heading{2, "Patching maps"},
-         Paragraph{"Each cell runs the corrupted prompts with one slice of the activations set to its clean "
-                   "value. Its score is 0 where that changes nothing, and 1 where it brings back the clean "
-                   "prompts' metric. Position −1 is the last token, and a token that ends in … differs between "
-                   "the prompts. A score is the mean over the seeds, and its range spans their 95% intervals."});
+  append(
+      document, Heading{2, "Patching maps"},
+      Paragraph{"Each cell runs the corrupted prompts with one slice of the activations set to its clean "
+                "value. Its score is 0 where that changes nothing, and 1 where it brings back the clean "
+                "prompts' metric. Position −1 is the last token, and a token that ends in … differs between "
+                "the prompts. A score is the mean over the seeds, and its range spans their 95% intervals."});
   const Maps all(std::from_range, maps | std::views::transform([](const MeanMap& map) { return &map; }));
   Shown shown;
   for (const Maps& of_task : group_by(all, task_of_map)) {

@@ -41,8 +41,10 @@ std::string bar_chart(const SweepRow& cell, const std::vector<Bar>& bars, std::s
     const double y = kBelowTitles + pitch * static_cast<double>(index);
     svg.text({axis.from - 6, y + pitch / 2}, bar.label, {.anchor = "end", .size = 10});
     svg.box({axis(0), y + 1}, {axis(bar.helping) - axis(0), pitch - 2}, {.fill = shade(kDepth)});
-    svg.box({axis(-bar.opposing), y + 1}, {axis(0) - axis(-bar.opposing), pitch - 2}, {.fill = shade(-kDepth)});
-    svg.text({axis(bar.helping) + 4, y + pitch / 2}, bar.note, {.anchor = "start", .fill = kFaint, .size = 9});
+    svg.box({axis(-bar.opposing), y + 1}, {axis(0) - axis(-bar.opposing), pitch - 2},
+            {.fill = shade(-kDepth)});
+    svg.text({axis(bar.helping) + 4, y + pitch / 2}, bar.note,
+             {.anchor = "start", .fill = kFaint, .size = 9});
   }
   svg.line({{axis(0), kBelowTitles}, {axis(0), bottom}}, {.stroke = kInk});
   svg.text({(axis.from + axis.to) / 2, bottom + 13}, measure);
@@ -67,11 +69,13 @@ Figure layer_figure(const SweepRow& cell, const StoredCircuit& stored, const Neu
   if (has_signs) caption += " Blue helps the task, and red works against it.";
   if (stored.scores.neurons.empty() && !neurons.empty()) {
     const auto name = [&](std::uint32_t neuron) { return neuron_name(graph, neuron); };
-    caption += std::format(" It holds {}{}.",
-                           join(neurons | std::views::take(kNamedNeurons) | std::views::transform(name), ", "),
-                           neurons.size() > kNamedNeurons ? ", and others" : "");
+    caption +=
+        std::format(" It holds {}{}.",
+                    join(neurons | std::views::take(kNamedNeurons) | std::views::transform(name), ", "),
+                    neurons.size() > kNamedNeurons ? ", and others" : "");
   }
-  return {cell_subtitle(cell) + " " + circuit_title(cell) + " layers", bar_chart(cell, bars, "neurons"), caption};
+  return {cell_subtitle(cell) + " " + circuit_title(cell) + " layers", bar_chart(cell, bars, "neurons"),
+          caption};
 }
 
 Figure strongest_figure(const SweepRow& cell, const StoredCircuit& stored, Neurons neurons) {
@@ -95,7 +99,8 @@ Figure strongest_figure(const SweepRow& cell, const StoredCircuit& stored, Neuro
 std::vector<Figure> neuron_figures(const SweepRow& cell, const StoredCircuit& stored) {
   const Neurons neurons = members_of(stored.circuit);
   std::vector figures{layer_figure(cell, stored, neurons)};
-  if (!neurons.empty() && !stored.scores.neurons.empty()) figures.push_back(strongest_figure(cell, stored, neurons));
+  if (!neurons.empty() && !stored.scores.neurons.empty())
+    figures.push_back(strongest_figure(cell, stored, neurons));
   return figures;
 }
 

@@ -20,12 +20,14 @@ namespace {
 
 // `kind` is the label that says what a cell measures.
 template <class T>
-void add_counts(Document& document, const Runs& runs, std::string_view cell, auto kind, std::string_view kind_name) {
+void add_counts(Document& document, const Runs& runs, std::string_view cell, auto kind,
+                std::string_view kind_name) {
   const std::vector<const T*> rows = all_rows<T>(runs);
   if (rows.empty()) return;
-  append(document, Paragraph{std::format("{}, {} and {}, in {}.", counted(group_by(rows, &T::model).size(), "model"),
-                                         counted(group_by(rows, &T::dataset).size(), "dataset"),
-                                         counted(group_by(rows, kind).size(), kind_name), counted(rows.size(), cell))});
+  append(document,
+         Paragraph{std::format("{}, {} and {}, in {}.", counted(group_by(rows, &T::model).size(), "model"),
+                               counted(group_by(rows, &T::dataset).size(), "dataset"),
+                               counted(group_by(rows, kind).size(), kind_name), counted(rows.size(), cell))});
 }
 
 void add_opening(Document& document, const Runs& runs) {

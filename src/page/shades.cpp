@@ -19,7 +19,8 @@ void Shades::draw_legend(Svg& svg, Point corner, std::string_view name) const {
     const double at = 1.0 * step / kSteps;
     svg.box({x, corner.y}, {8.3, 9}, {.fill = shade(at)});
     if (step % (kSteps / 2) == 0)
-      svg.text({x + 4, corner.y + 17}, decimal(most * at * (by_square_root ? std::abs(at) : 1), digits), {.size = 9});
+      svg.text({x + 4, corner.y + 17}, decimal(most * at * (by_square_root ? std::abs(at) : 1), digits),
+               {.size = 9});
   }
   svg.text({corner.x + 180, corner.y + 4}, name, {.anchor = "start"});
 }

@@ -52,7 +52,8 @@ constexpr auto kFlags = std::to_array<Explained<Flag>>({
      "not clear of zero. That test does not single out this circuit."},
     {"not held out", Flag::SharedRows,
      "Some evaluated rows also served to discover the circuit or to choose its size."},
-    {"whole graph", Flag::WholeGraph, "This circuit holds every member of its level, so it meets any threshold by definition."},
+    {"whole graph", Flag::WholeGraph,
+     "This circuit holds every member of its level, so it meets any threshold by definition."},
 });
 
 // The explanation is what a job needs in order to test the property.
@@ -128,7 +129,8 @@ Entry estimate_entry(const Estimate& estimate) { return {decimal(estimate.value)
 Entry size_entry(const Row& row) {
   const std::string size = row.size.empty() ? "fixed" : row.size;
   if (std::isnan(row.nodes)) return {size};
-  if (row.level == Level::Neuron) return {size, counted(row.neurons, "neuron") + " in " + counted(row.nodes, "MLP")};
+  if (row.level == Level::Neuron)
+    return {size, counted(row.neurons, "neuron") + " in " + counted(row.nodes, "MLP")};
   const std::string nodes = counted(row.nodes, "node");
   return {size, row.level == Level::Node ? nodes : counted(row.edges, "edge") + ", " + nodes};
 }

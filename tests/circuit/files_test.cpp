@@ -236,7 +236,8 @@ TEST_F(CircuitFile, NeuronsAndTheirScoresReadBackAsTheyWereWritten) {
   const Scores many = random_neuron_scores(llama.graph, 3);
   write_graph_json(path(), llama, &many, nullptr);
   EXPECT_EQ(read_scores(path(), llama, Level::Neuron), many);
-  EXPECT_NEAR(1.0 * graph_json_bytes(llama.graph, Level::Neuron) / std::filesystem::file_size(path()), 1, 0.2);
+  EXPECT_NEAR(1.0 * graph_json_bytes(llama.graph, Level::Neuron) / std::filesystem::file_size(path()), 1,
+              0.2);
 }
 
 TEST_F(CircuitFile, BadScoresOfNeuronsNameTheFileAndTheCause) {
@@ -253,7 +254,8 @@ TEST_F(CircuitFile, BadScoresOfNeuronsNameTheFileAndTheCause) {
       {R"({"neuron_scores": [[0, 0, 0, 0], [0, 0, 0, 0]]})", "score is 0"},
   };
   for (const auto& [text, cause] : cases) {
-    EXPECT_THAT(input_error([&] { scores(text, Level::Neuron); }), AllOf(HasSubstr("c.json: "), HasSubstr(cause)))
+    EXPECT_THAT(input_error([&] { scores(text, Level::Neuron); }),
+                AllOf(HasSubstr("c.json: "), HasSubstr(cause)))
         << text;
   }
 }

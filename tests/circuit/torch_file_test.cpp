@@ -86,10 +86,12 @@ TEST(TorchFile, ReadsCircuitKitsMlpNeuronsWithTheirSignsAndWithoutThePadding) {
 TEST(TorchFile, RefusesOutputDimensionsAndOtherModels) {
   const auto of_dimensions = HasSubstr("dimensions of each node's output");
   for (const char* name : {"neurons.pt", "kit-neurons.pt", "kit-outputs_scores.pt"})
-    EXPECT_THAT(input_error([&] { read_circuit(fixture(name), kTwoLayers); }), AllOf(HasSubstr(name), of_dimensions));
+    EXPECT_THAT(input_error([&] { read_circuit(fixture(name), kTwoLayers); }),
+                AllOf(HasSubstr(name), of_dimensions));
   EXPECT_THAT(neuron_scores_error("kit-outputs_scores.pt", 4), of_dimensions);
   EXPECT_THAT(neuron_scores_error("kit-outputs_scores.pt", 8), HasSubstr("does not say"));
-  EXPECT_THAT(neuron_scores_error("kit-mlp12_scores.pt", 16), HasSubstr("has the shape [9, 12], not [9, 16]"));
+  EXPECT_THAT(neuron_scores_error("kit-mlp12_scores.pt", 16),
+              HasSubstr("has the shape [9, 12], not [9, 16]"));
   EXPECT_THAT(input_error([] { read_circuit(fixture("edges.pt"), {{2, 4}, 8}); }),
               HasSubstr("another model"));
 }

@@ -40,7 +40,8 @@ class Mapping : public ::testing::Test {
 TEST_F(Mapping, AveragesOverSeedsAndCountsAnAbsentPositionAsUnpatched) {
   add(Map::Mlp, 0, 0, "subject", 0.1).token = "' =";
   add(Map::Mlp, 0, 0, -1, 0.2).token = " is";
-  for (const auto& [position, score] : {std::pair<MapPosition, double>("subject", 0.1), {-1, 0.6}, {-2, -0.5}}) {
+  for (const auto& [position, score] :
+       {std::pair<MapPosition, double>("subject", 0.1), {-1, 0.6}, {-2, -0.5}}) {
     MapRow& row = add(Map::Mlp, 0, 0, position, score);
     row.seed = 1;
     row.token = position == MapPosition("subject") ? "' =" : "\n";
@@ -58,7 +59,8 @@ TEST_F(Mapping, KeepsTokensAsTextAndSaysWhyACellHasNoScore) {
   add(Map::Residual, 1, 0, "<b>", kNoValue).status = "failed: overflow";
   EXPECT_THAT(to_html(document()), AllOf(Not(HasSubstr("<i>")), Not(HasSubstr("<b>")), Not(HasSubstr("nan")),
                                          HasSubstr("m, in 1 cell: failed: overflow.")));
-  EXPECT_THAT(to_markdown(document()), AllOf(HasSubstr(R"(\</text\>\<i\>)"), HasSubstr("0.500 (0.400 to 0.600)")));
+  EXPECT_THAT(to_markdown(document()),
+              AllOf(HasSubstr(R"(\</text\>\<i\>)"), HasSubstr("0.500 (0.400 to 0.600)")));
 }
 
 TEST_F(Mapping, SharesAScaleBetweenModelsUnlessOnePassesTheScoreOne) {
