@@ -93,9 +93,11 @@ std::string key_of(const Circuit& circuit) {
 }
 
 std::string key_of(const Scores& scores) {
-  const auto& [graph, edges, nodes] = scores;
+  const auto& [graph, edges, nodes, neurons] = scores;
   Hasher hasher;
-  return add_graph(hasher, graph).add(edges).add(nodes).hex();
+  add_graph(hasher, graph).add(edges).add(nodes);
+  if (!neurons.empty()) hasher.add(neurons);
+  return hasher.hex();
 }
 
 Block with_key(const Plan& plan, Block block) {

@@ -42,14 +42,16 @@ class CircuitFile : public ::testing::Test {
 };
 
 TEST_F(CircuitFile, WrittenScoresAndCircuitsReadBackExactly) {
-  const Scores written = random_scores(kGraph, 3);
   for (const auto& [name, level] : kLevels) {
+    const Scores written =
+        level == Level::Neuron ? random_neuron_scores(kGraph, 3) : random_scores(kGraph, 3);
     for (const std::size_t count : {std::size_t{0}, member_count(kGraph, level) / 2}) {
       const Circuit chosen = top(rank(written, level, Ranking::Absolute), count);
       write_graph_json(path(), kModel, &written, &chosen);
       EXPECT_EQ(read_circuit(path(), kModel), chosen) << name;
       const Scores read = read_scores(path(), kModel, level);
       EXPECT_EQ(read.edges, written.edges);
+      EXPECT_EQ(read.neurons, written.neurons);
       EXPECT_EQ(rank(read, level, Ranking::Signed).members, rank(written, level, Ranking::Signed).members);
     }
   }
@@ -219,18 +221,11 @@ TEST_F(CircuitFile, BadScoresNameTheFileAndTheCause) {
   }
 }
 
-TEST_F(CircuitFile, NeuronsAndTheirScoresReadBackAsTheyWereWritten) {
-  const Scores written = random_neuron_scores(kGraph, 3);
-  for (const std::size_t count : {0, 3, 8}) {
-    const Circuit chosen = top(rank(written, Level::Neuron, Ranking::Absolute), count);
-    write_graph_json(path(), kModel, &written, &chosen);
-    EXPECT_EQ(read_circuit(path(), kModel), chosen);
-    EXPECT_EQ(read_scores(path(), kModel, Level::Neuron), written);
-    write_graph_json(path(), kModel, nullptr, &chosen);
-    EXPECT_EQ(read_circuit(path(), kModel), chosen);
-  }
-  EXPECT_EQ(circuit(R"({"neurons": ["m1.n2", "m0.n0"]})"),
-            Circuit::of_neurons(kGraph, {true, false, false, false, false, false, true, false}));
+TEST_F(CircuitFile, NeuronsAreListedByNameAndScoredCompactly) {
+  const Circuit listed = circuit(R"({"neurons": ["m1.n2", "m0.n0"]})");
+  EXPECT_EQ(listed, Circuit::of_neurons(kGraph, {true, false, false, false, false, false, true, false}));
+  write_graph_json(path(), kModel, nullptr, &listed);
+  EXPECT_EQ(read_circuit(path(), kModel), listed);
 
   const ModelShape llama{{.layers = 16, .heads = 32, .d_mlp = 8192}, 2048};
   const Scores many = random_neuron_scores(llama.graph, 3);
