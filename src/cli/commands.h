@@ -10,7 +10,7 @@
 #include <vector>
 
 // One function per command (docs/commands.md), each in the file of that name, but `verify` is in compare.cpp,
-// and `init` and `eval` are in start.cpp. Each returns the exit code, or throws. Every rank calls the
+// and `init`, `eval` and `map` are in start.cpp. Each returns the exit code, or throws. Every rank calls the
 // functions that take a Group.
 namespace circuitsweep {
 
@@ -74,8 +74,9 @@ struct Job;
 
 int run_command(const Group& group, const RunOptions& options);
 int run_job(const Group& group, const RunOptions& options,
-            const std::function<Job()>& read);  // for `eval` too
+            const std::function<Job()>& read);  // for `eval` and `map` too
 int eval_command(const Group& group, const EvalOptions& options, RunOptions run);
+int map_command(const Group& group, const EvalOptions& options, RunOptions run);
 // Checks the job, fetches its models, and queues it with one of the scripts in slurm/ (docs/slurm.md).
 int submit_command(const Group& group, const RunOptions& run, const SubmitOptions& options);
 int verify_command(const Group& group, const CompareOptions& options);
@@ -91,7 +92,7 @@ int status_command(const std::filesystem::path& folder);
 int report_command(const std::vector<std::filesystem::path>& folders, std::filesystem::path out);
 int compare_command(const CompareOptions& options);
 int export_command(const std::filesystem::path& folder, const ExportOptions& options);
-int gather_command(const std::filesystem::path& folder);
+int gather_command(const std::filesystem::path& folder, bool maps);
 
 // `where` is a cache's folder, or a job that names one.
 int cache_list_command(const std::filesystem::path& where);

@@ -14,6 +14,7 @@
 #include "tables/compare.h"
 #include "tables/display.h"
 #include "tables/manifest.h"
+#include "tables/map_rows.h"
 #include "tables/tables.h"
 
 namespace circuitsweep {
@@ -28,13 +29,21 @@ Indices<Cell> sample_cells(const Plan& plan, double fraction) {
   return cells;
 }
 
+// The lines of sweep.csv and of maps.csv, each with its header first.
+struct CellLines {
+  std::vector<Fields> sweep{column_names<SweepRow>()};
+  std::vector<Fields> maps{column_names<MapRow>()};
+};
+
 // What a folder says of its run. The files are checked last (tables/manifest.h).
 struct StoredRun {
   explicit StoredRun(const std::filesystem::path& folder)
-      : manifest(read_manifest(folder)), sweep(read_sweep(folder)), faults(output_faults(folder, manifest)) {}
+      : manifest(read_manifest(folder)),
+        lines{read_sweep(folder), read_maps(folder)},
+        faults(output_faults(folder, manifest)) {}
 
   Json manifest;
-  std::vector<Fields> sweep;
+  CellLines lines;
   std::vector<std::string> faults;
 };
 
@@ -44,35 +53,50 @@ void print_some(const char* kind, const std::vector<std::string>& lines) {
   if (lines.size() > kShown) std::println("{}  and {} more", kind, lines.size() - kShown);
 }
 
-// Compares a stored run with another's manifest and table, and returns the exit code.
-int print_differences(const StoredRun& run, const Json& manifest, const std::vector<Fields>& sweep,
-                      double tolerance) {
-  const std::vector<std::string> cells = differing_cells(run.sweep, sweep, tolerance);
+// Compares a stored run with another's manifest and tables, and returns the exit code.
+int print_differences(const StoredRun& run, const Json& manifest, const CellLines& lines, double tolerance) {
+  std::vector<std::string> cells = differing_cells(run.lines.sweep, lines.sweep, tolerance);
+  cells.append_range(differing_map_cells(run.lines.maps, lines.maps, tolerance));
   print_some("setting", differing_settings(run.manifest, manifest));
   print_some("cell", cells);
   print_some("file", run.faults);
-  if (const Fields names = columns_left_out(run.sweep.front(), sweep.front()); !names.empty())
+  if (const Fields names = columns_left_out(run.lines.sweep.front(), lines.sweep.front()); !names.empty())
     print_some("not compared", {join(names, ", ") + ": the tables are from different releases"});
   if (!cells.empty()) {
     std::println("{} cells differ", cells.size());
   } else if (!run.faults.empty()) {
     std::println("not every file is as its run wrote it");
   } else {
-    std::println("all {} cells agree", sweep.size() - 1);
+    std::println("all {} cells agree", lines.sweep.size() - 1 + lines.maps.size() - 1);
   }
   return cells.empty() && run.faults.empty() ? 0 : kExitFailure;
 }
 
+// Leaves a table only its header and the lines of `cells`, if it has one line for each of the plan's `count`
+// cells from `first` on.
+void keep_lines_of(const Indices<Cell>& cells, std::size_t first, std::size_t count,
+                   std::vector<Fields>& table) {
+  if (table.size() != count + 1) return;
+  std::vector<Fields> kept{table.front()};
+  for (const auto [cell] : cells) {
+    if (cell >= first && cell < first + count) kept.push_back(std::move(table[cell - first + 1]));
+  }
+  table = std::move(kept);
+}
+
 int compare_with_stored(const Plan& plan, const RankContext& rank, Scorer& scorer, const Indices<Cell>& cells,
                         StoredRun stored, const CompareOptions& options) {
-  std::vector<Fields> fresh{column_names<SweepRow>()};
-  for (const Index<Cell> cell : cells)
-    fresh.push_back(sweep_row(plan, plan.cells[cell], scorer.score(plan.cells[cell])));
-  if (cells.size() < plan.cells.size() && stored.sweep.size() == plan.cells.size() + 1) {
-    std::vector<Fields> sampled{stored.sweep.front()};
-    for (const Index<Cell> cell : cells) sampled.push_back(std::move(stored.sweep[cell.value + 1]));
-    stored.sweep = std::move(sampled);
+  CellLines fresh;
+  MapRows map_rows(plan, scorer);
+  for (const Index<Cell> index : cells) {
+    if (const Cell& cell = plan.cells[index]; cell.grid) {
+      fresh.maps.push_back(fields_of(map_rows.of(cell)));
+    } else {
+      fresh.sweep.push_back(sweep_row(plan, cell, scorer.score(cell)));
+    }
   }
+  keep_lines_of(cells, 0, plan.circuit_cells().size(), stored.lines.sweep);
+  keep_lines_of(cells, plan.circuit_cells().size(), plan.map_cells().size(), stored.lines.maps);
   Json now = make_manifest(plan, rank);
   // The job that was run differs from the manifest's only in its paths, its pinned commits and its cache.
   for (const char* key : {"job", "first_threshold"}) now[key] = stored.manifest[key];
@@ -83,7 +107,7 @@ int compare_with_stored(const Plan& plan, const RankContext& rank, Scorer& score
 
 // The program no longer has the algorithm that trained such a cell.
 bool needs_first_fit(const Plan& plan, const Cell& cell) {
-  return !plan.corrections.contains(Correction::SoftFit) &&
+  return !cell.grid && !plan.corrections.contains(Correction::SoftFit) &&
          plan.entry_of(plan.series[cell.series]).method == Method::Fit;
 }
 
@@ -145,7 +169,7 @@ int compare_command(const CompareOptions& options) {
   StoredRun first(options.folder);
   const StoredRun second(options.other);
   first.faults.append_range(second.faults);
-  return print_differences(first, second.manifest, second.sweep, options.tolerance);
+  return print_differences(first, second.manifest, second.lines, options.tolerance);
 }
 
 }  // namespace circuitsweep

@@ -103,13 +103,14 @@ void write_export(const ExportOptions& options, const std::string& text) {
 std::string exported_text(const fs::path& folder, const Json& manifest,
                           const std::vector<std::string>& filters) {
   const std::vector<SweepRow> rows = read_rows<SweepRow>(folder);
+  if (rows.empty()) throw InputError(std::format("{} holds no circuit", folder.string()));
   if (!fs::exists(folder / output::kArrays))
     throw InputError(std::format("{} has no {}, which holds the circuits", folder.string(), output::kArrays));
   check_outputs(folder, manifest, {std::string(output::kSweep), std::string(output::kArrays)});
   const Hdf5File arrays(folder / output::kArrays, Hdf5File::Mode::Read);
   const std::size_t cell = chosen_cell(arrays, rows, filters);
   const SweepRow& row = rows[cell];
-  if (std::isnan(row.edges))
+  if (std::isnan(row.nodes))
     throw InputError(
         std::format("{} holds no circuit for {}: {}", folder.string(), describe(row), quote(row.status)));
 
@@ -121,7 +122,8 @@ std::string exported_text(const fs::path& folder, const Json& manifest,
   if (!scores && model.at("circuits").at(arrays.read_text("cells/circuit", cell)) != key_of(circuit))
     throw InputError(
         std::format("{}: EAP-IG's JSON cannot hold a circuit with named positions", describe(row)));
-  if (static_cast<double>(count_edges(circuit)) != row.edges)
+  if (row.level == Level::Neuron ? static_cast<double>(count_neurons(circuit)) != row.neurons
+                                 : static_cast<double>(count_edges(circuit)) != row.edges)
     throw InputError(
         std::format("{}: results.h5 and sweep.csv disagree about {}", folder.string(), describe(row)));
 

@@ -6,8 +6,9 @@
 
 namespace circuitsweep {
 
-int gather_command(const std::filesystem::path& folder) {
-  for (const Fields& line : gather_cells(folder)) std::print("{}", csv_line(line));
+int gather_command(const std::filesystem::path& folder, bool maps) {
+  for (const Fields& line : gather_cells(folder, maps ? output::kMapTable : output::kSweep))
+    std::print("{}", csv_line(line));
   return 0;
 }
 

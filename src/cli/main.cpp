@@ -18,6 +18,7 @@ constexpr int kMaxLocalRanks = 1024;
 
 constexpr const char* kExamples = R"(Examples (COMMAND --help has more):
   circuitsweep eval --model openai-community/gpt2 --dataset ioi --sizes 1%,5% --examples 64
+  circuitsweep map --model openai-community/gpt2 --dataset capitals
   circuitsweep init job.yaml
   circuitsweep run jobs/ioi-gpt2.yaml --ranks 2
   circuitsweep plan job.yaml --set 'seeds=[0, 1, 2, 3]'
@@ -30,6 +31,8 @@ constexpr auto kCommandExamples = std::to_array<std::string_view>({
     "eval --model openai-community/gpt2 --dataset ioi --sizes 1%,5% --examples 64",
     "eval --model checkpoints/step-9000 --dataset pairs.csv --file circuit.json --examples all",
     "eval --model openai-community/gpt2 --dataset ioi --scores c_scores.pt --level node --sizes 70%",
+    "map --model openai-community/gpt2 --dataset capitals",
+    "map --model openai-community/gpt2 --dataset pairs.csv --maps heads,values --set datasets.metric=logprob",
     "run jobs/ioi-gpt2.yaml --ranks 2",
     "run job.yaml --out out/quick --set examples.evaluate=32 --set 'seeds=[0, 1]'",
     "plan job.yaml --ranks 8",
@@ -46,6 +49,7 @@ constexpr auto kCommandExamples = std::to_array<std::string_view>({
     "verify from-a-colleague --model tuned=checkpoints/step-9000",
     "export out/job circuit=eap-ig size=1% seed=0 > circuit.json",
     "gather out/job > all-cells.csv",
+    "gather out/job --maps > all-maps.csv",
     "cache ls job.yaml",
     "cache prune cache --limit 10GB",
 });
@@ -179,31 +183,47 @@ class CommandLine {
         ->allow_extra_args(false);
   }
 
-  void add_start_commands() {
-    command(app_, "init", "Write a commented job file, and a schema for editors",
-            [this] { return init_command(starter_); })
-        .add_option("FILE", starter_, "The new job file")
-        ->capture_default_str();
-    CLI::App& app = command(app_, "eval", "Run a sweep from flags alone, with no job file", [this] {
-      return with_ranks(run_.ranks, [this](const Group& group) { return eval_command(group, eval_, run_); });
+  // A flag that gives the values of one of the job's axes.
+  CLI::Option* add_axis(CLI::App& app, const char* flag, const char* key, const char* help) {
+    return app.add_option(flag, eval_.axes[key], help);
+  }
+
+  // A command that makes its job from flags.
+  CLI::App& flag_command(const char* name, const char* help,
+                         int (*action)(const Group&, const EvalOptions&, RunOptions)) {
+    CLI::App& app = command(app_, name, help, [this, action] {
+      return with_ranks(run_.ranks, [&](const Group& group) { return action(group, eval_, run_); });
     });
-    const auto axis = [&](const char* flag, const char* key, const char* help) {
-      return app.add_option(flag, eval_.axes[key], help);
-    };
-    axis("--model", "models", "A hub id or a folder")->required();
-    axis("--dataset", "datasets", "A built-in task, such as ioi, or a file of pairs")->required();
-    axis("--method", "circuits", "How to find circuits (default without a file: eap-ig)")->delimiter(',');
-    app.add_option("--scores", eval_.scores, "Another tool's scores, to rank");
-    app.add_option("--file", eval_.files, "A fixed circuit");
-    axis("--level", "levels", "edge (default) or node")->delimiter(',');
-    axis("--sizes", "sizes", "Counts or percentages (default: mib)")->delimiter(',');
-    axis("--intervention", "interventions", "patching (default), mean-positional, ...")->delimiter(',');
-    axis("--seed", "seeds", "Which rows are drawn (default: 0)")->delimiter(',');
+    add_axis(app, "--model", "models", "A hub id or a folder")->required();
+    add_axis(app, "--dataset", "datasets", "A built-in task, such as ioi, or a file of pairs")->required();
+    add_axis(app, "--seed", "seeds", "Which rows are drawn (default: 0)")->delimiter(',');
     app.add_option("--examples", eval_.examples, "How many rows to evaluate (default: 256), or all");
     with_overrides(app)
         .add_option("--out", run_.out, "The output folder (default: one under out/)")
         ->type_name("DIR");
     add_ranks(app, run_.ranks);
+    return app;
+  }
+
+  void add_start_commands() {
+    command(app_, "init", "Write a commented job file, and a schema for editors",
+            [this] { return init_command(starter_); })
+        .add_option("FILE", starter_, "The new job file")
+        ->capture_default_str();
+    CLI::App& eval = flag_command("eval", "Run a sweep from flags alone, with no job file", eval_command);
+    add_axis(eval, "--method", "circuits", "How to find circuits (default without a file: eap-ig)")
+        ->delimiter(',');
+    eval.add_option("--scores", eval_.scores, "Another tool's scores, to rank");
+    eval.add_option("--file", eval_.files, "A fixed circuit");
+    add_axis(eval, "--level", "levels", "edge (default), node or neuron")->delimiter(',');
+    add_axis(eval, "--sizes", "sizes", "Counts or percentages (default: mib)")->delimiter(',');
+    add_axis(eval, "--intervention", "interventions", "patching (default), mean-positional, ...")
+        ->delimiter(',');
+    CLI::App& map = flag_command("map", "Make patching maps from flags alone, with no job file", map_command);
+    add_axis(
+        map, "--maps", "maps",
+        "residual, attention, mlp, heads (these four by default), heads-by-position, queries, keys, values")
+        ->delimiter(',');
   }
 
   void add_job_commands() {
@@ -298,7 +318,8 @@ class CommandLine {
     exporter.add_option("--out", export_.file, "Write to this file, not to stdout")->type_name("FILE");
     exporter.add_flag("--force", export_.force, "Overwrite that file if it exists");
     with_folder(command(app_, "gather", "Print one sweep.csv of all the cells that a folder's jobs have had",
-                        [this] { return gather_command(stored_.folder); }));
+                        [this] { return gather_command(stored_.folder, gather_maps_); }))
+        .add_flag("--maps", gather_maps_, "Print one maps.csv instead");
   }
 
   void add_cache_commands() {
@@ -329,6 +350,7 @@ class CommandLine {
   std::size_t rows_ = 5;
   std::vector<std::filesystem::path> folders_;
   ExportOptions export_;
+  bool gather_maps_ = false;
   std::filesystem::path cache_ = "cache";
   std::optional<std::uint64_t> limit_;
 };

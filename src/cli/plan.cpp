@@ -30,16 +30,18 @@ double start_seconds(const Plan& plan) {
 
 std::uint64_t output_bytes(const Plan& plan) {
   constexpr std::size_t kTextPerCell = 750;     // sweep.csv, and the labels in results.h5
+  constexpr std::size_t kTextPerMapCell = 400;  // maps.csv, its record and its part of the report
   constexpr std::size_t kTextPerSummary = 400;  // summary.csv and the studies
-  std::uint64_t bytes = plan.cells.size() / plan.job().seeds.size() * kTextPerSummary;
+  std::uint64_t bytes = plan.circuit_cells().size() / plan.job().seeds.size() * kTextPerSummary;
   constexpr std::size_t kBytesPerValue = 2 * sizeof(double);  // each is in the store and in results.h5
   for (const Cell& cell : plan.cells)
-    bytes += kTextPerCell + kBytesPerValue * plan.evaluated_rows(cell).pairs.size();
+    bytes += (cell.grid ? kTextPerMapCell : kTextPerCell) +
+             kBytesPerValue * plan.evaluated_rows(cell).pairs.size();
   std::size_t json = 0;
   for (const ScoreSource& source : plan.scores) {
     if (!source.is_stored()) continue;
-    bytes += kBytesPerValue * source.graph.entries();
-    json += graph_json_bytes(source.graph);
+    bytes += kBytesPerValue * source.entries();
+    json += graph_json_bytes(source.graph, source.level());
   }
   return bytes + std::min(json, kCircuitFolderBytes);
 }
@@ -103,9 +105,14 @@ void print_plan(const Plan& plan, const DeviceChoice& device, const RunOptions& 
   if (cost.exact_runs > 0) {
     lines.push_back(
         {"exact",
-         std::format(
-             "{:.0f}% of that time: {} patched runs, one for each discovery row and each edge or node",
-             100 * cost.exact_flops / cost.flops, cost.exact_runs)});
+         std::format("{:.0f}% of that time: {} patched runs, one for each discovery row and each member",
+                     100 * cost.exact_flops / cost.flops, cost.exact_runs)});
+  }
+  if (cost.map_flops > 0) {
+    const auto map_cells =
+        std::ranges::count_if(cells, [&](Index<Cell> cell) { return plan.cells[cell].grid.has_value(); });
+    lines.push_back({"maps", std::format("{:.0f}% of that time: {} of the cells",
+                                         100 * cost.map_flops / cost.flops, map_cells)});
   }
   if (cost.trainings > 0) {
     lines.push_back({"training", std::format("{:.0f}% of that time: {} training{}",

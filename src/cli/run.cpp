@@ -33,6 +33,8 @@ int finish_run(Plan& plan, const RankContext& rank, Sweep& sweep, const std::fil
   for (const auto& [status, cells] : tables->failed_cells)
     log_line(std::format("{} of {} cells {}", cells, plan.cells.size(), status));
   if (const std::string note = earlier_cells_note(out); !note.empty()) log_line(note);
+  if (plan.grids.size() > 0 && std::filesystem::exists(out / output::kHtmlReport))
+    log_line(std::format("the maps are drawn in {}", (out / output::kHtmlReport).string()));
   log_line(std::format("the results are in {}", out.string()));
   return tables->failed_cells.empty() ? 0 : kExitFailure;
 }

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <format>
 #include <print>
@@ -32,16 +33,40 @@ Json job_keys(const EvalOptions& options) {
   return keys;
 }
 
+// The same flags resume in this folder, and other flags overwrite nothing.
+fs::path folder_for_flags(std::string_view command, const Json& keys, const RunOptions& run) {
+  return std::format("out/{}-{:.8}", command,
+                     Hasher().add(Json::to_cbor(Json::array({keys, run.job.overrides}))).hex());
+}
+
+// A map discovers nothing, so it can use all the rows of a file that has fewer than the default number.
+void fit_examples_to_files(Job& job) {
+  for (const DatasetEntry& dataset : job.datasets) {
+    if (dataset.spec.task.empty())
+      job.examples.evaluate = std::min(job.examples.evaluate, read_dataset(dataset.spec).main_rows);
+  }
+}
+
 }  // namespace
 
 int eval_command(const Group& group, const EvalOptions& options, RunOptions run) {
   const Json keys = job_keys(options);
-  if (run.out.empty()) {  // the same flags then resume, and other flags overwrite nothing
-    Hasher hasher;
-    hasher.add(Json::to_cbor(Json::array({keys, run.job.overrides})));
-    run.out = std::format("out/eval-{:.8}", hasher.hex());
-  }
+  if (run.out.empty()) run.out = folder_for_flags("eval", keys, run);
   return run_job(group, run, [&] { return job_from_flags(keys, run.job.overrides); });
+}
+
+int map_command(const Group& group, const EvalOptions& options, RunOptions run) {
+  Json keys = job_keys(options);
+  keys["circuits"] = Json::array();
+  keys.emplace("maps", Json{"residual", "attention", "mlp", "heads"});
+  if (run.out.empty()) run.out = folder_for_flags("map", keys, run);
+  const auto sets_examples = [](const std::string& assignment) { return assignment.starts_with("examples"); };
+  return run_job(group, run, [&] {
+    Job job = job_from_flags(keys, run.job.overrides);
+    if (options.examples.empty() && std::ranges::none_of(run.job.overrides, sets_examples))
+      fit_examples_to_files(job);
+    return job;
+  });
 }
 
 int init_command(const fs::path& file) {

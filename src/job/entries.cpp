@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <format>
 #include <ranges>
+#include <vector>
 
 #include "base/text.h"
 #include "circuitsweep/error.h"
@@ -37,10 +38,10 @@ void complete_metrics(const Setting& map, DatasetEntry& dataset) {
     const auto first =
         std::ranges::find_if(dataset.metrics, [](Metric each) { return traits(each).has_gradient; });
     if (first != dataset.metrics.end()) dataset.metric = *first;
+    // The task's own metric could ask for incorrect answers, which `top1` does without.
+    if (dataset.metrics == std::vector{Metric::Top1}) dataset.metric = Metric::LogProb;
   }
-  const auto needs_answers = [](Metric each) { return traits(each).needs_answers; };
-  dataset.spec.needs_answers = dataset.keep_correct || needs_answers(dataset.metric) ||
-                               std::ranges::any_of(dataset.metrics, needs_answers);
+  set_needs(dataset.spec, dataset.read_metrics());
 }
 
 // The manifest then holds the defaults, so that `verify` repeats the training if a release changes them.
@@ -56,12 +57,29 @@ void complete_training(CircuitEntry& circuit) {
   complete(circuit.rate, &TrainingSettings::rate);
 }
 
-// Of the job's levels, `acdc` takes the one that it has.
+// A method that lacks one of the job's levels takes the others. It is an error if there are no others, or if
+// the entry itself asks for that level.
+void leave_out_level(const Setting& map, CircuitEntry& circuit, Level level, std::string_view refusal) {
+  if (std::erase(circuit.levels, level) > 0 && (map.has("levels") || circuit.levels.empty()))
+    map.fail(refusal);
+}
+
+void leave_out_neurons(const Setting& map, CircuitEntry& circuit) {
+  const auto ranks_neurons = [](const MethodTraits& method) {
+    return method.has_neurons && !method.name.empty();
+  };
+  leave_out_level(
+      map, circuit, Level::Neuron,
+      std::format(
+          "{} has no neuron level; give it `levels: edge`, or use one of {}", traits(circuit.method).name,
+          join(kMethods | std::views::filter(ranks_neurons) | std::views::transform(&MethodTraits::name),
+               ", ")));
+}
+
 void complete_acdc(const Setting& map, CircuitEntry& circuit) {
   if (!map.has("tau")) circuit.sizes = {Size::of_tau(kDefaultTau)};
-  const bool asks_for_nodes = std::erase(circuit.levels, Level::Node) > 0 && map.has("levels");
-  if (asks_for_nodes || circuit.levels.empty())
-    map.fail("acdc removes edges, and has no node level; give it `levels: edge`");
+  leave_out_level(map, circuit, Level::Node,
+                  "acdc removes edges, and has no node level; give it `levels: edge`");
   if (circuit.minimality) {
     map.at("minimality")
         .fail(
@@ -75,6 +93,7 @@ void complete_method(const Setting& map, CircuitEntry& circuit) {
   if (circuit.is_attributed() && traits(circuit.method).has_steps)
     circuit.steps =
         map.has("steps") ? static_cast<int>(map.at("steps").integer(1, kMaxPathSteps)) : kPathSteps;
+  if (!traits(circuit.method).has_neurons) leave_out_neurons(map, circuit);
   if (circuit.method == Method::Acdc) complete_acdc(map, circuit);
   if (circuit.is_trained()) complete_training(circuit);
   if (circuit.method == Method::EdgePruning && circuit.steps < kFewestPruningSteps) {
@@ -149,6 +168,7 @@ void complete_dataset(const Setting& map, DatasetEntry& dataset, const Job& job)
   complete_name(map, dataset.name);
   dataset.spec.name = dataset.name;
   complete_filter(dataset.models, job.models);
+  if (!map.has("misaligned")) dataset.spec.misaligned = default_misaligned(dataset.spec.task);
   complete_metrics(map, dataset);
   dataset.origin = map.origin();
 }
@@ -177,6 +197,11 @@ void check_found_on(const Setting& map, const CircuitEntry& circuit, const Job& 
   if (map.fields().empty()) map.fail(R"(needs a "model", a "dataset" or both)");
   if (circuit.found_dataset && job.datasets[*circuit.found_dataset].control)
     map.at("dataset").fail(kNotOnControls);
+}
+
+void check_has_cells(const Setting& map, const Job& job) {
+  if (job.circuits.empty() && job.maps.empty())
+    map.at("circuits").fail("the list is empty, which only a job with `maps` allows");
 }
 
 void add_cells(const Setting& circuits, const Job& job, const CircuitEntry& circuit, double& total) {

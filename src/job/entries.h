@@ -26,6 +26,8 @@ void complete_dataset(const Setting& map, DatasetEntry& dataset, const Job& job)
 void complete_circuit(const Setting& map, CircuitEntry& circuit, const Job& job);
 void check_found_on(const Setting& map, const CircuitEntry& circuit, const Job& job);
 
+void check_has_cells(const Setting& map, const Job& job);  // `map` is the whole job
+
 // Adds the circuit's cells, with their random circuits, to `total`, and refuses more than kMaxCells.
 void add_cells(const Setting& circuits, const Job& job, const CircuitEntry& circuit, double& total);
 

@@ -65,6 +65,13 @@ bool CircuitEntry::applies_to(const ModelEntry& model, const DatasetEntry& datas
   return models.contains(model.name) && datasets.contains(dataset.name) && dataset.applies_to(model);
 }
 
+std::vector<Metric> DatasetEntry::read_metrics() const {
+  std::vector<Metric> read = metrics;
+  read.push_back(metric);
+  if (keep) read.push_back(*keep);
+  return read;
+}
+
 int DatasetEntry::nearest_metric(Metric wanted) const {
   const auto found = std::ranges::find(metrics, wanted);
   return found == metrics.end() ? 0 : static_cast<int>(found - metrics.begin());

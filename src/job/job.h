@@ -20,6 +20,7 @@
 #include "circuit/size.h"
 #include "circuitsweep/device.h"
 #include "circuitsweep/intervention.h"
+#include "circuitsweep/map.h"
 #include "data/dataset.h"
 #include "data/draw.h"
 #include "job/method.h"
@@ -69,13 +70,14 @@ struct DatasetEntry {
   std::vector<Metric> metrics;        // evaluated; at least one
   bool mean_over_corrupted = false;
   bool align_end = false;
-  bool keep_correct = false;
+  std::optional<Metric> keep;  // only the rows on which the clean run has 1 under this metric are used
   bool control = false;
   Names models;  // every model, unless the entry chooses some
   std::string origin;
 
   bool applies_to(const ModelEntry& model) const;
-  int nearest_metric(Metric wanted) const;  // its index in `metrics`, or 0 if it is not there
+  std::vector<Metric> read_metrics() const;  // those that are evaluated, drive discovery or choose rows
+  int nearest_metric(Metric wanted) const;   // its index in `metrics`, or 0 if it is not there
 };
 
 struct CircuitEntry {
@@ -130,6 +132,7 @@ struct Job {
   std::vector<ModelEntry> models;
   std::vector<DatasetEntry> datasets;
   std::vector<CircuitEntry> circuits;
+  std::vector<Map> maps;  // each is made of every model on each of its datasets
   std::vector<Ranking> rankings{Ranking::Absolute};
   std::vector<Intervention> interventions{Intervention{}};
   std::vector<std::uint64_t> seeds{0};
@@ -142,6 +145,7 @@ struct Job {
   EntryDefaults defaults;
   std::string examples_origin;
   std::string sizes_origin;
+  std::string maps_origin;
 };
 
 // Each of `overrides` is a --set KEY=VALUE. Throws InputError. Opens no file but the job.
@@ -153,7 +157,7 @@ Job job_from_flags(const Json& keys, std::span<const std::string> overrides);
 Json to_json(const Job& job);
 Job job_from_json(const Json& resolved, std::string_view origin);
 
-std::size_t count_cells(const Job& job);                          // at most kMaxCells in a job that was read
+std::size_t count_cells(const Job& job);                          // of circuits, and so at most kMaxCells
 double count_cells(const Job& job, const CircuitEntry& circuit);  // a double, which cannot overflow
 
 std::vector<Site> all_sites(const Job& job);

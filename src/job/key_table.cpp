@@ -38,6 +38,12 @@ constexpr auto kMisaligned = std::to_array<Named<Misaligned>>({
     {"align", Misaligned::Align},
 });
 
+constexpr auto kKeep = std::to_array<Named<std::optional<Metric>>>({
+    {"all", std::nullopt},
+    {"correct", Metric::Accuracy},
+    {"top1", Metric::Top1},
+});
+
 // The index of one of the job's models or datasets, which is written as its name.
 template <class Entry>
 Syntax<int> index_in(std::vector<Entry> Job::* entries) {
@@ -196,7 +202,7 @@ Keys<DatasetEntry> dataset_keys() {
       key("align", "Where mean-positional counts positions from",
           member(&DatasetEntry::align_end, either("start", "end")), HashedByPlan),
       key("keep", "Every row, or only the rows that the model gets right",
-          member(&DatasetEntry::keep_correct, either("all", "correct")), Selects),
+          member(&DatasetEntry::keep, choice(kKeep)), Selects),
       key("role", "A control is scored with other datasets' circuits",
           member(&DatasetEntry::control, either("task", "control")), Selects),
       key("models", "Only these models, by name", member(&DatasetEntry::models, names_in(&Job::models)),
@@ -359,7 +365,8 @@ struct Tables {
   Keys<DatasetEntry> dataset = dataset_keys();
   Keys<CircuitEntry> circuit = circuit_keys();
   Keys<Job> job = job_keys();
-  Syntax<Job> file = object(job);
+  Syntax<Job> file =
+      object(job, [](const Setting& map, const Job& read, const Job&) { check_has_cells(map, read); });
 
   Keys<Job> job_keys() const;
 };
@@ -385,6 +392,9 @@ Keys<Job> Tables::job_keys() const {
           HashedByPlan),
       key("interventions", "Which edges are fixed, and to what",
           member(&Job::interventions, axis(choice(kInterventions))), HashedByPlan),
+      key("maps", "The patching maps to make",
+          then(member(&Job::maps, or_none(axis(choice(kMaps)))), note_origin(&Job::maps_origin)),
+          HashedByPlan),
       key("seeds", "Each seed draws its own rows",
           member(&Job::seeds, axis(whole_number<std::uint64_t>(0, std::numeric_limits<std::int64_t>::max()))),
           HashedByPlan),
@@ -413,7 +423,7 @@ Keys<Job> Tables::job_keys() const {
           .required(),
       key("circuits", "Methods, or files of scores or of circuits",
           member(&Job::circuits,
-                 entry_list(object(circuit, complete_circuit), kMaxCells, choice(kMethods).schema)),
+                 or_none(entry_list(object(circuit, complete_circuit), kMaxCells, choice(kMethods).schema))),
           HashedByPlan),
   };
 }
@@ -434,6 +444,7 @@ Job read_keys(const Setting& root) {
 
 Json to_json(const Job& job) {
   Json resolved = syntax::tables().file.write(job, job);
+  resolved.emplace("circuits", Json::array());  // a job without this key would get the default method
   resolved["default_threshold"] = job.default_threshold;
   return resolved;
 }

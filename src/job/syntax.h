@@ -181,6 +181,17 @@ Syntax<std::vector<T>> axis(const Syntax<T>& item) {
   });
 }
 
+// A list that may also be written as [].
+template <class T>
+Syntax<std::vector<T>> or_none(Syntax<std::vector<T>> items) {
+  items.read = [read = std::move(items.read)](const Setting& setting, std::vector<T>& values,
+                                              const Job& job) {
+    if (setting.kind != Setting::Kind::List || !setting.children.empty()) read(setting, values, job);
+  };
+  items.schema.at("anyOf").back().erase("minItems");
+  return items;
+}
+
 // A map whose keys the job chooses.
 template <class T>
 Syntax<std::map<std::string, T>> map_of(const Syntax<T>& item) {

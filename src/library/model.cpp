@@ -37,6 +37,10 @@ void check_fit(const Circuit& circuit, const Graph& graph, std::span<const Pair>
     throw InputError(std::format("the circuit is of {}, and the model has {}", describe(circuit.graph()),
                                  describe(graph)));
   }
+  if (circuit.level() == Level::Neuron && circuit.graph().d_mlp != graph.d_mlp) {
+    throw InputError(std::format("the circuit is of MLPs with {} neurons, and the model's have {}",
+                                 circuit.graph().d_mlp, graph.d_mlp));
+  }
   for (const auto& [node, names] : circuit.positions()) {
     for (const std::string& name : names) {
       if (std::ranges::all_of(pairs, [&](const Pair& pair) { return pair.positions.contains(name); }))
@@ -48,6 +52,13 @@ void check_fit(const Circuit& circuit, const Graph& graph, std::span<const Pair>
 
 std::vector<Pair> pairs_at(std::span<const Pair> pairs, const std::vector<std::size_t>& block) {
   return {std::from_range, block | std::views::transform([&](std::size_t index) { return pairs[index]; })};
+}
+
+// The anchors of a circuit. Nodes have those of edges.
+Circuit anchor_of(const Circuit& circuit, bool full) {
+  const Graph& graph = circuit.graph();
+  if (circuit.level() == Level::Neuron) return Circuit::of_neurons(graph, std::vector(graph.neurons(), full));
+  return full ? Circuit::full(graph) : Circuit::empty(graph);
 }
 
 // `values` is [term][pair], in the order of Terms.
@@ -89,6 +100,8 @@ std::vector<Pair> Model::read_pairs(const std::string& dataset) const {
   DatasetSpec spec{.name = dataset};
   if (std::ranges::contains(task_names(), dataset)) {
     spec.task = dataset;
+    spec.misaligned = default_misaligned(dataset);
+    set_needs(spec, std::array{default_metric(dataset)});
   } else {
     spec.path = dataset;
   }
@@ -110,13 +123,14 @@ CircuitScore Model::score(const Circuit& circuit, std::span<const Pair> pairs, I
   const auto blocks = split_into_blocks(architecture(), device_, pairs);
   std::optional<Means> means;
   if (intervention.fill == Fill::Mean || intervention.fill == Fill::MeanPositional) {
-    const MeanOptions options{.positional = intervention.fill == Fill::MeanPositional};
+    const MeanOptions options{.positional = intervention.fill == Fill::MeanPositional,
+                              .neurons = circuit.level() == Level::Neuron};
     means.emplace(MeanBins(mean_population({.name = "the pairs"}, pairs), options), architecture());
     for (const auto& block : blocks)
       means->add(engine_.partial_means(engine_.run_reference(pairs_at(pairs, block)), means->bins));
   }
 
-  const std::array circuits{Circuit::empty(circuit.graph()), Circuit::full(circuit.graph()), circuit};
+  const std::array circuits{anchor_of(circuit, /*full=*/false), anchor_of(circuit, /*full=*/true), circuit};
   const std::array metrics{metric};
   std::vector values(5, std::vector<double>(pairs.size()));  // [term][pair], in the order of Terms
   for (const auto& block : blocks) {
@@ -129,7 +143,8 @@ CircuitScore Model::score(const Circuit& circuit, std::span<const Pair> pairs, I
     }
   }
 
-  const bool whole_graph = count_edges(circuit) == circuit.graph().edges() && circuit.positions().empty();
+  const bool whole_graph = circuit.edges() == circuits[1].edges() &&
+                           circuit.neurons() == circuits[1].neurons() && circuit.positions().empty();
   return score_of(values, pairs,
                   {.intervention = intervention,
                    .metric = metric,

@@ -12,8 +12,8 @@ namespace circuitsweep {
 namespace {
 
 // The map's value for `key`, which `make` makes the first time.
-template <class Map, class Make>
-const Map::mapped_type& memoized(Map& map, typename Map::key_type key, const Make& make) {
+template <class Table, class Make>
+const Table::mapped_type& memoized(Table& map, typename Table::key_type key, const Make& make) {
   const auto known = map.find(key);
   return (known != map.end() ? known : map.emplace(std::move(key), make()).first)->second;
 }
@@ -24,7 +24,7 @@ Attribution attribution_of(const CircuitEntry& entry, Metric metric, Level level
           .steps = entry.steps.value_or(1),
           .metric = metric,
           .against = entry.against,
-          .level = method == Attribution::Method::Exact ? level : Level::Edge};
+          .level = method == Attribution::Method::Exact || level == Level::Neuron ? level : Level::Edge};
 }
 
 bool is_discovered_on(const Inputs& inputs, int dataset) {
@@ -49,7 +49,8 @@ const Provisional<Index<Sample>>& PlanBuilder::rows(Site site, Purpose purpose, 
     const Draw draw = draw_rows(inputs_.datasets[site.dataset], examples, job_.seeds[seed], duplicates);
     const Index<Sample> drawn =
         purpose == Purpose::Evaluate ? sample(site, draw.evaluate) : discovery_sample(site, draw);
-    return job_.datasets[site.dataset].keep_correct ? correct_rows(drawn) : Provisional{drawn};
+    const std::optional<Metric> keep = job_.datasets[site.dataset].keep;
+    return keep ? kept_rows(drawn, *keep) : Provisional{drawn};
   });
 }
 
@@ -68,8 +69,9 @@ Sample PlanBuilder::make_sample(Site site, const RowIndices& rows, PromptsRun pr
     const auto pair_at = [&](std::size_t position) { return sample.pairs[position]; };
     Block block{.model = site.model,
                 .pairs = {std::from_range, positions | std::views::transform(pair_at)},
-                .prompts = prompts};
-    block.cost = block_cost(model, inputs_.device, block.pairs_to_run());
+                .prompts = prompts,
+                .metrics = job_.datasets[site.dataset].read_metrics()};
+    block.cost = block_cost(model, inputs_.device, block.pairs_to_run(), block.metrics);
     sample.blocks.push_back({plan_.blocks.add_distinct(with_key(plan_, std::move(block))), positions});
   }
   return with_key(plan_, std::move(sample));
@@ -88,9 +90,8 @@ Index<Sample> PlanBuilder::discovery_sample(Site site, const Draw& draw) {
   return plan_.samples.add(std::move(discovery));
 }
 
-Provisional<Index<Sample>> PlanBuilder::correct_rows(Index<Sample> drawn) {
-  const Index<Trial> probe =
-      trial({.condition = add_condition(drawn, {}, {Metric::Accuracy}), .circuit = Anchor::Clean});
+Provisional<Index<Sample>> PlanBuilder::kept_rows(Index<Sample> drawn, Metric keep) {
+  const Index<Trial> probe = trial({.condition = add_condition(drawn, {}, {keep}), .circuit = Anchor::Clean});
   const std::vector<double>* accuracy = probe_values(probe, 0);
   if (accuracy == nullptr) return {drawn, CellState::Pending, {probe}};
   if (std::ranges::any_of(*accuracy, [](double value) { return std::isnan(value); }))
@@ -118,19 +119,19 @@ MeanRows PlanBuilder::mean_rows(Index<Sample> over) const {
     return {.own = ablated.rows};
   const Site site = ablated.site;
   return choose_mean_rows(inputs_.datasets[site.dataset], inputs_.encoded.at(site), ablated,
-                          plan_.samples[drawn_.contains(over) ? drawn_.at(over) : over],
-                          job_.datasets[site.dataset].mean_over_corrupted);
+                          plan_.samples[drawn(over)], job_.datasets[site.dataset].mean_over_corrupted);
 }
 
-std::optional<Index<MeanSource>> PlanBuilder::means(Index<Sample> over, Fill fill) {
+std::optional<Index<MeanSource>> PlanBuilder::means(Index<Sample> over, Fill fill, Level level) {
   if (fill != Fill::Mean && fill != Fill::MeanPositional) return std::nullopt;
-  return memoized(means_, {over, fill}, [&] {
+  return memoized(means_, {over, fill, level == Level::Neuron}, [&] {
     const Site site = plan_.samples[over].site;
     const DatasetEntry& dataset = job_.datasets[site.dataset];
     const bool positional = fill == Fill::MeanPositional;
     const MeanOptions options{.positional = positional,
                               .over_corrupted = dataset.mean_over_corrupted,
-                              .align_end = positional && dataset.align_end};
+                              .align_end = positional && dataset.align_end,
+                              .neurons = level == Level::Neuron};
     Indices<Sample> samples;
     std::vector<const Pair*> population;
     const auto add = [&](Index<Sample> index) {
@@ -153,23 +154,25 @@ std::optional<Index<MeanSource>> PlanBuilder::means(Index<Sample> over, Fill fil
 }
 
 Index<Condition> PlanBuilder::add_condition(Index<Sample> sample, Intervention intervention,
-                                            std::vector<Metric> metrics) {
+                                            std::vector<Metric> metrics, Level level) {
   return plan_.conditions.add(with_key(plan_, Condition{.sample = sample,
                                                         .intervention = intervention,
-                                                        .means = means(sample, intervention.fill),
-                                                        .metrics = std::move(metrics)}));
+                                                        .means = means(sample, intervention.fill, level),
+                                                        .metrics = std::move(metrics),
+                                                        .neurons = level == Level::Neuron}));
 }
 
-Index<Anchors> PlanBuilder::anchors(Index<Sample> sample, Intervention intervention) {
-  return memoized(anchors_, {sample, intervention.fill, intervention.fixes_circuit}, [&] {
+Index<Anchors> PlanBuilder::anchors(Index<Sample> sample, Intervention intervention, Level level) {
+  const bool neurons = level == Level::Neuron;
+  return memoized(anchors_, {sample, intervention.fill, intervention.fixes_circuit, neurons}, [&] {
     const Index<Condition> condition =
-        add_condition(sample, intervention, job_.datasets[plan_.samples[sample].site.dataset].metrics);
+        add_condition(sample, intervention, job_.datasets[plan_.samples[sample].site.dataset].metrics, level);
     const auto add = [&](Anchor anchor) { return trial({.condition = condition, .circuit = anchor}); };
     return plan_.anchors.add({.condition = condition,
                               .clean = add(Anchor::Clean),
                               .corrupt = add(Anchor::Corrupted),
-                              .empty = add(Anchor::Empty),
-                              .full = add(Anchor::Full)});
+                              .empty = add(neurons ? Anchor::NoNeurons : Anchor::Empty),
+                              .full = add(neurons ? Anchor::AllNeurons : Anchor::Full)});
   });
 }
 
@@ -220,7 +223,7 @@ Index<ScoreSource> PlanBuilder::scores(const Series& series, const Size& size, i
       const Metric metric = job_.datasets[series.found_on->dataset].metric;
       return add(DiscoveredScores{.sample = *discovery,
                                   .attribution = attribution_of(entry, metric, series.level),
-                                  .means = means(*discovery, entry.against)});
+                                  .means = means(*discovery, entry.against, series.level)});
     }
     case ScoreKind::Trained: {
       const TrainingSettings settings = training_settings(series, size, seed);
@@ -233,7 +236,7 @@ Index<ScoreSource> PlanBuilder::scores(const Series& series, const Size& size, i
     case ScoreKind::Magnitude:
       return add(MagnitudeScores{model});
     case ScoreKind::Random:
-      return add(RandomScores{job_.seeds[seed]});
+      return add(RandomScores{.seed = job_.seeds[seed], .neurons = series.level == Level::Neuron});
     case ScoreKind::None:
       break;
   }

@@ -28,9 +28,12 @@ inline constexpr auto kCorrections = std::to_array<CorrectionTraits>({
     {Correction::SoftFit, "`fit` trains in another way now"},
 });
 
+// How many corrections the last release had whose manifest did not record their number.
+inline constexpr std::size_t kUnrecordedCorrectionCount = 5;
+
 // For each earlier release that computed some cell differently: how many of kCorrections it had. A release
 // that adds corrections also adds the count before them.
-inline constexpr auto kEarlierCorrectionCounts = std::to_array<std::size_t>({0, 5});
+inline constexpr auto kEarlierCorrectionCounts = std::to_array<std::size_t>({0, kUnrecordedCorrectionCount});
 static_assert(kEarlierCorrectionCounts.back() < kCorrections.size());
 
 inline Corrections first_corrections(std::size_t count) {

@@ -58,8 +58,8 @@ void read_circuit_files(Inputs& inputs, int model) {
   }
 }
 
-// The positions to which the `file` circuits at a site limit their nodes.
-std::set<std::string> used_positions(const Inputs& inputs, Site site) {
+// The positions to which the `file` circuits at a site limit their nodes. A map reads any that a row has.
+UsedPositions used_positions(const Inputs& inputs, Site site) {
   const Job& job = inputs.job;
   std::set<std::string> used;
   for (int index = 0; index < std::ssize(job.circuits); ++index) {
@@ -69,7 +69,8 @@ std::set<std::string> used_positions(const Inputs& inputs, Site site) {
       continue;
     for (const auto& [node, names] : file->second.circuit.positions()) used.insert_range(names);
   }
-  return used;
+  const auto by_position = [](Map map) { return traits(map).by_position; };
+  return used.empty() && std::ranges::any_of(job.maps, by_position) ? UsedPositions() : used;
 }
 
 }  // namespace

@@ -9,13 +9,19 @@
 namespace circuitsweep {
 namespace {
 
-// In a trial's key, these follow the numbers of Anchor.
+// In a trial's key, these stand where the number of an Anchor does. An anchor's is followed by no key.
 constexpr int kFileCircuitTag = 4;
 constexpr int kRankedCircuitTag = 5;
+constexpr int kSliceTag = 6;
 
+// The width of the MLPs matters only to neurons, and is hashed with them.
 Hasher& add_graph(Hasher& hasher, const Graph& graph) {
   const auto& [layers, heads, parallel_block, d_mlp] = graph;
   return hasher.add(layers).add(heads).add(parallel_block);
+}
+
+void add_answers(Hasher& hasher, const Sample& sample, Metric metric) {
+  if (const std::string_view key = answers_read(sample, metric); !key.empty()) hasher.add(key);
 }
 
 void add_discovery(Hasher& hasher, const Plan& plan, const DiscoveredScores& scores) {
@@ -23,7 +29,8 @@ void add_discovery(Hasher& hasher, const Plan& plan, const DiscoveredScores& sco
   // The job's method is hashed in place of `method`. The range of members only cuts the work into units.
   const auto& [method, steps, metric, against, level, first_member, end_member] = attribution;
   hasher.add(plan.samples[sample].key).add(steps).add(metric);
-  if (scores.is_exact()) hasher.add(level);
+  add_answers(hasher, plan.samples[sample], metric);
+  if (scores.is_exact() || level == Level::Neuron) hasher.add(level);
   // Most of these scores are far smaller than the rounding errors that `kl` once had.
   if (scores.is_exact() && metric == Metric::Kl && plan.corrections.contains(Correction::ExactKl))
     hasher.add("kl of differences");
@@ -55,6 +62,7 @@ void add_training(Hasher& hasher, const Plan& plan, const TrainedScores& scores)
       .add(metric)
       .add(seed);
   hasher.add(steps).add(batch).add(rate).add(members).add(tau);
+  add_answers(hasher, plan.samples[sample], metric);
 }
 
 }  // namespace
@@ -77,14 +85,36 @@ std::string key_of(std::span<const Pair* const> pairs) {
     hasher.add(clean).add(corrupted).add(correct).add(incorrect).add(has_bos).add(group).add(
         positions.size());
     for (const auto& [name, position] : positions) hasher.add(name).add(position);
+    for (const auto& [name, of_name] : spans) {
+      hasher.add("spans").add(name);
+      for (const auto [first, count] : {of_name.clean, of_name.corrupted}) hasher.add(first).add(count);
+    }
+    if (!pair->has_equal_lengths()) hasher.add(answers.shared);  // the tokens' partners depend on it
   }
   return hasher.hex();
+}
+
+std::string answers_key(std::span<const Pair* const> pairs) {
+  if (std::ranges::all_of(pairs, &WholeAnswers::empty, &Pair::answers)) return {};
+  Hasher hasher;
+  for (const Pair* pair : pairs) {
+    const auto& [correct, incorrect, shared] = pair->answers;
+    hasher.add(shared).add(correct.size()).add(incorrect.size());
+    for (const std::vector<Token>& answer : correct) hasher.add(answer);
+    for (const std::vector<Token>& answer : incorrect) hasher.add(answer);
+  }
+  return hasher.hex();
+}
+
+std::string_view answers_read(const Sample& sample, Metric metric) {
+  return traits(metric).reads_whole_answers ? std::string_view(sample.answers_key) : "";
 }
 
 std::string key_of(const Circuit& circuit) {
   Hasher hasher;
   hasher.add(circuit.level()).add(std::vector<char>(std::from_range, circuit.edges()));
   hasher.add(std::vector<char>(std::from_range, circuit.nodes()));
+  if (circuit.level() == Level::Neuron) hasher.add(std::vector<char>(std::from_range, circuit.neurons()));
   for (const auto& [node, names] : circuit.positions()) {
     hasher.add(node).add(names.size());
     for (const std::string& name : names) hasher.add(name);
@@ -101,19 +131,26 @@ std::string key_of(const Scores& scores) {
 }
 
 Block with_key(const Plan& plan, Block block) {
-  auto& [key, model, pairs, prompts, cost] = block;  // the cost follows from the rest
+  auto& [key, reference_key, model, pairs, prompts, metrics, cost] = block;  // the cost follows from the rest
   Hasher hasher;
   hasher.add(model_key(*plan.inputs, model)).add(key_of(pairs));
   if (prompts != PromptsRun::Both) hasher.add(prompts);
+  reference_key = hasher.hex();
+  if (const std::string answers = answers_key(pairs); !answers.empty()) {
+    hasher.add(answers);
+    for (const Metric metric : metrics) hasher.add(metric);
+  }
   key = hasher.hex();
   return block;
 }
 
 Sample with_key(const Plan& plan, Sample sample) {
   Hasher hasher;
-  for (const auto& [block, positions] : sample.blocks) hasher.add(plan.blocks[block].key).add(positions);
+  for (const auto& [block, positions] : sample.blocks)
+    hasher.add(plan.blocks[block].reference_key).add(positions);
   hash_keys(hasher, plan.job(), plan.job().datasets[sample.site.dataset]);
   sample.drawn_key = sample.key = hasher.hex();
+  sample.answers_key = answers_key(sample.pairs);
   return sample;
 }
 
@@ -122,6 +159,7 @@ MeanSource with_key(const Plan& plan, MeanSource source) {
   const auto& [positional, over_corrupted, align_end, neurons] = bins.options();
   Hasher hasher;
   hasher.add("means").add(positional).add(over_corrupted).add(align_end);
+  if (neurons) hasher.add("neurons");
   for (const Index<Sample> sample : samples) hasher.add(plan.samples[sample].key);
   key = hasher.hex();
   return source;
@@ -141,21 +179,36 @@ ScoreSource with_key(const Plan& plan, ScoreSource source, const CircuitEntry& e
         hasher.add(model_key(*plan.inputs, model));
       },
       [&](RandomScores scores) {
-        const auto [seed] = scores;
+        const auto [seed, neurons] = scores;
         add_graph(hasher.add(seed), source.graph);
+        if (neurons) hasher.add(source.graph.d_mlp);
       });
   source.key = hasher.hex();
   return source;
 }
 
 Condition with_key(const Plan& plan, Condition condition) {
-  auto& [key, sample, intervention, means, metrics] = condition;  // a trial's key adds the metrics
+  // A trial's key adds the metrics and the level.
+  auto& [key, sample, intervention, means, metrics, neurons] = condition;
   const auto& [fill, fixes_circuit] = intervention;
   Hasher hasher;
   hasher.add(plan.samples[sample].key).add(fill).add(fixes_circuit);
   if (means) hasher.add(plan.means[*means].key);
   key = hasher.hex();
   return condition;
+}
+
+SliceGroup with_key(const Sample& sample, SliceGroup group) {
+  auto& [key, slices] = group;
+  Hasher hasher;
+  for (const auto& [map, layer, head, position] : slices) {
+    hasher.add(map).add(layer).add(head).add(position.index());
+    std::visit([&](const auto& value) { hasher.add(value); }, position);
+  }
+  // A position counts back from where the answers' shared tokens start.
+  for (const Pair* pair : sample.pairs) hasher.add(pair->answers.shared);
+  key = hasher.hex();
+  return group;
 }
 
 Trial with_key(const Plan& plan, Trial trial) {
@@ -169,8 +222,10 @@ Trial with_key(const Plan& plan, Trial trial) {
       [&](const CircuitFile* file) {
         hash_keys(hasher.add(kFileCircuitTag).add(file->key), plan.job(), plan.job().circuits[file->entry]);
       },
-      [&](const RankedCircuit& ranked) {
-        hasher.add(kRankedCircuitTag).add(plan.scores[ranked.scores].key);
+      [&](const RankedCircuit& ranked) { hasher.add(kRankedCircuitTag).add(plan.scores[ranked.scores].key); },
+      [&](PatchedSlice slice) {
+        const auto [group, place] = slice;
+        hasher.add(kSliceTag).add(plan.slice_groups[group].key).add(place);
       });
   const auto [scores, level, ranking, count] = trial.ranked() ? *trial.ranked() : RankedCircuit();
   hasher.add(level).add(ranking).add(count);
@@ -185,7 +240,8 @@ Trial with_key(const Plan& plan, Trial trial) {
         hasher.add("without").add(position);
       });
   inputs_key = hasher.hex();
-  for (const Metric metric : condition.metrics) hasher.add(metric);
+  for (const Metric metric : condition.metrics)
+    add_answers(hasher.add(metric), plan.samples[condition.sample], metric);
   key = hasher.add("metrics").hex();
   return trial;
 }

@@ -2,6 +2,7 @@
 
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "plan/plan.h"
 
@@ -25,7 +26,14 @@ inline constexpr int kEdgePruningVersion = 1;
 inline constexpr int kAcdcVersion = 1;
 
 std::string model_key(const Inputs& inputs, int model);  // of its weights, its dtype and the kind of device
+// The first leaves out the whole answers, so that the results which do not read them keep their keys when a
+// job gains a metric that does. The second covers only those, and is empty if no pair has any.
 std::string key_of(std::span<const Pair* const> pairs);
+std::string answers_key(std::span<const Pair* const> pairs);
+
+// What a result under `metric` depends on besides the sample's key. It is empty if there is nothing.
+std::string_view answers_read(const Sample& sample, Metric metric);
+
 std::string key_of(const Circuit& circuit);
 std::string key_of(const Scores& scores);
 
@@ -35,6 +43,7 @@ Sample with_key(const Plan& plan, Sample sample);
 MeanSource with_key(const Plan& plan, MeanSource source);
 ScoreSource with_key(const Plan& plan, ScoreSource source, const CircuitEntry& entry);
 Condition with_key(const Plan& plan, Condition condition);
+SliceGroup with_key(const Sample& sample, SliceGroup group);
 Trial with_key(const Plan& plan, Trial trial);
 
 // Of every cell's inputs. Ranks and shards compare it, to be sure that they run the same plan.

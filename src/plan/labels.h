@@ -121,21 +121,29 @@ struct MapLabels {
 
 struct Cell;
 struct Plan;
-CellLabels labels_of(const Plan& plan, const Cell& cell);
+CellLabels labels_of(const Plan& plan, const Cell& cell);     // for a circuit's cell
+MapLabels map_labels_of(const Plan& plan, const Cell& cell);  // for a map's cell
+
+template <class Labels>
+Fields label_texts(const Labels& labels) {
+  Fields texts;
+  labels.columns([&](std::string_view, const auto& value) { texts.push_back(field_text(value)); });
+  return texts;
+}
 
 // Gives "model=gpt2 dataset=ioi ...", for messages. Empty labels are left out.
-inline std::string describe_labels(const Fields& texts) {
+inline std::string describe_labels(const Fields& names, const Fields& texts) {
   Fields parts;
-  for (const auto& [name, text] : std::views::zip(column_names<CellLabels>(), texts)) {
+  for (const auto& [name, text] : std::views::zip(names, texts)) {
     if (!text.empty()) parts.push_back(std::format("{}={}", name, text));
   }
   return join(parts, " ");
 }
 
 inline std::string describe(const CellLabels& labels) {
-  Fields texts;
-  labels.columns([&](std::string_view, const auto& value) { texts.push_back(field_text(value)); });
-  return describe_labels(texts);
+  return describe_labels(column_names<CellLabels>(), label_texts(labels));
 }
+
+std::string describe(const Plan& plan, const Cell& cell);  // for a cell of either kind
 
 }  // namespace circuitsweep

@@ -19,7 +19,7 @@ struct MeanRows {
 };
 
 // The rows for the means of `ablated`. A held-out row has none of the clean prompts of `drawn`, which is
-// `ablated` before `keep: correct`. Nor does it have those of `drawn.reserved`, unless a small group would
+// `ablated` before `keep`. Nor does it have those of `drawn.reserved`, unless a small group would
 // then have too few. The rows come in one order for all seeds, so that seeds can share a group's reference
 // runs.
 MeanRows choose_mean_rows(const Dataset& dataset, const EncodedDataset& encoded, const Sample& ablated,

@@ -16,6 +16,22 @@ std::optional<Index<ScoreSource>> Trial::scores() const {
   return ranked() ? std::optional(ranked()->scores) : std::nullopt;
 }
 
+Slice MapGrid::slice(std::size_t place) const {
+  return {.map = map,
+          .layer = static_cast<int>(place / layer_size()),
+          .head = static_cast<int>(place % layer_size() / positions.size()),
+          .position = positions[place % positions.size()]};
+}
+
+std::span<const Cell> Plan::circuit_cells() const {
+  return std::span(cells).first(grids.size() > 0 ? grids[{0}].first_cell.value : cells.size());
+}
+
+Slice Plan::slice_of(const Cell& cell) const {
+  const MapGrid& grid = grids[cell.grid.value()];
+  return grid.slice(&cell - &cells[grid.first_cell]);
+}
+
 const ExtraTrials& Plan::extras_of(const Cell& cell) const {
   static const ExtraTrials kNoTrials;
   return cell.extras ? extras[*cell.extras] : kNoTrials;
@@ -26,7 +42,8 @@ std::optional<Index<ScoreSource>> Plan::scores_of(const Cell& cell) const {
 }
 
 bool Plan::is_smallest(const Cell& cell) const {
-  return series[cell.series].ranking && entry_of(series[cell.series]).sizes[cell.size].is_smallest();
+  return !cell.grid && series[cell.series].ranking &&
+         entry_of(series[cell.series]).sizes[cell.size].is_smallest();
 }
 
 Indices<Trial> trials_of(const Plan& plan, const Cell& cell, Stages stages) {

@@ -7,6 +7,7 @@
 #include "circuit/variants.h"
 #include "circuitsweep/error.h"
 #include "plan/builder.h"
+#include "plan/map_cells.h"
 
 // make_plan, which walks the job's axes and adds a cell for each combination.
 namespace circuitsweep {
@@ -28,18 +29,22 @@ void check_positions(const Inputs& inputs, Site site, const CircuitEntry& entry,
   }
 }
 
-// Whether the series' circuit was found on a model with the same graph. A model with another graph is
-// skipped, but it is an error if the circuit's entry names that model.
+// Whether the series' circuit was found on a model with the same graph and, at neuron level, with MLPs as
+// wide. Any other model is skipped, but it is an error if the circuit's entry names that model.
 bool graph_fits(const Plan& plan, const Series& series) {
   const Job& job = plan.job();
   const int finder = series.found_on.value_or(series.site).model;
   const Graph here = plan.graph(series.site.model);
   const Graph there = plan.graph(finder);
-  if (here == there || plan.entry_of(series).models.size() == job.models.size()) return here == there;
+  const bool fits = here == there && (series.level != Level::Neuron || here.d_mlp == there.d_mlp);
+  if (fits || plan.entry_of(series).models.size() == job.models.size()) return fits;
+  const auto shape = [&](const Graph& graph) {
+    return here == there ? std::format("{} neurons in each MLP", graph.d_mlp) : describe(graph);
+  };
   throw InputError(std::format(
       "{}: found_on: {} has {}, so its circuit does not fit {}, which has {}{}", plan.entry_of(series).origin,
-      quote(job.models[finder].name), describe(there), quote(job.models[series.site.model].name),
-      describe(here), here.parallel_block == there.parallel_block ? "" : " and another kind of block"));
+      quote(job.models[finder].name), shape(there), quote(job.models[series.site.model].name), shape(here),
+      here.parallel_block == there.parallel_block ? "" : " and another kind of block"));
 }
 
 // These methods take their gradient at the clean run, where a metric that compares with the clean run is
@@ -104,7 +109,7 @@ class SeriesPlanner {
   void add_cell(Cell cell) {
     auto [trial, discovery] = by_seed_[cell.seed];
     const auto& evaluated = builder_.rows(series_.site, Purpose::Evaluate, cell.seed);
-    cell.anchors = builder_.anchors(evaluated.value, plan_.intervention_of(cell));
+    cell.anchors = builder_.anchors(evaluated.value, plan_.intervention_of(cell), series_.level);
     trial.condition = plan_.anchors[cell.anchors].condition;
 
     // A cell is pending if any choice that it depends on is pending, because even a cell with no circuit must
@@ -132,7 +137,8 @@ class SeriesPlanner {
     const Size& size = entry_.sizes[cell.size];
     if (size.is_tau()) return {plan_.members_of(series_)};
     if (size.is_listed()) return {size.count(plan_.members_of(series_), entry_.sizes_origin)};
-    const Index<Anchors> anchors = builder_.anchors(*cell.discovery, plan_.intervention_of(cell));
+    const Index<Anchors> anchors =
+        builder_.anchors(*cell.discovery, plan_.intervention_of(cell), series_.level);
     const int metric = plan_.job().datasets[series_.found_on->dataset].nearest_metric(plan_.metric_of(cell));
     return builder_.smallest_size(ranked, plan_.anchors[anchors], metric);
   }
@@ -189,7 +195,7 @@ void add_series(Plan& plan, PlanBuilder& builder, Series series) {
   for (const auto [level, ranking] : std::views::cartesian_product(entry.levels, plan.job().rankings)) {
     series.level = level;
     series.ranking = ranking;
-    SeriesPlanner(plan, builder, series).add_cells();
+    if (graph_fits(plan, series)) SeriesPlanner(plan, builder, series).add_cells();
   }
 }
 
@@ -202,10 +208,11 @@ Plan plan_first_seeds(Plan plan, int seeds) {
       for (const std::optional<Site>& found_on : discovery_sites(job, job.circuits[circuit], site)) {
         const Series series{
             .site = site, .circuit = circuit, .found_on = found_on, .seeds = seeds, .variants = variants};
-        if (graph_fits(plan, series)) add_series(plan, builder, series);
+        add_series(plan, builder, series);
       }
     }
   }
+  add_map_cells(plan, builder, seeds);
   return plan;
 }
 

@@ -10,7 +10,11 @@ std::vector<Pair> copy_pairs(std::span<const Pair* const> pairs) {
 }
 
 std::vector<Pair> with_prompts(std::vector<Pair> pairs, PromptsRun prompts) {
+  if (prompts == PromptsRun::Both) return pairs;
   for (Pair& pair : pairs) {
+    pair.answers = {};
+    pair.positions.clear();
+    pair.spans.clear();
     if (prompts == PromptsRun::Clean) pair.corrupted = pair.clean;
     if (prompts == PromptsRun::Corrupted) pair.clean = pair.corrupted;
   }

@@ -15,15 +15,18 @@ namespace circuitsweep {
 
 // Rows that serve only a mean need just the prompt that is averaged, which halves their cost.
 enum class PromptsRun { Both, Clean, Corrupted };
-// Gives a pair that needs one prompt that prompt twice. The engine runs equal prompts once.
+// Gives a pair that needs one prompt that prompt twice, and drops what refers to the other prompt. The engine
+// runs equal prompts once.
 std::vector<Pair> with_prompts(std::vector<Pair> pairs, PromptsRun prompts);
 
 // The pairs that the engine runs at once.
 struct Block {
   std::string key;
+  std::string reference_key;  // like `key`, but without the whole answers, which no reference run reads
   int model = 0;
   std::vector<const Pair*> pairs;
   PromptsRun prompts = PromptsRun::Both;
+  std::vector<Metric> metrics;  // they bear on the cost if the pairs have whole answers
   BlockCost cost;
 
   std::vector<Pair> pairs_to_run() const;
@@ -37,13 +40,15 @@ struct Sample {
   };
 
   std::string key;
-  std::string drawn_key;  // the key that it had before `keep: correct` left rows out
+  std::string drawn_key;  // the key that it had before `keep` left rows out
+  // Of the pairs' whole answers, which `key` leaves out. It is empty if every answer is one token.
+  std::string answers_key;
   Site site;
   std::vector<const Pair*> pairs;
   RowIndices rows;            // the dataset's row of each pair
   RowIndices reserved;        // for discovery: the same seed's evaluation rows, which its means avoid
   std::size_t dropped = 0;    // rows that were drawn, but not encoded
-  std::size_t incorrect = 0;  // rows that were drawn, but that `keep: correct` left out
+  std::size_t incorrect = 0;  // rows that were drawn, but that `keep` left out
   std::vector<BlockPositions> blocks;
 };
 

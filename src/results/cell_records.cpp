@@ -35,8 +35,12 @@ struct CellRecord {
 // A searched size under another threshold or criterion is another cell, although its labels are the same.
 std::string cell_id(const Plan& plan, const Cell& cell) {
   Hasher hasher;
-  const CellLabels labels = labels_of(plan, cell);
-  labels.columns([&](std::string_view, const auto& label) { hasher.add(field_text(label)); });
+  if (cell.grid) {
+    const MapLabels labels = map_labels_of(plan, cell);
+    for (const std::string& label : label_texts(labels)) hasher.add(label);
+    return hasher.add(labels.position.value_or(0).index()).hex();  // a position's name may look like a number
+  }
+  for (const std::string& label : label_texts(labels_of(plan, cell))) hasher.add(label);
   if (plan.is_smallest(cell)) hasher.add(plan.job().threshold).add(plan.job().criterion);
   return hasher.hex();
 }
@@ -62,8 +66,10 @@ CellRecord record_of(const Plan& plan, const Cell& cell) {
                     .model_hint = model_key(*plan.inputs, rows.site.model).substr(0, kHintDigits),
                     .rows_hint = rows.drawn_key.substr(0, kHintDigits),
                     .drawn = drawn.hex()};
-  if (!cell.is_pending())
-    record.inputs = cell.raw ? plan.trials[*cell.raw].inputs_key : Hasher().add(cell.state).hex();
+  if (cell.is_pending()) return record;
+  record.inputs = cell.raw ? plan.trials[*cell.raw].inputs_key : Hasher().add(cell.state).hex();
+  if (const std::string_view answers = answers_read(rows, plan.metric_of(cell)); !answers.empty())
+    record.inputs = Hasher().add(record.inputs).add(answers).hex();
   return record;
 }
 
@@ -76,14 +82,17 @@ bool keys_are_final(const Plan& plan, const Cell& cell) {
          (!cell.discovery || is_hashed(plan.samples[*cell.discovery]));
 }
 
-std::string_view what_changed(const CellRecord& stored, const CellRecord& now) {
+std::string_view what_changed(const Cell& cell, const CellRecord& stored, const CellRecord& now) {
   if (stored.model_hint != now.model_hint)
     return "other weights, another dtype or device, or another version of the engine";
   if (stored.rows_hint != now.rows_hint) return "other rows or tokens";
-  return "another circuit, other discovery rows or settings, other means, or another version of its method";
+  if (cell.grid) return "other answers, or other rows that `keep` kept";
+  return "another circuit, other discovery rows or settings, other means or answers, or another version of "
+         "its method";
 }
 
-// The same job under other corrections, as far as the folder's probes settle it. It has the same cells.
+// The same job under other corrections, as far as the folder's probes settle it. Its circuits have the same
+// cells.
 Plan with_corrections(const Plan& plan, Corrections corrections, const std::filesystem::path& out) {
   Plan other = make_plan(plan.inputs, {}, std::move(corrections));
   settle(other, out);
@@ -113,9 +122,10 @@ std::vector<EarlierPlan> earlier_plans(const Plan& plan, const std::filesystem::
 void log_outdated(const EarlierPlan& earlier, const std::filesystem::path& out) {
   constexpr std::size_t kMostListed = 20;
   const auto& [uncorrected, cells] = earlier;
+  if (cells.empty()) return;
   for (const auto& [correction, reason] : kCorrections) {
     Corrections corrections = uncorrected.corrections;
-    if (cells.empty() || !corrections.insert(correction).second) continue;
+    if (!corrections.insert(correction).second) continue;
     const Plan corrected = with_corrections(uncorrected, std::move(corrections), out);
     Indices<Cell> changed = cells;
     std::erase_if(changed, [&](Index<Cell> cell) {
@@ -125,7 +135,7 @@ void log_outdated(const EarlierPlan& earlier, const std::filesystem::path& out) 
     if (changed.empty()) continue;
     log_line(std::format("stored cells that are computed anew, because {}: {}", reason, changed.size()));
     for (const Index<Cell> cell : changed | std::views::take(kMostListed))
-      log_line("  " + describe(labels_of(corrected, corrected.cells[cell])));
+      log_line("  " + describe(corrected, corrected.cells[cell]));
     if (changed.size() > kMostListed) log_line(std::format("  and {} more", changed.size() - kMostListed));
   }
 }
@@ -142,13 +152,14 @@ void check_stored_cells(const Plan& plan, const Results& results, const std::fil
     if (stored == records.end() || !results.has_trial(stored->second.trial)) continue;
     const CellRecord now = record_of(plan, cell);
     if (!stored->second.contradicts(now) || !keys_are_final(plan, cell)) continue;
-    if (earlier.empty()) earlier = earlier_plans(plan, out);
+    // No earlier release made maps, and one that draws other rows would give them other cells.
+    if (earlier.empty() && !cell.grid) earlier = earlier_plans(plan, out);
     const auto maker = std::ranges::find_if(
-        earlier, [&](const EarlierPlan& one) { return one.made(index, stored->second); });
+        earlier, [&](const EarlierPlan& one) { return !cell.grid && one.made(index, stored->second); });
     if (maker == earlier.end()) {
       throw InputError(
           std::format("{} holds the cell {}, computed from {}; choose another --out, or remove that folder",
-                      out.string(), describe(labels_of(plan, cell)), what_changed(stored->second, now)));
+                      out.string(), describe(plan, cell), what_changed(cell, stored->second, now)));
     }
     if (!cell.is_pending()) maker->outdated.push_back(index);  // a pending cell has its turn in a later stage
   }

@@ -1,5 +1,6 @@
 #include "results/circuits.h"
 
+#include <stdexcept>
 #include "circuit/edges.h"
 #include "circuit/variants.h"
 #include "plan/match.h"
@@ -9,8 +10,9 @@ namespace {
 
 Scores stored_scores(const Graph& graph, Level level, std::span<const std::int64_t> sums) {
   const auto score = [](std::int64_t sum) { return static_cast<double>(sum) * kScoreQuantum; };
-  if (level == Level::Edge)
-    return {.graph = graph, .edges = {std::from_range, sums | std::views::transform(score)}};
+  const auto all = sums | std::views::transform(score);
+  if (level == Level::Edge) return {.graph = graph, .edges = {std::from_range, all}};
+  if (level == Level::Neuron) return {.graph = graph, .neurons = {std::from_range, all}};
   // The engine returns a node's score in the place of the node's edge to the logits.
   Scores scores{.graph = graph};
   for (int node = 0; node < graph.sources(); ++node)
@@ -28,6 +30,12 @@ Scores trained_scores(const Graph& graph, const TrainedScores& source, std::span
   return scores;
 }
 
+Circuit anchor_circuit(const Graph& graph, Anchor anchor) {
+  if (anchor == Anchor::NoNeurons || anchor == Anchor::AllNeurons)
+    return Circuit::of_neurons(graph, std::vector(graph.neurons(), anchor == Anchor::AllNeurons));
+  return anchor == Anchor::Full ? Circuit::full(graph) : Circuit::empty(graph);
+}
+
 }  // namespace
 
 Scores make_scores(const Plan& plan, Index<ScoreSource> index, std::span<const std::int64_t> sums) {
@@ -41,7 +49,9 @@ Scores make_scores(const Plan& plan, Index<ScoreSource> index, std::span<const s
       [&](MagnitudeScores source) {
         return magnitude_scores(graph, plan.inputs->models[source.model].magnitudes);
       },
-      [&](RandomScores source) { return random_scores(graph, source.seed); });
+      [&](RandomScores source) {
+        return (source.neurons ? random_neuron_scores : random_scores)(graph, source.seed);
+      });
 }
 
 const Order& TrialCircuits::order_of(const RankedCircuit& ranked) {
@@ -55,8 +65,8 @@ const Order& TrialCircuits::order_of(const RankedCircuit& ranked) {
 Circuit TrialCircuits::of(const Trial& trial) {
   const Graph graph = plan_.graph(plan_.samples[plan_.conditions[trial.condition].sample].site.model);
   Circuit circuit = match(
-      trial.circuit,
-      [&](Anchor anchor) { return anchor == Anchor::Full ? Circuit::full(graph) : Circuit::empty(graph); },
+      trial.circuit, [&](Anchor anchor) { return anchor_circuit(graph, anchor); },
+      [](PatchedSlice) -> Circuit { throw std::logic_error("a slice is no circuit"); },
       [](const CircuitFile* file) { return file->circuit; },
       [&](const RankedCircuit& ranked) { return top(order_of(ranked), ranked.count); });
   return match(

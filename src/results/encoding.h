@@ -24,7 +24,7 @@ struct PartialSum {
 struct Measured {
   std::vector<double> values;  // [examples]
   std::size_t nodes = 0;       // of the trial's circuit
-  std::size_t edges = 0;
+  std::size_t edges = 0;       // or its neurons, at that level
 };
 
 // A batch's table has a column for each trial and metric. It has a row for each example, which holds the bits

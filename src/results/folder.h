@@ -40,7 +40,7 @@ struct StorePaths {
 
   std::filesystem::path root;
   // A training that has not finished has the file KEY.checkpoint in `scores`.
-  std::filesystem::path scores = root / "scores";  // by key: [sources, destinations], in kScoreQuantum
+  std::filesystem::path scores = root / "scores";  // by key: ScoreSource::entries, in kScoreQuantum
   std::filesystem::path values = root / "values";  // a table per batch, with its trials' keys as words
   std::filesystem::path parts = root / "parts";    // units' partial sums, until the whole sum is stored
   std::filesystem::path progress = root / "progress";

@@ -4,7 +4,7 @@
 
 #include "plan/plan.h"
 
-// Under `keep: correct` and the size `smallest`, what a cell computes depends on earlier results. Such a cell
+// Under `keep` and the size `smallest`, what a cell computes depends on earlier results. Such a cell
 // is pending, and names the trials that it waits for: its probes. Once a stage has stored them, the job is
 // planned again with their values. The cells and their order never change.
 namespace circuitsweep {

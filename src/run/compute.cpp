@@ -118,6 +118,7 @@ PartialSum RoundComputer::evaluate(const Batch& batch, const Unit& unit, Engine&
 // A column for each trial and metric. Only a batch's first unit counts the circuits' nodes and edges.
 std::vector<Measured> RoundComputer::measure(const Batch& batch, const Unit& unit, Engine& engine,
                                              const Reference& reference) {
+  if (batch.slices) return measure_slices(batch, engine, reference);
   const Condition& condition = plan_.conditions[batch.condition];
   const Sample& sample = plan_.samples[condition.sample];
   std::vector<Circuit> circuits;        // the distinct circuits of the trials
@@ -142,8 +143,23 @@ std::vector<Measured> RoundComputer::measure(const Batch& batch, const Unit& uni
     if (plan_.trials[trial].is(Anchor::Corrupted))
       metrics = engine.corrupted_metrics(reference, condition.metrics);
     const std::size_t nodes = adds_counts ? count_nodes(circuits[circuit]) : 0;
-    const std::size_t edges = adds_counts ? count_edges(circuits[circuit]) : 0;
+    const std::size_t edges =
+        adds_counts ? (condition.neurons ? count_neurons : count_edges)(circuits[circuit]) : 0;
     for (std::vector<double>& values : metrics) columns.push_back({std::move(values), nodes, edges});
+  }
+  return columns;
+}
+
+// The engine gets the whole group even if the batch has only some of it, so that the bits are always the
+// same.
+std::vector<Measured> RoundComputer::measure_slices(const Batch& batch, Engine& engine,
+                                                    const Reference& reference) const {
+  std::vector<MetricValues> results = engine.patch_slices(
+      reference, plan_.slice_groups[batch.slices.value()].slices, plan_.conditions[batch.condition].metrics);
+  std::vector<Measured> columns;
+  for (const Index<Trial> trial : batch.trials) {
+    for (std::vector<double>& values : results[plan_.trials[trial].slice()->place])
+      columns.push_back({.values = std::move(values)});
   }
   return columns;
 }

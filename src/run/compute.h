@@ -35,6 +35,7 @@ class RoundComputer {
   PartialSum evaluate(const Batch& batch, const Unit& unit, Engine& engine, const Reference& reference);
   std::vector<Measured> measure(const Batch& batch, const Unit& unit, Engine& engine,
                                 const Reference& reference);
+  std::vector<Measured> measure_slices(const Batch& batch, Engine& engine, const Reference& reference) const;
   const std::string* failure_of(std::optional<Sum> sum) const;
   Means zero_means(Index<MeanSource> source) const;
   Means& means(Index<MeanSource> source);

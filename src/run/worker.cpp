@@ -18,7 +18,7 @@ namespace {
 std::string cache_key(const Block& block, const RankContext& rank) {
   static const std::string kProcessor = processor_name() + cpu_arithmetic();
   const std::string kind = rank.card() ? kind_of(*rank.card()) : kProcessor;
-  return Hasher().add(block.key).add(kRoundingVersion).add(kind).hex();
+  return Hasher().add(block.reference_key).add(kRoundingVersion).add(kind).hex();
 }
 
 }  // namespace

@@ -29,7 +29,8 @@ std::size_t vocabulary_bytes(const BlockCost& cost, const std::vector<Metric>& m
 // The engine's working memory for one unit.
 std::size_t working_bytes(const Plan& plan, const Work& work, const Unit& unit) {
   const BlockCost& cost = plan.blocks[unit.block].cost;
-  const auto patched_run = [&](Fill fill) {
+  const auto patched_run = [&](Fill fill, bool neurons) {
+    if (neurons) return cost.neuron_bytes;
     return is_ablation(fill) ? cost.ablation_bytes : cost.patching_bytes;
   };
   return match(
@@ -39,12 +40,15 @@ std::size_t working_bytes(const Plan& plan, const Work& work, const Unit& unit) 
         const Fill against = scores.attribution.against;
         const std::size_t gradients =
             is_ablation(against) ? cost.ablated_attribution_bytes : cost.attribution_bytes;
-        return (scores.is_exact() ? patched_run(against) : gradients) +
+        return (scores.is_exact() ? patched_run(against, scores.attribution.level == Level::Neuron)
+                                  : gradients) +
                vocabulary_bytes(cost, {scores.attribution.metric});
       },
       [&](Index<Batch> batch) {
         const Condition& condition = plan.conditions[work.batch(batch).condition];
-        return patched_run(condition.intervention.fill) + vocabulary_bytes(cost, condition.metrics);
+        return (work.batch(batch).slices ? cost.map_bytes
+                                         : patched_run(condition.intervention.fill, condition.neurons)) +
+               vocabulary_bytes(cost, condition.metrics);
       });
 }
 
@@ -99,7 +103,8 @@ CostEstimate training_memory(const TrainingRound& round, const RoundLimits& limi
 std::size_t compared_circuit_bytes(const Plan& plan) {
   std::size_t most = 0;
   for (const Series& series : plan.series) {
-    const std::size_t bit_sets = series.sizes * plan.graph(series.site.model).entries() / CHAR_BIT;
+    const std::size_t bit_sets =
+        series.sizes * score_entries(plan.graph(series.site.model), series.level) / CHAR_BIT;
     const std::size_t rankings = traits(plan.entry_of(series).method).trains_each_size ? series.sizes : 1;
     if (series.ranking) most = std::max(most, bit_sets + rankings * plan.members_of(series) * sizeof(double));
   }
@@ -114,7 +119,7 @@ std::uint64_t output_memory(const Plan& plan) {
   constexpr std::size_t kStatisticBytes = kResamples * sizeof(double);
   const std::size_t cells = plan.cells.size();
   const std::size_t seeds = plan.job().seeds.size();
-  return cells * kBytesPerCell + cells / seeds * kBytesPerSummaryRow +
+  return cells * kBytesPerCell + plan.circuit_cells().size() / seeds * kBytesPerSummaryRow +
          seeds * kStatisticsPerSeed * kStatisticBytes +
          std::min(cells * kStatisticBytes, 2 * kHeldResampleBytes) + compared_circuit_bytes(plan);
 }
@@ -144,6 +149,8 @@ CostEstimate estimate_cost(const Plan& plan, const Work& work, const RoundLimits
         cost.exact_flops += unit.flops;
         cost.exact_runs += (part->end_member - part->first_member) * unit.positions.size();
       }
+      if (const auto* batch = std::get_if<Index<Batch>>(&unit.sum); batch && work.batch(*batch).slices)
+        cost.map_flops += unit.flops;
       if (!blocks.insert(unit.block).second) continue;
       cost.reference_flops += plan.blocks[unit.block].cost.reference_flops;
       cost.references += plan.blocks[unit.block].cost.reference_bytes;

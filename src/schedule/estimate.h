@@ -20,6 +20,7 @@ struct CostEstimate {
   std::size_t units = 0;
   double exact_flops = 0;      // part of `flops`
   std::size_t exact_runs = 0;  // one for each example and each member knocked out
+  double map_flops = 0;        // part of `flops`
   std::size_t trainings = 0;   // part of `units`
   double training_flops = 0;  // part of `flops`, with what the ranks that wait for a training could have done
   double flops = 0;           // with every block's reference runs computed once

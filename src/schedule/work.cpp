@@ -19,20 +19,38 @@ constexpr double kEdgeCostScale = 1.5;
 constexpr double kEdgeCostExponent = 0.3;
 constexpr std::size_t kEdgesPerAcdcEdge = 100;  // a guess at how few edges `acdc` keeps
 
+// A run of neurons computes all of the attention, and the MLPs in proportion to their live neurons.
+double fraction_with_neurons(const Architecture& model, double live) {
+  const double attention = 2.0 * model.d_head * (model.heads + model.kv_heads);
+  const double mlp = (model.gated_mlp ? 3.0 : 2.0) * model.d_mlp;
+  return (attention + live * mlp) / (attention + mlp);
+}
+
 // About what fraction of the model the engine computes for a trial. It serves only to order and to estimate
-// the work. The anchors, and circuits that equal the empty or the full circuit, are next to free.
+// the work. The unpatched runs, and circuits with no edge or with every edge, are next to free.
 double computed_fraction(const Plan& plan, const Trial& trial) {
+  const Condition& condition = plan.conditions[trial.condition];
+  const Architecture& model = plan.architecture(plan.samples[condition.sample].site.model);
+  const bool fixes_circuit = condition.intervention.fixes_circuit;
   const auto of_members = [&](Level level, std::size_t count, std::size_t all) {
-    if (count == 0 || (count == all && level == Level::Edge)) return 0.0;
-    if (plan.conditions[trial.condition].intervention.fixes_circuit) return 1.0;
     const double fraction = static_cast<double>(count) / static_cast<double>(all);
+    if (level == Level::Neuron) return fraction_with_neurons(model, fixes_circuit ? 1 - fraction : fraction);
+    if (count == 0 || (count == all && level == Level::Edge)) return 0.0;
+    if (fixes_circuit) return 1.0;
     if (level == Level::Node) return std::sqrt(fraction);
     return std::min(1.0, kEdgeCostScale * std::pow(fraction, kEdgeCostExponent));
   };
   return match(
-      trial.circuit, [](Anchor) { return 0.0; },
+      trial.circuit, [](PatchedSlice) { return 1.0; },
+      [&](Anchor anchor) {
+        const bool of_neurons = anchor == Anchor::NoNeurons || anchor == Anchor::AllNeurons;
+        return of_neurons ? of_members(Level::Neuron, anchor == Anchor::AllNeurons ? 1 : 0, 1) : 0.0;
+      },
       [&](const CircuitFile* file) {
-        return of_members(Level::Node, count_nodes(file->circuit), file->circuit.graph().sources());
+        const Circuit& circuit = file->circuit;
+        if (condition.neurons)
+          return of_members(Level::Neuron, count_neurons(circuit), circuit.graph().neurons());
+        return of_members(Level::Node, count_nodes(circuit), circuit.graph().sources());
       },
       [&](const RankedCircuit& ranked) {
         const ScoreSource& source = plan.scores[ranked.scores];
@@ -40,6 +58,10 @@ double computed_fraction(const Plan& plan, const Trial& trial) {
         const bool is_acdc = source.trained() && source.trained()->is_acdc();
         return of_members(ranked.level, is_acdc ? all / kEdgesPerAcdcEdge : ranked.count, all);
       });
+}
+
+std::optional<Index<SliceGroup>> slice_group(const Trial& trial) {
+  return trial.slice() ? std::optional(trial.slice()->group) : std::nullopt;
 }
 
 }  // namespace
@@ -91,21 +113,44 @@ std::set<int> Work::models() const {
 
 // A batch is stored whole, so a resumed job cuts the same batches again, and finds their partial sums.
 void Work::add_batches(Indices<Trial> trials) {
-  const auto condition = [&](Index<Trial> trial) { return plan_.trials[trial].condition; };
-  const auto same_condition = [&](Index<Trial> a, Index<Trial> b) { return condition(a) == condition(b); };
-  std::ranges::stable_sort(trials, {}, condition);
-  for (const auto of_condition : trials | std::views::chunk_by(same_condition)) {
-    for (const auto members : of_condition | std::views::chunk(kBatchTrials)) {
-      Batch batch{.condition = condition(members.front()), .trials = {std::from_range, members}};
-      Hasher hasher;
-      for (const Index<Trial> trial : members) {
-        hasher.add(plan_.trials[trial].key);
-        batch.passes += computed_fraction(plan_, plan_.trials[trial]);
-      }
-      batch.key = hasher.hex();
-      batches_.add(std::move(batch));
+  const auto kind = [&](Index<Trial> trial) {
+    return std::pair(plan_.trials[trial].condition, slice_group(plan_.trials[trial]));
+  };
+  const auto same_kind = [&](Index<Trial> a, Index<Trial> b) { return kind(a) == kind(b); };
+  std::ranges::stable_sort(trials, {}, kind);
+  BlockPairs pairs;
+  for (const auto alike : trials | std::views::chunk_by(same_kind)) {
+    const std::size_t most = plan_.trials[alike.front()].slice() ? alike.size() : kBatchTrials;
+    for (const auto members : alike | std::views::chunk(most)) add_batch(members, pairs);
+  }
+}
+
+void Work::add_batch(std::span<const Index<Trial>> trials, BlockPairs& pairs) {
+  const Trial& first = plan_.trials[trials.front()];
+  Batch batch{
+      .condition = first.condition, .trials = {std::from_range, trials}, .slices = slice_group(first)};
+  Hasher hasher;
+  double passes = 0;
+  for (const Index<Trial> trial : trials) {
+    hasher.add(plan_.trials[trial].key);
+    passes += computed_fraction(plan_, plan_.trials[trial]);
+  }
+  batch.key = hasher.hex();
+  const Condition& condition = plan_.conditions[batch.condition];
+  for (const auto& [index, positions] : plan_.samples[condition.sample].blocks) {
+    const Block& block = plan_.blocks[index];
+    if (batch.slices) {
+      if (!pairs.contains(index)) pairs[index] = block.pairs_to_run();
+      batch.flops.push_back(slice_flops(plan_.architecture(block.model), pairs[index],
+                                        plan_.slice_groups[*batch.slices].slices, condition.metrics));
+    } else {
+      double readout = 0;
+      for (const Metric metric : condition.metrics) readout += block.cost.readout_flops(metric);
+      batch.flops.push_back(passes * block.cost.pass_flops(condition.intervention.fill).forward +
+                            static_cast<double>(trials.size()) * readout);
     }
   }
+  batches_.add(std::move(batch));
 }
 
 std::optional<Index<MeanSource>> Work::local_means(Sum sum) const {
@@ -147,20 +192,21 @@ SumLayout Work::layout(Sum sum) const {
       sum,
       [&](Index<ScoreSource> index) -> SumLayout {
         const ScoreSource& source = plan_.scores[index];
-        if (source.trained()) return {.key = source.key, .rows = 1, .width = source.graph.entries()};
+        if (source.trained()) return {.key = source.key, .rows = 1, .width = source.entries()};
         // A partial sum holds whole rows, and a unit of `exact` scores only a few entries.
-        const std::size_t rows = source.discovered()->is_exact() ? source.graph.entries() : 1;
+        const std::size_t rows = source.discovered()->is_exact() ? source.entries() : 1;
         return {.key = source.key,
                 .samples = {source.discovered()->sample},
                 .rows = rows,
-                .width = source.graph.entries() / rows};
+                .width = source.entries() / rows};
       },
       [&](Index<MeanSource> index) -> SumLayout {
         const MeanSource& source = plan_.means[index];
         return {.key = source.key,
                 .samples = source.samples,
                 .rows = static_cast<std::size_t>(source.bins.size()),
-                .width = mean_width(plan_.architecture(plan_.samples[source.samples.front()].site.model))};
+                .width = mean_width(plan_.architecture(plan_.samples[source.samples.front()].site.model),
+                                    source.bins.options())};
       },
       [&](Index<Batch> index) -> SumLayout {
         const Condition& condition = plan_.conditions[batches_[index].condition];
@@ -190,13 +236,7 @@ double Work::flops(const Unit& unit) const {
       [&](Index<ScoreSource>) {
         return attribution_flops(plan_.architecture(block.model), *attribution(unit), block.cost);
       },
-      [&](Index<Batch> batch) {
-        const Condition& condition = plan_.conditions[batches_[batch].condition];
-        double readout = 0;
-        for (const Metric metric : condition.metrics) readout += block.cost.readout_flops(metric);
-        return batches_[batch].passes * block.cost.pass_flops(condition.intervention.fill).forward +
-               static_cast<double>(batches_[batch].trials.size()) * readout;
-      });
+      [&](Index<Batch> batch) { return batches_[batch].flops[unit.ordinal]; });
   return kUnitOverhead * block.cost.reference_flops + engine_flops;
 }
 

@@ -32,7 +32,8 @@ struct Batch {
   std::string key;
   Index<Condition> condition;
   Indices<Trial> trials;
-  double passes = 0;  // about how many runs of the whole model they cost
+  std::optional<Index<SliceGroup>> slices;  // set if the trials are of a map, and then all of this group
+  std::vector<double> flops;                // the engine's, by block of the condition's sample
 };
 
 // A table of whole numbers to which each block of some samples adds a partial sum, in any order. It holds
@@ -112,7 +113,10 @@ class Work {
     std::size_t last = 0;
   };
 
+  using BlockPairs = std::map<Index<Block>, std::vector<Pair>>;  // copies, so that each is made once
+
   void add_batches(Indices<Trial> trials);
+  void add_batch(std::span<const Index<Trial>> trials, BlockPairs& pairs);
   double flops(const Unit& unit) const;
   bool means_starve_ranks(const RoundLimits& limits) const;  // this and the next are in rounds.cpp
   void add_rounds(const RoundLimits& limits);

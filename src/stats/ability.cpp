@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <ranges>
 
 namespace circuitsweep {
@@ -12,6 +13,10 @@ double chance_of(Metric metric, std::span<const Pair* const> pairs) {
     return static_cast<double>(pair->correct.size()) /
            static_cast<double>(pair->correct.size() + pair->incorrect.size());
   });
+}
+
+Resampled against_chance(const Resampled& run, const Resampled& corrupt, Metric metric) {
+  return traits(metric).chance == Chance::Corrupted ? combine(run, corrupt, std::minus<>()) : run;
 }
 
 std::optional<bool> is_above_chance(const Estimate& mean, Metric metric, double chance) {

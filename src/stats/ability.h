@@ -17,6 +17,10 @@ inline constexpr std::size_t kFewestPairs = 20;
 // The mean metric of a model that guesses. It means nothing for a metric with Chance::None.
 double chance_of(Metric metric, std::span<const Pair* const> pairs);
 
+// What is set against chance: a run's mean metric or, if the corrupted prompts stand for chance, its lead
+// over theirs. The functions below take such values.
+Resampled against_chance(const Resampled& run, const Resampled& corrupt, Metric metric);
+
 // Whether the whole interval of a mean metric is above `chance`. Empty if the metric has no chance level, or
 // the mean is NaN.
 std::optional<bool> is_above_chance(const Estimate& mean, Metric metric, double chance);

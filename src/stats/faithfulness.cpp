@@ -61,14 +61,17 @@ Findings findings_of(const Faithfulness& scores, std::span<const Terms> seeds, c
   constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
   const Criterion criterion = criterion_under(setup.intervention, setup.criterion);
   const auto whole = [&](const Terms& terms) { return denominator(terms, criterion); };
-  Findings findings{
-      .task = task_findings(each_seed(seeds, &Terms::clean), setup.metric, setup.chance, setup.witnessed),
-      .tested = by_criterion(criterion, scores.score, scores.score_vs_corrupt, scores.ratio)
-                    .value_or(Estimate{kNaN, kNaN, kNaN}),
-      .denominator = mean_estimate(each_seed(seeds, whole))};
+  const auto run = [&](Resampled Terms::* term) {
+    return each_seed(
+        seeds, [&](const Terms& terms) { return against_chance(terms.*term, terms.corrupt, setup.metric); });
+  };
+  Findings findings{.task = task_findings(run(&Terms::clean), setup.metric, setup.chance, setup.witnessed),
+                    .tested = by_criterion(criterion, scores.score, scores.score_vs_corrupt, scores.ratio)
+                                  .value_or(Estimate{kNaN, kNaN, kNaN}),
+                    .denominator = mean_estimate(each_seed(seeds, whole))};
   if (!is_knockout(setup.intervention)) {
     findings.above_chance =
-        is_above_chance(estimate(mean_over_seeds(each_seed(seeds, &Terms::raw))), setup.metric, setup.chance);
+        is_above_chance(estimate(mean_over_seeds(run(&Terms::raw))), setup.metric, setup.chance);
   }
   return findings;
 }
@@ -120,7 +123,9 @@ Faithfulness faithfulness(std::span<const Terms> seeds, const TestSetup& setup) 
   Faithfulness result{.status = scores.empty() ? ScoreStatus::Degenerate : ScoreStatus::Ok,
                       .score = mean_estimate(scores),
                       .score_vs_corrupt = mean_estimate(each_normalized(seeds, Criterion::ScoreVsCorrupt)),
-                      .ratio = mean_estimate(each_normalized(seeds, Criterion::Ratio)),
+                      .ratio = has_ratio(setup.metric)
+                                   ? mean_estimate(each_normalized(seeds, Criterion::Ratio))
+                                   : std::nullopt,
                       .clean = clean};
   result.findings = findings_of(result, seeds, setup);
   const Criterion criterion = criterion_under(setup.intervention, setup.criterion);

@@ -27,6 +27,9 @@ constexpr Criterion criterion_under(Intervention intervention, Criterion wanted)
   return is_knockout(intervention) ? Criterion::Score : wanted;
 }
 
+// A log-probability is below zero, so its ratio to the clean run's would rise as a circuit gets worse.
+constexpr bool has_ratio(Metric metric) { return traits(metric).chance != Chance::Corrupted; }
+
 // Chooses among three values, which are given in the order of Criterion.
 template <class T>
 T by_criterion(Criterion criterion, const T& score, const T& score_vs_corrupt, const T& ratio) {
@@ -84,7 +87,7 @@ struct Faithfulness {
   // Each of the three is empty if its denominator vanishes. Under NotFinite, all are empty.
   std::optional<Estimate> score;             // (raw - empty) / (full - empty)
   std::optional<Estimate> score_vs_corrupt;  // (raw - corrupt) / (clean - corrupt)
-  std::optional<Estimate> ratio;             // raw / clean
+  std::optional<Estimate> ratio;             // raw / clean, if has_ratio
   std::optional<double> score_sd;            // between seeds, if there are several
   Estimate clean;
   Findings findings;

@@ -22,8 +22,6 @@ bool agree(const std::string& first, const std::string& second, double tolerance
          std::abs(*a - *b) <= tolerance * std::max({1.0, std::abs(*a), std::abs(*b)});
 }
 
-constexpr std::size_t kLabelCount = count_fields<CellLabels>();
-
 // New columns go last, so those up to this one are in the tables of every release.
 constexpr std::string_view kLastRequiredColumn = "found_dataset";
 // The verdicts of a table without this column were decided without regard to the number of distinct pairs.
@@ -35,17 +33,50 @@ Json flat_settings(Json manifest) {
   return manifest.flatten();
 }
 
-// Labels stay text, so that files can be compared even if this version does not know their values.
-Fields leading_labels(const Fields& row) { return {row.begin(), row.begin() + kLabelCount}; }
+void check_labels(std::string_view file, const Fields& header, const Fields& labels) {
+  if (!std::ranges::starts_with(header, labels))
+    throw InputError(std::format("a {} must start with the columns {}", file, join(labels, ",")));
+}
 
 void check_sweep_header(const Fields& header) {
-  const Fields labels = column_names<CellLabels>();
-  if (!std::ranges::starts_with(header, labels))
-    throw InputError(std::format("a sweep.csv must start with the columns {}", join(labels, ",")));
+  check_labels(output::kSweep, header, column_names<CellLabels>());
   for (const std::string& name : column_names<SweepRow>()) {
     if (!std::ranges::contains(header, name)) throw InputError(std::format("has no column `{}`", name));
     if (name == kLastRequiredColumn) break;
   }
+}
+
+// Both tables start with the columns `names`, which are their labels. Labels stay text, so that files can be
+// compared even if this version does not know their values.
+std::vector<std::string> differing_rows(const Fields& names, const Fields& left_out,
+                                        const std::vector<Fields>& first, const std::vector<Fields>& second,
+                                        double tolerance) {
+  const auto leading_labels = [&](const Fields& row) {
+    return Fields(std::from_range, std::span(row).first(names.size()));
+  };
+  std::multimap<Fields, std::size_t> unmatched;
+  for (std::size_t row = 1; row < second.size(); ++row) unmatched.emplace(leading_labels(second[row]), row);
+
+  std::vector<std::string> lines;
+  for (const Fields& row : std::span(first).subspan(1)) {
+    const auto match = unmatched.extract(leading_labels(row));
+    Fields changes;
+    if (!match) changes.emplace_back("only in the first");
+    for (std::size_t column = names.size(); match && column < row.size(); ++column) {
+      if (std::ranges::contains(left_out, first.front()[column])) continue;
+      const std::size_t other =
+          std::ranges::find(second.front(), first.front()[column]) - second.front().begin();
+      if (agree(row[column], second[match.mapped()][other], tolerance)) continue;
+      changes.push_back(std::format("{} '{}' against '{}'", first.front()[column], row[column],
+                                    second[match.mapped()][other]));
+    }
+    if (!changes.empty())
+      lines.push_back(
+          std::format("{}: {}", describe_labels(names, leading_labels(row)), join(changes, ", ")));
+  }
+  for (const auto& [labels, row] : unmatched)
+    lines.push_back(describe_labels(names, labels) + ": only in the second");
+  return lines;
 }
 
 }  // namespace
@@ -54,8 +85,17 @@ std::vector<Fields> read_sweep(const std::filesystem::path& folder) {
   std::vector<Fields> table = read_table(folder / output::kSweep);
   with_origin((folder / output::kSweep).string(), [&] {
     check_sweep_header(table.front());
-    if (table.size() == 1) throw InputError("has no cells");
+    if (table.size() == 1 && read_maps(folder).size() == 1) throw InputError("has no cells");
   });
+  return table;
+}
+
+std::vector<Fields> read_maps(const std::filesystem::path& folder) {
+  const std::filesystem::path path = folder / output::kMapTable;
+  if (!std::filesystem::exists(path)) return {column_names<MapRow>()};
+  std::vector<Fields> table = read_table(path);
+  with_origin(path.string(),
+              [&] { check_labels(output::kMapTable, table.front(), column_names<MapLabels>()); });
   return table;
 }
 
@@ -95,28 +135,13 @@ std::vector<std::string> differing_cells(const std::vector<Fields>& first, const
   check_sweep_header(second.front());
   Fields left_out = columns_left_out(first.front(), second.front());
   left_out.emplace_back("dtype");  // It is a setting, and runs are compared to see what it changes.
-  std::multimap<Fields, std::size_t> unmatched;
-  for (std::size_t row = 1; row < second.size(); ++row) unmatched.emplace(leading_labels(second[row]), row);
+  return differing_rows(column_names<CellLabels>(), left_out, first, second, tolerance);
+}
 
-  std::vector<std::string> lines;
-  for (const Fields& row : std::span(first).subspan(1)) {
-    const auto match = unmatched.extract(leading_labels(row));
-    Fields changes;
-    if (!match) changes.emplace_back("only in the first");
-    for (std::size_t column = kLabelCount; match && column < row.size(); ++column) {
-      if (std::ranges::contains(left_out, first.front()[column])) continue;
-      const std::size_t other =
-          std::ranges::find(second.front(), first.front()[column]) - second.front().begin();
-      if (agree(row[column], second[match.mapped()][other], tolerance)) continue;
-      changes.push_back(std::format("{} '{}' against '{}'", first.front()[column], row[column],
-                                    second[match.mapped()][other]));
-    }
-    if (!changes.empty())
-      lines.push_back(std::format("{}: {}", describe_labels(leading_labels(row)), join(changes, ", ")));
-  }
-  for (const auto& [labels, row] : unmatched)
-    lines.push_back(describe_labels(labels) + ": only in the second");
-  return lines;
+std::vector<std::string> differing_map_cells(const std::vector<Fields>& first,
+                                             const std::vector<Fields>& second, double tolerance) {
+  return differing_rows(column_names<MapLabels>(), columns_left_out(first.front(), second.front()), first,
+                        second, tolerance);
 }
 
 }  // namespace circuitsweep

@@ -9,9 +9,12 @@
 
 namespace circuitsweep {
 
-// The lines of a folder's sweep.csv, header first. Throws InputError if it has no cell, or if it lacks a
-// label or a value that every release has written.
+// The lines of a folder's sweep.csv, header first. Throws InputError if the folder has no cell, or if the
+// table lacks a label or a value that every release has written.
 std::vector<Fields> read_sweep(const std::filesystem::path& folder);
+
+// The same for maps.csv. A folder without that file gives the header alone.
+std::vector<Fields> read_maps(const std::filesystem::path& folder);
 
 // The columns that differing_cells leaves out: those that only one table has, and the intervals and what
 // follows from them if the tables were made by different rules.
@@ -26,5 +29,9 @@ std::vector<std::string> differing_settings(const Json& first, const Json& secon
 // Throws InputError if a table lacks a column that read_sweep requires.
 std::vector<std::string> differing_cells(const std::vector<Fields>& first, const std::vector<Fields>& second,
                                          double tolerance);
+
+// The same for two results of read_maps.
+std::vector<std::string> differing_map_cells(const std::vector<Fields>& first,
+                                             const std::vector<Fields>& second, double tolerance);
 
 }  // namespace circuitsweep

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <format>
+#include <functional>
 #include <ranges>
 #include <utility>
 
@@ -12,6 +13,8 @@ namespace circuitsweep {
 namespace {
 
 constexpr std::size_t kShownRows = 200;
+constexpr std::size_t kShownGrids = 24;
+constexpr std::size_t kShownMapCells = 3;  // of each grid
 
 // Rounds the number that summary.csv holds. Rounding the exact value instead could show 0.012 for a mean that
 // is just below 0.0125, beside 0.0125 in the file.
@@ -21,6 +24,10 @@ std::string rounded(double value, int decimals = 3, int width = 6) {
   return std::format("{:{}.{}f}", parse_number<double>(field_text(value)).value_or(value), width, decimals);
 }
 
+std::string interval_text(const Estimate& score) {
+  return std::isnan(score.value) ? "" : std::format("[{}, {}]", rounded(score.low), rounded(score.high));
+}
+
 // Whether a column is shown as summary.csv has it.
 bool is_setup(const std::string& name) {
   return std::ranges::contains(column_names<SummaryLabels>(), name) || name == "seeds" || name == "n" ||
@@ -28,14 +35,14 @@ bool is_setup(const std::string& name) {
 }
 
 // The other columns of one row, each with its heading.
-std::vector<std::pair<std::string_view, std::string>> outcome(const SummaryRow& row, Criterion criterion) {
-  const std::string interval = std::format("[{}, {}]", rounded(row.score.low), rounded(row.score.high));
-  std::vector<std::pair<std::string_view, std::string>> columns{
-      {"nodes", rounded(row.nodes, 0, 5)},
-      {" edges", rounded(row.edges, 0)},
-      {"   raw", rounded(row.raw)},
-      {" score", rounded(row.score.value)},
-      {"95% interval", std::isnan(row.score.value) ? "" : interval}};
+std::vector<std::pair<std::string_view, std::string>> outcome(const SummaryRow& row, Criterion criterion,
+                                                              bool with_neurons) {
+  std::vector<std::pair<std::string_view, std::string>> columns{{"nodes", rounded(row.nodes, 0, 5)},
+                                                                {" edges", rounded(row.edges, 0)},
+                                                                {"   raw", rounded(row.raw)},
+                                                                {" score", rounded(row.score.value)},
+                                                                {"95% interval", interval_text(row.score)}};
+  if (with_neurons) columns.emplace(columns.begin() + 2, "neurons", rounded(row.neurons, 0, 7));
   if (criterion != Criterion::Score)
     columns.emplace_back(name_in(kCriteria, criterion), rounded(row.under(criterion).value));
   columns.emplace_back("verdict", field_text(row.verdict));
@@ -87,8 +94,9 @@ std::string SummaryDisplay::text(Criterion criterion) const {
     table.front().push_back(name);
     for (const auto& [i, line] : std::views::enumerate(lines)) table[i + 1].push_back(line[column]);
   }
+  const bool with_neurons = std::ranges::contains(rows_, Level::Neuron, &SummaryRow::level);
   for (const auto& [i, row] : std::views::enumerate(rows_)) {
-    for (const auto& [heading, field] : outcome(row, criterion)) {
+    for (const auto& [heading, field] : outcome(row, criterion, with_neurons)) {
       if (i == 0) table.front().emplace_back(heading);
       table[i + 1].push_back(field);
     }
@@ -98,6 +106,47 @@ std::string SummaryDisplay::text(Criterion criterion) const {
   std::string text = aligned({common}) + '\n' + aligned(table);
   if (total_ > rows_.size())
     text += std::format("and {} more rows in {}\n", total_ - rows_.size(), SummaryRow::kFile);
+  return text;
+}
+
+void MapDisplay::add(std::span<const MapRow> grid) {
+  if (++grids_ > kShownGrids) return;
+  const MapRow& first = grid.front();
+  const std::string heading =
+      std::format("model={} dataset={} seed={} metric={} n={}", first.model, first.dataset, first.seed,
+                  field_text(first.metric), first.examples);
+  auto table = std::ranges::find(tables_, heading, &Table::heading);
+  if (table == tables_.end()) {
+    table = tables_.insert(
+        table, {.heading = heading,
+                .clean = first.clean,
+                .corrupt = first.corrupt,
+                .lines = {{"map", "layer", "head", "position", "token", " score", "95% interval"}}});
+  }
+  std::vector<const MapRow*> scored;
+  for (const MapRow& row : grid) {
+    if (!std::isnan(row.score.value)) scored.push_back(&row);
+  }
+  if (scored.empty()) table->lines.push_back({field_text(first.map), "", "", "", "", "", first.status});
+  std::ranges::stable_sort(scored, std::greater(),
+                           [](const MapRow* row) { return std::abs(row->score.value); });
+  for (const MapRow* row : scored | std::views::take(kShownMapCells)) {
+    table->lines.push_back({field_text(row->map), field_text(row->layer), field_text(row->head),
+                            field_text(row->position), row->token.empty() ? "" : quote(row->token),
+                            rounded(row->score.value), interval_text(row->score)});
+  }
+}
+
+std::string MapDisplay::text() const {
+  std::string text;
+  for (const auto& [heading, clean, corrupt, lines] : tables_) {
+    const std::string runs = std::format("clean={} corrupt={}", rounded(clean, 3, 1), rounded(corrupt, 3, 1));
+    text +=
+        std::format("{}{}\n{}", text.empty() ? "" : "\n",
+                    aligned({{"The strongest cells of each map:", heading + ' ' + runs}}), aligned(lines));
+  }
+  if (grids_ > kShownGrids)
+    text += std::format("and {} more maps in {}\n", grids_ - kShownGrids, MapRow::kFile);
   return text;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +26,25 @@ class SummaryDisplay {
  private:
   std::vector<SummaryRow> rows_;
   std::size_t total_ = 0;
+};
+
+// Shows the cells of the first maps whose scores are furthest from 0, in one table for each site, seed and
+// metric.
+class MapDisplay {
+ public:
+  void add(std::span<const MapRow> grid);
+  std::string text() const;
+
+ private:
+  struct Table {
+    std::string heading;
+    double clean = kNoValue;
+    double corrupt = kNoValue;
+    std::vector<Fields> lines;
+  };
+
+  std::vector<Table> tables_;
+  std::size_t grids_ = 0;
 };
 
 }  // namespace circuitsweep

@@ -30,7 +30,9 @@ class CellNamer {
  public:
   CellNamer(const Fields& header, const Json& manifest)
       : size_place_(std::ranges::find(header, "size") - header.begin()) {
-    for (const std::string& label : column_names<CellLabels>()) {
+    Fields labels = column_names<CellLabels>();
+    labels.append_range(column_names<MapLabels>());
+    for (const std::string& label : labels) {
       if (const auto found = std::ranges::find(header, label); found != header.end())
         label_places_.push_back(found - header.begin());
     }
@@ -79,7 +81,8 @@ std::string doubt_about(const fs::path& folder, const Json& manifest) {
 
 // Which results `out` has and `staged` lacks, or nothing. The other tables follow from sweep.csv's cells.
 std::string results_left_out(const fs::path& staged, const fs::path& out) {
-  for (const std::string_view table : {output::kSweep, output::kBaselines, output::kMinimality}) {
+  for (const std::string_view table :
+       {output::kSweep, output::kBaselines, output::kMinimality, output::kMapTable}) {
     const std::set<Fields> staying = cells_in(staged, table);
     const auto leaving = std::ranges::count_if(cells_in(out, table),
                                                [&](const Fields& cell) { return !staying.contains(cell); });
@@ -132,8 +135,23 @@ std::vector<fs::path> earlier_runs(const fs::path& out) {
   return folders;
 }
 
-bool sweep_was_edited(const fs::path& folder) {
-  return !changed_outputs(folder, read_manifest(folder), {std::string(output::kSweep)}).empty();
+bool was_edited(const fs::path& folder, std::string_view table) {
+  return fs::exists(folder / table) &&
+         !changed_outputs(folder, read_manifest(folder), {std::string(table)}).empty();
+}
+
+// Empty if earlier/ holds no cell that the folder's own table lacks.
+std::string note_on_table(const fs::path& out, const std::vector<fs::path>& earlier, std::string_view table) {
+  std::set<Fields> cells = cells_in(out, table);
+  const std::size_t shown = cells.size();
+  for (const fs::path& folder : earlier) {
+    if (!was_edited(folder, table)) cells.merge(cells_in(folder, table));
+  }
+  if (cells.size() == shown) return "";
+  const bool maps = table == output::kMapTable;
+  return std::format("{} cells of earlier jobs{} are not in the tables, but in {}; `gather{}` prints all {}",
+                     cells.size() - shown, maps ? "' maps" : "", (out / output::kEarlierFolder).string(),
+                     maps ? " --maps" : "", cells.size());
 }
 
 }  // namespace
@@ -154,15 +172,16 @@ void keep_replaced_outputs(const fs::path& staged, const fs::path& out) {
   log_line(std::format("the outputs that were here are kept in {}, because {}", place->string(), reason));
 }
 
-std::vector<Fields> gather_cells(const fs::path& out) {
-  const Fields columns = column_names<SweepRow>();
+std::vector<Fields> gather_cells(const fs::path& out, std::string_view file) {
+  const bool maps = file == output::kMapTable;
+  const Fields columns = maps ? column_names<MapRow>() : column_names<SweepRow>();
   std::vector<Fields> lines{columns};
   std::set<Fields> known;
   const auto add_cells = [&](const fs::path& folder) {
     const Json manifest = read_manifest(folder);
-    const std::vector<Fields> table = read_sweep(folder);
-    check_outputs(folder, manifest, {std::string(output::kSweep)});
-    const std::vector<std::size_t> places = find_columns(output::kSweep, table.front(), columns);
+    const std::vector<Fields> table = maps ? read_maps(folder) : read_sweep(folder);
+    check_outputs(folder, manifest, {std::string(file)});
+    const std::vector<std::size_t> places = find_columns(file, table.front(), columns);
     const CellNamer name_of(table.front(), manifest);
     for (const Fields& row : std::span(table).subspan(1)) {
       if (!known.insert(name_of(row)).second) continue;
@@ -172,8 +191,8 @@ std::vector<Fields> gather_cells(const fs::path& out) {
   };
   add_cells(out);
   for (const fs::path& folder : earlier_runs(out)) {
-    if (sweep_was_edited(folder)) {
-      log_line(std::format("{} was edited, and is left out", (folder / output::kSweep).string()));
+    if (was_edited(folder, file)) {
+      log_line(std::format("{} was edited, and is left out", (folder / file).string()));
     } else {
       add_cells(folder);
     }
@@ -185,14 +204,9 @@ std::string earlier_cells_note(const fs::path& out) {
   const std::vector<fs::path> folders = earlier_runs(out);
   if (folders.empty() || !fs::exists(out / output::kSweep)) return "";
   try {
-    std::set<Fields> cells = cells_in(out, output::kSweep);
-    const std::size_t shown = cells.size();
-    for (const fs::path& folder : folders) {
-      if (!sweep_was_edited(folder)) cells.merge(cells_in(folder, output::kSweep));
-    }
-    if (cells.size() == shown) return "";
-    return std::format("{} cells of earlier jobs are not in the tables, but in {}; `gather` prints all {}",
-                       cells.size() - shown, (out / output::kEarlierFolder).string(), cells.size());
+    Fields notes{note_on_table(out, folders, output::kSweep), note_on_table(out, folders, output::kMapTable)};
+    std::erase(notes, "");
+    return join(notes, ". ");
   } catch (const InputError& error) {
     return std::format("the cells of earlier jobs cannot be counted: {}", error.what());
   }

@@ -17,19 +17,23 @@ namespace {
 
 constexpr std::size_t kMaxManifestBytes = std::size_t{256} << 20;
 
-Json dataset_entry(const EncodedDataset& dataset) {
+Json dataset_entry(const EncodedDataset& dataset, const DatasetSpec& spec) {
   std::vector<const Pair*> pairs;
   for (const std::optional<Pair>& pair : dataset.pairs) {
     if (pair) pairs.push_back(&*pair);
   }
-  return {{"tokens", key_of(pairs)},
-          {"rows", dataset.pairs.size()},
-          {"dropped", dataset.pairs.size() - pairs.size()},
-          {"dropped_by_cause", dropped_by_cause(dataset)},
-          {"substituted", dataset.substituted}};
+  Json entry{{"tokens", key_of(pairs)},
+             {"rows", dataset.pairs.size()},
+             {"dropped", dataset.pairs.size() - pairs.size()},
+             {"dropped_by_cause", dropped_by_cause(dataset)},
+             {"substituted", dataset.substituted}};
+  if (const std::string key = answers_key(pairs); spec.needs_whole_answers && !key.empty())
+    entry["answers"] = key;
+  return entry;
 }
 
-Json model_entries(const Inputs& inputs) {
+Json model_entries(const Plan& plan) {
+  const Inputs& inputs = *plan.inputs;
   const Job& job = inputs.job;
   Json models = Json::object();
   const auto entry = [&](int model) -> Json& { return models[job.models[model].name]; };
@@ -42,8 +46,13 @@ Json model_entries(const Inputs& inputs) {
         {"weights", inputs.models[model].hash},
         {"commit", inputs.models[model].location.commit}};
   }
+  for (const Series& series : plan.series) {
+    if (series.level == Level::Neuron)
+      entry(series.site.model)["graph"]["d_mlp"] = plan.graph(series.site.model).d_mlp;
+  }
   for (const auto& [site, dataset] : inputs.encoded)
-    entry(site.model)["datasets"][job.datasets[site.dataset].name] = dataset_entry(dataset);
+    entry(site.model)["datasets"][job.datasets[site.dataset].name] =
+        dataset_entry(dataset, job.datasets[site.dataset].spec);
   for (const auto& [at, file] : inputs.circuit_files)
     entry(at.first)["circuits"][job.circuits[at.second].name] = file.key;
   for (const auto& [at, file] : inputs.score_files) {
@@ -90,7 +99,7 @@ Json make_manifest(const Plan& plan, const RankContext& rank) {
   const Job& job = plan.job();
   return {{"format", kManifestFormat},
           {"job", to_json(job)},
-          {"models", model_entries(*plan.inputs)},
+          {"models", model_entries(plan)},
           {"first_threshold", {{"value", job.threshold}, {"default", job.default_threshold}}},
           {"versions",
            {{"circuitsweep", CIRCUITSWEEP_VERSION},
@@ -111,8 +120,8 @@ Json make_manifest(const Plan& plan, const RankContext& rank) {
 
 Corrections corrections_in(const Json& manifest) {
   if (manifest["format"] == 1) return {};
-  constexpr std::size_t kUnrecorded = 5;  // the count in the releases that did not record it
-  return first_corrections(manifest.value(Json::json_pointer("/versions/corrections"), kUnrecorded));
+  return first_corrections(
+      manifest.value(Json::json_pointer("/versions/corrections"), kUnrecordedCorrectionCount));
 }
 
 Json without_private_details(Json manifest, const fs::path& out) {
@@ -141,8 +150,9 @@ Json read_manifest(const fs::path& out) {
 
 Graph graph_in_manifest(const Json& model) {
   const Json& shape = model.at("graph");
-  const Graph graph{shape.at("layers"), shape.at("heads"), shape.at("parallel_block")};
-  if (graph.layers <= 0 || graph.heads <= 0)
+  const Graph graph{shape.at("layers"), shape.at("heads"), shape.at("parallel_block"),
+                    shape.value("d_mlp", 0)};
+  if (graph.layers <= 0 || graph.heads <= 0 || graph.d_mlp < 0)
     throw InputError(std::format("{} is no model's graph", shape.dump()));
   return graph;
 }

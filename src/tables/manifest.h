@@ -29,7 +29,8 @@ void write_manifest(const Json& manifest, const std::filesystem::path& folder);
 // Throws InputError if the folder has no manifest, or one of a later format.
 Json read_manifest(const std::filesystem::path& out);
 
-// The graph of one entry of a manifest's `models`. Throws InputError if no model has such a graph.
+// The graph of one entry of a manifest's `models`. Its `d_mlp` is 0 unless the model has cells at neuron
+// level. Throws InputError if no model has such a graph.
 Graph graph_in_manifest(const Json& model);
 
 // The `first_threshold` of the folder's first run, if it has had one.

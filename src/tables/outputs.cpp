@@ -54,7 +54,7 @@ std::optional<SweepTables> write_outputs(const Plan& plan, const RankContext& ra
   }
   SweepTables tables = make_tables(plan, scorer);
   const StagingFolder staged(out);
-  write_results_h5(plan, results, scorer, staged.path() / output::kArrays);
+  write_results_h5(plan, results, scorer, tables.map_scores, staged.path() / output::kArrays);
   if (const std::size_t left_out = write_circuits(plan, results, staged.path() / output::kCircuitsFolder);
       left_out > 0) {
     log_line(std::format("circuits/ is full at {}; `export` writes the other {}",

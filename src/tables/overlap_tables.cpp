@@ -79,7 +79,7 @@ class CircuitSets {
   using Key = std::pair<Index<Cell>, Sources>;
 
   SeedCircuits make(const Series& series, const SeedTrials& trials) const {
-    const std::size_t bound = plan_.graph(series.site.model).entries();
+    const std::size_t bound = score_entries(plan_.graph(series.site.model), series.level);
     if (const CircuitFile* file = trials.front()->file())
       return {.sizes = {MemberSet(members_of(file->circuit), bound)}, .ranks = {{}}};
     SeedCircuits circuits;
@@ -207,7 +207,9 @@ CsvText<OverlapRow> overlap_table(const Plan& plan, const Scorer& scorer) {
   CsvText<OverlapRow> table;
   CircuitSets sets(plan, scorer.results());
   for (const auto& [first, second] : series_pairs(plan, {"model", "dataset", "circuit", "ranking"})) {
-    if (plan.graph(first->site.model) != plan.graph(second->site.model)) continue;
+    if (plan.graph(first->site.model) != plan.graph(second->site.model) ||
+        plan.members_of(*first) != plan.members_of(*second))
+      continue;
     const std::vector<SeedTrials> a = measured_trials(plan, scorer, *first);
     const std::vector<SeedTrials> b = measured_trials(plan, scorer, *second);
     if (a.empty() || b.empty()) continue;

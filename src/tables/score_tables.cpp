@@ -180,7 +180,7 @@ CsvText<BaselineRow> baselines_table(const Plan& plan, Scorer& scorer) {
 
 CsvText<MinimalityRow> minimality_table(const Plan& plan, Scorer& scorer) {
   CsvText<MinimalityRow> table;
-  for (const Cell& cell : plan.cells) {
+  for (const Cell& cell : plan.circuit_cells()) {
     if (plan.entry_of(plan.series[cell.series]).minimality) add_minimality(table, plan, scorer, cell);
   }
   return table;

@@ -8,15 +8,17 @@
 #include <utility>
 
 #include "base/hash.h"
+#include "plan/keys.h"
 
 namespace circuitsweep {
 namespace {
 
 // `verify` compares these texts with those of earlier releases, so they must not change.
-std::string no_circuit_text(CellState state, Method method) {
-  switch (state) {
+std::string no_circuit_text(const Plan& plan, const Cell& cell) {
+  switch (cell.state) {
     case CellState::NoSignal:
-      return std::format("no circuit: {} has no signal under kl (use eap-ig)", traits(method).name);
+      return std::format("no circuit: {} has no signal under kl (use eap-ig)",
+                         traits(plan.entry_of(plan.series[cell.series]).method).name);
     case CellState::NoSize:
       return "no circuit: no size meets the threshold on the discovery rows";
     case CellState::NoCorrectRows:
@@ -42,7 +44,7 @@ std::size_t count_distinct(const Sample& sample) {
   return std::set(std::from_range, sample.pairs | std::views::transform(id_of)).size();
 }
 
-// The sample from which `keep: correct` took this one.
+// The sample from which `keep` took this one.
 const Sample& drawn_sample(const Plan& plan, const Sample& kept) {
   return *std::ranges::find_if(plan.samples, [&](const Sample& sample) {
     return sample.site == kept.site && sample.key == kept.drawn_key;
@@ -109,31 +111,37 @@ Terms Scorer::terms(const Cell& cell, Index<Trial> trial) {
                few ? resample(cell, trial) : held_mean(cell, trial)};
 }
 
-// The model's accuracy on all the rows that were drawn, which is 1 on those that `keep: correct` kept.
-const Witness& Scorer::drawn_accuracy(Index<Sample> kept) {
+// The model's accuracy on all the rows that were drawn, which is 1 on those that `keep` kept.
+const Witness& Scorer::drawn_accuracy(Index<Sample> kept, Metric keep) {
   if (const Witness* held = accuracies_.find(kept)) return *held;
-  const auto question = [](const Pair* pair) {
-    return Hasher().add(pair->clean).add(pair->correct).add(pair->incorrect).seed();
+  const auto question = [&](const Pair* pair) {
+    const std::string answers = traits(keep).reads_whole_answers ? answers_key({&pair, 1}) : "";
+    return Hasher().add(pair->clean).add(pair->correct).add(pair->incorrect).add(answers).seed();
   };
   const std::set answered(std::from_range, plan_.samples[kept].pairs | std::views::transform(question));
   const std::vector<const Pair*>& drawn = drawn_sample(plan_, plan_.samples[kept]).pairs;
   const auto accuracy = [&](const Pair* pair) { return answered.contains(question(pair)) ? 1.0 : 0.0; };
   const std::vector values(std::from_range, drawn | std::views::transform(accuracy));
-  return accuracies_.insert(
-      kept, Witness{Metric::Accuracy, chance_of(Metric::Accuracy, drawn), Bootstrap::of(drawn).mean(values)},
-      kResamples * sizeof(double));
+  return accuracies_.insert(kept, Witness{keep, chance_of(keep, drawn), Bootstrap::of(drawn).mean(values)},
+                            kResamples * sizeof(double));
+}
+
+Resampled Scorer::clean_against_chance(const Cell& cell) {
+  const Anchors& anchors = plan_.anchors[cell.anchors];
+  const Resampled clean = held_mean(cell, anchors.clean);  // a copy, since the next call may drop it
+  return against_chance(clean, held_mean(cell, anchors.corrupt), plan_.metric_of(cell));
 }
 
 Witnesses Scorer::witnesses_of(const Cell& cell) {
   const DatasetEntry& dataset = plan_.dataset_of(plan_.series[cell.series]);
-  if (dataset.keep_correct) return {drawn_accuracy(plan_.sample_of(cell))};
+  if (dataset.keep) return {drawn_accuracy(plan_.sample_of(cell), *dataset.keep)};
   if (traits(plan_.metric_of(cell)).chance != Chance::None) return {};
   Witnesses witnesses;
   for (Cell other = cell; const auto& [index, metric] : std::views::enumerate(dataset.metrics)) {
     if (traits(metric).chance == Chance::None) continue;
     other.metric = static_cast<int>(index);
-    witnesses.push_back({metric, chance_of(metric, plan_.evaluated_rows(cell).pairs),
-                         held_mean(other, plan_.anchors[cell.anchors].clean)});
+    witnesses.push_back(
+        {metric, chance_of(metric, plan_.evaluated_rows(cell).pairs), clean_against_chance(other)});
   }
   return witnesses;
 }
@@ -142,10 +150,12 @@ Witnesses Scorer::witnesses_of(const Cell& cell) {
 Qualifiers Scorer::qualifiers_of(const Cell& cell, const ScoredCell& scored) const {
   const Series& series = plan_.series[cell.series];
   const CircuitFile* file = plan_.trials[*cell.raw].file();
-  Qualifiers qualifiers{.shares_rows = scored.shared_rows > 0,
-                        .has_random_circuits = plan_.entry_of(series).random_circuits > 0,
-                        .whole_graph = scored.edges == plan_.graph(series.site.model).edges() &&
-                                       (file == nullptr || file->circuit.positions().empty())};
+  const Level counted = series.level == Level::Neuron ? Level::Neuron : Level::Edge;
+  Qualifiers qualifiers{
+      .shares_rows = scored.shared_rows > 0,
+      .has_random_circuits = plan_.entry_of(series).random_circuits > 0,
+      .whole_graph = scored.edges == member_count(plan_.graph(series.site.model), counted) &&
+                     (file == nullptr || file->circuit.positions().empty())};
   if (plan_.is_smallest(cell)) qualifiers.search_pairs = count_distinct(plan_.samples[*cell.discovery]);
   if (const auto means = plan_.conditions[plan_.anchors[cell.anchors].condition].means)
     qualifiers.small_own_group = plan_.means[*means].small_own_group;
@@ -177,7 +187,7 @@ ScoredCell Scorer::score(const Cell& cell) {
   if (const std::string* reason = failure(cell)) {
     scored.status = std::string(kFailedStatus) + *reason;
   } else if (!cell.raw) {
-    scored.status = no_circuit_text(cell.state, method);
+    scored.status = no_circuit_text(plan_, cell);
   } else {
     const Measured raw = results_.measured(*cell.raw, cell.metric);
     scored.terms = terms(cell, *cell.raw);
@@ -203,12 +213,40 @@ ScoredCell Scorer::score(const Cell& cell) {
   return scored;
 }
 
+MapRow Scorer::score_slice(const Cell& cell) {
+  MapRow row{map_labels_of(plan_, cell)};
+  row.examples = plan_.evaluated_rows(cell).pairs.size();
+  if (!is_measured(cell)) {
+    const std::string* reason = failure(cell);
+    row.status = reason ? std::string(kFailedStatus) + *reason : no_circuit_text(plan_, cell);
+    return row;
+  }
+  // A map's score is a circuit's, with the two unpatched runs in place of the empty and the full circuit.
+  const Anchors& anchors = plan_.anchors[cell.anchors];
+  Terms runs{.clean = held_mean(cell, anchors.clean),
+             .corrupt = held_mean(cell, anchors.corrupt),
+             .raw = resample(cell, *cell.raw)};
+  runs.empty = runs.corrupt;
+  runs.full = runs.clean;
+  row.clean = runs.clean.value;
+  row.corrupt = runs.corrupt.value;
+  row.raw = runs.raw.value;
+  if (const std::optional<Resampled> score = resampled_score(runs)) {
+    row.score = estimate(*score);
+    row.status = kOkStatus;
+  } else {
+    row.status = is_finite(runs) ? "no score: the clean and the corrupted prompts give the same metric"
+                                 : not_finite_status(cell);
+  }
+  return row;
+}
+
 std::optional<Ruling> Scorer::obstacle(std::span<const Cell* const> seeds) {
   const Metric metric = plan_.metric_of(*seeds.front());
   BySeed clean;
   std::vector<Witnesses> witnesses;
   for (const Cell* cell : seeds) {
-    clean.push_back(held_mean(*cell, plan_.anchors[cell->anchors].clean));
+    clean.push_back(clean_against_chance(*cell));
     witnesses.push_back(witnesses_of(*cell));
   }
   const auto chance = [&](const Cell* cell) { return chance_of(metric, plan_.evaluated_rows(*cell).pairs); };

@@ -44,7 +44,8 @@ class Scorer {
 
   bool is_settled(const Cell& cell) const;   // whether its results are stored, or it has failed
   bool is_measured(const Cell& cell) const;  // whether it has a circuit, and has not failed
-  ScoredCell score(const Cell& cell);
+  ScoredCell score(const Cell& cell);        // for a circuit's cell
+  MapRow score_slice(const Cell& cell);      // for a map's cell; it leaves `token` empty
 
   // The score of the cell's circuit or of one of its extra trials. It is empty if the cell has no score.
   std::optional<Resampled> score_of(const Cell& cell, std::optional<Index<Trial>> trial);
@@ -62,8 +63,9 @@ class Scorer {
   const Bootstrap& bootstrap(Index<Sample> sample);
   Resampled resample(const Cell& cell, Index<Trial> trial);
   const Resampled& held_mean(const Cell& cell, Index<Trial> trial);  // valid until the next call
+  Resampled clean_against_chance(const Cell& cell);
   Witnesses witnesses_of(const Cell& cell);
-  const Witness& drawn_accuracy(Index<Sample> kept);  // valid until the next call
+  const Witness& drawn_accuracy(Index<Sample> kept, Metric keep);  // valid until the next call
   Qualifiers qualifiers_of(const Cell& cell, const ScoredCell& scored) const;
   std::string not_finite_status(const Cell& cell);
   Terms terms(const Cell& cell, Index<Trial> trial);

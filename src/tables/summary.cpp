@@ -38,7 +38,7 @@ void set_scores(SummaryRow& row, std::span<const ScoredCell> seeds, Criterion cr
     return mean_of(terms, [&](const Terms& seed) { return (seed.*term).value; });
   };
   row.nodes = mean_of(seeds, &ScoredCell::nodes);
-  row.edges = mean_of(seeds, &ScoredCell::edges);
+  (row.level == Level::Neuron ? row.neurons : row.edges) = mean_of(seeds, &ScoredCell::edges);
   if (row.ranking) row.count = mean_of(seeds, &ScoredCell::count);
   row.corrupt = mean_term(&Terms::corrupt);
   row.empty = mean_term(&Terms::empty);
@@ -46,7 +46,7 @@ void set_scores(SummaryRow& row, std::span<const ScoredCell> seeds, Criterion cr
   row.raw = mean_term(&Terms::raw);
   const Faithfulness result = faithfulness(terms, setup_of(row, seeds, criterion));
   row.clean = result.clean;
-  if (traits(row.metric).chance != Chance::None && row.clean.value != 0)
+  if (traits(row.metric).chance != Chance::None && has_ratio(row.metric) && row.clean.value != 0)
     row.empty_keeps = (is_knockout(row.intervention) ? row.full : row.empty) / row.clean.value;
   row.score = result.score.value_or(kNoEstimate);
   row.score_vs_corrupt = result.score_vs_corrupt.value_or(kNoEstimate);

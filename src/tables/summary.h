@@ -18,7 +18,7 @@ struct ScoredCell {
   std::size_t examples = 0;
   std::size_t dropped = 0;
   std::size_t nodes = 0;
-  std::size_t edges = 0;
+  std::size_t edges = 0;  // or neurons, as in Measured
   std::size_t incorrect = 0;
   std::size_t shared_rows = 0;
   std::size_t count = 0;

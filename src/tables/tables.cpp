@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "tables/display.h"
+#include "tables/map_rows.h"
 #include "tables/study_tables.h"
 
 namespace circuitsweep {
@@ -81,6 +82,23 @@ void add_series(CellTables& tables, const Plan& plan, Scorer& scorer, const Seri
   tables.summary_rows += summary_lines.size();
 }
 
+void add_maps(SweepTables& tables, const Plan& plan, Scorer& scorer) {
+  CsvText<MapRow> table;
+  MapDisplay display;
+  MapRows map_rows(plan, scorer);
+  for (const MapGrid& grid : plan.grids) {
+    const std::vector<MapRow> rows = map_rows.of(grid);
+    display.add(rows);
+    for (const MapRow& row : rows) {
+      table.add(row);
+      tables.map_scores.push_back(row.score);
+      if (row.status.starts_with(kFailedStatus)) ++tables.failed_cells[row.status];
+    }
+  }
+  tables.files.emplace(MapRow::kFile, std::move(table.text));
+  tables.display += (tables.display.empty() || plan.map_cells().empty() ? "" : "\n") + display.text();
+}
+
 }  // namespace
 
 Fields sweep_row(const Plan& plan, const Cell& cell, const ScoredCell& scored) {
@@ -105,6 +123,7 @@ SweepTables make_tables(const Plan& plan, Scorer& scorer) {
   add(stability_table(plan, scorer));
   add(overlap_table(plan, scorer));
   add(transfer_table(plan, scorer));
+  add_maps(tables, plan, scorer);
   return tables;
 }
 

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "run/sweep.h"
 #include "tables/csv.h"
@@ -14,6 +15,7 @@ struct SweepTables {
   std::map<std::string, std::string> files;         // the text of each CSV file, by its name
   std::string display;                              // the table for the terminal
   std::map<std::string, std::size_t> failed_cells;  // their number, by status
+  std::vector<Estimate> map_scores;                 // one for each of Plan::map_cells
 };
 
 SweepTables make_tables(const Plan& plan, Scorer& scorer);

@@ -53,6 +53,7 @@ dtype: bfloat16
 device: cpu
 cache: {path: cache, limit: 1.5 GB}
 random_circuits: 2
+maps: [heads, residual]
 )";
 
 class JobFile : public ::testing::Test {
@@ -139,6 +140,42 @@ TEST_F(JobFile, ReadsEveryKeyAndSoDoesItsManifest) {
     expect_circuits_and_settings(each, here(""));
   }
   EXPECT_TRUE(job_from_json(to_json(read(kLeast)), "manifest.json").default_threshold);
+}
+
+TEST_F(JobFile, MayHaveMapsAlone) {
+  const Job job = read(kLeast + "circuits: []\nmaps: [heads, values]");
+  for (const Job& each : {job, job_from_json(to_json(job), "manifest.json")}) {
+    EXPECT_THAT(each.maps, ElementsAre(Map::Heads, Map::Values));
+    EXPECT_TRUE(each.circuits.empty());
+  }
+  EXPECT_EQ(read(kLeast + "maps: heads").circuits.size(), 1);
+  EXPECT_THAT(error(kLeast + "circuits: []"), HasSubstr("job.yaml:3: circuits: the list is empty"));
+  EXPECT_THAT(error(kLeast + "maps: head"), HasSubstr(R"(the nearest is "heads")"));
+}
+
+TEST_F(JobFile, GivesTheNeuronLevelOnlyToMethodsThatHaveIt) {
+  for (const std::string method : {"magnitude", "edge-pruning", "acdc"}) {
+    EXPECT_THAT(error(kLeast + "levels: neuron\ncircuits: " + method),
+                HasSubstr(method + " has no neuron level"));
+    EXPECT_THAT(error(kLeast + "circuits: {levels: [edge, neuron], method: " + method + "}"),
+                HasSubstr("no neuron level"));
+    const Job job = read(kLeast + "levels: [edge, neuron]\ncircuits: [fit, " + method + "]");
+    EXPECT_THAT(job.circuits[0].levels, ElementsAre(Level::Edge, Level::Neuron));
+    EXPECT_THAT(job.circuits[1].levels, ElementsAre(Level::Edge));
+  }
+}
+
+TEST_F(JobFile, AsksOfTheAnswersWhatItsMetricsRead) {
+  const auto needs = [&](const std::string& keys) {
+    const DatasetSpec spec =
+        read("models: org/model\ndatasets: {path: a.csv, " + keys + "}").datasets[0].spec;
+    return std::array{spec.needs_incorrect, spec.needs_one_token, spec.needs_whole_answers};
+  };
+  EXPECT_THAT(needs("metrics: top1"), ElementsAre(false, false, true));
+  EXPECT_THAT(needs("metric: logprob_diff"), ElementsAre(true, false, true));
+  EXPECT_THAT(needs("metric: logprob, keep: correct"), ElementsAre(true, true, true));
+  EXPECT_THAT(needs("metric: kl, keep: top1"), ElementsAre(false, false, true));
+  EXPECT_EQ(read("{models: org/model, datasets: capitals}").datasets[0].spec.misaligned, Misaligned::Align);
 }
 
 TEST(JobKeys, EachIsInTheManualAndInTheJobThatTheseTestsRead) {
@@ -249,7 +286,7 @@ circuits: [eap, {scores: out/scores.json, models: org/net-2.5}])";
   EXPECT_EQ(job.models[1].dtype, Precision::BFloat16);
   EXPECT_EQ(job.datasets[0].metric, Metric::Kl);
   EXPECT_TRUE(job.datasets[0].spec.bos && !job.datasets[1].spec.bos);
-  EXPECT_TRUE(job.datasets[2].keep_correct);
+  EXPECT_TRUE(job.datasets[2].keep == Metric::Accuracy);
   EXPECT_EQ(job.circuits[1].negated, true);
   EXPECT_THAT(error(text, {"datasets.town.bos=false"}), HasSubstr(R"(the names are "towns", "0", "v1.2")"));
 

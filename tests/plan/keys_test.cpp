@@ -77,8 +77,16 @@ TEST_F(ResultKeys, CoverEveryFieldOfAPairButItsRow) {
                       key_after([](Pair& pair) { ++pair.incorrect.back(); }),
                       key_after([](Pair& pair) { pair.has_bos = !pair.has_bos; }),
                       key_after([](Pair& pair) { pair.group += "x"; }),
-                      key_after([](Pair& pair) { --pair.positions.at("end"); })};
-  EXPECT_EQ(keys.size(), 8);
+                      key_after([](Pair& pair) { --pair.positions.at("end"); }),
+                      key_after([](Pair& pair) { pair.spans["end"] = {}; }),
+                      key_after([](Pair& pair) { pair.spans["end"].corrupted.count = 2; }),
+                      key_after([](Pair& pair) { pair.clean.push_back(3); }),
+                      key_after([](Pair& pair) {
+                        pair.clean.push_back(3);
+                        pair.answers.shared = 1;
+                      })};
+  EXPECT_EQ(keys.size(), 12);
+  EXPECT_EQ(key_after([](Pair& pair) { pair.answers.correct = {{3, 4}}; }), unchanged);
 }
 
 TEST_F(ResultKeys, FollowTheBytesOfTheWeightsAndNotTheirFolder) {
@@ -113,6 +121,24 @@ TEST_F(ResultKeys, OfATrainingFollowWhatItsMethodReads) {
   }
 }
 
+TEST_F(ResultKeys, CoverTheWholeAnswersOnlyWhereTheyAreRead) {
+  for (const std::string last : {"5", "6"})
+    write(last + ".jsonl",
+          R"({"clean": [1, 7, 9], "corrupted": [1, 8, 9], "incorrect_idx": [[3, 2]], "correct_idx": [[4, )" +
+              last + "]]}");
+  for (const std::string metric : {"logit_diff", "logprob_diff"}) {
+    const Plan plan = plan_of(
+        "{models: gpt2, datasets: [5.jsonl, 6.jsonl], circuits: [eap, fit], sizes: 5, examples: all, maps: "
+        "heads}",
+        {"datasets.5.metric=" + metric, "datasets.6.metric=" + metric});
+    const std::uint32_t copies = metric == "logit_diff" ? 1 : 2;
+    EXPECT_EQ(plan.scores.size(), 2 * copies);
+    EXPECT_EQ(plan.trials.size(), (4 + 2 + 12) * copies);  // the anchors, the circuits and the heads
+    ASSERT_EQ(plan.blocks.size(), 2);
+    EXPECT_EQ(plan.blocks[{0}].reference_key, plan.blocks[{1}].reference_key);
+  }
+}
+
 // Two values of a job key, and the other settings that it needs in order to matter.
 struct KeyChange {
   std::string from;  // if empty, the key is left out
@@ -136,6 +162,7 @@ std::map<std::string, KeyChange> key_changes() {
       {"rankings", {"absolute", "signed"}},
       {"sizes", {"5", "6"}},
       {"interventions", {"patching", "knockout"}},
+      {"maps", {"heads", "values", {"circuits=[]"}}},
       {"seeds", {"0", "1"}},
       {"examples", {"{discover: 6, evaluate: 6}", "{discover: 7, evaluate: 6}"}},
       {"random_circuits", {"1", "2"}},

@@ -73,7 +73,7 @@ TEST_F(UncorrectedFolder, HasExactScoresUnderKlComputedAnewButNoOtherKl) {
 
 TEST_F(UncorrectedFolder, HasOnlyTheCellsOfTheFirstFitComputedAnew) {
   const Settings job{"circuits=[fit, mattr]", "interventions=mean"};
-  store_uncorrected(job, first_corrections(5));
+  store_uncorrected(job, first_corrections(kUnrecordedCorrectionCount));
   EXPECT_THAT(check(job), AllOf(HasSubstr("`fit` trains in another way now: 1"), Not(HasSubstr("mattr")),
                                 Not(HasSubstr("their means")), HasSubstr("no error")));
 }

@@ -61,6 +61,24 @@ TEST(Verdicts, TooFewPairsDoNotShowThatAModelCannotDoATask) {
   EXPECT_EQ(is_capable({0, 0, 0}, Metric::Kl, 0, 20), std::nullopt);
 }
 
+TEST(Verdicts, UnderLogProbTakeTheCorruptedPromptsForChance) {
+  const auto rows = std::views::iota(0, 30);
+  const Bootstrap bootstrap = bootstrap_of(rows.size());
+  const auto around = [&](double level) {
+    const auto value = [&](int row) { return level - 0.1 * (row % 3); };
+    return bootstrap.mean(std::vector(std::from_range, rows | std::views::transform(value)));
+  };
+  const auto judged = [&](double corrupt, double raw) {
+    return faithfulness(Terms{around(-1), around(corrupt), around(-20), around(-1), around(raw)},
+                        {.metric = Metric::LogProb, .threshold = kThreshold});
+  };
+  EXPECT_EQ(judged(-5, -2).ruling.verdict, Verdict::Met);
+  EXPECT_FALSE(judged(-5, -2).ratio);
+  EXPECT_EQ(judged(-5, -6).findings.above_chance, false);
+  EXPECT_EQ(judged(-5, -6).ruling.verdict, Verdict::Inconclusive);
+  EXPECT_EQ(judged(-0.5, -2).ruling.verdict, Verdict::NoClaim);
+}
+
 TEST(Verdicts, AreQualifiedButNotChanged) {
   const Intervention restore{Fill::Clean, true};
   const auto note = [](Intervention intervention, const Qualifiers& qualifiers) {
