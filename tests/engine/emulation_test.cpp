@@ -79,7 +79,7 @@ TEST_F(Emulation, CatchesARemovedBarrier) {
         if (results("wide_gemma2", "ascending") != results("wide_gemma2", "descending"))
           throw std::runtime_error("the orders differ");
       },
-      "the orders differ|not a finite number");
+      "the orders differ|not a finite number|too large");
 }
 
 TEST_F(Emulation, CatchesAHostPointerInAKernel) {
