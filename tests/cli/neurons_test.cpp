@@ -1,6 +1,7 @@
 // Jobs at neuron level.
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 
 #include "cli/program.h"
@@ -52,7 +53,7 @@ TEST_F(Neurons, AreFoundByEachMethodStudiedAndExported) {
     examples: {discover: 8, evaluate: 8})");
   ASSERT_THAT(run("out", {"--ranks", "2"}), Exits(0, ""));
   for (const CsvRow& cell : rows("out/sweep.csv")) {
-    if (cell.at("size") == "100%") EXPECT_NEAR(std::stod(cell.at("score")), 1, 1e-6);
+    EXPECT_TRUE(cell.at("size") != "100%" || std::abs(std::stod(cell.at("score")) - 1) < 1e-6);
     EXPECT_TRUE(cell.at("size") != "4" || cell.at("neurons") == "4");
   }
   EXPECT_THAT(rows("out/minimality.csv").at(0).at("member"), ::testing::MatchesRegex("m[0-2]\\.n[0-9]+"));

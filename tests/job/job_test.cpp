@@ -198,8 +198,8 @@ TEST(JobKeys, TheSchemaHasTheParsersChoicesAndLimits) {
   const auto at = [&](const char* pointer) { return schema.at(Json::json_pointer(pointer)); };
   EXPECT_EQ(at("/required"), Json({"models", "datasets"}));
   EXPECT_EQ(at("/properties/random_circuits/maximum"), 10'000);
-  EXPECT_EQ(at("/properties/levels/anyOf/0/enum"), Json({"edge", "node"}));
-  EXPECT_EQ(at("/properties/levels/anyOf/1/items/enum"), Json({"edge", "node"}));
+  EXPECT_EQ(at("/properties/levels/anyOf/0/enum"), Json({"edge", "node", "neuron"}));
+  EXPECT_EQ(at("/properties/levels/anyOf/1/items/enum"), Json({"edge", "node", "neuron"}));
   EXPECT_EQ(at("/properties/cache/anyOf/1/required"), Json::array({"path"}));
   EXPECT_THAT(
       at("/properties/circuits/anyOf/0/anyOf/1/properties/method/enum").get<std::vector<std::string>>(),
