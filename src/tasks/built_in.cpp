@@ -224,8 +224,8 @@ Generator induction_task() {
                            .incorrect = {" {word8}"}});
     }
   }
-  return template_generator(templates,
-                            {{"word", word_list(std::format("{} {} {}", kPlaces, kThings, kPeople))}});
+  // None of these words starts another, so one token tells any two apart under every tokenizer.
+  return template_generator(templates, {{"word", word_list(std::format("{} {}", kPlaces, kThings))}});
 }
 
 }  // namespace circuitsweep

@@ -17,12 +17,12 @@ class Alignment : public Encoding {
   // The one row of a template whose words {a} and {b} are given.
   Pair fill(const std::string& clean, const std::string& corrupted, const std::string& a,
             const std::string& b) {
-    spec = {.name = "own",
-            .task = "template",
-            .misaligned = spec.misaligned,
-            .templates = {{clean, corrupted, {" John"}, {" Mary"}}},
-            .words = {{"a", {Word{{"", a}}}}, {"b", {Word{{"", b}}}}}};
-    return Encoder(model).encode(read_dataset(spec)).pairs.at(0).value();
+    const Generator generator = template_generator({{clean, corrupted, {" John"}, {" Mary"}}},
+                                                   {{"a", {Word{{"", a}}}}, {"b", {Word{{"", b}}}}});
+    spec.task = "template";
+    const Dataset dataset{
+        .spec = spec, .rows = {generator(0, 0, {})}, .main_rows = 1, .substitute = generator};
+    return Encoder(model).encode(dataset).pairs.at(0).value();
   }
 
   // A task's first rows, under the task's own defaults.
@@ -113,7 +113,7 @@ TEST_F(Alignment, TheTasksNameTheirWordsUnderAnyTokenizer) {
         ASSERT_EQ(capital_of.try_emplace(country, capital).first->second, capital);
       }
     }
-    EXPECT_EQ(capital_of[" France"], " Paris");
+    EXPECT_EQ(capital_of[" Nigeria"], " Abuja");
     for (const auto& pair : Encoder(model).encode(addition).pairs) {
       const int sum =
           std::stoi(spell(*pair, "left", Side::Clean)) + std::stoi(spell(*pair, "right", Side::Clean));
