@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import circuitkit  # noqa: F401  (it must patch transformer_lens first)
 import pandas
 import torch
 from transformer_lens import patching

@@ -250,9 +250,9 @@ class AutoCircuit:
 
 def time_four_maps(rows: Rows, options: argparse.Namespace) -> dict[str, object]:
     """Every cell of TransformerLens's is one whole pass, so its fastest cell stands for all."""
-    model = load_hooked_transformer(options.checkpoint, options.dtype).requires_grad_(False)
     from lens_maps import LensMaps
 
+    model = load_hooked_transformer(options.checkpoint, options.dtype).requires_grad_(False)
     typical = [row for row in rows if model.to_tokens(row["clean"]).shape[1] == MAP_TOKENS]
     if not typical:
         raise SystemExit(f"none of the {len(rows)} rows has {MAP_TOKENS} tokens")

@@ -128,8 +128,8 @@ Attribution draw_attribution(Comparison& on, Attribution::Method method, Level l
   // At the clean run, `kl` has no gradient.
   if (attribution.metric == Metric::Kl && (method == Eap || method == Relp || method == Gim))
     attribution.metric = Metric::LogitDiff;
-  // Without learned positions, a path from zero starts at a stream of zeros. Each norm's slope there is 1 / √ε,
-  // so the true scores can be too large for the engine's sums.
+  // Without learned positions, a path from zero starts at a stream of zeros. Each norm's slope there is 1 /
+  // √ε, so the true scores can be too large for the engine's sums.
   const bool moves_input = method == EapIg || (method == EapIgActivations && level == Level::Edge);
   if (moves_input && attribution.against == Fill::Zero && !on.dense().architecture().learned_positions)
     attribution.against = Fill::MeanPositional;
