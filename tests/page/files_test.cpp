@@ -133,6 +133,37 @@ TEST_F(Report, NeedsOnlyTheFolderAndSaysThatTheThresholdChanged) {
   EXPECT_THAT(call({"report", "llama"}), Exits(2, "no manifest.json"));
 }
 
+TEST_F(Report, ShowsNeuronsInEverySection) {
+  write("fixed.json", R"({"neurons": ["m0.n1", "m2.n3", "m2.n4"]})");
+  write("job.yaml",
+        "{models: gpt2, datasets: {name: d, path: pairs.jsonl, metric: logit_diff, metrics: kl}, "
+        "circuits: [eap-ig, {name: fixed, file: fixed.json}], levels: neuron, sizes: [5, 50%], "
+        "examples: {discover: 8, evaluate: 24}}");
+  ASSERT_THAT(run("out"), Exits(0, ""));
+  EXPECT_THAT(read("out/report.html"),
+              AllOf(HasSubstr("3 neurons in 2 MLPs"), HasSubstr("size, as a share of all neurons"),
+                    HasSubstr("Jaccard index of neurons"), HasSubstr("It holds m0.n1, m2.n3, m2.n4."),
+                    HasSubstr("The strongest "), Not(HasSubstr("\"nan"))));
+}
+
+TEST_F(Report, ShowsAFolderOfMapsAlone) {
+  write("job.yaml",
+        "{models: [gpt2, llama], datasets: {name: d, path: pairs.jsonl}, circuits: [], examples: all, "
+        "maps: [residual, attention, mlp, heads, heads-by-position, queries, keys, values]}");
+  ASSERT_THAT(run("out"), Exits(0, ""));
+  const std::string html = read("out/report.html");
+  EXPECT_EQ(elements(html).at("svg"), 16);
+  EXPECT_THAT(html, AllOf(HasSubstr("2 models, 1 dataset and 8 patching maps"), Not(HasSubstr("Verdicts"))));
+  for (const CsvRow& row : rows("out/maps.csv")) {
+    if (row.at("map") != "heads") continue;
+    const Estimate score{std::stod(row.at("score")), std::stod(row.at("ci_low")),
+                         std::stod(row.at("ci_high"))};
+    EXPECT_THAT(html, HasSubstr(std::format("layer {}, head {}: {}", row.at("layer"), row.at("head"),
+                                            page::with_interval(score))));
+  }
+  EXPECT_THAT(read("out/report.md"), HasSubstr("| **heads-by-position** | llama | layer "));
+}
+
 // Two methods in two folders must be compared as they are in one.
 TEST_F(Report, JoinsFoldersAndKeepsApartWhatTheyCallByOneName) {
   write("job.yaml",
