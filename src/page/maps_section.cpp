@@ -76,9 +76,14 @@ void add_model_notes(Document& document, const Maps& maps) {
   append(document, std::move(means), std::move(cautions));
 }
 
+// A name and a number can stand for the same position, whose cell is then listed once.
 std::vector<Entry> strongest_cells(const MeanMap& map) {
+  const auto same_slice = [](const MeanMap::Cell& a, const MeanMap::Cell& b) {
+    return a.layer == b.layer && a.head == b.head && with_interval(a.score) == with_interval(b.score);
+  };
   std::vector<Entry> row{{field_text(map.row->map), "", Tone::Strong}, {map.model}};
-  for (const MeanMap::Cell& cell : map.cells | std::views::take(kListedCells)) {
+  for (const auto same : map.cells | std::views::chunk_by(same_slice) | std::views::take(kListedCells)) {
+    const MeanMap::Cell& cell = same.front();
     if (cell.strength() > 0) row.push_back({map.cell_name(cell), with_interval(cell.score)});
   }
   row.resize(2 + kListedCells, {"–"});
