@@ -51,13 +51,15 @@ std::string bar_chart(const SweepRow& cell, const std::vector<Bar>& bars, std::s
   return svg.finish({axis.to + 12, bottom + 24});
 }
 
+// A training's scores only order the neurons, and say nothing of their effect.
+bool has_effects(const StoredCircuit& stored) { return !stored.scores.neurons.empty() && !stored.trained; }
+
 Figure layer_figure(const SweepRow& cell, const StoredCircuit& stored, const Neurons& neurons) {
   const Graph& graph = stored.circuit.graph();
-  const bool has_signs = !stored.scores.neurons.empty() && !stored.trained;
   std::vector<Bar> bars(graph.layers);
   for (const std::uint32_t neuron : neurons) {
     Bar& bar = bars[neuron / graph.d_mlp];
-    ++(has_signs && stored.scores.neurons[neuron] < 0 ? bar.opposing : bar.helping);
+    ++(has_effects(stored) && stored.scores.neurons[neuron] < 0 ? bar.opposing : bar.helping);
   }
   for (const auto [layer, bar] : std::views::enumerate(bars)) {
     bar.label = node_name(graph, graph.mlp(static_cast<int>(layer)));
@@ -66,11 +68,12 @@ Figure layer_figure(const SweepRow& cell, const StoredCircuit& stored, const Neu
   std::ranges::reverse(bars);
   std::string caption = std::format("The circuit's {}, by layer. Each MLP has {}.",
                                     counted(neurons.size(), "neuron"), count_text(graph.d_mlp));
-  if (has_signs) caption += " Blue helps the task, and red works against it.";
-  if (stored.scores.neurons.empty() && !neurons.empty()) {
+  if (has_effects(stored)) {
+    caption += " Blue helps the task, and red works against it.";
+  } else if (!neurons.empty()) {
     const auto name = [&](std::uint32_t neuron) { return neuron_name(graph, neuron); };
     caption +=
-        std::format(" It holds {}{}.",
+        std::format(" {} {}{}.", stored.trained ? "Best first, it holds" : "It holds",
                     join(neurons | std::views::take(kNamedNeurons) | std::views::transform(name), ", "),
                     neurons.size() > kNamedNeurons ? ", and others" : "");
   }
@@ -78,29 +81,27 @@ Figure layer_figure(const SweepRow& cell, const StoredCircuit& stored, const Neu
           caption};
 }
 
-Figure strongest_figure(const SweepRow& cell, const StoredCircuit& stored, Neurons neurons) {
-  const std::vector<double>& scores = stored.scores.neurons;
-  std::ranges::stable_sort(neurons, {}, [&](std::uint32_t neuron) { return -std::abs(scores[neuron]); });
+Figure strongest_figure(const SweepRow& cell, const StoredCircuit& stored, const Neurons& neurons) {
   std::vector<Bar> bars;
   for (const std::uint32_t neuron : neurons | std::views::take(kNamedNeurons)) {
+    const double score = stored.scores.neurons[neuron];
     bars.push_back({.label = neuron_name(stored.circuit.graph(), neuron),
-                    .helping = std::max(scores[neuron], 0.0),
-                    .opposing = std::max(-scores[neuron], 0.0),
-                    .note = brief(scores[neuron])});
+                    .helping = std::max(score, 0.0),
+                    .opposing = std::max(-score, 0.0),
+                    .note = brief(score)});
   }
-  return {cell_subtitle(cell) + " " + circuit_title(cell) + " neurons",
-          bar_chart(cell, bars, stored.trained ? "the training's score" : "attribution"),
-          std::format("The {} {} of the {}.", stored.trained ? "best-ranked" : "strongest", bars.size(),
-                      counted(neurons.size(), "neuron"))};
+  return {cell_subtitle(cell) + " " + circuit_title(cell) + " neurons", bar_chart(cell, bars, "attribution"),
+          std::format("The strongest {} of the {}.", bars.size(), counted(neurons.size(), "neuron"))};
 }
 
 }  // namespace
 
 std::vector<Figure> neuron_figures(const SweepRow& cell, const StoredCircuit& stored) {
-  const Neurons neurons = members_of(stored.circuit);
+  Neurons neurons = members_of(stored.circuit);  // strongest first, if they have scores
+  if (const std::vector<double>& scores = stored.scores.neurons; !scores.empty())
+    std::ranges::stable_sort(neurons, {}, [&](std::uint32_t neuron) { return -std::abs(scores[neuron]); });
   std::vector figures{layer_figure(cell, stored, neurons)};
-  if (!neurons.empty() && !stored.scores.neurons.empty())
-    figures.push_back(strongest_figure(cell, stored, neurons));
+  if (has_effects(stored) && !neurons.empty()) figures.push_back(strongest_figure(cell, stored, neurons));
   return figures;
 }
 

@@ -7,8 +7,8 @@
 
 namespace circuitsweep::page {
 
-// The figures of a neuron-level circuit: the layers in which its neurons lie and, if they have scores, the
-// strongest of them.
+// The figures of a neuron-level circuit: the layers in which its neurons lie and, if they have attributions,
+// the strongest of them.
 std::vector<Figure> neuron_figures(const SweepRow& cell, const StoredCircuit& stored);
 
 }  // namespace circuitsweep::page
