@@ -4,6 +4,7 @@
 #include <cmath>
 #include <ranges>
 
+#include "circuitsweep/model.h"
 #include "cli/program.h"
 #include "store/hdf5.h"
 #include "support/dense.h"
@@ -30,6 +31,7 @@ TEST_F(Neurons, AreScoredAgainstAnchorsOfTheirOwnUnderEveryIntervention) {
   const std::array circuits{Circuit::of_neurons(graph, std::vector(held.size(), false)),
                             Circuit::of_neurons(graph, std::vector(held.size(), true)),
                             Circuit::of_neurons(graph, held)};
+  Model model(path("llama"), {.threads = 1});
   const std::vector<CsvRow> cells = rows("out/sweep.csv");
   ASSERT_EQ(cells.size(), kInterventions.size());
   for (const auto& [cell, intervention] : std::views::zip(cells, kInterventions)) {
@@ -37,6 +39,9 @@ TEST_F(Neurons, AreScoredAgainstAnchorsOfTheirOwnUnderEveryIntervention) {
     const auto values = dense.evaluate(some, circuits, intervention.value, std::array{Metric::LogitDiff});
     for (const auto& [column, value] : std::views::zip(std::array{"empty", "full", "raw"}, values))
       EXPECT_NEAR(std::stod(cell.at(column)), mean(value[0]), 1e-3) << intervention.name << ", " << column;
+    EXPECT_NEAR(model.score(circuits[2], some, intervention.value).score.value(), std::stod(cell.at("score")),
+                1e-4)
+        << intervention.name;
   }
 }
 

@@ -30,7 +30,7 @@ class OldFolder : public Program {
           if (row.contains("distance" + end)) row["cmd" + end] = row.extract("distance" + end).mapped();
         }
         for (const char* column : {"verdict", "band", "capable", "note", "row_error", "distinct",
-                                   "above_chance", "dtype", "needed", "better"})
+                                   "above_chance", "dtype", "neurons", "needed", "better"})
           row.erase(column);
         if (row.contains("shared")) row.erase("p_value");
         // Intervals on so few pairs are wider now.

@@ -87,6 +87,8 @@ std::vector<CsvRow> Program::rows(const std::string& name) const {
 std::string Program::tables(const std::string& out) const {
   std::string text;
   for (const std::string_view name : output::kFiles) {
+    // A folder of an earlier release has no maps.csv.
+    if (name == output::kMapTable && !fs::exists(path(out) / name)) continue;
     if (name.ends_with(".csv")) text += read(fs::path(out) / name);
   }
   return text;
