@@ -1,11 +1,16 @@
 """TransformerLens's patching maps, for the benchmarks that run in its environment."""
 
+import contextlib
+import tempfile
 from typing import Any
 
-import circuitkit  # noqa: F401  (it must patch transformer_lens first)
 import pandas
 import torch
-from transformer_lens import patching
+
+# CircuitKit must patch transformer_lens first. Importing it makes a folder of logs where the process runs.
+with tempfile.TemporaryDirectory() as elsewhere, contextlib.chdir(elsewhere):
+    import circuitkit  # noqa: F401
+    from transformer_lens import patching
 
 # Its function for each of our maps.
 PATCHERS = {
