@@ -130,7 +130,13 @@ void MapDisplay::add(std::span<const MapRow> grid) {
   if (scored.empty()) table->lines.push_back({field_text(first.map), "", "", "", "", "", first.status});
   std::ranges::stable_sort(scored, std::greater(),
                            [](const MapRow* row) { return std::abs(row->score.value); });
-  for (const MapRow* row : scored | std::views::take(kShownMapCells)) {
+  // A name and a number can stand for the same position, whose cell is then shown once.
+  const auto same_slice = [](const MapRow* a, const MapRow* b) {
+    return a->layer == b->layer && a->head == b->head && a->token == b->token &&
+           interval_text(a->score) == interval_text(b->score);
+  };
+  for (const auto same : scored | std::views::chunk_by(same_slice) | std::views::take(kShownMapCells)) {
+    const MapRow* row = same.front();
     table->lines.push_back({field_text(row->map), field_text(row->layer), field_text(row->head),
                             field_text(row->position), row->token.empty() ? "" : quote(row->token),
                             rounded(row->score.value), interval_text(row->score)});
