@@ -79,6 +79,9 @@ std::vector<int> partners(const Pair& pair, Side side) {
     found.append_range(std::views::iota(gap_end, gap_end + run.count));
     gap_first = gap_end + run.count;
   }
+  // The metric is read at the last token. Were its partner an earlier token, as it would be where one prompt
+  // starts the other, fixing every edge would change nothing.
+  found[pair.written_length(side) - 1] = pair.written_length(other(side)) - 1;
   return found;
 }
 

@@ -140,7 +140,7 @@ Tensor constant_neurons(const Context& context, std::span<const std::int32_t> bi
 
 Activations run_constant_stream(Context& context, const AssembledRows& constants, const Means* means) {
   const Architecture& model = context.model();
-  const Tokens tokens = constants.tokens(context);
+  const Tokens tokens = Tokens::at_positions(context, constants.positions);
   Activations run = Activations::allocate(context, tokens.rows, context.device());
   const auto scratch = context.workspace.lay_out<RunScratch>(model, tokens.rows);
 

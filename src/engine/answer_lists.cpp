@@ -5,6 +5,7 @@
 #include <format>
 #include <map>
 #include <ranges>
+#include <utility>
 
 #include "circuitsweep/error.h"
 
@@ -20,10 +21,10 @@ void require_answers(const Pair& pair, const MetricTraits& metric) {
                                metric.needs_incorrect ? " and an incorrect" : ""));
 }
 
-// Appends the next token of each correct, or each incorrect, answer that the target continues. Gives the
-// fraction of those answers that it continues.
-double add_next_tokens(const Target& target, bool correct, std::vector<kernels::Answer>& list) {
-  const std::vector<std::vector<Token>> answers = whole_answers(*target.pair, correct);
+// Appends the next token of each of `answers` that the target continues. They are all the pair's correct
+// answers, or all its incorrect ones. Gives the fraction of them that it continues.
+double add_next_tokens(const Target& target, const std::vector<std::vector<Token>>& answers, bool correct,
+                       std::vector<kernels::Answer>& list) {
   const std::vector<Token>& start = target.continuation;
   const float weight = (correct ? 1.F : -1.F) / static_cast<float>(answers.size());
   double continued = 0;
@@ -42,7 +43,7 @@ double top1(std::span<const Target> targets, std::span<const double> most_likely
     if (std::isnan(token)) return token;
     next[target.continuation] = static_cast<Token>(token);
   }
-  const std::vector<std::vector<Token>> correct = whole_answers(*targets.front().pair, true);
+  const std::vector<std::vector<Token>> correct = whole_answers(*targets.front().pair).correct;
   for (std::vector<Token> written; next.contains(written);) {
     written.push_back(next[written]);
     if (std::ranges::contains(correct, written)) return 1;
@@ -54,12 +55,15 @@ double top1(std::span<const Target> targets, std::span<const double> most_likely
 
 AnswerLists::AnswerLists(std::span<const Target> targets, Metric metric) {
   const MetricTraits& reads = traits(metric);
+  const Pair* pair = nullptr;
+  WholeAnswers whole;  // of `pair`
   for (const Target& target : targets) {
     require_answers(*target.pair, reads);
     double total = 0;
     if (reads.reads_whole_answers) {
-      total = add_next_tokens(target, true, answers);
-      if (reads.needs_incorrect) total -= add_next_tokens(target, false, answers);
+      if (std::exchange(pair, target.pair) != target.pair) whole = whole_answers(*pair);
+      total = add_next_tokens(target, whole.correct, true, answers);
+      if (reads.needs_incorrect) total -= add_next_tokens(target, whole.incorrect, false, answers);
     } else {
       for (const Token token : target.pair->correct)
         answers.push_back({.column = token, .correct = true, .weight = 0});

@@ -19,7 +19,8 @@ struct AnswerLists {
   std::vector<std::int32_t> starts{0};   // [targets + 1]
   std::vector<kernels::Answer> answers;  // as columns of the whole vocabulary
   std::vector<float> total_weights;      // by target
-  // False if the answers' own logits are enough. They are under `logprob_diff` if every answer is one token.
+  // Whether every logit is read. `logprob_diff` reads only the answers' logits if all the normalisers cancel,
+  // as they do for answers of one token.
   bool needs_vocabulary;
 };
 

@@ -1,12 +1,21 @@
 #include "engine/answer_runs.h"
 
+#include <algorithm>
 #include <ranges>
 
 namespace circuitsweep::engine {
 namespace {
 
-bool has_targets(const ReferenceRuns& runs, std::span<const Metric> metrics) {
-  return runs.targets == targets_of(runs.pairs, metrics);
+// The runs of a whole block with its answers, which are kept for the next call that reads the same answers.
+Reference kept_runs(Context& context, const ReferenceRuns& reference, std::span<const Metric> metrics) {
+  Reference kept = reference.with_answers.exchange(nullptr);
+  if (kept == nullptr || !std::ranges::equal(kept->targets, targets_of(reference.pairs, metrics), {},
+                                             &Target::continuation, &Target::continuation)) {
+    kept.reset();
+    kept = run_reference(context, reference.pairs, metrics);
+  }
+  reference.with_answers = kept;
+  return kept;
 }
 
 }  // namespace
@@ -14,7 +23,8 @@ bool has_targets(const ReferenceRuns& runs, std::span<const Metric> metrics) {
 std::vector<Range> answer_parts(const Architecture& model, const Tuning& tuning, std::span<const Pair> block,
                                 std::span<const Metric> metrics) {
   std::vector<std::int64_t> added_rows;  // each further target adds a token to both prompts
-  for (const Pair& pair : block) added_rows.push_back(2 * (std::ssize(targets_of({&pair, 1}, metrics)) - 1));
+  for (const Pair& pair : block)
+    added_rows.push_back(2 * (static_cast<std::int64_t>(count_targets(pair, metrics)) - 1));
   return split_evenly(added_rows, block_row_limit(model, tuning));
 }
 
@@ -26,17 +36,11 @@ std::generator<const ReferenceRuns&> runs_for(Context& context, const ReferenceR
     co_return;
   }
   const std::vector<Range> parts = answer_parts(context.model(), context.tuning, reference.pairs, metrics);
-  Reference& kept = reference.with_answers;
   for (const Range part : parts) {
-    const std::span<const Pair> pairs = part.of(reference.pairs);
-    const bool is_made = parts.size() == 1 && kept != nullptr && has_targets(*kept, metrics);
-    if (!is_made) {
-      kept.reset();
-      kept = run_reference(context, pairs, metrics);
-    }
-    co_yield *kept;
+    const Reference runs = parts.size() == 1 ? kept_runs(context, reference, metrics)
+                                             : run_reference(context, part.of(reference.pairs), metrics);
+    co_yield *runs;
   }
-  if (parts.size() > 1) kept.reset();
 }
 
 void append_pairs(MetricValues& values, const MetricValues& more) {

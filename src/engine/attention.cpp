@@ -28,10 +28,10 @@ kernels::AttentionShape attention_shape(const Context& context, const Sublayer& 
 }
 
 void prepare_heads(Context& context, const Sublayer& attention, const Pass& pass,
-                   const SublayerBuffers& buffers) {
+                   const SublayerBuffers& buffers, const kernels::Rows& out) {
   context.run(kernels::PrepareHeads{.settings = head_settings(context, attention, pass),
                                     .in = rows_of(buffers.projected),
-                                    .out = rows_of(buffers.qkv),
+                                    .out = out ? out : rows_of(buffers.qkv),
                                     .job_stride = context.model().d_head},
               {.rows = pass.rows(), .jobs = head_layout(context.model()).columns()});
 }

@@ -17,9 +17,9 @@ inline kernels::HeadLayout head_layout(const Architecture& model) {
 kernels::HeadSettings head_settings(Context& context, const Sublayer& attention, const Pass& pass);
 kernels::AttentionShape attention_shape(const Context& context, const Sublayer& attention, const Pass& pass);
 
-// From `projected` to `qkv`, on all rows.
+// From `projected` to `qkv`, or to `out` if that is given, on all rows.
 void prepare_heads(Context& context, const Sublayer& attention, const Pass& pass,
-                   const SublayerBuffers& buffers);
+                   const SublayerBuffers& buffers, const kernels::Rows& out = {});
 // From `qkv` to `inner` and any `z`, on the first `outputs` rows. Given `only`, the two other ports come from
 // the base run.
 void attend(Context& context, const Sublayer& attention, const Pass& pass, const SublayerBuffers& buffers,

@@ -139,7 +139,7 @@ std::vector<std::int64_t> attribute_by_gradients(Context& context, const Referen
   const Architecture& model = context.model();
   const Graph graph = Graph::of(model);
   const Recipe recipe = recipe_of(attribution, fixed.shifted);
-  const BatchOptions options{.fixed = fixed, .sharing = Sharing::None};
+  const BatchOptions options{.fixed = fixed, .sharing = Sharing::WithinBranches};
 
   Readout readout(context, reference, {&attribution.metric, 1});
   const Tensor total = recipe.of_neurons

@@ -9,6 +9,7 @@
 #include "engine/ablation.h"
 #include "engine/answer_runs.h"
 #include "engine/attribution.h"
+#include "engine/evaluation.h"
 #include "engine/map_pass.h"
 #include "engine/map_prompts.h"
 #include "engine/masked_buffers.h"
@@ -72,9 +73,8 @@ double forward_flops(const Architecture& model, RunSize size) {
   return flops;
 }
 
-double unembedding_flops(const Architecture& model) {
-  return 2.0 * model.d_model * model.vocab;
-}  // of one row
+// For one row.
+double unembedding_flops(const Architecture& model) { return 2.0 * model.d_model * model.vocab; }
 
 BlockCost::Pass pass_flops(const Architecture& model, RunSize size) {
   // Each edge is a dot product, after every head's z, q, k and v are expanded to the width of the stream.
@@ -172,6 +172,12 @@ BlockCost cost_of(const Architecture& model, const Tuning& tuning, const TargetR
       activation_bytes(model, std::min(std::ssize(constants.origins), tuning.pass_rows + longest));
   const auto shifted = static_cast<std::size_t>(shifted_bytes(model, block));
 
+  // A pair's branches share their prompt, which a batch that starts among them computes again.
+  const bool has_branches = block.targets.size() > block.pairs.size();
+  const std::int64_t repeated =
+      has_branches ? std::max(std::ranges::max(patched), std::ranges::max(restored)) : 0;
+  const std::size_t final_bytes = kCircuitsAtOnce * block.targets.size() * model.d_model * sizeof(float);
+
   const std::int64_t most_rows = std::max(total_rows(lengths), total_rows(restored));
   const std::size_t neuron_pass =
       std::max({plain_bytes<NeuronPassBuffers>(model, tuning, most_rows, longest) + constant_bytes,
@@ -185,15 +191,16 @@ BlockCost cost_of(const Architecture& model, const Tuning& tuning, const TargetR
           .attribution_bytes = gradient_bytes(model, tuning, patched, corrupted) + shifted,
           .ablated_attribution_bytes =
               gradient_bytes(model, tuning, lengths, {.fill = Fill::Zero}) + constant_bytes,
-          .patching_bytes = std::max(pass_bytes(model, tuning, patched, /*shared_start=*/0),
-                                     pass_bytes(model, tuning, restored, /*shared_start=*/0)) +
-                            shifted,
-          .ablation_bytes = pass_bytes(model, tuning, ablated, shared_start) + constant_bytes,
+          .patching_bytes = std::max(pass_bytes(model, tuning, patched, repeated),
+                                     pass_bytes(model, tuning, restored, repeated)) +
+                            shifted + final_bytes,
+          .ablation_bytes = pass_bytes(model, tuning, ablated, shared_start) + constant_bytes + final_bytes,
           .masked_bytes = masked_bytes(model, tuning, patched) + shifted,
-          .neuron_bytes = neuron_pass + static_cast<std::size_t>(measure<PartMemory>(at::kFloat, model)),
+          .neuron_bytes =
+              neuron_pass + final_bytes + static_cast<std::size_t>(measure<PartMemory>(at::kFloat, model)),
           .map_bytes = plain_bytes<MapBuffers>(model, tuning, tuning.pass_rows + longest, longest) + shifted +
-                       vocabulary_bytes(kMapReadoutRows),
-          .vocabulary_bytes = vocabulary_bytes(std::ssize(block.pairs)),
+                       vocabulary_bytes(kReadoutRows),
+          .vocabulary_bytes = vocabulary_bytes(Readout::usual_rows(block)),
           .reference_flops = forward_flops(model, size_of(block.rows)),
           .patching_flops = pass_flops(model, size_of(block.targets, patched)),
           .ablation_flops = pass_flops(model, size_of(block.targets, ablated)),

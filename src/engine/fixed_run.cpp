@@ -27,12 +27,6 @@ AssembledRows::AssembledRows(const RowsByPrompt& origins_by_prompt) {
   }
 }
 
-Tokens AssembledRows::tokens(const Context& context) const {
-  return {.rows = static_cast<int>(positions.size()),
-          .longest = std::ranges::max(positions) + 1,
-          .positions = context.table(positions)};
-}
-
 FixedRun FixedRun::of(std::span<const Pair> block, Fill fill, const Means* means) {
   if (!is_ablation(fill))
     return {.fill = fill, .shifted = !std::ranges::all_of(block, &Pair::has_equal_lengths)};
@@ -47,11 +41,12 @@ RowsByPrompt FixedRun::origins(const TargetRows& block, Range targets) const {
   for (const auto [target, other_rows] :
        std::views::zip(targets.of(block.targets), targets.of(block.rows.of(other(patched_side()))))) {
     std::vector<std::int32_t>& found = all.emplace_back();
-    if (is_ablation(fill)) {
-      for (int position = 0; position < target.length(Side::Clean); ++position)
+    for (int position = 0; position < target.length(patched_side()); ++position) {
+      if (is_ablation(fill)) {
         found.push_back(bins != nullptr ? bins->bin(*target.pair, position) : 0);
-    } else {
-      for (const int partner : target.partners(patched_side())) found.push_back(other_rows[partner]);
+      } else {
+        found.push_back(other_rows[target.partner(patched_side(), position)]);
+      }
     }
   }
   return all;

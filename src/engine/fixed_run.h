@@ -12,8 +12,6 @@ namespace circuitsweep::engine {
 struct AssembledRows {
   explicit AssembledRows(const RowsByPrompt& origins_by_prompt);
 
-  Tokens tokens(const Context& context) const;  // for a pass that does not attend
-
   RowsByPrompt by_prompt;
   std::vector<std::int32_t> origins;    // by row
   std::vector<std::int32_t> positions;  // by row

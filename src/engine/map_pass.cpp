@@ -160,7 +160,7 @@ std::vector<MetricValues> patch_part(Context& context, const ReferenceRuns& refe
       .slices = slices,
       .corrupted = {.run = reference.activations, .rows = reference.rows.corrupted},
       .clean = {.run = clean.activations(context, reference, all), .rows = clean.rows(reference, all)}};
-  Readout readout(context, reference, metrics, std::max(kMapReadoutRows, std::ssize(reference.pairs)));
+  Readout readout(context, reference, metrics, std::max(kReadoutRows, std::ssize(reference.pairs)));
 
   // The values stay on the device until the end, so that a GPU never waits.
   std::vector<std::pair<std::span<const PatchedPrompt>, Tensor>> measured;

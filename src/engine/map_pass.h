@@ -10,9 +10,6 @@
 
 namespace circuitsweep::engine {
 
-// One product unembeds this many final streams, or all of a block's pairs if they are more.
-inline constexpr std::int64_t kMapReadoutRows = 128;
-
 struct MapBuffers {
   MapBuffers(Arena& arena, const Architecture& model, std::int64_t rows)
       : plain(arena, model, rows), z(arena.matrix(rows, z_width(model))) {}

@@ -7,7 +7,6 @@
 #include <ranges>
 #include <utility>
 
-#include "base/partners.h"
 #include "circuitsweep/error.h"
 
 namespace circuitsweep::engine {
@@ -30,7 +29,7 @@ std::optional<Span> named_tokens(const Target& target, const Slice& slice) {
   if (!traits(slice.map).by_position) return Span{.count = target.length(Side::Corrupted)};
   if (const int* from_end = std::get_if<int>(&slice.position))
     return Span{.first = target.pair->written_length(Side::Corrupted) + *from_end};
-  return named_span(*target.pair, std::get<std::string>(slice.position), Side::Corrupted);
+  return target.named_span(std::get<std::string>(slice.position), Side::Corrupted);
 }
 
 // The named tokens from the first one at which the patch can change the target's logits, if there is one.
@@ -41,8 +40,8 @@ std::optional<Span> patched_tokens(const Target& target, const Slice& slice) {
   const int end = std::min(named->end(), length);
   int first = std::max(named->first, first_difference(*target.pair));
   if (slice.map == Map::Residual && slice.layer == 0) {  // the stream is the token's embedding
-    const std::vector<int> clean = target.partners(Side::Corrupted);
-    while (first < end && target.token(Side::Corrupted, first) == target.token(Side::Clean, clean[first]))
+    while (first < end && target.token(Side::Corrupted, first) ==
+                              target.token(Side::Clean, target.partner(Side::Corrupted, first)))
       ++first;
   }
   return first < end ? std::optional(Span{.first = first, .count = end - first}) : std::nullopt;

@@ -134,7 +134,7 @@ MaskedRun run_masked_neurons(Context& context, const ReferenceRuns& reference, c
                              Metric metric) {
   require_gradient(metric);
   const NeuronLayout layout(context.model(), mask);
-  const BatchOptions options{.fixed = {.fill = Fill::Corrupted}, .sharing = Sharing::None};
+  const BatchOptions options{.fixed = {.fill = Fill::Corrupted}, .sharing = Sharing::WithinBranches};
   MaskedRun run;
   for (const ReferenceRuns& part : runs_for(context, reference, {&metric, 1})) {
     MaskedResults results(context, part, metric, layout.columns);

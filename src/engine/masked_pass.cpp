@@ -319,7 +319,7 @@ class MaskedPass {
 void add_masked_part(Context& context, const ReferenceRuns& reference, const Mask& mask, Metric metric,
                      MaskedRun& run) {
   const BatchOptions options{.fixed = FixedRun::of(reference.pairs, Fill::Corrupted),
-                             .sharing = Sharing::None};
+                             .sharing = Sharing::WithinBranches};
   const MaskLayout layout(context.model(), mask, options.fixed.shifted);
   const MaskExtent extent = MaskExtent::of(layout);
   const MaskMatrices matrices = MaskMatrices::of(context, layout, mask.weights);

@@ -8,7 +8,8 @@
 
 namespace circuitsweep::engine {
 
-// Collects each pair's metric and gradients from the batches of a masked run, which share no rows.
+// Collects each pair's metric and gradients from the batches of a masked run, in which no two pairs share a
+// row.
 class MaskedResults {
  public:
   static constexpr std::int64_t kNoColumn = -1;  // the member's gradient is 0

@@ -67,8 +67,12 @@ class PairChecker {
                              shared.size()));
       }
     }
-    for (const Target& target : targets_of({&pair_, 1}, metrics)) {
-      if (std::max(target.length(Side::Clean), target.length(Side::Corrupted)) > model_.context)
+    if (!shared.empty() && pair_.answers.empty())
+      refuse("the prompts end in shared tokens, but no whole answer is given");
+    // An answer's last token is only read, so it needs no place in the context.
+    const int written = std::max(pair_.written_length(Side::Clean), pair_.written_length(Side::Corrupted));
+    for (const std::vector<Token>& answer : answers_read(pair_, metrics)) {
+      if (written + std::ssize(answer) - 1 > model_.context)
         refuse(
             std::format("a prompt and its answer are longer than the model's context of {}", model_.context));
     }

@@ -2,7 +2,9 @@
 
 // What a sublayer's steps work on: the tokens of a pass, and its buffers.
 
+#include <algorithm>
 #include <cstdint>
+#include <vector>
 
 #include "engine/context.h"
 #include "engine/packing.h"
@@ -18,6 +20,13 @@ struct Tokens {
             .prompts = context.table(packing.prompts),
             .places = context.table(packing.places),
             .positions = context.table(packing.by_row([](int, int position) { return position; }))};
+  }
+
+  // For a pass that does not attend.
+  static Tokens at_positions(const Context& context, const std::vector<std::int32_t>& positions) {
+    return {.rows = static_cast<int>(positions.size()),
+            .longest = std::ranges::max(positions) + 1,
+            .positions = context.table(positions)};
   }
 
   int rows = 0;

@@ -4,7 +4,6 @@
 #include <map>
 #include <ranges>
 
-#include "base/partners.h"
 #include "circuitsweep/error.h"
 #include "engine/attention.h"
 #include "engine/mix_list.h"
@@ -99,11 +98,11 @@ class PatchedPass {
 
   Table<float> keep_table(const std::vector<std::string>& names, bool live_at_named) const {
     return context_.table(batch_.packing.by_row<float>([&](int prompt, int position) {
-      const Pair& pair = *batch_.targets[prompt].pair;
+      const Target& target = batch_.targets[prompt];
       bool named = false;
       for (const std::string& name : names) {
-        const std::optional<Span> span = named_span(pair, name, batch_.side);
-        if (!span) throw InputError(std::format("row {} has no position {:?}", pair.row + 1, name));
+        const std::optional<Span> span = target.named_span(name, batch_.side);
+        if (!span) throw InputError(std::format("row {} has no position {:?}", target.pair->row + 1, name));
         named = named || span->contains(position);
       }
       return named == live_at_named ? 1.F : 0.F;

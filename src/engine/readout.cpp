@@ -41,9 +41,7 @@ std::int64_t Readout::bytes(const Architecture& model, std::int64_t pairs, std::
 
 Readout::Readout(Context& context, const ReferenceRuns& reference, std::span<const Metric> metrics,
                  std::optional<std::int64_t> shared_rows)
-    : context_(context),
-      reference_(reference),
-      chunk_rows_(shared_rows.value_or(std::ssize(reference.pairs))) {
+    : context_(context), reference_(reference), chunk_rows_(shared_rows.value_or(usual_rows(reference))) {
   const Architecture& model = context.model();
   std::vector<std::int32_t> owners;
   for (const Target& target : reference.targets)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -10,6 +11,9 @@
 
 namespace circuitsweep::engine {
 
+// A product of fewer streams than this spends much of its time reading the unembedding.
+inline constexpr std::int64_t kReadoutRows = 128;
+
 // Turns final streams into a block's metrics. Unless a metric needs the whole vocabulary, it takes only the
 // answers' rows of the unembedding. Only one Readout at a time may use a context.
 class Readout {
@@ -19,6 +23,10 @@ class Readout {
   Readout(Context& context, const ReferenceRuns& reference, std::span<const Metric> metrics,
           std::optional<std::int64_t> shared_rows = {});
 
+  // How many streams one product unembeds, if `shared_rows` is not given.
+  static std::int64_t usual_rows(const TargetRows& block) {
+    return std::max(std::ssize(block.pairs), std::min(std::ssize(block.targets), kReadoutRows));
+  }
   static std::int64_t bytes(const Architecture& model, std::int64_t pairs, std::span<const Metric> metrics);
 
   // Gives [metrics, rows] on the device, for final streams [rows, d_model] whose targets are listed in

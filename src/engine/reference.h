@@ -2,6 +2,7 @@
 
 // The clean and the corrupted run of a block, which every circuit and method on its pairs starts from.
 
+#include <atomic>
 #include <memory>
 #include <span>
 #include <vector>
@@ -42,8 +43,9 @@ struct RunScratch {
 struct circuitsweep::ReferenceRuns : engine::TargetRows {
   engine::Activations activations;
   at::Tensor weights;  // the bytes of the weights that made the runs
-  // The runs that runs_for (answer_runs.h) made last. Only the engine that made these runs touches it.
-  mutable Reference with_answers = {};
+  // The same pairs' runs through their answers, if runs_for (answer_runs.h) has made them. Engines on several
+  // threads may share a Reference.
+  mutable std::atomic<Reference> with_answers = {};
 };
 
 namespace circuitsweep::engine {

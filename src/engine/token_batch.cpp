@@ -6,8 +6,6 @@
 #include <string>
 #include <utility>
 
-#include "base/partners.h"
-
 namespace circuitsweep::engine {
 namespace {
 
@@ -17,7 +15,7 @@ std::vector<std::int64_t> name_ids(const Target& target, Side side,
   std::vector<std::int64_t> ids(target.length(side));
   std::map<int, std::vector<std::string>> names;
   for (const std::string& name : std::views::keys(target.pair->positions)) {
-    const Span span = named_span(*target.pair, name, side).value();
+    const Span span = target.named_span(name, side).value();
     for (int position = span.first; position < std::min(span.end(), target.length(side)); ++position)
       names[position].push_back(name);
   }
@@ -51,8 +49,9 @@ Packing pack_batch(std::span<const Target> targets, const RunRows& rows, const B
     const int first = options.fixed.first_position(*target.pair);
     const std::vector<std::int64_t> names = name_ids(target, side, ids_by_names);
     for (int position = 0; position < target.length(side); ++position) {
-      const std::int64_t identity =
-          options.sharing == Sharing::None ? branch : (names[position] << 32) + rows.changed[index][position];
+      const std::int64_t identity = options.sharing == Sharing::WithinBranches
+                                        ? branch
+                                        : (names[position] << 32) + rows.changed[index][position];
       keys[index].push_back(
           {.identity = identity, .base_row = rows.base[index][position], .computed = position >= first});
     }
@@ -64,7 +63,7 @@ Packing pack_batch(std::span<const Target> targets, const RunRows& rows, const B
 
 std::vector<std::int64_t> rows_by_target(const TargetRows& block, const BatchOptions& options) {
   std::vector<std::int64_t> rows(block.targets.size());
-  if (options.sharing == Sharing::None) {
+  if (options.sharing == Sharing::WithinBranches) {
     for (const auto [count, target] : std::views::zip(rows, block.targets)) {
       if (target.starts_branch)
         count = target.length(options.fixed.patched_side()) - options.fixed.first_position(*target.pair);

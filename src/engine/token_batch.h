@@ -11,7 +11,7 @@ namespace circuitsweep::engine {
 
 // Whether prompts that start alike share rows. The gradients of different pairs must not meet in one row, so
 // only patched passes share them. The targets of a branch always do.
-enum class Sharing { CommonStarts, None };
+enum class Sharing { CommonStarts, WithinBranches };
 
 // Which run a pass takes its differences from. A circuit starts from the fixed run, and adds what its live
 // edges carry. `exact` starts from the unpatched run, and adds the effect of fixing one edge.
@@ -19,7 +19,7 @@ enum class BaseRun { Fixed, Unpatched };
 
 struct BatchOptions {
   FixedRun fixed;
-  Sharing sharing = Sharing::None;
+  Sharing sharing = Sharing::WithinBranches;
   BaseRun base = BaseRun::Fixed;
   bool idle =
       false;  // the changed run is the base run too, so a pass computes nothing but its rounding errors
@@ -55,7 +55,8 @@ struct TokenBatch {
 
   RowSet rows_at(Need need) const;
 
-  // For a batch that shares no rows: the block's target that ends at each last row, `copies` times in turn.
+  // For a batch that shares rows only within branches: the block's target that ends at each last row,
+  // `copies` times in turn.
   std::vector<std::int32_t> targets_by_last_row(int copies = 1) const;
 
   Range range;  // of the block's targets

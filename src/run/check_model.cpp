@@ -28,6 +28,13 @@ std::vector<Pair> check_pairs() {
           {.clean = {1, 17, 28, 3}, .corrupted = {1, 17, 11, 46}, .correct = {20, 7}, .incorrect = {58}}};
 }
 
+// It has prompts of unequal length and answers of several tokens, which take paths of their own.
+Pair uneven_pair() {
+  return {.clean = {1, 17, 9},
+          .corrupted = {1, 11, 46, 9},
+          .answers = {.correct = {{5, 20}}, .incorrect = {{61}}}};
+}
+
 // Half of the edges, and all those into the logits, so that every node counts.
 Circuit dense_circuit(const Graph& graph) {
   Random random(0);
@@ -133,6 +140,12 @@ std::vector<Reading> take_readings(const CheckModel& model, const Weights& weigh
                         allowed.differences);
   const MaskedRun neurons = engine.run_masked_neurons(reference, neuron_mask(graph), Metric::LogitDiff);
   readings.emplace_back("gradients of neurons", as_floats(neurons.gradients | std::views::join),
+                        allowed.differences);
+  const std::array uneven{uneven_pair()};
+  const Attribution of_neurons{
+      .method = Attribution::Method::Eap, .metric = Metric::LogProbDiff, .level = Level::Neuron};
+  readings.emplace_back("neuron scores of a whole answer",
+                        as_floats(engine.attribute(engine.run_reference(uneven), of_neurons, 1)),
                         allowed.differences);
   return readings;
 }

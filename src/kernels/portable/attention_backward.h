@@ -6,7 +6,7 @@ namespace circuitsweep::kernels {
 
 // The gradients at the q, k and v of each query head (a job). The kernel runs twice: first each row sums its
 // gradient as a query, and then, with `keys`, as a key and a value. No two calls add to one sum, so no result
-// depends on timing. The prompts must not share any computed row.
+// depends on timing. A row's first prompt must hold every token that attends to that row.
 struct AttendBackward {
   static constexpr bool kHeadSized = true;
   // A query's statistics: its Softmax, and the mean of dz · v under it.
