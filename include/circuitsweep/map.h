@@ -38,6 +38,10 @@ constexpr const MapTraits& traits(Map map) { return kMaps.at(static_cast<std::si
 // it was written: -1 is its last token. A pair that has no such position is left unpatched.
 using MapPosition = std::variant<int, std::string>;
 
+// Unless a pair has a position of this name, it stands for the tokens of an answer that follow the written
+// prompt: the shared ones or, under a metric of whole answers, all that the model reads.
+inline constexpr std::string_view kAnswerPosition = "answer";
+
 // The activations that one cell of a map sets to their clean values, in a run of the corrupted prompt.
 struct Slice {
   Map map = Map::Residual;

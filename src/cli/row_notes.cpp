@@ -17,18 +17,12 @@ constexpr std::size_t kSampleTokens = 5;   // at the end of the prompt
 
 using TokenList = std::vector<Token>;
 
-std::string decoded(Encoder& encoder, std::span<const Token> tokens) {
-  std::string text;
-  for (const Token token : tokens) text += encoder.token_text(token);
-  return text;
-}
-
 // One side's answers: `whole` unless that is empty, and otherwise the single `tokens`.
 std::string decoded_answers(Encoder& encoder, const std::vector<TokenList>& whole, const TokenList& tokens) {
   const std::size_t count = whole.empty() ? tokens.size() : whole.size();
   std::vector<std::string> shown;
   for (std::size_t i = 0; i < std::min(count, kSampleAnswers); ++i)
-    shown.push_back(quote(whole.empty() ? encoder.token_text(tokens[i]) : decoded(encoder, whole[i])));
+    shown.push_back(quote(whole.empty() ? encoder.token_text(tokens[i]) : encoder.text(whole[i])));
   return join(shown, ", ") +
          (count > kSampleAnswers ? std::format(" and {} more", count - kSampleAnswers) : "");
 }
@@ -36,7 +30,7 @@ std::string decoded_answers(Encoder& encoder, const std::vector<TokenList>& whol
 // The end of the clean prompt, without its last `left_out` tokens. Empty if the model has no tokenizer.
 std::string decoded_ending(Encoder& encoder, const Pair& pair, int left_out) {
   const auto prompt = std::span(pair.clean).first(pair.clean.size() - left_out).subspan(pair.has_bos ? 1 : 0);
-  return decoded(encoder, prompt.last(std::min(prompt.size(), kSampleTokens)));
+  return encoder.text(prompt.last(std::min(prompt.size(), kSampleTokens)));
 }
 
 void note_answers(const Inputs& inputs, Site site, Encoder& encoder) {
@@ -83,7 +77,7 @@ void note_cut_answers(const Inputs& inputs, Site site, Encoder& encoder) {
   const Pair& pair = **first;
   const std::span answer = *cut_answer(pair);
   const auto shown = [&](std::span<const Token> tokens) {
-    return needs_tokenizer(dataset) ? quote(decoded(encoder, tokens))
+    return needs_tokenizer(dataset) ? quote(encoder.text(tokens))
                                     : std::format("[{:.80}]", join(tokens, ", "));
   };
   log_line(std::format(

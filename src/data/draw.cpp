@@ -61,11 +61,11 @@ Draw draw_rows(const Dataset& dataset, const Examples& examples, std::uint64_t s
   if (examples.evaluate > evaluation.size() ||
       examples.discover > discovery.size() - (separate ? 0 : examples.evaluate)) {
     throw InputError(std::format(
-        "dataset {} has {} rows{}, but `examples` asks for {} to evaluate and another {} to discover; "
+        "dataset {} has {} rows{}, but `examples` asks for {} to evaluate{}; "
         "ask for fewer, or for `examples: all`",
         quote(dataset.spec.name), evaluation.size(),
         separate ? std::format(" and {} in `discover_path`", discovery.size()) : "", examples.evaluate,
-        examples.discover));
+        examples.discover > 0 ? std::format(" and another {} to discover", examples.discover) : ""));
   }
   // The draws start from opposite ends of the seed's order, so that neither moves with the size of the other.
   const RowIndices forward = shuffled(evaluation, seed);

@@ -111,6 +111,12 @@ std::string Encoder::token_text(Token token) {
   return tokenizer_ || std::filesystem::exists(model_.folder / kTokenizerFile) ? tokenizer().text(token) : "";
 }
 
+std::string Encoder::text(std::span<const Token> tokens) {
+  std::string joined;
+  for (const Token token : tokens) joined += token_text(token);
+  return joined;
+}
+
 EncodedDataset Encoder::encode(const Dataset& dataset, const UsedPositions& used) {
   const DatasetSpec& spec = dataset.spec;
   Tokenizer* const text_tokenizer = needs_tokenizer(dataset) ? &tokenizer() : nullptr;

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -55,6 +56,7 @@ class Encoder {
 
   // The bytes that a token stands for, which may be part of a character. Empty if the model has no tokenizer.
   std::string token_text(Token token);
+  std::string text(std::span<const Token> tokens);
 
  private:
   Tokenizer& tokenizer();

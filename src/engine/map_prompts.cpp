@@ -29,7 +29,9 @@ std::optional<Span> named_tokens(const Target& target, const Slice& slice) {
   if (!traits(slice.map).by_position) return Span{.count = target.length(Side::Corrupted)};
   if (const int* from_end = std::get_if<int>(&slice.position))
     return Span{.first = target.pair->written_length(Side::Corrupted) + *from_end};
-  return target.named_span(std::get<std::string>(slice.position), Side::Corrupted);
+  const auto& name = std::get<std::string>(slice.position);
+  if (name != kAnswerPosition || target.pair->positions.contains(name)) return target.named_span(name, Side::Corrupted);
+  return Span{.first = target.pair->written_length(Side::Corrupted), .count = static_cast<int>(target.continuation.size())};
 }
 
 // The named tokens from the first one at which the patch can change the target's logits, if there is one.

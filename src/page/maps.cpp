@@ -92,7 +92,8 @@ MeanMap mean_map(const MapRows& rows) {
   for (const MapRow* row : rows) {
     map.layers = std::max(map.layers, row->layer + 1);
     map.heads = std::max(map.heads, row->head.value_or(0) + 1);
-    if (row->status != kOkStatus) ++map.statuses[row->status];
+    if (row->status != kOkStatus) ++map.cautions[row->status];
+    if (!row->note.empty()) ++map.cautions[row->note];
   }
   add_cells(map, rows);
   return map;

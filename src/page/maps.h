@@ -36,7 +36,7 @@ struct MeanMap {
   double examples = 0;  // these three are means over the seeds
   double clean = 0;
   double corrupt = 0;
-  std::map<std::string, std::size_t> statuses;  // the number of rows that have each, except for "ok"
+  std::map<std::string, std::size_t> cautions;  // the number of rows with each note, and each status but "ok"
 
   std::string cell_name(const Cell& cell) const;  // "layer 9, head 6, position −1 “to”"
 };

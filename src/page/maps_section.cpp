@@ -18,7 +18,7 @@ constexpr std::size_t kMaxMaps = 160;
 constexpr std::size_t kMaxFigureBytes = 12'000'000;  // no further row of maps is begun after these two
 constexpr std::size_t kOpenMaps = 24;
 constexpr std::size_t kListedCells = 3;
-constexpr std::size_t kMaxStatuses = 3;  // for one model
+constexpr std::size_t kMaxCautions = 3;  // for one model
 
 Map kind_of_map(const MeanMap& map) { return map.row->map; }
 std::string task_of_map(const MeanMap& map) { return map.row->dataset + " · " + field_text(map.row->metric); }
@@ -66,12 +66,12 @@ void add_model_notes(Document& document, const Maps& maps) {
         std::format("{}: the mean {} is {} on the clean prompts and {} on the corrupted ones, over {} of {}.",
                     first.model, field_text(first.row->metric), decimal(first.clean), decimal(first.corrupt),
                     counted(first.seeds, "seed"), counted(first.examples, "example")));
-    std::map<std::string, std::size_t> statuses;
+    std::map<std::string, std::size_t> counts;
     for (const MeanMap* map : of_model) {
-      for (const auto& [status, rows] : map->statuses) statuses[status] += rows;
+      for (const auto& [caution, rows] : map->cautions) counts[caution] += rows;
     }
-    for (const auto& [status, rows] : statuses | std::views::take(kMaxStatuses))
-      cautions.items.push_back(std::format("{}, in {}: {}.", first.model, counted(rows, "cell"), status));
+    for (const auto& [caution, rows] : counts | std::views::take(kMaxCautions))
+      cautions.items.push_back(std::format("{}, in {}: {}.", first.model, counted(rows, "cell"), caution));
   }
   append(document, std::move(means), std::move(cautions));
 }

@@ -16,8 +16,8 @@ namespace {
 constexpr std::size_t kGroupSlices = 128;
 
 // Every position of the longest corrupted prompt, counted from its end, and then every name that a row has,
-// in the order of the prompt.
-std::vector<MapPosition> map_positions(const Sample& rows) {
+// in the order of the prompt. If the model reads tokens of an answer too, their position comes last.
+std::vector<MapPosition> map_positions(const Sample& rows, const DatasetEntry& dataset) {
   int longest = 0;
   std::map<std::string, int> places;  // of each name, in the first row that has it
   for (const Pair* pair : rows.pairs) {
@@ -28,6 +28,12 @@ std::vector<MapPosition> map_positions(const Sample& rows) {
   std::ranges::stable_sort(names, {}, [&](const std::string& name) { return places.at(name); });
   std::vector<MapPosition> positions(std::from_range, std::views::iota(-longest, 0));
   positions.append_range(names);
+  const auto reads_answer = [&](const Pair* pair) {
+    const auto reads_whole = [](Metric metric) { return traits(metric).reads_whole_answers; };
+    return pair->answers.shared > 0 || (!pair->answers.empty() && std::ranges::any_of(dataset.metrics, reads_whole));
+  };
+  if (const std::string answer(kAnswerPosition); !places.contains(answer) && std::ranges::any_of(rows.pairs, reads_answer))
+    positions.emplace_back(answer);
   return positions;
 }
 
@@ -38,7 +44,7 @@ MapGrid grid_of(const Plan& plan, const Sample& drawn, Map map) {
           .map = map,
           .layers = model.layers,
           .heads = traits(map).by_head ? model.heads : 1,
-          .positions = traits(map).by_position ? map_positions(drawn) : std::vector{Slice().position}};
+          .positions = traits(map).by_position ? map_positions(drawn, plan.job().datasets[drawn.site.dataset]) : std::vector{Slice().position}};
 }
 
 void check_room(const Plan& plan, const MapGrid& grid, std::size_t metrics) {

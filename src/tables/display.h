@@ -40,6 +40,7 @@ class MapDisplay {
     std::string heading;
     double clean = kNoValue;
     double corrupt = kNoValue;
+    std::string note;
     std::vector<Fields> lines;
   };
 

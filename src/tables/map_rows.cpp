@@ -1,6 +1,7 @@
 #include "tables/map_rows.h"
 
 #include <algorithm>
+#include <functional>
 #include <ranges>
 #include <utility>
 
@@ -13,15 +14,21 @@ namespace {
 
 // The clean tokens whose activations a slice at this position takes. There are none if the pair lacks it.
 // `partner` has an item for each token of the corrupted prompt.
-std::span<const Token> clean_tokens(const Pair& pair, const std::vector<int>& partner,
-                                    const MapPosition& position) {
-  if (const auto* name = std::get_if<std::string>(&position)) {
-    const Span span = named_span(pair, *name, Side::Clean).value_or(Span{.count = 0});
-    return std::span(pair.clean).subspan(span.first, span.count);
+std::vector<Token> clean_tokens(const Pair& pair, const std::vector<int>& partner, const MapPosition& position) {
+  const int written = pair.written_length(Side::Corrupted);
+  Span patched{.count = 0};
+  if (const int* from_end = std::get_if<int>(&position)) {
+    if (written + *from_end >= 0) patched = {.first = written + *from_end};
+  } else if (const auto named = named_span(pair, std::get<std::string>(position), Side::Corrupted)) {
+    patched = *named;
+  } else if (std::get<std::string>(position) == kAnswerPosition && !pair.answers.correct.empty()) {
+    const std::vector<Token>& answer = pair.answers.correct.front();
+    return {answer.begin(), answer.end() - 1};
   }
-  const int place = pair.written_length(Side::Corrupted) + std::get<int>(position);
-  if (place < 0) return {};
-  return std::span(pair.clean).subspan(partner[place], 1);
+  std::vector<Token> tokens;
+  for (const auto same : std::span(partner).subspan(patched.first, patched.count) | std::views::chunk_by(std::equal_to()))
+    tokens.push_back(pair.clean[same.front()]);
+  return tokens;
 }
 
 // A token may be part of a character. Each byte that is no valid UTF-8 becomes a replacement character.
@@ -39,13 +46,12 @@ std::string as_utf8(std::string_view bytes) {
 std::string MapRows::decoded(int model, std::span<const Token> tokens) {
   if (std::exchange(model_, model) != model) encoder_.emplace(plan_.inputs->models[model].input);
   if (!encoder_) return "";
-  std::string bytes;
   try {
-    for (const Token token : tokens) bytes += encoder_->token_text(token);
+    return as_utf8(encoder_->text(tokens));
   } catch (const InputError&) {
     encoder_.reset();
+    return "";
   }
-  return as_utf8(bytes);
 }
 
 const std::string& MapRows::token_at(Index<Sample> sample, const MapPosition& position) {
@@ -56,13 +62,13 @@ const std::string& MapRows::token_at(Index<Sample> sample, const MapPosition& po
     partners_.clear();
     for (const Pair* pair : rows.pairs) partners_.push_back(partners(*pair, Side::Corrupted));
   }
-  std::vector<std::span<const Token>> by_row;
+  std::vector<std::vector<Token>> by_row;
   for (const auto& [pair, partner] : std::views::zip(rows.pairs, partners_))
     by_row.push_back(clean_tokens(*pair, partner, position));
-  const auto first = std::ranges::find_if(by_row, [](auto tokens) { return !tokens.empty(); });
+  const auto first = std::ranges::find_if(by_row, [](const std::vector<Token>& tokens) { return !tokens.empty(); });
   if (first == by_row.end()) return known->second;
   std::string& text = known->second = decoded(rows.site.model, *first);
-  const auto differs = [&](auto tokens) { return !std::ranges::equal(tokens, *first); };
+  const auto differs = [&](const std::vector<Token>& tokens) { return tokens != *first; };
   if (!text.empty() && std::ranges::any_of(by_row, differs)) text += "…";
   return text;
 }

@@ -143,6 +143,7 @@ struct MapRow : MapLabels {
   double raw = kNoValue;
   Estimate score = kNoEstimate;
   std::string status;
+  std::string note;
 
   constexpr void columns(this auto& row, auto&& column) {
     row.MapLabels::columns(column);
@@ -155,6 +156,7 @@ struct MapRow : MapLabels {
     column("ci_low", row.score.low);
     column("ci_high", row.score.high);
     column("status", row.status);
+    column("note", row.note);
   }
 };
 

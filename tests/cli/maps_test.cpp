@@ -72,6 +72,23 @@ TEST_F(Maps, OfEveryKindAgreeWithTheDenseCheck) {
   EXPECT_NEAR(mean(arrays.read_row<double>("maps/0/raw", positions - 1)), cells[positions - 1].raw, 1e-7);
 }
 
+TEST_F(Maps, PatchTheTokensThatTheAnswersShare) {
+  write("shared.jsonl", R"({"clean": [1, 8, 9], "corrupted": [1, 7, 9], "correct_idx": [[5, 3]], "incorrect_idx": [[5, 4]]})");
+  write("written.jsonl", R"({"clean": [1, 8, 9, 5], "corrupted": [1, 7, 9, 5], "correct_idx": 3, "incorrect_idx": 4})");
+  const auto last_cell = [&](const std::string& name) {
+    // One pair cannot show that the two prompts differ.
+    EXPECT_THAT(call({"map", "--model", "gpt2", "--dataset", name + ".jsonl", "--maps", "mlp", "--out", name}),
+                Exits(0, "the scores may be noise"));
+    return read_rows<MapRow>(path(name)).back();
+  };
+  const MapRow shared = last_cell("shared");
+  const MapRow written = last_cell("written");
+  EXPECT_EQ(shared.position, MapPosition("answer"));
+  EXPECT_EQ(written.position, MapPosition(-1));
+  EXPECT_NE(shared.score.value, 0);
+  EXPECT_NEAR(shared.score.value, written.score.value, 1e-4);
+}
+
 TEST_F(Maps, GiveTheSameBytesOnRanksInShardsAndWhenExtended) {
   ASSERT_THAT(run("whole"), Exits(0, ""));
   ASSERT_THAT(run("ranks", {"--ranks", "2"}), Exits(0, ""));

@@ -53,8 +53,11 @@ Span patched_tokens(const Slice& slice, const Prompts& prompts) {
   constexpr Span kNone{.count = 0};
   if (!traits(slice.map).by_position)
     return {.count = static_cast<int>(prompts.tokens(Side::Corrupted).size())};
-  if (const auto* name = std::get_if<std::string>(&slice.position))
-    return named_span(*prompts.pair, *name, Side::Corrupted).value_or(kNone);
+  if (const auto* name = std::get_if<std::string>(&slice.position)) {
+    const int written = prompts.pair->written_length(Side::Corrupted);
+    const Span answer{.first = written, .count = static_cast<int>(prompts.tokens(Side::Corrupted).size()) - written};
+    return named_span(*prompts.pair, *name, Side::Corrupted).value_or(*name == kAnswerPosition ? answer : kNone);
+  }
   const int token = prompts.pair->written_length(Side::Corrupted) + std::get<int>(slice.position);
   return token < 0 ? kNone : Span{.first = token};
 }
