@@ -39,8 +39,11 @@ fs::path folder_for_flags(std::string_view command, const Json& keys, const RunO
                      Hasher().add(Json::to_cbor(Json::array({keys, run.job.overrides}))).hex());
 }
 
-// A map discovers nothing, so it can use all the rows of a file that has fewer than the default number.
-void fit_examples_to_files(Job& job) {
+// A row costs a map about a hundred runs of the model, so `map` takes fewer rows than a job does. It
+// discovers nothing, so it can use all the rows of a file that has fewer still.
+void choose_map_examples(Job& job) {
+  constexpr std::size_t kMapRows = 32;
+  job.examples.evaluate = kMapRows;
   for (const DatasetEntry& dataset : job.datasets) {
     if (dataset.spec.task.empty())
       job.examples.evaluate = std::min(job.examples.evaluate, read_dataset(dataset.spec).main_rows);
@@ -64,7 +67,7 @@ int map_command(const Group& group, const EvalOptions& options, RunOptions run) 
   return run_job(group, run, [&] {
     Job job = job_from_flags(keys, run.job.overrides);
     if (options.examples.empty() && std::ranges::none_of(run.job.overrides, sets_examples))
-      fit_examples_to_files(job);
+      choose_map_examples(job);
     return job;
   });
 }

@@ -184,6 +184,11 @@ std::vector<MetricValues> patch_part(Context& context, const ReferenceRuns& refe
         results[prompt.slice][metric][prompt.target] = value;
     }
   }
+  for (const auto [slice, target, same_as] :
+       layers | std::views::transform(&MapLayer::repeats) | std::views::join) {
+    for (const auto [values, known] : std::views::zip(results[slice], results[same_as]))
+      values[target] = known[target];
+  }
   for (MetricValues& values : results) values = readout.by_pair(values);
   return results;
 }

@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <ranges>
+#include <tuple>
 #include <utility>
 
 #include "circuitsweep/error.h"
@@ -30,8 +31,10 @@ std::optional<Span> named_tokens(const Target& target, const Slice& slice) {
   if (const int* from_end = std::get_if<int>(&slice.position))
     return Span{.first = target.pair->written_length(Side::Corrupted) + *from_end};
   const auto& name = std::get<std::string>(slice.position);
-  if (name != kAnswerPosition || target.pair->positions.contains(name)) return target.named_span(name, Side::Corrupted);
-  return Span{.first = target.pair->written_length(Side::Corrupted), .count = static_cast<int>(target.continuation.size())};
+  if (name != kAnswerPosition || target.pair->positions.contains(name))
+    return target.named_span(name, Side::Corrupted);
+  return Span{.first = target.pair->written_length(Side::Corrupted),
+              .count = static_cast<int>(target.continuation.size())};
 }
 
 // The named tokens from the first one at which the patch can change the target's logits, if there is one.
@@ -54,6 +57,8 @@ std::optional<Span> patched_tokens(const Target& target, const Slice& slice) {
 std::vector<MapLayer> map_layers(const Architecture& model, std::span<const Target> targets,
                                  std::span<const Slice> slices) {
   std::map<std::pair<Map, int>, MapLayer> layers;
+  std::map<std::tuple<Map, int, int, std::int64_t, int, int>, int>
+      first_slices;  // by what is patched in which target
   for (const auto [index, slice] : std::views::enumerate(slices)) {
     check_slice(model, slice);
     MapLayer& layer = layers.try_emplace({slice.map, slice.layer}, slice.map, slice.layer).first->second;
@@ -66,6 +71,13 @@ std::vector<MapLayer> map_layers(const Architecture& model, std::span<const Targ
       const int length = target.length(Side::Corrupted);
       const std::optional<Span> patched = patched_tokens(target, slice);
       if (!patched || (is_final && patched->end() < length)) continue;
+      const auto [first, is_new] = first_slices.try_emplace(
+          {slice.map, slice.layer, slice.head, number, patched->first, patched->count}, index);
+      if (!is_new) {
+        layer.repeats.push_back(
+            {.slice = static_cast<int>(index), .target = static_cast<int>(number), .same_as = first->second});
+        continue;
+      }
       layer.prompts.push_back({.slice = static_cast<int>(index),
                                .target = static_cast<int>(number),
                                .patched = *patched,

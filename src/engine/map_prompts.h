@@ -22,11 +22,20 @@ struct PatchedPrompt {
   int rows = 0;  // those that it adds to the prompts before it
 };
 
+// A name and a number can stand for the same tokens of a target, which is then run for one of the slices
+// alone.
+struct RepeatedPrompt {
+  int slice = 0;
+  int target = 0;
+  int same_as = 0;  // the slice that it is run for
+};
+
 // The cells of one layer of one map. They start at the same step of the model, so they can share a pass.
 struct MapLayer {
   Map map = Map::Residual;
   int layer = 0;
   std::vector<PatchedPrompt> prompts;  // without those that the patch cannot change
+  std::vector<RepeatedPrompt> repeats;
 
   Sublayer patched_sublayer(const Architecture& model) const {
     return map == Map::Mlp ? Sublayer::mlp(model, layer) : Sublayer::attention(layer);

@@ -35,7 +35,8 @@ void complete_metrics(const Setting& map, DatasetEntry& dataset) {
   if (!map.has("metric")) dataset.metric = default_metric(dataset.spec.task);
   if (dataset.metrics.empty()) dataset.metrics = {dataset.metric};
   // A metric of whole answers that is listed first is not displaced by one that would cut the answers short.
-  const bool whole_first = traits(dataset.metrics.front()).reads_whole_answers && !traits(dataset.metric).reads_whole_answers;
+  const bool whole_first =
+      traits(dataset.metrics.front()).reads_whole_answers && !traits(dataset.metric).reads_whole_answers;
   if (!map.has("metric") && (whole_first || !std::ranges::contains(dataset.metrics, dataset.metric))) {
     const auto first =
         std::ranges::find_if(dataset.metrics, [](Metric each) { return traits(each).has_gradient; });

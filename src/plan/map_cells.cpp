@@ -30,9 +30,11 @@ std::vector<MapPosition> map_positions(const Sample& rows, const DatasetEntry& d
   positions.append_range(names);
   const auto reads_answer = [&](const Pair* pair) {
     const auto reads_whole = [](Metric metric) { return traits(metric).reads_whole_answers; };
-    return pair->answers.shared > 0 || (!pair->answers.empty() && std::ranges::any_of(dataset.metrics, reads_whole));
+    return pair->answers.shared > 0 ||
+           (!pair->answers.empty() && std::ranges::any_of(dataset.metrics, reads_whole));
   };
-  if (const std::string answer(kAnswerPosition); !places.contains(answer) && std::ranges::any_of(rows.pairs, reads_answer))
+  if (const std::string answer(kAnswerPosition);
+      !places.contains(answer) && std::ranges::any_of(rows.pairs, reads_answer))
     positions.emplace_back(answer);
   return positions;
 }
@@ -44,7 +46,8 @@ MapGrid grid_of(const Plan& plan, const Sample& drawn, Map map) {
           .map = map,
           .layers = model.layers,
           .heads = traits(map).by_head ? model.heads : 1,
-          .positions = traits(map).by_position ? map_positions(drawn, plan.job().datasets[drawn.site.dataset]) : std::vector{Slice().position}};
+          .positions = traits(map).by_position ? map_positions(drawn, plan.job().datasets[drawn.site.dataset])
+                                               : std::vector{Slice().position}};
 }
 
 void check_room(const Plan& plan, const MapGrid& grid, std::size_t metrics) {

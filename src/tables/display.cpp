@@ -120,7 +120,8 @@ void MapDisplay::add(std::span<const MapRow> grid) {
     table = tables_.insert(
         table, {.heading = heading,
                 .clean = first.clean,
-                .corrupt = first.corrupt, .note = first.note,
+                .corrupt = first.corrupt,
+                .note = first.note,
                 .lines = {{"map", "layer", "head", "position", "token", " score", "95% interval"}}});
   }
   std::vector<const MapRow*> scored;
@@ -146,10 +147,11 @@ void MapDisplay::add(std::span<const MapRow> grid) {
 std::string MapDisplay::text() const {
   std::string text;
   for (const auto& [heading, clean, corrupt, note, lines] : tables_) {
-    const std::string runs = std::isnan(clean) ? "" : std::format(" clean={} corrupt={}", rounded(clean, 3, 1), rounded(corrupt, 3, 1));
-    text +=
-        std::format("{}{}\n{}", text.empty() ? "" : "\n",
-                    aligned({{"The strongest cells of each map:", heading + runs}}), aligned(lines));
+    const std::string runs =
+        std::isnan(clean) ? ""
+                          : std::format(" clean={} corrupt={}", rounded(clean, 3, 1), rounded(corrupt, 3, 1));
+    text += std::format("{}{}\n{}", text.empty() ? "" : "\n",
+                        aligned({{"The strongest cells of each map:", heading + runs}}), aligned(lines));
     if (!note.empty()) text += std::format("note: {}\n", note);
   }
   if (grids_ > kShownGrids)

@@ -14,7 +14,8 @@ namespace {
 
 // The clean tokens whose activations a slice at this position takes. There are none if the pair lacks it.
 // `partner` has an item for each token of the corrupted prompt.
-std::vector<Token> clean_tokens(const Pair& pair, const std::vector<int>& partner, const MapPosition& position) {
+std::vector<Token> clean_tokens(const Pair& pair, const std::vector<int>& partner,
+                                const MapPosition& position) {
   const int written = pair.written_length(Side::Corrupted);
   Span patched{.count = 0};
   if (const int* from_end = std::get_if<int>(&position)) {
@@ -26,7 +27,8 @@ std::vector<Token> clean_tokens(const Pair& pair, const std::vector<int>& partne
     return {answer.begin(), answer.end() - 1};
   }
   std::vector<Token> tokens;
-  for (const auto same : std::span(partner).subspan(patched.first, patched.count) | std::views::chunk_by(std::equal_to()))
+  for (const auto same :
+       std::span(partner).subspan(patched.first, patched.count) | std::views::chunk_by(std::equal_to()))
     tokens.push_back(pair.clean[same.front()]);
   return tokens;
 }
@@ -65,7 +67,8 @@ const std::string& MapRows::token_at(Index<Sample> sample, const MapPosition& po
   std::vector<std::vector<Token>> by_row;
   for (const auto& [pair, partner] : std::views::zip(rows.pairs, partners_))
     by_row.push_back(clean_tokens(*pair, partner, position));
-  const auto first = std::ranges::find_if(by_row, [](const std::vector<Token>& tokens) { return !tokens.empty(); });
+  const auto first =
+      std::ranges::find_if(by_row, [](const std::vector<Token>& tokens) { return !tokens.empty(); });
   if (first == by_row.end()) return known->second;
   std::string& text = known->second = decoded(rows.site.model, *first);
   const auto differs = [&](const std::vector<Token>& tokens) { return tokens != *first; };

@@ -234,8 +234,11 @@ MapRow Scorer::score_slice(const Cell& cell) {
   if (const std::optional<Resampled> score = resampled_score(runs)) {
     row.score = estimate(*score);
     row.status = kOkStatus;
-    if (const Estimate gap = estimate(combine(runs.clean, runs.corrupt, std::minus<>())); !(gap.low > 0 || gap.high < 0))
-      row.note = "these rows do not show that the clean and the corrupted prompts differ, so the scores may be noise";
+    if (const Estimate gap = estimate(combine(runs.clean, runs.corrupt, std::minus<>()));
+        !(gap.low > 0 || gap.high < 0))
+      row.note =
+          "these rows do not show that the clean and the corrupted prompts differ, so the scores may be "
+          "noise";
   } else {
     row.status = is_finite(runs) ? "no score: the clean and the corrupted prompts give the same metric"
                                  : not_finite_status(cell);

@@ -73,12 +73,16 @@ TEST_F(Maps, OfEveryKindAgreeWithTheDenseCheck) {
 }
 
 TEST_F(Maps, PatchTheTokensThatTheAnswersShare) {
-  write("shared.jsonl", R"({"clean": [1, 8, 9], "corrupted": [1, 7, 9], "correct_idx": [[5, 3]], "incorrect_idx": [[5, 4]]})");
-  write("written.jsonl", R"({"clean": [1, 8, 9, 5], "corrupted": [1, 7, 9, 5], "correct_idx": 3, "incorrect_idx": 4})");
+  write(
+      "shared.jsonl",
+      R"({"clean": [1, 8, 9], "corrupted": [1, 7, 9], "correct_idx": [[5, 3]], "incorrect_idx": [[5, 4]]})");
+  write("written.jsonl",
+        R"({"clean": [1, 8, 9, 5], "corrupted": [1, 7, 9, 5], "correct_idx": 3, "incorrect_idx": 4})");
   const auto last_cell = [&](const std::string& name) {
     // One pair cannot show that the two prompts differ.
-    EXPECT_THAT(call({"map", "--model", "gpt2", "--dataset", name + ".jsonl", "--maps", "mlp", "--out", name}),
-                Exits(0, "the scores may be noise"));
+    EXPECT_THAT(
+        call({"map", "--model", "gpt2", "--dataset", name + ".jsonl", "--maps", "mlp", "--out", name}),
+        Exits(0, "the scores may be noise"));
     return read_rows<MapRow>(path(name)).back();
   };
   const MapRow shared = last_cell("shared");

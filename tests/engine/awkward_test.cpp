@@ -82,8 +82,8 @@ TEST(CpuAndCuda, EveryInterventionMatchesOnNeurons) {
 // Two cells of each map. They are often in one layer, and the engine then runs them together. No prompt has
 // 12 tokens, and only some have 6.
 std::vector<Slice> draw_slices(Comparison& on) {
-  const std::vector<MapPosition> positions{-1,  -1,        -2,        -3,       -4,    -6,
-                                           -12, "changed", "changed", "middle", "none"};
+  const std::vector<MapPosition> positions{-1,  -1,        -2,        -3,       -4,     -6,
+                                           -12, "changed", "changed", "middle", "none", "answer"};
   std::vector<Slice> slices;
   for (const MapTraits& map : kMaps) {
     const auto add = [&](int layer) {

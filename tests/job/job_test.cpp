@@ -178,6 +178,14 @@ TEST_F(JobFile, AsksOfTheAnswersWhatItsMetricsRead) {
   EXPECT_EQ(read("{models: org/model, datasets: capitals}").datasets[0].spec.misaligned, Misaligned::Align);
 }
 
+TEST_F(JobFile, DiscoversByWholeAnswersIfTheyAreListedFirst) {
+  const auto metric = [&](const std::string& metrics) {
+    return read("models: org/model\ndatasets: {path: a.csv, metrics: " + metrics + "}").datasets[0].metric;
+  };
+  EXPECT_EQ(metric("[logprob_diff, logit_diff]"), Metric::LogProbDiff);
+  EXPECT_EQ(metric("[logit_diff, logprob_diff]"), Metric::LogitDiff);
+}
+
 TEST(JobKeys, EachIsInTheManualAndInTheJobThatTheseTestsRead) {
   const std::string manual = read_file(testing::source_path("docs/job.md"), kMaxJobBytes);
   const Setting job = parse_yaml(kEveryKey, {.name = "kEveryKey"});

@@ -55,8 +55,10 @@ Span patched_tokens(const Slice& slice, const Prompts& prompts) {
     return {.count = static_cast<int>(prompts.tokens(Side::Corrupted).size())};
   if (const auto* name = std::get_if<std::string>(&slice.position)) {
     const int written = prompts.pair->written_length(Side::Corrupted);
-    const Span answer{.first = written, .count = static_cast<int>(prompts.tokens(Side::Corrupted).size()) - written};
-    return named_span(*prompts.pair, *name, Side::Corrupted).value_or(*name == kAnswerPosition ? answer : kNone);
+    const Span answer{.first = written,
+                      .count = static_cast<int>(prompts.tokens(Side::Corrupted).size()) - written};
+    return named_span(*prompts.pair, *name, Side::Corrupted)
+        .value_or(*name == kAnswerPosition ? answer : kNone);
   }
   const int token = prompts.pair->written_length(Side::Corrupted) + std::get<int>(slice.position);
   return token < 0 ? kNone : Span{.first = token};
