@@ -21,6 +21,7 @@ using TokenList = std::vector<Token>;
 std::string decoded_answers(Encoder& encoder, const std::vector<TokenList>& whole, const TokenList& tokens) {
   const std::size_t count = whole.empty() ? tokens.size() : whole.size();
   std::vector<std::string> shown;
+  shown.reserve(kSampleAnswers);
   for (std::size_t i = 0; i < std::min(count, kSampleAnswers); ++i)
     shown.push_back(quote(whole.empty() ? encoder.token_text(tokens[i]) : encoder.text(whole[i])));
   return join(shown, ", ") +

@@ -61,9 +61,11 @@ class GradientPass {
     const auto through_input = [&](const Sublayer& sublayer) {
       switch (sublayer.kind) {
         case Sublayer::Kind::Attention:
-          return through_attention(sublayer, tape_.buffers(sublayer));
+          through_attention(sublayer, tape_.buffers(sublayer));
+          break;
         case Sublayer::Kind::Mlp:
-          return through_mlp(sublayer, tape_.buffers(sublayer));
+          through_mlp(sublayer, tape_.buffers(sublayer));
+          break;
       }
     };
     walk_backward(context_, tape_, pass_, lowest(),
@@ -115,9 +117,13 @@ class GradientPass {
     };
     switch (writer->kind) {
       case Sublayer::Kind::Attention:
-        return move_inner(clean.rows(clean.run.z[writer->layer]), fixed.rows(fixed.run.z[writer->layer]));
+        move_inner(clean.rows(clean.run.z[writer->layer]), fixed.rows(fixed.run.z[writer->layer]));
+        break;
       case Sublayer::Kind::Mlp:
-        if (of_neurons_) return move_inner(rows_of(path_.clean_neurons), rows_of(path_.fixed_neurons));
+        if (of_neurons_) {
+          move_inner(rows_of(path_.clean_neurons), rows_of(path_.fixed_neurons));
+          break;
+        }
         context_.run(batch_.difference(writer, tape_.d_input), {.rows = batch_.tokens.rows});
         fill_steps(stream(depth_), [&](float weight) {
           return kernels::Blend{

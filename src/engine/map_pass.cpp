@@ -98,25 +98,30 @@ class MapPass {
     if (layer_.map != Map::Residual) context_.copy(corrupted_.stream(sublayer.before), buffers.before);
     switch (layer_.map) {
       case Map::Residual:
-        return patch_columns(
-            {.changed = clean_.stream(sublayer.before), .base = corrupted_.stream(sublayer.before)},
-            buffers.before, pass_.rows());
+        patch_columns({.changed = clean_.stream(sublayer.before), .base = corrupted_.stream(sublayer.before)},
+                      buffers.before, pass_.rows());
+        break;
       case Map::Attention:
       case Map::Mlp:
-        return patch_columns({.changed = clean_.stream(sublayer.after),
-                              .base = corrupted_.stream(sublayer.after),
-                              .changed_before = clean_.stream(sublayer.before),
-                              .base_before = corrupted_.stream(sublayer.before)},
-                             buffers.after, pass_.rows());
+        patch_columns({.changed = clean_.stream(sublayer.after),
+                       .base = corrupted_.stream(sublayer.after),
+                       .changed_before = clean_.stream(sublayer.before),
+                       .base_before = corrupted_.stream(sublayer.before)},
+                      buffers.after, pass_.rows());
+        break;
       case Map::Heads:
       case Map::HeadsByPosition:
-        return patch_z(sublayer, clean_.rows(clean_.run.z[sublayer.layer]));
+        patch_z(sublayer, clean_.rows(clean_.run.z[sublayer.layer]));
+        break;
       case Map::Queries:
-        return patch_port(sublayer, Port::Q);
+        patch_port(sublayer, Port::Q);
+        break;
       case Map::Keys:
-        return patch_port(sublayer, Port::K);
+        patch_port(sublayer, Port::K);
+        break;
       case Map::Values:
-        return patch_port(sublayer, Port::V);
+        patch_port(sublayer, Port::V);
+        break;
     }
   }
 

@@ -73,16 +73,22 @@ class MaskedNeuronPass {
   // Gives each row's gradient at the mask.
   Tensor backward() {
     const auto through_output = [&](const Sublayer& sublayer) {
-      if (sublayer.kind == Sublayer::Kind::Mlp) return through_mlp_output(sublayer);
-      add_output_backward(context_, sublayer, tape_.buffers(sublayer), tape_.d_stream,
-                          top(tape_.attention.d_z, pass_.outputs(model_, sublayer)));
+      if (sublayer.kind == Sublayer::Kind::Mlp) {
+        through_mlp_output(sublayer);
+      } else {
+        add_output_backward(context_, sublayer, tape_.buffers(sublayer), tape_.d_stream,
+                            top(tape_.attention.d_z, pass_.outputs(model_, sublayer)));
+      }
     };
     const auto through_input = [&](const Sublayer& sublayer) {
-      if (sublayer.kind == Sublayer::Kind::Mlp) return through_mlp_input(sublayer);
-      const SublayerBuffers buffers = tape_.buffers(sublayer);
-      attend_backward(context_, sublayer, pass_, buffers, tape_.attention,
-                      rows_of(memory_.buffers.radial_weights));
-      project_input_backward(context_, sublayer, buffers, tape_.attention.d_projected, tape_.d_input);
+      if (sublayer.kind == Sublayer::Kind::Mlp) {
+        through_mlp_input(sublayer);
+      } else {
+        const SublayerBuffers buffers = tape_.buffers(sublayer);
+        attend_backward(context_, sublayer, pass_, buffers, tape_.attention,
+                        rows_of(memory_.buffers.radial_weights));
+        project_input_backward(context_, sublayer, buffers, tape_.attention.d_projected, tape_.d_input);
+      }
     };
     walk_backward(context_, tape_, pass_, Sublayer::mlp(model_, 0).index(),
                   {.through_output = through_output, .through_input = through_input});
@@ -108,7 +114,10 @@ class MaskedNeuronPass {
   }
 
   void through_mlp_input(const Sublayer& mlp) {
-    if (!part_) return zero(tape_.d_input);
+    if (!part_) {
+      zero(tape_.d_input);
+      return;
+    }
     const SublayerBuffers buffers = part_->narrow(tape_.buffers(mlp));
     const Tensor hidden = top(buffers.projected, pass_.outputs(model_, mlp));
     const Tensor d_hidden = left(top(tape_.d_hidden, hidden.size(0)), hidden.size(1));

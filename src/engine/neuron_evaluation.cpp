@@ -22,7 +22,10 @@ void run_circuit(Context& context, const TokenBatch& batch, const NeuronLists& l
   // The unpatched run holds all that comes before the first MLP with a fixed neuron.
   const auto layer =
       static_cast<int>(std::ranges::find_if_not(lists, &NeuronList::is_unpatched) - lists.begin());
-  if (layer == model.layers) return gather_final(context, unpatched.run, unpatched.prompts, out);
+  if (layer == model.layers) {
+    gather_final(context, unpatched.run, unpatched.prompts, out);
+    return;
+  }
   const Sublayer first = Sublayer::mlp(model, layer);
   context.copy(unpatched.stream(first.before), plain.stream(first.before));
   if (first.input != first.before) context.copy(unpatched.stream(first.input), plain.stream(first.input));

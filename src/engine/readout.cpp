@@ -44,6 +44,7 @@ Readout::Readout(Context& context, const ReferenceRuns& reference, std::span<con
     : context_(context), reference_(reference), chunk_rows_(shared_rows.value_or(usual_rows(reference))) {
   const Architecture& model = context.model();
   std::vector<std::int32_t> owners;
+  owners.reserve(reference.targets.size());
   for (const Target& target : reference.targets)
     owners.push_back(static_cast<std::int32_t>(reference.pair_index(target)));
   pair_of_target_ = context.table(owners);

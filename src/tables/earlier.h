@@ -17,7 +17,7 @@ void keep_replaced_outputs(const std::filesystem::path& staged, const std::files
 
 // The lines of the folder's sweep.csv or maps.csv, and then the latest line of each other cell in earlier/.
 // The header comes first. Throws InputError.
-std::vector<Fields> gather_cells(const std::filesystem::path& out, std::string_view table = output::kSweep);
+std::vector<Fields> gather_cells(const std::filesystem::path& out, std::string_view file = output::kSweep);
 
 // One sentence on the cells that only earlier/ holds, or nothing if there are none.
 std::string earlier_cells_note(const std::filesystem::path& out);

@@ -235,7 +235,7 @@ MapRow Scorer::score_slice(const Cell& cell) {
     row.score = estimate(*score);
     row.status = kOkStatus;
     if (const Estimate gap = estimate(combine(runs.clean, runs.corrupt, std::minus<>()));
-        !(gap.low > 0 || gap.high < 0))
+        gap.low <= 0 && gap.high >= 0)
       row.note =
           "these rows do not show that the clean and the corrupted prompts differ, so the scores may be "
           "noise";

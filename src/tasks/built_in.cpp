@@ -114,9 +114,9 @@ constexpr std::array<std::string_view, 3> kInductionFrames{
 std::string induction_prompt(std::string_view frame, bool correct_first, std::string_view before_correct,
                              std::string_view before_incorrect) {
   const auto unclosed = [](std::string_view cue) { return cue.substr(0, cue.size() - 1); };
-  const std::string correct = std::format("{}@cue}} {{word7@answer}}", unclosed(before_correct));
+  const std::string correct = std::format("{}@cue}} {{word7@copied}}", unclosed(before_correct));
   const std::string incorrect =
-      std::format("{}@other-cue}} {{word8@other-answer}}", unclosed(before_incorrect));
+      std::format("{}@other-cue}} {{word8@other-copied}}", unclosed(before_incorrect));
   const std::string list = replace_all(replace_all(frame, "{first}", correct_first ? correct : incorrect),
                                        "{second}", correct_first ? incorrect : correct);
   return std::format("{}\nWords: {}", list, kAskedCue);

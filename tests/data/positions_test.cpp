@@ -122,7 +122,7 @@ TEST_F(Alignment, TheTasksNameTheirWordsUnderAnyTokenizer) {
     for (const auto& pair : Encoder(model).encode(induction).pairs) {
       const Tokens answer = pair->answers.empty() ? pair->correct : pair->answers.correct[0];
       ASSERT_TRUE(
-          std::ranges::starts_with(std::span(pair->clean).subspan(pair->positions.at("answer")), answer));
+          std::ranges::starts_with(std::span(pair->clean).subspan(pair->positions.at("copied")), answer));
     }
   }
 }

@@ -200,6 +200,7 @@ TEST(CpuAndCuda, RemovalsMatchOnAwkwardPairs) {
     const auto divergences = on.dense().evaluate(on.pairs(), smaller, {}, std::array{Metric::Kl});
     on.for_each_block([&](const ComparedBlock& block) {
       std::vector<double> sums;
+      sums.reserve(divergences.size());
       for (const DenseValues& values : divergences)
         sums.push_back(std::ranges::fold_left(block.pairs.of(values.front()), 0.0, std::plus{}));
       expect_near({RemovalRuns(block.context, block.reference).measure(circuit, removals)}, {sums},

@@ -144,6 +144,7 @@ void Comparison::expect_scores_match(const Attribution& attribution) {
                            std::to_underlying(attribution.against)));
   const DenseMeans over{.population = pairs_, .options = draw_mean_options(attribution.level)};
   std::vector<std::vector<double>> by_pair;
+  by_pair.reserve(pairs_.size());
   for (const Pair& pair : pairs_) by_pair.push_back(dense_scores(dense_, {&pair, 1}, attribution, over));
 
   for_each_block([&](const ComparedBlock& block) {

@@ -39,6 +39,7 @@ std::vector<double> knock_out_each(const DenseModel& dense, std::span<const Pair
   places.resize(std::min(places.size(), exact.end_member));
   places.erase(places.begin(), places.begin() + static_cast<std::ptrdiff_t>(exact.first_member));
   std::vector<Circuit> circuits;
+  circuits.reserve(places.size());
   for (const std::size_t place : places) circuits.push_back(circuit_of_one(graph, exact.level, place));
 
   const std::array metrics{exact.metric};

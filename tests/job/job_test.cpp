@@ -155,11 +155,11 @@ TEST_F(JobFile, MayHaveMapsAlone) {
 
 TEST_F(JobFile, GivesTheNeuronLevelOnlyToMethodsThatHaveIt) {
   for (const std::string method : {"magnitude", "edge-pruning", "acdc"}) {
-    EXPECT_THAT(error(kLeast + "levels: neuron\ncircuits: " + method),
+    EXPECT_THAT(error(std::format("{}levels: neuron\ncircuits: {}", kLeast, method)),
                 HasSubstr(method + " has no neuron level"));
-    EXPECT_THAT(error(kLeast + "circuits: {levels: [edge, neuron], method: " + method + "}"),
+    EXPECT_THAT(error(std::format("{}circuits: {{levels: [edge, neuron], method: {}}}", kLeast, method)),
                 HasSubstr("no neuron level"));
-    const Job job = read(kLeast + "levels: [edge, neuron]\ncircuits: [fit, " + method + "]");
+    const Job job = read(std::format("{}levels: [edge, neuron]\ncircuits: [fit, {}]", kLeast, method));
     EXPECT_THAT(job.circuits[0].levels, ElementsAre(Level::Edge, Level::Neuron));
     EXPECT_THAT(job.circuits[1].levels, ElementsAre(Level::Edge));
   }
