@@ -35,8 +35,8 @@ TEST(Partners, FollowTheDefinition) {
            {"there need be no common end", "aXY", "aP", {0, 1, 1}, {0, 2}},
            {"nor a common start", "XYa", "Pa", {0, 0, 1}, {1, 2}},
            {"nothing is before the first token", "XYab", "ab", {0, 0, 0, 1}, {2, 3}},
-           {"one prompt starts the other", "ab", "abc", {0, 1}, {0, 1, 1}},
-           {"the start and the end do not overlap", "aaa", "aa", {0, 1, 1}, {0, 1}},
+           {"last tokens are partners where one prompt starts the other", "ab", "abc", {0, 2}, {0, 1, 1}},
+           {"the start and the end do not overlap", "aaaa", "aaa", {0, 1, 2, 2}, {0, 1, 3}},
            {"equal lengths are never shifted", "aXbc", "abcY", {0, 1, 2, 3}, {0, 1, 2, 3}}}) {
     const Pair pair = pair_of(each.clean, each.corrupted);
     EXPECT_EQ(partners(pair, Side::Clean), each.of_clean) << each.rule;
@@ -67,9 +67,9 @@ TEST(Partners, KeepTheOrderAndTheCommonEnds) {
       const Positions found = partners(pair, side);
       ASSERT_EQ(found.size(), own.size());
       ASSERT_TRUE(std::ranges::is_sorted(found));
-      ASSERT_TRUE(found.front() >= 0 && found.back() < std::ssize(others));
+      ASSERT_TRUE(found.front() >= 0 && found.back() == std::ssize(others) - 1);
       const auto start = std::ranges::mismatch(own, others).in1 - own.begin();
-      for (int i = 0; i < start; ++i) ASSERT_EQ(found[i], i);
+      for (int i = 0; i < std::min(start, std::ssize(own) - 1); ++i) ASSERT_EQ(found[i], i);
       const auto rest = std::min(std::ssize(own), std::ssize(others)) - start;
       for (int back = 1; back <= rest && own.end()[-back] == others.end()[-back]; ++back)
         ASSERT_EQ(found.end()[-back], std::ssize(others) - back);
