@@ -197,7 +197,8 @@ class CommandLine {
     add_axis(app, "--model", "models", "A hub id or a folder")->required();
     add_axis(app, "--dataset", "datasets", "A built-in task, such as ioi, or a file of pairs")->required();
     add_axis(app, "--seed", "seeds", "Which rows are drawn (default: 0)")->delimiter(',');
-    app.add_option("--examples", eval_.examples, "How many rows to evaluate (default: 256), or all");
+    app.add_option("--examples", eval_.examples,
+                   "How many rows to evaluate (default: 256, or 32 for map), or all");
     with_overrides(app)
         .add_option("--out", run_.out, "The output folder (default: one under out/)")
         ->type_name("DIR");

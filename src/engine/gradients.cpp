@@ -21,7 +21,6 @@ class GradientPass {
         tape_(tape),
         rules_(work.rules),
         path_(work.path),
-        depth_(work.path.depth),
         of_neurons_(plan.of_neurons),
         clean_weights_(work.path.clean_weights.subspan(first_step, plan.steps_at_once)),
         keep_hidden_(plan.keep_hidden),
@@ -48,7 +47,7 @@ class GradientPass {
 
   void forward() {
     start_path();
-    for (const Sublayer& sublayer : sublayers(model_) | std::views::drop(depth_.index))
+    for (const Sublayer& sublayer : sublayers(model_) | std::views::drop(path_.depth.index))
       run_sublayer(context_, sublayer, pass_, tape_.buffers(sublayer), outputs(sublayer));
   }
 
@@ -77,7 +76,8 @@ class GradientPass {
   int outputs(const Sublayer& sublayer) const { return pass_.outputs(model_, sublayer); }
   // The index of the last sublayer of the backward pass. For neurons it is the path's own MLP, or the first.
   int lowest() const {
-    return of_neurons_ ? std::max(depth_.index - 1, Sublayer::mlp(model_, 0).index()) : depth_.index;
+    return of_neurons_ ? std::max(path_.depth.index - 1, Sublayer::mlp(model_, 0).index())
+                       : path_.depth.index;
   }
   const Tensor& d_inner(const Sublayer& sublayer) const {
     return sublayer.kind == Sublayer::Kind::Attention ? tape_.attention.d_z : tape_.d_activated;
@@ -104,9 +104,9 @@ class GradientPass {
   void start_path() {
     const RunView& clean = batch_.changed;
     const RunView& fixed = batch_.base;
-    const std::optional<Sublayer> writer = writer_of(model_, depth_);
+    const std::optional<Sublayer> writer = writer_of(model_, path_.depth);
     if (!writer) {
-      interpolate(clean.stream(depth_), fixed.stream(depth_), stream(depth_));
+      interpolate(clean.stream(path_.depth), fixed.stream(path_.depth), stream(path_.depth));
       return;
     }
     const auto move_inner = [&](const kernels::Rows& to, const kernels::Rows& from) {  // before any post-norm
@@ -125,9 +125,9 @@ class GradientPass {
           break;
         }
         context_.run(batch_.difference(writer, tape_.d_input), {.rows = batch_.tokens.rows});
-        fill_steps(stream(depth_), [&](float weight) {
+        fill_steps(stream(path_.depth), [&](float weight) {
           return kernels::Blend{
-              .a = clean.stream(depth_), .b = rows_of(tape_.d_input), .b_weight = weight - 1};
+              .a = clean.stream(path_.depth), .b = rows_of(tape_.d_input), .b_weight = weight - 1};
         });
         break;
     }
@@ -192,7 +192,6 @@ class GradientPass {
   const Tape& tape_;
   BackwardRules rules_;
   const Path& path_;
-  Depth depth_;  // of the path
   bool of_neurons_;
   std::span<const float> clean_weights_;
   bool keep_hidden_;

@@ -110,7 +110,7 @@ void FixedNeurons::values(const Sublayer& mlp, const MlpPart& part, const Tensor
 
 void FixedNeurons::product(const Sublayer& mlp, const Tensor& out) const {
   const SublayerWeights& weights = context_.weights(mlp);
-  const Tensor activations = left(scratch_.operand, context_.model().d_mlp);
+  const Tensor& activations = scratch_.operand;
   if (is_ablation(fixed_.fill)) {
     const Tensor constants = top(activations, std::ssize(bins_));
     const Tensor by_bin = top(scratch_.input, std::ssize(bins_));
